@@ -1,0 +1,1 @@
+"""What every other layer stands on: compiling, threads, seeds, progress and errors."""

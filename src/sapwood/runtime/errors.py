@@ -1,0 +1,76 @@
+"""The errors and the warning that Sapwood raises on purpose."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+_PACKAGE_FOLDER = str(Path(__file__).parents[1]) + os.sep
+
+
+class SapwoodError(ValueError):
+    """A fault in what the user gave; the message names the cause."""
+
+
+class DataError(SapwoodError):
+    """A table, a file of rows, a target or weights that cannot be used."""
+
+
+class SettingError(SapwoodError):
+    """An argument outside its allowed values."""
+
+
+class ModelFileError(SapwoodError):
+    """A model file that cannot be opened."""
+
+
+class ForeignModelError(ModelFileError):
+    """The file is not a Sapwood model."""
+
+
+class DamagedModelError(ModelFileError):
+    """The file is a Sapwood model, but cut short, altered or inconsistent."""
+
+
+class NewerModelError(ModelFileError):
+    """The file was written by a later release."""
+
+
+class SapwoodWarning(UserWarning):
+    """The work went on, but the user should know something about the input."""
+
+
+def warn(message: str) -> None:
+    """Issue a SapwoodWarning that points at the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SapwoodWarning, stacklevel=level)
+
+
+def nearest(word: object, candidates: Iterable[object]) -> str | None:
+    """The candidate that `word` most plausibly misspells, ignoring letter case and outer spaces."""
+    folded = {str(candidate).strip().casefold(): str(candidate) for candidate in candidates}
+    key = str(word).strip().casefold()
+    matches = [key] if key in folded else difflib.get_close_matches(key[:100], list(folded)[:5000], n=1)
+    return folded[matches[0]] if matches else None
+
+
+def suggestion(word: object, candidates: Iterable[object]) -> str:
+    """Text such as " (did you mean 'age'?)", or nothing where no candidate is near."""
+    match = nearest(word, candidates)
+    return "" if match is None else f" (did you mean {match!r}?)"
+
+
+def counted(count: int, noun: str) -> str:
+    """Text such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Quoted names joined by commas, cut short after `most`."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
