@@ -42,12 +42,12 @@ class SapwoodWarning(UserWarning):
     """The work went on, but the user should know something about the input."""
 
 
-def warn(message: str) -> None:
-    """Issue a SapwoodWarning that points at the user's own line."""
+def warn(message: str, category: type[Warning] = SapwoodWarning) -> None:
+    """Issue a warning that points at the user's own line."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, SapwoodWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def nearest(word: object, candidates: Iterable[object]) -> str | None:

@@ -1,0 +1,202 @@
+"""What all estimators share, and what all tree estimators share."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from sapwood.learn.dataset import Dataset, Reading, make_dataset
+from sapwood.model.checks import require
+from sapwood.model.predictor import Model
+from sapwood.model.records import UnknownFieldError
+from sapwood.model.store import Saved, write_saved
+from sapwood.runtime.errors import DataError, ModelFileError, warn
+from sapwood.table.encoding import encode
+from sapwood.table.frames import as_array
+from sapwood.table.schema import Schema
+from sapwood.table.target import Target
+
+
+class Estimator(BaseEstimator):
+    """An estimator that reads its rows through a schema and saves without pickle."""
+
+    _saved_state: ClassVar[tuple[str, ...]] = ()
+    """The fitted attributes, all plain values or arrays, that a file holds beside the model."""
+
+    _takes_several_targets: ClassVar[bool] = False
+
+    @property
+    def schema_(self) -> Schema:
+        """The columns as they were understood at fit."""
+        raise NotImplementedError
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema_.named:
+            raise AttributeError("The model was fitted on a table without column names.")
+        return np.array([column.name for column in self.schema_.columns], object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically; `sapwood.load` opens it."""
+        write_saved(path, self._to_saved())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "schema_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.multi_output = self._takes_several_targets
+        return tags
+
+    def _not_fitted(self) -> Exception:
+        return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")  # type: ignore[no-any-return]
+
+    def _dataset(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        schema: Schema | None = None,
+        targets: tuple[Target, ...] | None = None,
+    ) -> Dataset:
+        """Training rows under this estimator's `class_weight`, `categorical_features` and `monotonic_cst`."""
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        given = {
+            name: getattr(self, name, None)
+            for name in ("class_weight", "categorical_features", "monotonic_cst")
+        }
+        dataset = make_dataset(
+            X, y, sample_weight, Reading(is_classifier(self), schema=schema, targets=targets, **given)
+        )
+        if not self._takes_several_targets:
+            if len(dataset.targets) > 1:
+                raise DataError(
+                    f"{type(self).__name__} predicts one target, but y has {len(dataset.targets)} columns."
+                )
+            if len(y.shape if hasattr(y, "shape") else as_array(y).shape) == 2:
+                message = "A column-vector y was passed when a 1d array was expected; its one column is used."
+                warn(message, DataConversionWarning)
+        return dataset
+
+    def _to_saved(self) -> Saved:
+        if not self.__sklearn_is_fitted__():
+            raise self._not_fitted()
+        own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("sapwood."))
+        state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
+        names = own_class._get_param_names()  # type: ignore[attr-defined]
+        arguments = {name: _plain_argument(name, getattr(self, name)) for name in names}
+        return Saved(own_class.__name__, arguments, state, getattr(self, "model_", None))
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        unknown = saved.arguments.keys() - cls._get_param_names() | saved.state.keys() - cls._saved_state
+        if unknown:
+            raise UnknownFieldError(f"{cls.__name__}.{unknown.pop()}")
+        estimator = cls(**saved.arguments)
+        for name, value in saved.state.items():
+            setattr(estimator, name, value)
+        return estimator
+
+
+def _plain_argument(name: str, value: Any) -> Any:
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None  # its draws are spent, and what a later fit needs is in the state
+    if hasattr(value, "tolist") and not isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if callable(value):
+        raise ModelFileError(f"A model file holds only plain data, so it cannot hold {name}={value!r}.")
+    return list(value) if isinstance(value, set | frozenset | range) else value
+
+
+class TreeEstimator(Estimator):
+    """An estimator whose fitted form, `model_`, is a tree model."""
+
+    model_: Model
+    n_jobs: int | None
+
+    @property
+    def schema_(self) -> Schema:
+        return self._model.schema
+
+    @property
+    def n_outputs_(self) -> int:
+        return len(self._model.targets)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the total gain, with derived features counted for their source."""
+        gains = self.schema_.by_column(self._model.ensemble.gains(len(self.schema_.features)))
+        return np.asarray(gains / (gains.sum() or 1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each row of `X`."""
+        return self._model.predict(X, self.n_jobs)
+
+    def predict_one(self, row: Mapping[str, Any]) -> Any:
+        """The prediction for one row, given as a dict of column names and values."""
+        model = self._model
+        return model.labels_from(model.score_one(row)).tolist()[0]
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise self._not_fitted()
+        return self.model_
+
+    def _staged_scores(self, X: Any, trees_a_stage: int) -> Iterator[np.ndarray]:
+        return self._model.engine.staged_scores(encode(self.schema_, X), trees_a_stage)
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        estimator = super()._from_saved(saved)
+        if saved.model is None:
+            raise ValueError("it has no trees")
+        require(
+            (saved.model.target.classes is not None) == is_classifier(estimator),
+            "its target is of the wrong kind",
+        )
+        estimator.model_ = saved.model
+        return estimator
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    """A tree estimator that predicts classes."""
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; a list of those where there are several targets."""
+        classes = [target.classes for target in self._model.targets]
+        return classes[0] if len(classes) == 1 else classes
+
+    @property
+    def n_classes_(self) -> Any:
+        return len(self.classes_) if self.n_outputs_ == 1 else np.array([len(own) for own in self.classes_])
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows x classes, in the order of `classes_`."""
+        return self._model.predict_proba(X, self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
+
+    def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
+        """The class probabilities for one row given as a dict, in the order of `classes_`."""
+        model = self._model
+        shares = model.probabilities_from(model.score_one(row))
+        return [own[0] for own in shares] if isinstance(shares, list) else shares[0]
+
+
+class TreeRegressor(RegressorMixin, TreeEstimator):
+    """A tree estimator that predicts numbers."""

@@ -1,0 +1,1 @@
+"""Learners: from a dataset to a tree model."""

@@ -1,0 +1,175 @@
+"""Training rows, checked and encoded once for any learner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, SettingError, counted
+from sapwood.table.columns import RawColumn
+from sapwood.table.encoded import Encoded
+from sapwood.table.encoding import encode
+from sapwood.table.frames import RawTable, as_table
+from sapwood.table.inference import Hints, column_positions, infer_schema
+from sapwood.table.schema import Schema
+from sapwood.table.target import (
+    Target,
+    check_complete,
+    class_weights,
+    classes_of,
+    codes_among,
+    numbers_of,
+    target_columns,
+    weights_of,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that have a weight.
+
+    `y` is rows x targets: float64 numbers, or int32 positions among each target's classes. `weight` is
+    None where all rows count the same. `kept` gives the rows' positions in the user's table, where some
+    were dropped. `monotonic` is -1, 0 or 1 for each column.
+    """
+
+    features: Encoded
+    targets: tuple[Target, ...]
+    y: np.ndarray
+    weight: np.ndarray | None
+    monotonic: np.ndarray
+    kept: np.ndarray | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.features.schema
+
+    @property
+    def n_rows(self) -> int:
+        return self.features.n_rows
+
+    def take(self, rows: np.ndarray | slice) -> "Dataset":
+        """Some of the rows, under the same schema and classes."""
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, features=self.features.take(rows), y=self.y[rows], weight=weight, kept=None)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an estimator wants its rows read. A `schema` and `targets` from an earlier fit are kept."""
+
+    classify: bool
+    class_weight: Any = None
+    categorical_features: Any = None
+    monotonic_cst: Any = None
+    schema: Schema | None = None
+    targets: tuple[Target, ...] | None = None
+
+
+def make_dataset(rows: Any, y: Any, sample_weight: Any, reading: Reading) -> Dataset:
+    """Check the user's rows, drop those of zero weight, and infer a schema from the rest."""
+    table, named_columns = as_table(rows), target_columns(y)
+    _check_shapes(table, [column for _, column in named_columns])
+    weight = weights_of(sample_weight, table.n_rows)
+    kept = None if weight is None or weight.all() else np.flatnonzero(weight)
+    weighted_columns = named_columns
+    if kept is not None and weight is not None:
+        weighted_columns, weight = [(name, column.take(kept)) for name, column in named_columns], weight[kept]
+    targets, outcomes = _read_targets(weighted_columns, reading)
+    if reading.class_weight is not None:
+        weight = _weigh_classes(reading.class_weight, targets, outcomes, weight, named_columns)
+        if not weight.any():
+            raise SettingError("class_weight is zero for every class, so no row is left to learn from.")
+        if (
+            not weight.all()
+        ):  # such a class keeps its probability column, unlike one whose rows have no weight
+            kept = np.flatnonzero(weight) if kept is None else kept[weight > 0]
+            outcomes, weight = outcomes[weight > 0], weight[weight > 0]
+    table = table if kept is None else table.take(kept)
+
+    names = [table.name(position) for position in range(table.n_columns)]
+    if reading.schema is not None:
+        names = [column.name for column in reading.schema.columns]
+    monotonic = monotonic_directions(reading.monotonic_cst, names)
+    categorical = column_positions(reading.categorical_features, names, "categorical_features")
+    schema = reading.schema or infer_schema(table, Hints(set(categorical), set(np.flatnonzero(monotonic))))
+    check_monotonic(schema, monotonic)
+    features = encode(schema, table, quiet=reading.schema is None)
+    return Dataset(features, targets, outcomes, weight, monotonic, kept)
+
+
+def monotonic_directions(setting: Any, names: Sequence[str]) -> np.ndarray:
+    """A `monotonic_cst` argument, a dict by column or a list of all columns, as one int8 a column."""
+    directions = np.zeros(len(names), np.int8)
+    if setting is None:
+        return directions
+    if isinstance(setting, Mapping):
+        positions, given = column_positions(list(setting), names, "monotonic_cst"), list(setting.values())
+    else:
+        positions, given = list(range(len(names))), np.ravel(setting).tolist()
+        if len(given) != len(names):
+            raise SettingError(f"monotonic_cst has {len(given)} entries for {counted(len(names), 'column')}.")
+    if wrong := [direction for direction in given if direction not in (-1, 0, 1)]:
+        raise SettingError(f"monotonic_cst must hold -1, 0 or 1, not {wrong[0]!r}.")
+    directions[positions] = given
+    return directions
+
+
+def check_monotonic(schema: Schema, directions: np.ndarray) -> None:
+    for position in np.flatnonzero(directions):
+        if (column := schema.columns[position]).kind == "category" and column.set_aside is None:
+            raise SettingError(
+                f"Column {column.name!r} holds categories, which have no order to be monotone in."
+            )
+
+
+def _check_shapes(table: RawTable, targets: list[RawColumn]) -> None:
+    shape = f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
+    if not table.n_columns:
+        raise DataError(f"The table has no columns to learn from: 0 feature(s) {shape}")
+    if not table.n_rows:
+        raise DataError(f"The table has no rows to learn from: 0 sample(s) {shape}")
+    if not targets:
+        raise DataError("The target y has no columns.")
+    if (length := len(targets[0].missing())) != table.n_rows:
+        raise DataError(f"The table has {counted(table.n_rows, 'row')}, but the target y has {length:,}.")
+
+
+def _read_targets(
+    named_columns: list[tuple[str | None, RawColumn]], reading: Reading
+) -> tuple[tuple[Target, ...], np.ndarray]:
+    if reading.targets is not None and len(reading.targets) != len(named_columns):
+        raise DataError(
+            f"y has {counted(len(named_columns), 'column')}, but the model has {len(reading.targets)}."
+        )
+    targets, outcomes = [], []
+    for index, (name, column) in enumerate(named_columns):
+        check_complete(column)
+        classes = reading.targets[index].classes if reading.targets else None
+        if classes is not None:
+            outcome = codes_among(classes, column)
+        else:
+            classes, outcome = classes_of(column) if reading.classify else (None, numbers_of(column))
+        targets.append(Target(name, classes))
+        outcomes.append(outcome)
+    return reading.targets or tuple(targets), np.stack(outcomes, axis=1)
+
+
+def _weigh_classes(
+    setting: Any,
+    targets: tuple[Target, ...],
+    codes: np.ndarray,
+    weight: np.ndarray | None,
+    all_columns: list[tuple[str | None, RawColumn]],
+) -> np.ndarray:
+    settings = setting if isinstance(setting, list) else [setting] * len(targets)
+    if len(settings) != len(targets):
+        raise SettingError(f"class_weight has {len(settings)} entries for {counted(len(targets), 'target')}.")
+    combined = np.ones(len(codes)) if weight is None else weight.copy()
+    for own, target, column, (_, raw) in zip(settings, targets, codes.T, all_columns, strict=True):
+        assert target.classes is not None
+        totals = np.bincount(column, weight, len(target.classes))
+        known = classes_of(raw.take(~raw.missing()))[0].tolist()
+        combined *= class_weights(own, target.classes, totals, known)[column]
+    return combined

@@ -1,0 +1,1 @@
+"""The one tree model, the engines that predict with it, and its file."""

@@ -1,0 +1,129 @@
+"""Proving that a model from a file is consistent, since the kernels that run it check no bounds."""
+
+import numpy as np
+
+from sapwood.model.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
+from sapwood.model.predictor import Model
+from sapwood.table.columns import zone_named
+from sapwood.table.schema import CALENDAR_PARTS, LOOKUPS, PAIR_SIGNS, Schema
+from sapwood.table.target import Target
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise the ValueError that loading reports as damage."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def is_vector(array: object, dtype: str, length: int | None = None) -> bool:
+    return (
+        isinstance(array, np.ndarray)
+        and array.ndim == 1
+        and array.dtype == dtype
+        and length in (None, len(array))
+    )
+
+
+def check_model(model: Model) -> None:
+    check_schema(model.schema)
+    check_ensemble(model.ensemble, model.schema)
+    check_targets(model.targets)
+    link, counts = model.ensemble.link, [len(t.classes) for t in model.targets if t.classes is not None]
+    if not counts:
+        n_outputs = len(model.targets) if link in ("identity", "exp") else 0
+    elif link == "logistic":
+        n_outputs = int(counts == [2])
+    else:
+        n_outputs = sum(counts) if link == "identity" or (link == "softmax" and len(counts) == 1) else 0
+    require(len(model.ensemble.base) == n_outputs, "its scores do not match its target")
+
+
+def check_targets(targets: tuple[Target, ...]) -> None:
+    require(len({target.classes is None for target in targets}) == 1, "its targets are not of one kind")
+    for classes in (target.classes for target in targets if target.classes is not None):
+        plain = classes.ndim == 1 and all(isinstance(label, str | int | float) for label in classes.tolist())
+        require(
+            plain and 0 < len(classes) == len(set(classes.tolist())), "its classes are not distinct labels"
+        )
+
+
+def check_schema(schema: Schema) -> None:
+    require(len({column.name for column in schema.columns}) == len(schema.columns), "column names repeat")
+    for column in schema.columns:
+        require(abs(column.origin) <= 2**64 >> 2 * (column.dtype != "integer"), "an origin is out of range")
+        require(len(set(column.categories)) == len(column.categories), "categories repeat")
+        if column.set_aside is None:
+            ordered = "date" if column.dtype == "datetime" else None if column.dtype == "string" else "number"
+            require(column.kind in ("category", ordered), "a column's kind does not match its type")
+        if column.zone is not None:
+            zone_named(column.zone)
+    used = set(schema.used)
+    for feature in schema.features:
+        require({feature.column, feature.other} - {None} <= used, "a feature has no column")
+        column, operation = schema.columns[feature.column], feature.operation
+        require((feature.other is not None) == (operation in PAIR_SIGNS), "a pair is incomplete")
+        require(operation not in CALENDAR_PARTS or column.kind == "date", "a calendar part has no date")
+        if operation in LOOKUPS or feature.table is not None:
+            fits = column.kind == "category" and is_vector(feature.table, "f8", len(column.categories) + 2)
+            require(fits and operation in LOOKUPS, "a lookup does not match its categories")
+
+
+def check_ensemble(ensemble: TreeEnsemble, schema: Schema) -> None:
+    nodes, trees = ensemble.nodes, ensemble.trees
+    for arrays, dtypes in ((nodes, NODE_DTYPES), (trees, TREE_DTYPES)):
+        pairs = zip(arrays, dtypes, strict=True)
+        require(all(is_vector(array, dtype, arrays[0].size) for array, dtype in pairs), "tree arrays differ")
+    require(is_vector(ensemble.categories, "i4"), "the category sets have the wrong type")
+    for numbers in (ensemble.values, ensemble.base, trees.weight, nodes.weight):
+        require(is_vector(numbers, "f8") and np.isfinite(numbers).all(), "a value is not a finite number")
+    n_nodes = len(nodes.feature)
+    require(_within(trees.root, 1, n_nodes) and (ensemble.tree_sizes > 0).all(), "a tree has no nodes")
+    require(ensemble.tree_sizes.sum() == n_nodes, "a node has no tree")
+    require(len(ensemble.base) and (trees.width > 0).all(), "a tree has no output")
+    require(_within(trees.output, trees.width, len(ensemble.base)), "a tree's output is out of range")
+    require(
+        _within(nodes.value_start, trees.width[ensemble.tree_of_node], len(ensemble.values)),
+        "a value is absent",
+    )
+    if ensemble.combine == "median":
+        require(
+            len(ensemble.base) == 1 and ensemble.n_trees and (trees.weight >= 0).all(),
+            "its median is undefined",
+        )
+    _check_links(ensemble)
+    _check_tests(ensemble, schema)
+
+
+def _within(starts: np.ndarray, sizes: np.ndarray | int, length: int) -> bool:
+    sizes = np.asarray(sizes, np.int64)
+    return bool(((starts >= 0) & (sizes >= 0) & (starts <= length - sizes)).all())
+
+
+def _check_links(ensemble: TreeEnsemble) -> None:
+    """Each node but a root is the child of exactly one earlier node of its tree."""
+    splits = np.flatnonzero(ensemble.nodes.feature != LEAF)
+    tree = ensemble.tree_of_node[splits]
+    left = ensemble.trees.root[tree] + ensemble.nodes.left[splits]
+    inside = (left > splits) & (ensemble.nodes.left[splits] < ensemble.tree_sizes[tree] - 1)
+    require(inside.all(), "a child is outside its tree")
+    reached = np.bincount(
+        np.concatenate([ensemble.trees.root, left, left + 1]), minlength=len(ensemble.nodes.left)
+    )
+    require((reached == 1).all(), "its nodes do not form trees")
+
+
+def _check_tests(ensemble: TreeEnsemble, schema: Schema) -> None:
+    nodes = ensemble.nodes
+    splits = nodes.feature != LEAF
+    features, sizes = nodes.feature[splits], nodes.set_size[splits]
+    require(_within(features, 1, len(schema.features)), "a node tests an unknown feature")
+    require(
+        (np.isnan(nodes.threshold[splits]) == schema.is_category[features]).all(),
+        "a test does not fit its feature",
+    )
+    require(_within(nodes.set_start, nodes.set_size, len(ensemble.categories)), "a category set is absent")
+    require(sizes.sum() <= len(ensemble.categories), "category sets overlap")
+    codes = ensemble.categories[spans(nodes.set_start[splits], sizes)]
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    require(((codes >= 0) & (codes < schema.category_counts[features][owner])).all(), "a category is unknown")
+    require(((np.diff(codes) > 0) | (np.diff(owner) > 0)).all(), "a category set is not in order")

@@ -1,0 +1,94 @@
+"""A whole tree model, from the user's rows to the user's labels, with no need of scikit-learn."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sapwood.model.engine import Engine
+from sapwood.model.ensemble import Link, TreeEnsemble
+from sapwood.runtime.threads import thread_count
+from sapwood.table.encoding import encode
+from sapwood.table.row import encode_row
+from sapwood.table.schema import Schema
+from sapwood.table.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Several targets' scores stand side by side. `notes` is the command line's, and is saved too."""
+
+    schema: Schema
+    targets: tuple[Target, ...]
+    ensemble: TreeEnsemble
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return Engine(self.ensemble)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "engine"}
+
+    def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Rows x outputs, before the link."""
+        return self.engine.scores(encode(self.schema, table), thread_count(n_jobs))
+
+    def score_one(self, row: Mapping[str, Any]) -> np.ndarray:
+        """A dict's scores, as 1 x outputs."""
+        return self.engine.score_row(encode_row(self.schema, row))
+
+    def predict(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.labels_from(self.scores(table, n_jobs))
+
+    def predict_proba(self, table: Any, n_jobs: int | None = None) -> Any:
+        return self.probabilities_from(self.scores(table, n_jobs))
+
+    def labels_from(self, scores: np.ndarray) -> np.ndarray:
+        """A label or a number for each row; rows x targets where there are several."""
+        link, classes = self.ensemble.link, self.target.classes
+        if classes is None:
+            numbers = apply_link(link, scores)
+            return numbers[:, 0] if len(self.targets) == 1 else numbers
+        if len(self.targets) == 1:
+            return classes[
+                (scores[:, 0] > 0).astype(np.intp) if link == "logistic" else scores.argmax(axis=1)
+            ]
+        labels = [classes[own.argmax(axis=1)] for classes, own in self._by_target(scores)]
+        alike = len({column.dtype for column in labels}) == 1
+        return np.stack(labels, axis=1, dtype=None if alike else object)
+
+    def probabilities_from(self, scores: np.ndarray) -> Any:
+        """Rows x classes; a list of those where there are several targets."""
+        if self.ensemble.link != "identity":
+            return apply_link(self.ensemble.link, scores)
+        shares = [own / own.sum(axis=1, keepdims=True) for _, own in self._by_target(scores)]
+        return shares[0] if len(shares) == 1 else shares
+
+    def _by_target(self, scores: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        classes = [target.classes for target in self.targets if target.classes is not None]
+        parts = np.split(scores, np.cumsum([len(own) for own in classes])[:-1], axis=1)
+        return list(zip(classes, parts, strict=True))
+
+
+def apply_link(link: Link, scores: np.ndarray) -> np.ndarray:
+    """Rows x outputs as predictions; the logistic link gives both classes' probabilities."""
+    if link == "identity":
+        return scores
+    with np.errstate(over="ignore"):
+        if link == "exp":
+            return np.asarray(np.exp(scores))
+        if link == "logistic":
+            odds = np.empty((len(scores), 2))
+            odds[:, 0], odds[:, 1] = scores[:, 0], -scores[:, 0]
+            np.exp(odds, out=odds)
+            odds += 1
+            return np.asarray(np.reciprocal(odds, out=odds))
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))

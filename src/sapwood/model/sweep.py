@@ -1,0 +1,113 @@
+"""The fast engine for shallow trees: bin a block of rows by the model's thresholds, then run steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.model.ensemble import LEAF, Nodes, TreeEnsemble, Trees, spans
+from sapwood.model.steps import MOST_LEAVES, STEP, STEP_ROWS, padded, run_steps
+from sapwood.runtime.jit import kernel
+from sapwood.table.bins import MISSING_BIN, MOST_BINS, OTHER_BIN, Bins, bin_block, make_bins
+
+_EDGES_A_LINE = MOST_BINS - 1
+
+
+class Sweep(NamedTuple):
+    """An ensemble as steps. A feature with more thresholds than a byte tells apart takes several lines."""
+
+    features: np.ndarray  # the feature on each line
+    bins: Bins
+    trees: Trees
+    steps: np.ndarray
+    first_step: np.ndarray  # for each tree, and the end
+    slot_values: np.ndarray  # weighted; for each tree, `width` runs of one value a leaf
+
+
+def can_sweep(ensemble: TreeEnsemble) -> bool:
+    return bool(
+        ensemble.tree_sizes.max(initial=0) < 2 * MOST_LEAVES
+        and ensemble.categories.max(initial=0) < OTHER_BIN
+    )
+
+
+def make_sweep(ensemble: TreeEnsemble) -> Sweep:
+    nodes, trees = ensemble.nodes, ensemble.trees
+    splits = np.flatnonzero(nodes.feature != LEAF)
+    slots = np.zeros(len(nodes.feature), np.int64)
+    _number_slots(nodes, np.append(trees.root, len(slots)), slots)
+
+    steps = np.zeros(len(splits), STEP)
+    steps["source"], steps["missing_left"] = slots[splits], nodes.missing_left[splits]
+    steps["is_category"] = np.isnan(nodes.threshold[splits])
+    sizes = nodes.set_size[splits]
+    codes = ensemble.categories[spans(nodes.set_start[splits], sizes)]
+    bits = (1 << codes % 8).astype(np.uint8)
+    np.bitwise_or.at(steps["left_bins"], (np.repeat(np.arange(len(steps)), sizes), codes // 8), bits)
+    steps["left_bins"][:, MISSING_BIN // 8] |= steps["missing_left"] << MISSING_BIN % 8
+    features, bins = _assign_lines(steps, nodes.feature[splits], nodes.threshold[splits])
+
+    first_step = np.append(0, np.cumsum(ensemble.tree_sizes // 2))
+    return Sweep(features, bins, trees, steps, first_step, _slot_values(ensemble, slots))
+
+
+def add_swept(sweep: Sweep, block: np.ndarray, scores: np.ndarray) -> None:
+    """Add every tree, in order, to the rows x outputs of `scores`; `block` holds `sweep.features`."""
+    binned = np.zeros((len(block), padded(block.shape[1]) | 64), np.uint8)  # an odd stride spares the cache
+    bin_block(sweep.bins, block, binned, 0)
+    by_output = np.ascontiguousarray(scores.T)
+    _add_steps(sweep, binned, np.empty(STEP_ROWS, np.uint8), by_output)
+    scores[:] = by_output.T
+
+
+def _assign_lines(steps: np.ndarray, features: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, Bins]:
+    """Fill in each step's line and bin, and return the lines."""
+    line_features: list[int] = []
+    edges: list[np.ndarray] = []
+    order = np.argsort(features, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(features[order])) + 1) if len(order) else []:
+        distinct, rank = np.unique(thresholds[own], return_inverse=True)
+        steps["line"][own] = len(edges) + rank // _EDGES_A_LINE
+        steps["last_left_bin"][own] = rank % _EDGES_A_LINE
+        edges += [distinct[first : first + _EDGES_A_LINE] for first in range(0, len(distinct), _EDGES_A_LINE)]
+        line_features += [features[own[0]]] * (len(edges) - len(line_features))
+    is_category = np.array([np.isnan(line[0]) for line in edges], bool)
+    return np.array(line_features, np.int64), make_bins(edges, is_category)
+
+
+def _slot_values(ensemble: TreeEnsemble, slots: np.ndarray) -> np.ndarray:
+    trees, leaves = ensemble.trees, np.flatnonzero(ensemble.nodes.feature == LEAF)
+    n_leaves = ensemble.tree_sizes // 2 + 1
+    first_value = np.cumsum(n_leaves * trees.width) - n_leaves * trees.width
+    widths = trees.width[ensemble.tree_of_node[leaves]]
+    leaf = np.repeat(leaves, widths)
+    tree, offset = ensemble.tree_of_node[leaf], spans(np.zeros_like(widths), widths)
+    values = np.empty(len(leaf))
+    weighted = trees.weight[tree] * ensemble.values[ensemble.nodes.value_start[leaf] + offset]
+    values[first_value[tree] + offset * n_leaves[tree] + slots[leaf]] = weighted
+    return values
+
+
+@kernel
+def _number_slots(nodes: Nodes, bounds: np.ndarray, slots: np.ndarray) -> None:
+    for tree in range(len(bounds) - 1):
+        root, n_steps = bounds[tree], 0
+        for node in range(root, bounds[tree + 1]):
+            if nodes.feature[node] != LEAF:
+                n_steps += 1
+                slots[root + nodes.left[node]] = slots[node]
+                slots[root + nodes.left[node] + 1] = n_steps
+
+
+@kernel
+def _add_steps(sweep: Sweep, binned: np.ndarray, slots: np.ndarray, scores: np.ndarray) -> None:
+    for first_row in range(0, scores.shape[1], STEP_ROWS):
+        n_rows, first_value = min(STEP_ROWS, scores.shape[1] - first_row), 0
+        for tree in range(len(sweep.trees.root)):
+            steps = sweep.steps[sweep.first_step[tree] : sweep.first_step[tree + 1]]
+            run_steps(steps, binned, first_row, n_rows, slots)
+            for offset in range(sweep.trees.width[tree]):
+                values = sweep.slot_values[first_value:]
+                totals = scores[sweep.trees.output[tree] + offset, first_row:]
+                for row in range(n_rows):
+                    totals[row] += values[slots[row]]
+                first_value += len(steps) + 1

@@ -1,0 +1,131 @@
+"""The few operations that LLVM will not find by itself, in portable vector form.
+
+None checks bounds, even under NUMBA_BOUNDSCHECK: each says how many elements it touches.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 64
+
+_BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+    """A pointer to `pointee` at the flat position `index` of a contiguous array."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def _splat(builder: Any, value: Any, count: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, count)([0] * count))
+
+
+def _vector(builder: Any, values: list[Any]) -> Any:
+    vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _INT32(lane))
+    return vector
+
+
+def _move_slots(builder: Any, address: Any, chosen: Any, source: Any, target: Any) -> None:
+    count = chosen.type.count
+    slots = builder.load(address, align=1)
+    moving = builder.and_(chosen, builder.icmp_unsigned("==", slots, _splat(builder, source, count)))
+    builder.store(builder.select(moving, _splat(builder, target, count), slots), address, align=1)
+
+
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line at a flat position; any position is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], _BYTE)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, types.int64), generate
+
+
+def _add_pair(typing: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the two int64 values at a flat position, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], ir.VectorType(_INT64, 2))
+        builder.store(
+            builder.add(builder.load(address, align=8), _vector(builder, args[2:])), address, align=8
+        )
+
+    return types.void(array, types.int64, types.int64, types.int64), generate
+
+
+def _count_below(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the 16 float64 values from a flat position are less than `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], ir.VectorType(ir.DoubleType(), 16))
+        below = builder.fcmp_ordered("<", builder.load(address, align=8), _splat(builder, args[2], 16))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), _INT64))
+
+    return types.int64(array, types.int64, types.float64), generate
+
+
+def _move_above(
+    typing: Any,
+    slots: Any,
+    at: Any,
+    bins: Any,
+    bins_at: Any,
+    shift: Any,
+    limit: Any,
+    source: Any,
+    target: Any,
+) -> Any:
+    """For LANES rows: those in slot `source` whose byte `bin + shift` exceeds `limit` go to `target`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row_bytes = ir.VectorType(_BYTE, LANES)
+        values = builder.load(_address(context, builder, bins, args[2], args[3], row_bytes), align=1)
+        shifted = builder.add(values, _splat(builder, args[4], LANES))
+        above = builder.icmp_unsigned(">", shifted, _splat(builder, args[5], LANES))
+        _move_slots(builder, _address(context, builder, slots, args[0], args[1], row_bytes), above, *args[6:])
+
+    return types.void(slots, types.int64, bins, types.int64, *[types.uint8] * 4), generate
+
+
+def _move_outside(
+    typing: Any, slots: Any, at: Any, bins: Any, bins_at: Any, members: Any, source: Any, target: Any
+) -> Any:
+    """For LANES / 2 rows: those in slot `source` whose bin is not in a 256-bit set go to `target`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row_bytes = ir.VectorType(_BYTE, LANES // 2)
+
+        def look_up(table: Any, indices: Any) -> Any:  # LLVM turns this pattern into a byte shuffle
+            lanes = [builder.extract_element(indices, _INT32(lane)) for lane in range(row_bytes.count)]
+            return _vector(builder, [builder.extract_element(table, lane) for lane in lanes])
+
+        values = builder.load(_address(context, builder, bins, args[2], args[3], row_bytes), align=1)
+        table = builder.load(_address(context, builder, members, args[4], _INT64(0), row_bytes), align=1)
+        byte = look_up(table, builder.lshr(values, row_bytes([3] * row_bytes.count)))
+        bit = builder.shl(
+            row_bytes([1] * row_bytes.count), builder.and_(values, row_bytes([7] * row_bytes.count))
+        )
+        outside = builder.icmp_unsigned("==", builder.and_(byte, bit), row_bytes([0] * row_bytes.count))
+        _move_slots(
+            builder, _address(context, builder, slots, args[0], args[1], row_bytes), outside, *args[5:]
+        )
+
+    return types.void(slots, types.int64, bins, types.int64, members, types.uint8, types.uint8), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
+add_pair: Any = intrinsic(_add_pair)
+count_below: Any = intrinsic(_count_below)
+move_above: Any = intrinsic(_move_above)
+move_outside: Any = intrinsic(_move_outside)

@@ -1,0 +1,1 @@
+"""From tables as users hold them to numbers that learners can use."""

@@ -1,0 +1,121 @@
+"""Values as bytes: choosing the edges between bins, and finding each value's bin."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.runtime.intrinsics import count_below
+from sapwood.runtime.jit import kernel
+
+MISSING_BIN = 255
+MOST_BINS = 255
+OTHER_BIN = 254
+"""The bin shared by unseen categories and all past the commonest 254."""
+
+_GROUP = 16
+
+
+class Bins(NamedTuple):
+    """For each line of a block, 256 rising edges padded with infinity, then every 16th of them again.
+
+    A value's bin is the number of edges below it, so `value <= edges[b]` exactly when `bin <= b`.
+    A category's bin is its code.
+    """
+
+    edges: np.ndarray
+    is_category: np.ndarray
+
+
+def make_bins(edges: list[np.ndarray], is_category: np.ndarray) -> Bins:
+    """Bins from at most 254 edges for each line."""
+    padded = np.full((len(edges), 256 + _GROUP), np.inf)
+    for line, found in enumerate(edges):
+        padded[line, : len(found)] = found
+    padded[:, 256:] = padded[:, _GROUP - 1 : 256 : _GROUP]
+    return Bins(padded, np.ascontiguousarray(is_category))
+
+
+def midpoints(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Thresholds with `lower <= threshold < upper`, halfway wherever a float64 can be."""
+    with np.errstate(invalid="ignore"):
+        middle = lower / 2 + upper / 2
+    return np.where((lower <= middle) & (middle < upper), middle, lower)
+
+
+def choose_edges(values: np.ndarray, n_zeros: int, most_bins: int, fewest_rows: int) -> np.ndarray:
+    """Edges for a sample of a feature, given as `values` and a further `n_zeros` zeros.
+
+    Where bins are enough and `fewest_rows` is 1, every distinct value gets one. Otherwise common values
+    get their own, and the rest share bins of about equal size.
+    """
+    ordered = np.sort(np.append(values, 0.0) if n_zeros else values)
+    gaps = np.empty((most_bins - 1, 2))
+    count = _cut_sorted(ordered, max(n_zeros - 1, 0), fewest_rows, np.empty(len(ordered), np.int64), gaps)
+    return midpoints(gaps[:count, 0], gaps[:count, 1]) + 0.0
+
+
+@kernel
+def _cut_sorted(
+    values: np.ndarray, more_zeros: int, fewest_rows: int, counts: np.ndarray, gaps: np.ndarray
+) -> int:
+    """Write the values on each side of each cut into `gaps`, and count the cuts. Overwrites `values`."""
+    n_distinct, n_rows = 0, 0
+    for index in range(len(values)):
+        value = values[index]
+        if value != value:
+            break
+        if n_distinct == 0 or value != values[n_distinct - 1]:
+            values[n_distinct] = value
+            counts[n_distinct] = more_zeros if value == 0 else 0
+            n_distinct += 1
+        counts[n_distinct - 1] += 1
+        n_rows += 1
+    n_rows += more_zeros
+
+    bins_left, common = len(gaps) + 1, max(n_rows / (len(gaps) + 1), fewest_rows)
+    rare_rows, common_left = n_rows, 0
+    for index in range(n_distinct):
+        if counts[index] >= common:
+            rare_rows -= counts[index]
+            common_left += 1
+
+    n_cuts, filled = 0, 0
+    for index in range(n_distinct - 1):
+        filled += counts[index]
+        if counts[index] >= common:
+            common_left -= 1
+        size = max(rare_rows / max(bins_left - common_left, 1), fewest_rows)
+        enough_for_all = fewest_rows == 1 and n_distinct - index <= bins_left
+        beside_common = counts[index] >= common or (
+            counts[index + 1] >= common and (2 * filled >= size or n_cuts == 0)
+        )
+        if bins_left > 1 and (enough_for_all or beside_common or filled >= size):
+            gaps[n_cuts, 0], gaps[n_cuts, 1] = values[index], values[index + 1]
+            n_cuts += 1
+            bins_left -= 1
+            rare_rows -= filled - (counts[index] if counts[index] >= common else 0)
+            filled = 0
+    return n_cuts
+
+
+@kernel(inner=True)
+def bin_of(edges: np.ndarray, line: int, value: float) -> int:
+    """The bin of a value of an ordered feature."""
+    first = line * edges.shape[1]
+    group = _GROUP * count_below(edges, first + 256, value)
+    found = group + count_below(edges, first + group, value)
+    return found if value == value else MISSING_BIN  # type: ignore[no-any-return]
+
+
+@kernel
+def bin_block(bins: Bins, block: np.ndarray, binned: np.ndarray, first_row: int) -> None:
+    """Bin a block of lines x rows into the same lines of `binned`, from `first_row` on."""
+    for line in range(len(block)):
+        values, found = block[line], binned[line, first_row:]
+        if bins.is_category[line]:
+            for row in range(len(values)):
+                code = values[row] if 0 <= values[row] < OTHER_BIN else OTHER_BIN
+                found[row] = np.int32(code) if values[row] == values[row] else MISSING_BIN
+        else:
+            for row in range(len(values)):
+                found[row] = bin_of(bins.edges, line, values[row])

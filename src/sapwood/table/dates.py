@@ -1,0 +1,49 @@
+"""Calendar parts of instants, on the clock of a time zone."""
+
+import datetime
+
+import numpy as np
+
+from sapwood.table.columns import zone_named
+from sapwood.table.schema import Operation
+
+DAY = 86400
+# Python's dates end here; beyond, a zone keeps the offset that it has at the edge.
+_EARLIEST, _LATEST = -62135596800 + 2 * DAY, 253402300799 - 2 * DAY
+
+
+def zone_offsets(seconds: np.ndarray, zone: str | None, *, on_clock: bool = False) -> np.ndarray:
+    """Seconds by which a zone is ahead of UTC at each instant or, if `on_clock`, each local time."""
+    if zone is None or zone == "UTC":
+        return np.zeros(len(seconds), np.int64)
+    rules = zone_named(zone)
+
+    def offsets_at(moments: np.ndarray) -> np.ndarray:
+        clock = datetime.UTC if on_clock else rules
+        dates = (
+            datetime.datetime.fromtimestamp(at, clock) for at in moments.clip(_EARLIEST, _LATEST).tolist()
+        )
+        return np.array([date.replace(tzinfo=rules).utcoffset() for date in dates], "m8[s]").astype(np.int64)
+
+    # Offsets change on few days, so only those days' rows are looked up one by one.
+    days, day_of_row = np.unique(seconds // DAY, return_inverse=True)
+    at_start = offsets_at(days * DAY)
+    offsets = at_start[day_of_row]
+    changing = (at_start != offsets_at(days * DAY + DAY - 1))[day_of_row]
+    offsets[changing] = offsets_at(seconds[changing])
+    return offsets
+
+
+def calendar_part(clock: np.ndarray, part: Operation) -> np.ndarray:
+    """One part of local times, given as whole seconds since 1970."""
+    if part == "hour":
+        return clock % DAY // 3600
+    days = clock // DAY
+    if part == "weekday":
+        return (days + 3) % 7 + 1
+    months = days.astype("M8[D]").astype("M8[M]")
+    return (
+        months.astype(np.int64) % 12 + 1
+        if part == "month"
+        else days - months.astype("M8[D]").astype(np.int64) + 1
+    )

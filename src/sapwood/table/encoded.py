@@ -1,0 +1,110 @@
+"""An encoded table, which hands out features a block of rows at a time and never copies itself whole."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.table.dates import calendar_part
+from sapwood.table.frames import is_sparse
+from sapwood.table.schema import Feature, Operation, Schema
+
+_BLOCK_CELLS = 2**17
+_FEWEST_BLOCK_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Columns' values, by position in the schema.
+
+    A column that is not in `values` is read as it stands from `matrix`, a NumPy array or a CSR matrix.
+    `clocks` holds each date column's local time in whole seconds.
+    """
+
+    schema: Schema
+    n_rows: int
+    values: dict[int, np.ndarray]
+    clocks: dict[int, np.ndarray]
+    matrix: Any = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self.matrix)
+
+    @functools.cached_property
+    def in_matrix(self) -> np.ndarray:
+        """Which features are columns of `matrix`."""
+        plain = np.array([feature.operation == "value" for feature in self.schema.features], bool)
+        return plain & ~np.isin(self.schema.feature_columns, list(self.values))
+
+    def with_schema(self, schema: Schema) -> "Encoded":
+        """The same rows under a schema with the same columns and other features."""
+        return replace(self, schema=schema)
+
+    def take(self, rows: np.ndarray | slice) -> "Encoded":
+        """The rows in a slice (not copied) or at the given positions."""
+        return Encoded(
+            self.schema,
+            len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows),
+            {index: values[rows] for index, values in self.values.items()},
+            {index: clock[rows] for index, clock in self.clocks.items()},
+            None if self.matrix is None else self.matrix[rows],
+        )
+
+    def block_rows(self, n_features: int) -> int:
+        """How many rows make a block that stays in cache, yet is worth the Python calls that fill it."""
+        calls = 1 if self.matrix is not None else 16
+        return max(_FEWEST_BLOCK_ROWS * calls, _BLOCK_CELLS // max(n_features, 1) // 1024 * 1024)
+
+    def block(
+        self, start: int = 0, stop: int | None = None, features: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A new float64 array of features x rows; by default, all of both."""
+        rows = slice(start, self.n_rows if stop is None else stop)
+        chosen = np.arange(len(self.schema.features)) if features is None else features
+        block = np.empty((len(chosen), rows.stop - start))
+        direct = self.in_matrix[chosen]
+        if direct.any():
+            cells, columns = self.matrix[rows], self.schema.feature_columns[chosen[direct]]
+            if not np.array_equal(columns, np.arange(cells.shape[1])):
+                cells = cells[:, columns]
+            block[slice(None) if direct.all() else direct] = (cells.toarray() if self.is_sparse else cells).T
+        for line in np.flatnonzero(~direct).tolist():
+            block[line] = self._feature(self.schema.features[chosen[line]], rows)
+        return block
+
+    def column(self, index: int, rows: slice = slice(None)) -> np.ndarray:
+        """A column's values, in any type that converts to them as float64."""
+        if index in self.values:
+            return self.values[index][rows]
+        cells = self.matrix[rows, index : index + 1]
+        return np.asarray(cells.toarray() if self.is_sparse else cells)[:, 0]
+
+    def _feature(self, feature: Feature, rows: slice) -> np.ndarray:
+        values = self.column(feature.column, rows)
+        if feature.operation == "value":
+            return values
+        if feature.table is not None:
+            return np.asarray(feature.table[lookup_positions(values)])
+        if feature.other is not None:
+            return combine(feature.operation, values, self.column(feature.other, rows))
+        return np.where(
+            np.isnan(values), np.nan, calendar_part(self.clocks[feature.column][rows], feature.operation)
+        )
+
+
+def lookup_positions(codes: np.ndarray) -> np.ndarray:
+    """Where category codes stand in a lookup's table, whose last two entries are missing and unseen."""
+    return np.where(np.isnan(codes), -2, codes).astype(np.int64)
+
+
+def combine(operation: Operation, first: Any, second: Any) -> np.ndarray:
+    """A pair feature's values."""
+    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    with np.errstate(all="ignore"):
+        if operation == "ratio":
+            return np.where(second == 0, np.nan, first / second)
+        return np.asarray(
+            {"difference": np.subtract, "sum": np.add, "product": np.multiply}[operation](first, second)
+        )

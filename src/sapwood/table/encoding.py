@@ -1,0 +1,163 @@
+"""Turning a user's table into the values that a schema describes."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, counted, listed, nearest, warn
+from sapwood.table.columns import Labels, Level, Numbers, RawColumn, Times, as_labels, as_numbers, from_codes
+from sapwood.table.dates import zone_offsets
+from sapwood.table.encoded import Encoded
+from sapwood.table.frames import as_table, is_sparse
+from sapwood.table.schema import UNSEEN, Column, Schema
+
+_MOST_SURPRISES_TOLD = 8
+
+
+def encode(schema: Schema, rows: Any, *, quiet: bool = False) -> Encoded:
+    """Encode any supported table; unless `quiet`, one warning covers all that training never saw."""
+    table = as_table(rows)
+    positions = schema.positions_in(table.names, table.n_columns)
+    values: dict[int, np.ndarray] = {}
+    clocks: dict[int, np.ndarray] = {}
+    surprises: list[str] = []
+    for index, position in positions.items():
+        column = schema.columns[index]
+        if table.matrix is not None and _is_plain(column):
+            continue
+        raw = table.column(position)
+        if column.kind == "category":
+            values[index] = _category_codes(column, raw, surprises)
+            continue
+        ordered = _in_zone(column, _as_ordered(column, raw), surprises)
+        values[index] = ordered_values(column, ordered)
+        if column.kind == "date":
+            clocks[index] = _clock(column, ordered)
+    if not quiet and table.n_rows:
+        gaps = {} if table.matrix is None else _gaps_in_matrix(table.matrix)
+        for index in positions:
+            if not schema.columns[index].has_missing:
+                count = np.count_nonzero(np.isnan(values[index])) if index in values else gaps.get(index, 0)
+                if count:
+                    surprises.append(missing_surprise(schema.columns[index], int(count)))
+        warn_of(surprises)
+    return Encoded(schema, table.n_rows, values, clocks, table.matrix)
+
+
+def ordered_values(column: Column, raw: Numbers | Times) -> np.ndarray:
+    """A number, date or duration column's values, in any type that converts to them as float64."""
+    if isinstance(raw, Times):
+        seconds, fraction = np.divmod(raw.ticks, raw.per_second)
+        values = (seconds - column.origin) + fraction / raw.per_second
+    elif not column.origin:
+        if raw.gaps is None:
+            return raw.values
+        values = raw.values
+    elif raw.values.dtype.kind == "f":
+        values = raw.values.astype(np.float64) - float(column.origin)
+    else:  # in halves, which cannot overflow and round only once
+        whole = raw.values.astype(np.uint64 if raw.values.dtype.kind == "u" else np.int64)
+        high, low = (half.astype(np.int64) for half in np.divmod(whole, 2**32))
+        values = (high - (column.origin >> 32)) * 2.0**32 + (low - column.origin % 2**32)
+    return np.where(raw.missing(), np.nan, values)
+
+
+def missing_surprise(column: Column, count: int) -> str:
+    return f"{column.name!r} is missing in {counted(count, 'row')}, but never was in training"
+
+
+def unseen_surprise(column: Column, levels: list[Level], count: int) -> str:
+    near = [(level, nearest(level, column.categories)) for level in levels[:3] if isinstance(level, str)]
+    hint = next((f"; is {level!r} meant to be {match!r}?" for level, match in near if match), "")
+    return f"{column.name!r} has a category that training never saw in {counted(count, 'row')} ({listed(levels, 3)}{hint})"
+
+
+def warn_of(surprises: list[str]) -> None:
+    if surprises:
+        more = len(surprises) - _MOST_SURPRISES_TOLD
+        told = ". Column ".join(surprises[:_MOST_SURPRISES_TOLD])
+        warn(f"Column {told}." + (f" There are {more:,} more such columns." if more > 0 else ""))
+
+
+def _is_plain(column: Column) -> bool:
+    return column.kind == "number" and column.dtype != "duration" and not column.origin
+
+
+def _gaps_in_matrix(matrix: Any) -> dict[int, int]:
+    cells = matrix.data if is_sparse(matrix) else matrix
+    if not cells.size or cells.dtype.kind != "f" or not np.isnan(cells.min()):
+        return {}
+    gaps = np.bincount(matrix.indices[np.isnan(cells)]) if is_sparse(matrix) else np.isnan(cells).sum(axis=0)
+    return dict(enumerate(gaps.tolist()))
+
+
+def _category_codes(column: Column, raw: RawColumn, surprises: list[str]) -> np.ndarray:
+    if isinstance(raw, Times):
+        if not raw.missing().all():
+            raise DataError(
+                f"Column {column.name!r} held categories in training, but now holds dates or durations."
+            )
+        return np.full(len(raw.ticks), np.nan, np.float32)
+    labels = as_labels(raw) if isinstance(raw, Numbers) else raw
+    codes = np.array([*map(column.code_of, labels.levels), np.nan], np.float32)
+    if (codes == UNSEEN).any():
+        counts = labels.counts() * (codes[:-1] == UNSEEN)
+        if counts.any():
+            commonest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            levels = [labels.levels[index] for index in commonest_first]
+            surprises.append(unseen_surprise(column, levels, int(counts.sum())))
+    return codes[labels.codes]
+
+
+def _as_ordered(column: Column, raw: RawColumn) -> Numbers | Times:
+    """The column in the form that it had in training, or an error that says what it holds now."""
+    wanted = {"datetime": "dates", "duration": "durations"}.get(column.dtype, "numbers")
+    if isinstance(raw, Labels):
+        used, codes = np.unique(raw.codes, return_inverse=True)
+        levels = [None if code < 0 else _read_level(column, raw.levels[code], wanted) for code in used]
+        raw = from_codes(codes, levels, column.name)
+        raw = as_numbers(raw) if isinstance(raw, Labels) else raw
+    held = "numbers" if isinstance(raw, Numbers) else "durations" if raw.is_duration else "dates"
+    if held == wanted:
+        return raw
+    if (missing := raw.missing()).all():
+        return Numbers(np.full(len(missing), np.nan))
+    raise DataError(f"Column {column.name!r} held {wanted} in training, but now holds {held}.")
+
+
+def _read_level(column: Column, level: Level, wanted: str) -> Any:
+    if not isinstance(level, str):
+        return level
+    try:
+        if wanted == "dates":
+            return datetime.datetime.fromisoformat(level)
+    except ValueError:
+        wanted = "dates (as text, they must read like '2024-01-31 09:30')"
+    raise DataError(f"Column {column.name!r} held {wanted} in training, but now holds the text {level!r}.")
+
+
+def _in_zone(column: Column, raw: Numbers | Times, surprises: list[str]) -> Numbers | Times:
+    """Dates that gained or lost a time zone since training, taken by what their clocks show."""
+    if isinstance(raw, Numbers) or (raw.zone is None) == (column.zone is None):
+        return raw
+    missing = raw.missing()
+    seconds = np.where(missing, 0, raw.ticks // raw.per_second)
+    if raw.zone is None:
+        shift = -zone_offsets(seconds, column.zone, on_clock=True)
+        surprises.append(
+            f"{column.name!r} has no time zone, so it is read as {column.zone} time, as in training"
+        )
+    else:
+        shift = zone_offsets(seconds, raw.zone)
+        surprises.append(
+            f"{column.name!r} had no time zone in training, so its {raw.zone} clock times are used"
+        )
+    return Times(raw.ticks + np.where(missing, 0, shift * raw.per_second), raw.per_second, zone=column.zone)
+
+
+def _clock(column: Column, raw: Numbers | Times) -> np.ndarray:
+    if isinstance(raw, Numbers):  # nothing but missing values
+        return np.zeros(len(raw.values), np.int64)
+    seconds = np.where(raw.missing(), 0, raw.ticks // raw.per_second)
+    return seconds + zone_offsets(seconds, column.zone)

@@ -1,0 +1,222 @@
+"""pandas, polars, Arrow, NumPy and SciPy tables behind one face.
+
+A library is used only on its own tables, so none is imported unasked, and a forked child that holds
+pandas or NumPy data never waits on polars' threads.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, listed
+from sapwood.runtime.limits import MOST_COLUMNS
+from sapwood.table.columns import (
+    Numbers,
+    RawColumn,
+    Times,
+    from_array,
+    from_codes,
+    from_objects,
+    nested_values,
+    zone_name,
+)
+
+
+class RawTable:
+    """The user's table, read a column at a time and never changed.
+
+    `names` is None where the table has none. `matrix` is the table itself where it is one block of
+    numbers: a NumPy array or a CSR matrix.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        read: Callable[[int], RawColumn],
+        names: list[str] | None = None,
+        matrix: Any = None,
+    ) -> None:
+        self.n_rows, self.n_columns = shape
+        if self.n_columns > MOST_COLUMNS:
+            raise DataError(f"The table has {self.n_columns:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if repeated := [name for name, count in Counter(names or ()).items() if count > 1]:
+            raise DataError(f"More than one column is named {listed(repeated)}; rename or drop the copies.")
+        self.names, self.matrix = names, matrix
+        self._read = read
+        self._columns: dict[int, RawColumn] = {}
+
+    def name(self, position: int) -> str:
+        return unnamed(position) if self.names is None else self.names[position]
+
+    def column(self, position: int) -> RawColumn:
+        if position not in self._columns:
+            self._columns[position] = self._read(position)
+        return self._columns[position]
+
+    def take(self, rows: np.ndarray) -> "RawTable":
+        """The rows at the given positions."""
+        if self.matrix is not None:
+            return _from_matrix(self.matrix[rows])
+        return RawTable((len(rows), self.n_columns), lambda at: self.column(at).take(rows), self.names)
+
+
+def unnamed(position: int) -> str:
+    """What a column of a table without names is called."""
+    return f"x{position}"
+
+
+def is_sparse(table: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(table))
+
+
+def as_table(table: Any) -> RawTable:
+    """Any supported table; also a dict of columns, a list of dicts or a list of rows."""
+    if isinstance(table, RawTable):
+        return table
+    if _is(table, "pandas", "DataFrame"):
+        named = any(isinstance(name, str | tuple) for name in table.columns)
+        names = [str(name) for name in table.columns] if named else None
+        return RawTable(table.shape, lambda at: as_column(table.iloc[:, at], str(table.columns[at])), names)
+    if _is(table, "polars", "LazyFrame"):
+        table = table.collect()
+    if _is(table, "polars", "DataFrame"):
+        return _from_columns(table.columns, table.get_columns())
+    if _is(table, "pyarrow", "Table") or _is(table, "pyarrow", "RecordBatch"):
+        return _from_columns(table.column_names, table.columns)
+    if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
+        import polars
+
+        return as_table(polars.DataFrame(table))
+    if isinstance(table, Mapping):
+        return _from_columns([str(name) for name in table], list(table.values()))
+    if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
+        keys = dict.fromkeys(key for row in table for key in row)
+        return as_table({key: [row.get(key) for row in table] for key in keys})
+    if isinstance(table, str) or hasattr(table, "__fspath__"):
+        raise DataError(f"Expected a table, not the path {str(table)!r}; read it with sapwood.read_table.")
+    if is_sparse(table):
+        return _from_matrix(_canonical_csr(table))
+    array = as_array(table)
+    return (
+        _from_columns(array.dtype.names, [array[n] for n in array.dtype.names])
+        if array.dtype.names
+        else _from_matrix(array)
+    )
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Values as a NumPy array, with masked cells missing and no number turned into text."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError("The rows differ in length.") from None
+    return np.array(values, object) if array.dtype.kind == "U" and isinstance(values, list | tuple) else array
+
+
+def as_column(values: Any, name: str) -> RawColumn:
+    """A series, a one-dimensional array or a list from any supported library."""
+    if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
+        return _from_pandas(values, name)
+    if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
+        import polars
+
+        values = polars.Series(values)
+    if _is(values, "polars", "Series"):
+        return _from_polars(values, name)
+    array = as_array(values)
+    if array.ndim != 1:
+        raise DataError(f"Column {name!r} must hold one value a row, but its shape is {array.shape}.")
+    return from_array(array, name)
+
+
+def _is(value: Any, library: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def _from_columns(names: Sequence[str], columns: Sequence[Any]) -> RawTable:
+    if any(isinstance(column, str) or not hasattr(column, "__len__") for column in columns):
+        raise DataError(
+            "A dict given as a table must hold a list for each column; predict_one takes one row."
+        )
+    lengths = {len(column) for column in columns}
+    if len(lengths) > 1:
+        raise DataError(f"The columns differ in length: {listed(sorted(lengths))}.")
+    shape = (max(lengths, default=0), len(columns))
+    return RawTable(shape, lambda at: as_column(columns[at], names[at]), list(names))
+
+
+def _from_matrix(matrix: Any) -> RawTable:
+    if matrix.ndim != 2:
+        raise DataError(
+            f"Expected a table of rows and columns, but got shape {matrix.shape}. Reshape your data with "
+            "reshape(-1, 1) if it is one column, or with reshape(1, -1) if it is one row."
+        )
+
+    def read(position: int) -> RawColumn:
+        values = matrix[:, [position]].toarray()[:, 0] if is_sparse(matrix) else matrix[:, position]
+        return from_array(values, unnamed(position))
+
+    return RawTable(matrix.shape, read, matrix=matrix if matrix.dtype.kind in "fiub" else None)
+
+
+def _canonical_csr(matrix: Any) -> Any:
+    matrix = sys.modules["scipy.sparse"].csr_array(matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _from_pandas(series: Any, name: str) -> RawColumn:
+    pandas, dtype = sys.modules["pandas"], series.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return from_codes(series.array.codes, dtype.categories.tolist(), name, declared=True)
+    if isinstance(dtype, pandas.ArrowDtype):
+        return as_column(series.array.__arrow_array__(), name)
+    if isinstance(dtype, pandas.PeriodDtype):
+        return from_array(series.array.to_timestamp().to_numpy(), name)
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return _zoned(series.array.tz_convert(None).to_numpy(), zone_name(dtype.tz))
+    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):  # the nullable types
+        values = series.to_numpy(dtype.numpy_dtype, na_value=np.nan if dtype.kind == "f" else 0)
+        return Numbers(values, None if dtype.kind == "f" else np.asarray(series.isna()))
+    if dtype.kind != "O":
+        return from_array(series.to_numpy(), name)
+    if isinstance(dtype, np.dtype):
+        return from_objects(series.tolist(), name)
+    codes, levels = series.factorize()
+    return from_codes(codes, levels.tolist(), name)
+
+
+def _from_polars(series: Any, name: str) -> RawColumn:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_nested() or dtype == polars.Binary:
+        raise nested_values(name)
+    if dtype == polars.Time:
+        return from_array(series.cast(polars.Duration("ns")).to_numpy(), name)
+    if dtype.is_temporal():
+        zone = getattr(dtype, "time_zone", None)
+        return _zoned(series.to_numpy(), zone) if zone else from_array(series.to_numpy(), name)
+    if dtype.is_float() or dtype.is_decimal():
+        return Numbers((series.cast(polars.Float64) if dtype.is_decimal() else series).to_numpy())
+    if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
+        if not series.null_count():
+            return Numbers(series.to_numpy())
+        return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return from_objects(series.to_list(), name)
+    text = series.cast(polars.String)
+    levels = text.unique(maintain_order=True).drop_nulls()
+    codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
+    return from_codes(codes.to_numpy(), levels.to_list(), name)
+
+
+def _zoned(utc: np.ndarray, zone: str | None) -> Times:
+    times = from_array(utc, "")
+    assert isinstance(times, Times)
+    return Times(times.ticks, times.per_second, zone=zone)

@@ -1,0 +1,210 @@
+"""Deciding a schema from summaries of columns, which merge in any order and grouping."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, listed, suggestion, warn
+from sapwood.runtime.limits import MOST_CATEGORIES
+from sapwood.table.columns import NANOSECONDS, Labels, Level, Numbers, RawColumn, Times, as_labels, spelled
+from sapwood.table.dates import DAY, zone_offsets
+from sapwood.table.encoding import ordered_values
+from sapwood.table.frames import RawTable, is_sparse, unnamed
+from sapwood.table.schema import CALENDAR_PARTS, Column, Dtype, Feature, Kind, Schema
+
+EXACT_INTEGERS = 2**53
+IDENTIFIER = "all but unique, like an identifier or free text"
+
+_UNIQUE_SHARE = 0.9
+_FEWEST_ROWS_TO_JUDGE = 20
+_NUMBER_DTYPES: dict[str, Dtype] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
+
+
+@dataclass
+class Summary:
+    """What inference needs to know of some rows of a column. Times are in nanoseconds."""
+
+    dtype: Dtype
+    n_present: int
+    n_missing: int
+    lowest: Any = None
+    highest: Any = None
+    counts: Counter[Level] | None = None
+    zone: str | None = None
+    has_time_of_day: bool = False
+    has_nanoseconds: bool = False
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said of columns, by position: which are categories, and which get nothing derived."""
+
+    categorical: Collection[int] = field(default_factory=frozenset)
+    underived: Collection[int] = field(default_factory=frozenset)
+
+
+def column_positions(chosen: Any, names: Sequence[str], argument: str) -> list[int]:
+    """The positions that an argument picks out by names, positions or a mask."""
+    if chosen is None or (isinstance(chosen, str) and chosen == "from_dtype"):
+        return []
+    items = [chosen] if isinstance(chosen, str | int) else list(chosen)
+    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
+        return np.flatnonzero(items).tolist()
+    by_name = {name: position for position, name in enumerate(names)}
+    for item in items:
+        if item not in by_name and not (isinstance(item, int | np.integer) and 0 <= item < len(names)):
+            raise DataError(f"{argument} names {item!r}, which is not a column{suggestion(item, names)}.")
+    return [by_name[item] if isinstance(item, str) else int(item) for item in items]
+
+
+def infer_schema(table: RawTable, hints: Hints | None = None) -> Schema:
+    """The schema of a table that is all in memory; warns of what it sets aside."""
+    hints = hints or Hints()
+    summaries = summarise(table, hints)
+    schema = schema_from(table.names, summaries, hints)
+    for position in schema.used:
+        if _may_merge(summaries[position]):
+            _warn_if_values_merge(schema.columns[position], table.column(position))
+    return schema
+
+
+def summarise(table: RawTable, hints: Hints) -> list[Summary]:
+    """A summary of each column."""
+    in_bulk = {} if table.matrix is None else _summarise_matrix(table.matrix)
+    return [
+        in_bulk[position]
+        if position in in_bulk and position not in hints.categorical
+        else _summarise_column(table.column(position), table.name(position), position in hints.categorical)
+        for position in range(table.n_columns)
+    ]
+
+
+def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hints) -> Schema:
+    """The schema of a table with these summaries; warns of what it sets aside."""
+    columns, features = [], []
+    for position, summary in enumerate(summaries):
+        name = unnamed(position) if names is None else names[position]
+        column = _column_from(name, summary, declared=position in hints.categorical)
+        columns.append(column)
+        if column.set_aside is None:
+            features.append(Feature(position))
+            if column.kind == "date" and position not in hints.underived:
+                parts = [part for part in CALENDAR_PARTS if part != "hour" or summary.has_time_of_day]
+                features += [Feature(position, part) for part in parts]
+            if names is not None and column.kind == "number" and _counts_rows(name, summary):
+                warn(
+                    f"Column {name!r} looks like a row number or an identifier; it is used unless you drop it."
+                )
+    for reason in dict.fromkeys(column.set_aside for column in columns if column.set_aside):
+        warn(f"Set aside as {reason}: {listed(c.name for c in columns if c.set_aside == reason)}.")
+    return Schema(tuple(columns), tuple(features), named=names is not None)
+
+
+def _summarise_matrix(matrix: Any) -> dict[int, Summary]:
+    n_rows, n_columns = matrix.shape
+    if is_sparse(matrix):
+        gaps = np.isnan(matrix.data)
+        n_missing = np.bincount(matrix.indices[gaps], minlength=n_columns)
+        lowest, highest = (extreme(axis=0).toarray().ravel() for extreme in (matrix.nanmin, matrix.nanmax))
+    else:
+        lowest, highest, n_missing = matrix.min(axis=0), matrix.max(axis=0), np.zeros(n_columns, int)
+        if np.isnan(lowest).any():
+            lowest, highest, n_missing = (
+                np.fmin.reduce(matrix),
+                np.fmax.reduce(matrix),
+                np.isnan(matrix).sum(axis=0),
+            )
+    dtype = _NUMBER_DTYPES[matrix.dtype.kind]
+    facts = zip(n_missing.tolist(), lowest.tolist(), highest.tolist(), strict=True)
+    return {at: Summary(dtype, n_rows - gaps, gaps, low, high) for at, (gaps, low, high) in enumerate(facts)}
+
+
+def _summarise_column(column: RawColumn, name: str, categorical: bool) -> Summary:
+    missing = column.missing()
+    n_missing = int(np.count_nonzero(missing))
+    summary = Summary("string", len(missing) - n_missing, n_missing)
+    if categorical and isinstance(column, Times):
+        raise DataError(
+            f"Column {name!r} holds dates or durations, which cannot be categories; make it text."
+        )
+    if categorical and isinstance(column, Numbers):
+        column = as_labels(column)
+    if isinstance(column, Labels):
+        counts = zip(column.levels, column.counts().tolist(), strict=True)
+        summary.counts = Counter({level: count for level, count in counts if count})
+        if summary.counts and not any(isinstance(level, str) for level in summary.counts):
+            summary.dtype = _NUMBER_DTYPES.get(np.array(list(summary.counts)).dtype.kind, "float")
+        return summary
+    present = column.take(~missing) if n_missing else column
+    if isinstance(present, Numbers):
+        summary.dtype = _NUMBER_DTYPES[present.values.dtype.kind]
+        if summary.n_present:
+            summary.lowest, summary.highest = present.values.min().item(), present.values.max().item()
+        return summary
+    summary.dtype, summary.zone = "duration" if present.is_duration else "datetime", present.zone
+    if summary.n_present:
+        tick = NANOSECONDS // present.per_second
+        summary.lowest, summary.highest = int(present.ticks.min()) * tick, int(present.ticks.max()) * tick
+        seconds = present.ticks // present.per_second
+        summary.has_time_of_day = bool(((seconds + zone_offsets(seconds, present.zone)) % DAY).any())
+        summary.has_nanoseconds = tick == 1 and bool((present.ticks % 1000).any())
+    return summary
+
+
+def _column_from(name: str, summary: Summary, *, declared: bool) -> Column:
+    kind: Kind = (
+        "category" if summary.counts is not None else "date" if summary.dtype == "datetime" else "number"
+    )
+    has_missing = summary.n_missing > 0
+    single = summary.lowest == summary.highest if summary.counts is None else len(summary.counts) == 1
+    if not summary.n_present or (single and not has_missing):
+        return Column(name, kind, summary.dtype, set_aside="constant" if summary.n_present else "empty")
+    if summary.counts is None:
+        return Column(name, kind, summary.dtype, (), _origin(summary), summary.zone, has_missing)
+    counts = summary.counts
+    all_but_unique = (
+        summary.n_present >= _FEWEST_ROWS_TO_JUDGE and len(counts) > _UNIQUE_SHARE * summary.n_present
+    )
+    if all_but_unique and summary.dtype == "string" and not declared:
+        return Column(name, "text", "string", set_aside=IDENTIFIER)
+    if len(counts) > MOST_CATEGORIES:
+        raise DataError(f"Column {name!r} has {len(counts):,} categories; the limit is {MOST_CATEGORIES:,}.")
+    categories = sorted(counts, key=lambda level: (-counts[level], spelled(level), isinstance(level, str)))
+    return Column(name, kind, summary.dtype, tuple(categories), has_missing=has_missing)
+
+
+def _origin(summary: Summary) -> int:
+    """What to subtract so that a float64 keeps neighbouring values apart."""
+    if summary.dtype in ("datetime", "duration"):
+        return int(summary.lowest // NANOSECONDS) if summary.has_nanoseconds else 0
+    if summary.dtype == "integer" and max(summary.highest, -summary.lowest) > EXACT_INTEGERS:
+        return int(float(summary.lowest))
+    return 0
+
+
+def _counts_rows(name: str, summary: Summary) -> bool:
+    if summary.dtype != "integer" or summary.n_present < _FEWEST_ROWS_TO_JUDGE:
+        return False
+    span = summary.highest - summary.lowest + 1
+    named_so = re.search(r"(^|[\W_])(id|Id|ID)$|[a-z]I[dD]$", name) is not None
+    return bool(span == summary.n_present or (named_so and span > summary.n_present))
+
+
+def _may_merge(summary: Summary) -> bool:
+    """Whether the column has more steps between its ends than a float64 is sure to tell apart."""
+    if summary.counts is not None or summary.dtype in ("float", "boolean"):
+        return False
+    step = 1 if summary.dtype == "integer" or summary.has_nanoseconds else 1000
+    return bool((summary.highest - summary.lowest) // step > EXACT_INTEGERS // 2)
+
+
+def _warn_if_values_merge(column: Column, raw: RawColumn) -> None:
+    present = raw.take(~raw.missing())
+    assert not isinstance(present, Labels)
+    exact = present.values if isinstance(present, Numbers) else present.ticks
+    if lost := len(np.unique(exact)) - len(np.unique(ordered_values(column, present))):
+        warn(f"Column {column.name!r} spans too wide a range: {lost:,} of its values merge with a neighbour.")

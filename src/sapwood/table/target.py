@@ -1,0 +1,139 @@
+"""What is to be predicted, and how much each row counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, SettingError, counted, listed, suggestion
+from sapwood.runtime.limits import MOST_CLASSES
+from sapwood.table.columns import Labels, Numbers, RawColumn, Times, as_labels, as_numbers
+from sapwood.table.frames import as_array, as_column, as_table, is_sparse
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One predicted column: its name where it had one, and its sorted classes unless it is a number."""
+
+    name: str | None = None
+    classes: np.ndarray | None = None
+
+
+def target_columns(y: Any) -> list[tuple[str | None, RawColumn]]:
+    """The name and values of each column of `y`, which is one column or a table."""
+    if is_sparse(y):
+        raise DataError("A sparse y is not supported; make it dense.")
+    if (
+        not hasattr(y, "shape")
+        and not hasattr(y, "__arrow_c_stream__")
+        and not hasattr(y, "__arrow_c_array__")
+    ):
+        y = as_array(y)
+    if len(getattr(y, "shape", (0,))) == 1:
+        name = getattr(y, "name", None)
+        name = name if isinstance(name, str) and name else None
+        return [(name, as_column(y, name or "y"))]
+    table = as_table(y)
+    return [((table.names and table.names[at]) or None, table.column(at)) for at in range(table.n_columns)]
+
+
+def check_complete(column: RawColumn) -> None:
+    """Refuse a target with missing or infinite values, counting them."""
+    if count := np.count_nonzero(column.missing()):
+        raise DataError(
+            f"The target y is missing (NaN or blank) in {counted(count, 'row')}; drop them first."
+        )
+    if isinstance(column, Numbers) and (count := np.count_nonzero(np.isinf(column.values))):
+        raise DataError(f"The target y is infinite in {counted(count, 'row')}; drop them first.")
+
+
+def numbers_of(column: RawColumn) -> np.ndarray:
+    """A regression target as float64."""
+    if isinstance(column, Times):
+        raise DataError("The target y holds dates or durations; convert it to numbers, such as days.")
+    if isinstance(column, Labels):
+        if words := [level for level in column.levels if isinstance(level, str)]:
+            raise DataError(f"A regressor needs a numeric target, but y holds text such as {words[0]!r}.")
+        column = as_numbers(column)
+    return np.ascontiguousarray(column.values, np.float64)
+
+
+def classes_of(column: RawColumn) -> tuple[np.ndarray, np.ndarray]:
+    """A classification target's sorted classes, and each row's position among them."""
+    if isinstance(column, Times):
+        raise DataError("The target y holds dates or durations; convert it to text to use them as classes.")
+    if isinstance(column, Numbers):
+        if column.values.dtype.kind == "f" and (column.values % 1).any():
+            raise DataError("Unknown label type: continuous. The target y holds fractions; use a regressor.")
+        classes, codes = np.unique(column.values, return_inverse=True)
+    else:
+        used = np.flatnonzero(column.counts())
+        levels = [column.levels[index] for index in used]
+        if len({isinstance(level, str) for level in levels}) > 1:
+            raise DataError(f"The target y mixes text and numbers: {listed(levels)}.")
+        positions = np.zeros(len(column.levels), np.int64)
+        classes, positions[used] = np.unique(
+            np.array(levels, object if isinstance(levels[0], str) else None), return_inverse=True
+        )
+        codes = positions[column.codes]
+    if len(classes) > MOST_CLASSES:
+        raise DataError(f"The target y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}.")
+    return classes, codes.astype(np.int32)
+
+
+def codes_among(classes: np.ndarray, column: RawColumn) -> np.ndarray:
+    """Each row's position among classes that are already fixed."""
+    if isinstance(column, Times):
+        raise DataError("The target y holds dates or durations, not the model's classes.")
+    labels = as_labels(column) if isinstance(column, Numbers) else column
+    known = {level: code for code, level in enumerate(classes.tolist())}
+    counts = zip(labels.levels, labels.counts(), strict=True)
+    if unknown := [level for level, count in counts if count and level not in known]:
+        raise DataError(f"The target y holds {listed(unknown)}, not among the classes {listed(known)}.")
+    return np.array([known.get(level, 0) for level in labels.levels], np.int32)[labels.codes]
+
+
+def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Checked row weights as float64; None where none were given."""
+    if sample_weight is None:
+        return None
+    column = as_column(
+        np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight"
+    )
+    if not isinstance(column, Numbers):
+        raise DataError("The sample weights must be numbers.")
+    weights = np.ascontiguousarray(column.values, np.float64)
+    if len(weights) != n_rows:
+        raise DataError(f"There are {len(weights):,} sample weights for {counted(n_rows, 'row')}.")
+    if count := np.count_nonzero(column.missing() | np.isinf(weights)):
+        raise DataError(f"The sample weight is missing or infinite in {counted(count, 'row')}.")
+    if count := np.count_nonzero(weights < 0):
+        raise DataError(f"The sample weight is negative in {counted(count, 'row')}.")
+    if not weights.any():
+        raise DataError("All sample weights are zero, so no row is left to learn from.")
+    return weights
+
+
+def class_weights(
+    setting: Any, classes: np.ndarray, totals: np.ndarray, known: Sequence[Any] = ()
+) -> np.ndarray:
+    """Each class's weight under a `class_weight` argument, given each class's total row weight.
+
+    `known` lists labels that may be named although no row with a weight has them.
+    """
+    if isinstance(setting, str) and setting == "balanced":
+        return np.asarray(totals.sum() / (len(classes) * np.where(totals > 0, totals, 1)))
+    if not isinstance(setting, Mapping):
+        raise SettingError(
+            f"class_weight must be None, 'balanced' or a dict of class weights, not {setting!r}."
+        )
+    labels = classes.tolist()
+    for label, weight in setting.items():
+        if label not in labels and label not in known:
+            raise SettingError(
+                f"class_weight names {label!r}, which is not a class{suggestion(label, labels)}."
+            )
+        if not isinstance(weight, int | float | np.number) or not 0 <= weight < np.inf:
+            raise SettingError(f"The class_weight of {label!r} must be a number from 0 up, not {weight!r}.")
+    return np.array([setting.get(label, 1.0) for label in labels], np.float64)
