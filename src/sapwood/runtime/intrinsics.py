@@ -75,6 +75,24 @@ def _count_below(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.int64(array, types.int64, types.float64), generate
 
 
+def _count_smaller(typing: Any, keys: Any, n_keys: Any, at: Any, places: Any) -> Any:
+    """For the 16 int32 keys from `at`: how many of the first `n_keys` are smaller, into `places` from `at`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = ir.VectorType(_INT32, 16)
+        own = builder.load(_address(context, builder, keys, args[0], args[2], lanes), align=4)
+        counts = cgutils.alloca_once_value(builder, lanes([0] * 16))
+        with cgutils.for_range(builder, args[1]) as loop:
+            other = builder.load(_address(context, builder, keys, args[0], loop.index, _INT32))
+            smaller = builder.zext(builder.icmp_signed("<", _splat(builder, other, 16), own), lanes)
+            builder.store(builder.add(builder.load(counts), smaller), counts)
+        builder.store(
+            builder.load(counts), _address(context, builder, places, args[3], args[2], lanes), align=4
+        )
+
+    return types.void(keys, types.int64, types.int64, places), generate
+
+
 def _move_above(
     typing: Any,
     slots: Any,
@@ -127,5 +145,6 @@ def _move_outside(
 prefetch: Any = intrinsic(_prefetch)
 add_pair: Any = intrinsic(_add_pair)
 count_below: Any = intrinsic(_count_below)
+count_smaller: Any = intrinsic(_count_smaller)
 move_above: Any = intrinsic(_move_above)
 move_outside: Any = intrinsic(_move_outside)
