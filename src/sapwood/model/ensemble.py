@@ -148,6 +148,13 @@ def concatenate(parts: Sequence[TreeEnsemble]) -> TreeEnsemble:
     )
 
 
+def parents_of(nodes: Nodes) -> np.ndarray:
+    """Each node's parent, for the nodes of a single tree; the root's is -1."""
+    parents, splits = np.full(len(nodes.feature), -1), np.flatnonzero(nodes.feature != LEAF)
+    parents[nodes.left[splits]] = parents[nodes.left[splits] + 1] = splits
+    return parents
+
+
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The positions `start, start + 1, ...` of every span, one span after another."""
     return np.asarray(np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum()))
