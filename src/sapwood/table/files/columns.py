@@ -1,0 +1,205 @@
+"""Giving each column of text its type."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import polars as pl
+
+from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.table.files.dates import parse_dates, parse_durations
+from sapwood.table.files.numbers import AMBIGUOUS_POINT, is_code, parse_numbers, plain_numbers
+from sapwood.table.files.source import ReadOptions, Source, option
+from sapwood.table.files.speller import Speller
+from sapwood.table.files.spelling import Spellings, any_reading
+from sapwood.table.files.text import CELLS, MISSING_AMONG_VALUES, blanked, tidied, trimmed
+
+_BOOLEANS = {"true": True, "false": False}
+_LOOSE_BOOLEANS = _BOOLEANS | dict.fromkeys(["yes", "y", "t", "1", "1.0"], True)
+_LOOSE_BOOLEANS |= dict.fromkeys(["no", "n", "f", "0", "0.0"], False)
+_NOUNS = {"number": "numbers", "datetime": "dates", "duration": "durations", "boolean": "true or false"}
+_DATE_NAME = re.compile(r"(?i)date|day|time|created|updated|_(at|on)$")
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a column is known to hold."""
+
+    dtype: str  # as in the schema: float, integer, boolean, string, datetime or duration
+    categories: Collection[object] = ()
+    name: str | None = None  # in training, where this file may write it another way
+
+
+class ColumnReader:
+    """Types the columns of one file, and records in `spellings` how they were written."""
+
+    def __init__(self, source: Source, options: ReadOptions, remembered: Spellings | None = None) -> None:
+        self._source, self._options, self._remembered = source, options, remembered or Spellings()
+        self._speller = Speller(source, options, self._remembered)
+        self.spellings = self._speller.spellings
+
+    def read(self, name: str, expected: Expected | None = None) -> pl.Series:
+        """One typed column. With `expected`, the cells are read as that, whatever they look like."""
+        cells = self._source.frame[name].alias(CELLS)
+        if expected is None:
+            is_typed = cells.dtype != pl.String or self._source.strings_are_final
+            cells = cells if is_typed else self._typed(name, cells, None)
+            _warn_of_day_counts(name, cells)
+        elif expected.dtype == "string":
+            if cells.dtype.is_integer() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
+                cells = cells.cast(pl.String)
+            if cells.dtype == pl.String and not self._source.strings_are_final:
+                cells = self._as_categories(cells, expected.categories)
+        elif cells.dtype == pl.String:
+            self._remembered.alias(name, expected.name or name)
+            kind = "number" if expected.dtype in ("float", "integer") else expected.dtype
+            cells = self._typed(name, pl.select(trimmed(pl.lit(cells))).to_series(), kind)
+        return self._without_markers(cells).alias(name)
+
+    def _without_markers(self, cells: pl.Series) -> pl.Series:
+        """Markers that the user chose, such as -999, hold in any format and however the number is spelled."""
+        markers = pl.Series(self.spellings.missing or [], dtype=pl.String)
+        if len(markers) and cells.dtype.is_numeric():
+            numbers = markers.cast(pl.Float64, strict=False)
+            return blanked(cells, cells.cast(pl.Float64).is_in(numbers.implode()))
+        if len(markers) and cells.dtype == pl.String:
+            return blanked(cells, cells.is_in(markers.implode()))
+        return cells
+
+    def _typed(self, name: str, cells: pl.Series, kind: str | None) -> pl.Series:
+        text = blanked(cells, cells.is_in(self._speller.markers))
+        may_be_dates = kind is None and self._speller.by_format(name, text.drop_nulls().head(1)) is not None
+        if kind in ("number", None) and not may_be_dates:
+            numbers = self._as_plain_numbers(name, text, may_be_code=kind is None)
+            if numbers is not None:
+                return numbers
+        text = tidied(text)
+        values = self._as_values(name, text, kind)
+        if values is None:
+            _warn_of_near_twins(name, text)
+        return text if values is None else values
+
+    def _as_categories(self, cells: pl.Series, categories: Collection[object]) -> pl.Series:
+        """Text that finds the model's categories, even one that looks like a marker or has stray spaces."""
+        known = pl.Series([value for value in categories if isinstance(value, str)], dtype=pl.String)
+        tidy = tidied(pl.select(trimmed(pl.lit(known))).to_series())
+        text = tidied(cells)
+        text = blanked(text, text.is_in(list(set(self._speller.markers) - set(tidy))))
+        untidy = {new: old for new, old in zip(tidy, known, strict=True) if new and new != old}
+        originals = {new: untidy[new] for new in untidy.keys() - set(known)}
+        return text.replace(originals) if originals else text
+
+    def _as_plain_numbers(self, name: str, text: pl.Series, may_be_code: bool) -> pl.Series | None:
+        """The quick way through for the commonest column: numbers as a program writes them."""
+        head, mark = text.drop_nulls().head(_SAMPLE), "."
+        if head.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).null_count():
+            return None
+        if head.str.contains(",", literal=True).any() and not text.str.contains(".", literal=True).any():
+            text, mark = text.str.replace(",", ".", literal=True), ","
+        numbers = plain_numbers(text)
+        if numbers.count() < text.count() or (may_be_code and is_code(text)):
+            return None
+        marked = text.filter(text.str.contains(".", literal=True)).head(_SAMPLE)
+        if len(marked) and not (mark == "." and name in self._source.stored_as_numbers):
+            if self._options.decimal not in (None, mark) or marked.str.contains(AMBIGUOUS_POINT).all():
+                return None
+            self.spellings.decimals[name] = mark
+        if not numbers.count():
+            return numbers.cast(pl.Float64)
+        self._speller.note_unit(name, "")
+        return numbers
+
+    def _as_values(self, name: str, text: pl.Series, expected: str | None) -> pl.Series | None:
+        """The column as numbers, dates, durations or booleans; None if it is text."""
+        distinct = text.drop_nulls().unique(maintain_order=True)
+        distinct = distinct.filter(~distinct.str.to_lowercase().is_in(MISSING_AMONG_VALUES))
+        filled = blanked(text, ~text.is_in(distinct.implode()))
+        kind = expected or self._likely_kind(name, filled.drop_nulls())
+        if kind is None:
+            return None
+        parsed = parse_dates(distinct) if kind == "datetime" else None
+        if parsed is None or not any_reading(parsed.readings).all():
+            legible = self._legible(name, distinct, kind, loosely=expected is not None)
+            if not legible.all():
+                is_stray = filled.is_in(distinct.filter(~legible).implode())
+                words, others = filled.filter(is_stray), filled.filter(~is_stray)
+                if not self._tolerates(name, words, others, kind, is_known=expected is not None):
+                    return None
+                distinct, parsed = distinct.filter(legible), None
+
+        if kind == "number":
+            values = self._speller.numbers(name, distinct)
+        elif kind == "datetime":
+            values = self._speller.dates(name, distinct, parsed or parse_dates(distinct))
+        elif kind == "duration":
+            values = parse_durations(distinct)
+        else:
+            values = distinct.str.to_lowercase().replace_strict(_LOOSE_BOOLEANS, return_dtype=pl.Boolean)
+        lookup = pl.DataFrame({CELLS: distinct, "value": values})
+        return filled.to_frame(CELLS).join(lookup, on=CELLS, how="left", maintain_order="left")["value"]
+
+    def _likely_kind(self, name: str, cells: pl.Series) -> str | None:
+        """The kind of value that most of a spread of cells are."""
+        sample = cells.gather_every(max(1, len(cells) // _SAMPLE))
+        has_digits = 2 * sample.str.contains(r"\d").sum() > len(sample)
+        for kind in ["datetime", "number", "duration"] if has_digits else ["boolean"]:
+            if 2 * self._legible(name, sample, kind).sum() > len(sample):
+                return None if kind == "number" and is_code(cells) else kind
+        return None
+
+    def _legible(self, name: str, cells: pl.Series, kind: str, loosely: bool = False) -> pl.Series:
+        """Which cells are of this kind, under any spelling."""
+        if kind == "boolean":
+            return cells.str.to_lowercase().is_in(list(_LOOSE_BOOLEANS if loosely else _BOOLEANS))
+        if kind == "duration":
+            return parse_durations(cells).is_not_null()
+        if kind == "number":
+            numbers = parse_numbers(cells)
+            legible = any_reading(numbers.readings)
+            units = numbers.units.filter(legible & (numbers.units != "")).mode().sort()
+            return legible & numbers.units.is_in(["", *units.head(1)])
+        legible, by_format = any_reading(parse_dates(cells).readings), self._speller.by_format(name, cells)
+        return legible if by_format is None else legible | by_format.is_not_null()
+
+    def _tolerates(self, name: str, words: pl.Series, values: pl.Series, kind: str, is_known: bool) -> bool:
+        """Whether a column keeps its type despite stray words. Either way the user is told."""
+        found = (
+            f"Column {name!r} has {counted(len(words), 'cell')} that cannot be read as "
+            f"{_NOUNS[kind]} ({self._speller.example(name, words)})"
+        )
+        if is_known:
+            if len(words) > len(values):
+                advice = f"; pass {option('date_format')} if they are dates" if kind == "datetime" else ""
+                raise DataError(f"{found}, which is what the model was trained on{advice}.")
+            warn(f"{found}; such cells are read as missing.")
+            return True
+        few = len(values) >= 9 * len(words) or (len(words) == 1 and len(values) >= 3)
+        is_scale = values.n_unique() <= 12 and len(words) >= 3 * words.n_unique()  # 1, 2, 3, "4 or more"
+        if few and not is_scale:
+            warn(f"{found}; such cells are read as missing, unless you pass {option('as_text')}.")
+            return True
+        warn(
+            f"{found}, so the whole column is read as text; if they mean no value, pass {option('missing')}."
+        )
+        return False
+
+
+def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
+    """A spreadsheet shows a date that has lost its format as a count of days: 45322 for 2024-01-31."""
+    is_numbers = _DATE_NAME.search(name) and cells.dtype.is_numeric() and cells.count()
+    if is_numbers and cells.is_between(20_000, 60_000).all():
+        warn(f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.")
+
+
+def _warn_of_near_twins(name: str, text: pl.Series) -> None:
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    if len(distinct) > 1000:
+        return
+    keys = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    twins = keys.filter(keys.is_duplicated() & (keys.str.len_chars() > 1))
+    if len(twins):
+        warn(
+            f"Column {name!r} has {listed(distinct.filter(keys == twins[0]))}, which differ only "
+            "in spelling and are kept as different values."
+        )

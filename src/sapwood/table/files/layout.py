@@ -1,0 +1,178 @@
+"""Finding the table in a grid of cells: its header, and the rows around it that are not data."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import polars as pl
+
+from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.table.files.source import ReadOptions, option
+from sapwood.table.files.text import MISSING, MISSING_AMONG_VALUES, tidied, trimmed
+
+Row = tuple[str | None, ...]
+
+_ROWS_EXAMINED = 60
+# Loosely a number, a date or a time: enough to tell a row of data from a row of names.
+_VALUE = re.compile(r"[^\w<>]{0,3}\d[\d\s.,:/'+-]*([eET][\d.:+-]+Z?)?[^\w+]{0,2}|(?i:true|false)")
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?")
+_REMARK = "^(#( |$)|//|```)"
+
+
+@dataclass(frozen=True)
+class FoundTable:
+    frame: pl.DataFrame
+    row_numbers: pl.Series
+    header_row: int | None
+    positions: dict[str, int]  # where each column is in the grid
+
+
+def find_table(grid: pl.DataFrame, name: str, options: ReadOptions) -> FoundTable:
+    """Cut a grid of strings down to named columns of data. Every filled row left out is reported."""
+    grid = grid.select(trimmed(pl.all()))
+    position_of = {column: position for position, column in enumerate(grid.columns)}
+    grid = grid.select(column.name for column in grid if column.null_count() < grid.height)
+    if grid.width == 0:
+        raise DataError(f"{name} is empty.")
+    filled = grid.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    remarks = (filled == 1) & grid.to_series().str.contains(_REMARK).fill_null(False) & (grid.width > 1)
+    rows = ((filled > 0) & ~remarks).arg_true()
+    skipped = remarks.arg_true().to_list()
+    if options.header_row is not None:
+        rows, skipped = (filled > 0).arg_true(), []
+        if options.header_row - 1 not in rows:
+            raise DataError(f"Row {options.header_row:,} of {name} is empty, so it cannot be the header.")
+        rows = rows.filter(rows >= options.header_row - 1)
+    head = grid[rows.head(_ROWS_EXAMINED)].rows()
+    top = 0 if options.header_row else _first_row_of_table(head, options.header)
+    first = top + options.header
+    if options.header and not options.header_row and _is_data(head[top], head[first:]):
+        raise DataError(
+            f"Row {rows[top] + 1:,} of {name} looks like data, not column names: pass {option('header')} "
+            f"if it is data, or {option('header_row')} with the number of the row that holds the names."
+        )
+
+    body = rows[first:]
+    doubtful = _repeats_of(grid, rows[top]) if options.header else []
+    if options.header and len(body) > 1 and _is_units(head[first], head[first + 1 :]):
+        doubtful.append(body[0])
+    if len(body) > 1 and _is_total(grid, body[-1]):
+        doubtful.append(body[-1])
+    if options.header_row is None:
+        skipped += [*rows[:top], *doubtful]
+        body = body.filter(~body.is_in(doubtful))
+    elif doubtful:
+        warn(f"Read as data what may be names, units or totals in {name} ({_row_list(doubtful)}).")
+    if skipped:
+        warn(
+            f"Skipped {counted(len(set(skipped)), 'row')} of titles, notes, units or totals in {name} "
+            f"({_row_list(skipped)})."
+        )
+
+    labels = head[top] if options.header else (None,) * grid.width
+    if grid.width == 1 and len(body):  # with one column, a blank line between values is a missing value
+        body = pl.int_range(rows[top] + options.header, body[-1] + 1, eager=True)
+    data = grid.slice(body[0], len(body)) if len(body) and body[-1] - body[0] < len(body) else grid[body]
+    names = _names(data, labels, name)
+    return FoundTable(
+        frame=pl.DataFrame([data[column].alias(label) for column, label in names.items()]),
+        row_numbers=body + 1,
+        header_row=rows[top] + 1 if options.header else None,
+        positions={label: position_of[column] for column, label in names.items()},
+    )
+
+
+def _row_list(rows: list[int]) -> str:
+    return "row " + listed(sorted({row + 1 for row in rows}))
+
+
+def _names(data: pl.DataFrame, labels: Row, name: str) -> dict[str, str]:
+    """The name of each column that has a label or any data."""
+    tidy = tidied(pl.Series(labels, dtype=pl.String))
+    kept = [(cells, label) for cells, label in zip(data, tidy, strict=True) if label or cells.count()]
+    names = {cells.name: label or f"column_{n}" for n, (cells, label) in enumerate(kept, 1)}
+    repeated = [label for label, count in Counter(names.values()).items() if count > 1]
+    if repeated:
+        raise DataError(
+            f"{name} has more than one column named {listed(repeated)}: rename them, or pass "
+            f"{option('header')} if the first row is data."
+        )
+    return names
+
+
+def _first_row_of_table(head: list[Row], header: bool) -> int:
+    """Pass over titles, export details and rows of group names, which all fill fewer cells than a header."""
+    # An index column has no name, so a row that lacks only its first cell is full.
+    filled = [len(row) if all(row[1:]) else sum(map(bool, row)) for row in head]
+    usual = sorted(filled)[len(filled) * 9 // 10]
+    if not header:  # a row of data may be half empty
+        return next(n for n, count in enumerate(filled) if count > 1 or usual <= 2)
+    top = next(n for n, count in enumerate(filled) if 2 * count > usual)
+    for n in range(top + 1, len(head)):
+        if filled[n] > filled[top] and not any(map(_is_value, head[n])):
+            words = _words_above_values(head[n], head[n + 1 :])
+            if words and filled[n] >= usual:
+                return n
+        if filled[n] >= usual and any(map(_is_value, head[n])):
+            break
+    return top
+
+
+def _is_value(cell: str | None) -> bool:
+    return cell is not None and len(cell) < 50 and _VALUE.fullmatch(cell) is not None
+
+
+def _is_word(cell: str | None) -> bool:
+    return not (cell is None or cell in MISSING or cell.lower() in MISSING_AMONG_VALUES or _is_value(cell))
+
+
+def _words_above_values(row: Row, below: list[Row]) -> int:
+    """In how many columns of numbers or dates the row has a word: the mark of a header."""
+    columns = ([other[n] for other in below[:20]] for n, cell in enumerate(row) if _is_word(cell))
+    return sum(sum(map(_is_value, cells)) > 2 * sum(map(_is_word, cells)) for cells in columns)
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    values = [cell for cell in row if cell and _is_value(cell)]
+    if _words_above_values(row, below):
+        return False
+    if not values:  # categories come again further down; names do not
+        others = [other for other in below if other != row]
+        again = [cell for n, cell in enumerate(row) if cell and any(other[n] == cell for other in others)]
+        return 2 * len(again) > len(row)
+    if not below and 2 * len(values) < len(row):
+        return False
+    # Names may count upwards: 0, 1, 2 from an unnamed frame, or one year a column.
+    if all(cell.isdecimal() for cell in values):
+        numbers = [int(cell) for cell in values]
+        counts_up = all(b == a + 1 for a, b in pairwise(numbers))
+        return not (counts_up and len(numbers) > 2 and (numbers[0] == 0 or 1800 < numbers[0] < 2200))
+    return True
+
+
+def _is_units(row: Row, below: list[Row]) -> bool:
+    if len(row) == 1 or any(map(_is_value, row)):
+        return False
+    # A row that repeats a category from further down is data, however poor its numbers.
+    if any(_is_word(cell) and cell == other[n] for other in below for n, cell in enumerate(row)):
+        return False
+    words = _words_above_values(row, below)
+    return words > 1 or words == sum(map(bool, row))
+
+
+def _is_total(grid: pl.DataFrame, row: int) -> bool:
+    words = [(n, cell) for n, cell in enumerate(grid.row(row)) if _is_word(cell)]
+    if len(words) != 1 or not any(map(_is_value, grid.row(row))):
+        return False
+    position, label = words[0]
+    return _TOTAL.fullmatch(label) is not None and (grid.to_series(position) == label).sum() == 1
+
+
+def _repeats_of(grid: pl.DataFrame, header: int) -> list[int]:
+    """Later copies of the header, as files joined end to end have."""
+    names = [(column, label) for column, label in zip(grid.columns, grid.row(header), strict=True) if label]
+    if len(names) < 2:
+        return []
+    same = grid.select(pl.all_horizontal(pl.col(column) == label for column, label in names)).to_series()
+    return [row for row in same.arg_true() if row > header]

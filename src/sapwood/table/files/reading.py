@@ -1,0 +1,144 @@
+"""Opening a file of any supported format."""
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Collection
+from pathlib import Path
+
+import polars as pl
+
+from sapwood.runtime.errors import DataError, SettingError, suggestion
+from sapwood.table.files.columns import ColumnReader, Expected
+from sapwood.table.files.delimited import read_delimited
+from sapwood.table.files.source import ReadOptions, Source, option
+from sapwood.table.files.text import decode, trimmed
+
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    header: bool = True,
+    header_row: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    missing: Collection[str] | None = None,
+    as_text: Collection[str] = (),
+) -> pl.DataFrame:
+    """Read a CSV, TSV, Parquet, xlsx or JSON Lines file into typed columns.
+
+    The encoding, separator, header row and the spelling of numbers and dates are found from the file.
+    The arguments are for files that leave one of them open, and the error then names the one to pass.
+
+    Parameters
+    ----------
+    path : str or path
+    sheet : str, optional
+        The name of the workbook sheet to read, where several hold tables.
+    header : bool, default True
+        False if no row holds the names; the columns are then `column_1`, `column_2`, ...
+    header_row : int, optional
+        The row that holds the names, counted from 1 as a spreadsheet does. Every row below it is data.
+    separator : str, optional
+        The character between cells. Commas, semicolons, tabs and bars are found without it.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers such as 1,234.
+    date_format : str, optional
+        A strftime pattern such as "%d/%m/%Y", for dates such as 01/02/2024 or in an unusual spelling.
+    missing : list of str, optional
+        The cells that mean "no value", in place of the usual `NA`, `?`, `null` and so on.
+    as_text : list of str, optional
+        Columns to leave as text, whatever they look like.
+
+    Returns
+    -------
+    polars.DataFrame
+    """
+    markers = [missing] if isinstance(missing, str) else missing
+    options = ReadOptions(sheet, header, header_row, separator, decimal, date_format, markers)
+    source = open_table(path, options)
+    wanted = [as_text] if isinstance(as_text, str) else as_text
+    expected = {require_column(source, name): Expected("string") for name in wanted}
+    reader = ColumnReader(source, options)
+    return pl.DataFrame([reader.read(name, expected.get(name)) for name in source.frame.columns])
+
+
+def open_table(path: str | os.PathLike[str], options: ReadOptions) -> Source:
+    """The table in a file, untyped. The content decides the format, since extensions often mislead."""
+    name, data, suffix = Path(path).name, Path(path).read_bytes(), Path(path).suffix.lower()
+    if data.startswith(_WORKBOOK_STARTS):
+        from sapwood.table.files.workbook import read_workbook  # fastexcel is slow to import
+
+        return read_workbook(data, name, options)
+    if options.sheet is not None:
+        raise SettingError(f"{name} is not a workbook, so {option('sheet')} does not apply.")
+    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return _read_parquet(data, name)
+    text = decode(data, name)
+    if not text or text.isspace():
+        raise DataError(f"{name} is empty.")
+    if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text):
+        return _read_json(text, name)
+    return read_delimited(text, name, options)
+
+
+def match_column(source: Source, wanted: str, taken: Collection[str] = ()) -> str | None:
+    """The file's name for a column: the same, or the only one that differs just in case and spacing."""
+    if wanted in source.frame:
+        return wanted
+    matches = [
+        name for name in source.frame.columns if _folded(name) == _folded(wanted) and name not in taken
+    ]
+    return matches[0] if len(matches) == 1 else None
+
+
+def require_column(source: Source, wanted: str) -> str:
+    name = match_column(source, wanted)
+    if name is None:
+        raise DataError(f"{source.name} has no column {wanted!r}{suggestion(wanted, source.frame.columns)}.")
+    return name
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def _read_parquet(data: bytes, name: str) -> Source:
+    try:
+        frame = pl.read_parquet(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise DataError(f"{name} is damaged or is not a Parquet file.") from None
+    return Source(name, frame, pl.int_range(1, frame.height + 1, eager=True), strings_are_final=True)
+
+
+def _read_json(text: str, name: str) -> Source:
+    if "NaN" in text or "Infinity" in text:  # Python writes these bare, though JSON has no such words
+        spelled = {"NaN": "null", "Infinity": '"inf"', "-Infinity": '"-inf"'}
+        text = _STRING_OR_NON_FINITE.sub(lambda match: spelled.get(match[1], match[0]), text)
+    is_array = text.lstrip().startswith("[")
+    try:
+        frame = (pl.read_json if is_array else pl.read_ndjson)(text.encode(), infer_schema_length=None)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        line = None if is_array else _first_bad_line(text)
+        if line:
+            raise DataError(f"Line {line:,} of {name} is not one JSON object, as JSON Lines needs.") from None
+        raise DataError(f"{name} does not hold JSON objects whose values make a table.") from None
+    frame = frame.with_columns(trimmed(pl.col(pl.String)))
+    return Source(name, frame, pl.int_range(1, frame.height + 1, eager=True))
+
+
+def _first_bad_line(text: str) -> int | None:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip() and not isinstance(json.loads(line), dict):
+                return number
+        except (ValueError, RecursionError):
+            return number
+    return None

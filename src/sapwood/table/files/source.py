@@ -1,0 +1,55 @@
+"""A file's table before its text is typed, and the options that govern reading it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import polars as pl
+
+from sapwood.runtime.errors import SettingError
+
+_FLAGS = {"header": "--no-header", "as_text": "--categorical"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file; `read_table` documents each field."""
+
+    sheet: str | None = None
+    header: bool = True
+    header_row: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: Collection[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool):
+            raise SettingError("header is True or False; header_row takes a row number, counted from 1.")
+        if self.header_row is not None and (self.header_row < 1 or not self.header):
+            raise SettingError(f"{option('header_row')} counts from 1 and needs a file with a header.")
+        if self.decimal not in (None, ".", ","):
+            raise SettingError(f"{option('decimal')} is '.' or ',', not {self.decimal!r}.")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise SettingError(f"{option('separator')} is one character such as ';', not {self.separator!r}.")
+        if self.date_format is not None and not any(year in self.date_format for year in ("%Y", "%y", "%F")):
+            raise SettingError(
+                f"{option('date_format')} is a pattern such as '%d/%m/%Y', not {self.date_format!r}."
+            )
+
+
+@dataclass(frozen=True)
+class Source:
+    """Columns as the file holds them: text that is still to be typed, or values that have a type."""
+
+    name: str
+    frame: pl.DataFrame
+    row_numbers: pl.Series  # as a spreadsheet would show them, for messages
+    strings_are_final: bool = False  # in Parquet a string is a string, whatever it looks like
+    separator: str | None = None  # of a delimited file
+    stored_as_numbers: frozenset[str] = frozenset()  # workbook columns whose 1.234 is no matter of spelling
+
+
+def option(argument: str) -> str:
+    """An argument of `read_table` as a message names it, for users of the command and of Python."""
+    flag = _FLAGS.get(argument, "--" + argument.replace("_", "-"))
+    return f"{flag} ({argument}={'False' if argument == 'header' else ''} in Python)"
