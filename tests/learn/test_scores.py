@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from sapwood.learn.scores import class_shares, classification_scores, regression_scores, typical_values
+
+
+def by_name(scores):
+    return {score.name: score for score in scores}
+
+
+def classify(random, n_rows, weighted):
+    chance = random.uniform(0.1, 0.9, n_rows).round(1)
+    codes = (random.random(n_rows) < chance).astype(int)
+    weights = random.uniform(0.5, 3, n_rows) if weighted else None
+    return codes, np.column_stack([1 - chance, chance]), [0.4, 0.6], weights
+
+
+def regress(random, n_rows, weighted):
+    y = random.normal(5, 2, n_rows)
+    return y, y + random.normal(size=n_rows), [4.0, 4.5], random.uniform(0.5, 3, n_rows) if weighted else None
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_values_match_scikit_learn(weighted):
+    random = np.random.default_rng(0)
+    codes, chances, _, weights = arguments = classify(random, 300, weighted)
+    scores, given = by_name(classification_scores(*arguments)), {"sample_weight": weights}
+    assert scores["accuracy"].value == pytest.approx(
+        metrics.accuracy_score(codes, chances.argmax(1), **given)
+    )
+    assert scores["log_loss"].value == pytest.approx(metrics.log_loss(codes, chances, **given))
+    assert scores["log_loss"].baseline == pytest.approx(metrics.log_loss(codes, [0.6] * 300, **given))
+    assert scores["auc"].value == pytest.approx(metrics.roc_auc_score(codes, chances[:, 1], **given))
+
+    y, predicted, _, weights = arguments = regress(random, 300, weighted)
+    scores, given = by_name(regression_scores(*arguments)), {"sample_weight": weights}
+    assert scores["rmse"].value == pytest.approx(metrics.root_mean_squared_error(y, predicted, **given))
+    assert scores["mae"].baseline == pytest.approx(metrics.mean_absolute_error(y, [4.5] * 300, **given))
+    assert scores["r2"].value == pytest.approx(metrics.r2_score(y, predicted, **given))
+    assert scores["r2"].baseline == pytest.approx(metrics.r2_score(y, [4.0] * 300, **given))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("draw", "score"), [(classify, classification_scores), (regress, regression_scores)])
+def test_standard_errors_match_the_spread_over_samples(draw, score, weighted):
+    random = np.random.default_rng(0)
+    samples = [score(*draw(random, 300, weighted)) for _ in range(400)]
+    for scores in zip(*samples, strict=True):
+        spread = np.std([one.value for one in scores])
+        assert np.mean([one.standard_error for one in scores]) == pytest.approx(spread, rel=0.12)
+
+
+def test_what_few_rows_cannot_show_is_left_out():
+    one_row = by_name(regression_scores(np.array([1.0]), np.array([1.0]), [0.0, 0.0]))
+    assert {name: score.standard_error for name, score in one_row.items()} == {"rmse": None, "mae": None}
+    assert "auc" not in by_name(classification_scores(np.array([0, 0]), np.eye(2), [0.5, 0.5]))
+
+
+def test_no_skill_follows_the_weights():
+    weights = np.array([1.0, 1.0, 6.0])
+    assert class_shares(np.array([0, 0, 2]), 3, weights) == [0.25, 0.0, 0.75]
+    assert typical_values(np.array([0.0, 2.0, 9.0]), weights) == [7.0, 9.0]
