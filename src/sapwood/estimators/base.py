@@ -56,6 +56,10 @@ class Estimator(BaseEstimator):
         tags.target_tags.multi_output = self._takes_several_targets
         return tags
 
+    def _keep_arguments(self, given: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in given.items() if name not in ("self", "__class__")})
+
     def _not_fitted(self) -> Exception:
         return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")  # type: ignore[no-any-return]
 

@@ -25,8 +25,8 @@ STEP = np.dtype(
 
 
 def padded(n_rows: int) -> int:
-    """How long a line of bins must be for steps to run over it."""
-    return -(-n_rows // LANES) * LANES
+    """How long a line of bins must be for steps to run over it; an odd stride spares the cache."""
+    return (-(-n_rows // LANES) | 1) * LANES
 
 
 @kernel(inner=True)

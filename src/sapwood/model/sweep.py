@@ -52,8 +52,8 @@ def make_sweep(ensemble: TreeEnsemble) -> Sweep:
 
 def add_swept(sweep: Sweep, block: np.ndarray, scores: np.ndarray) -> None:
     """Add every tree, in order, to the rows x outputs of `scores`; `block` holds `sweep.features`."""
-    binned = np.zeros((len(block), padded(block.shape[1]) | 64), np.uint8)  # an odd stride spares the cache
-    bin_block(sweep.bins, block, binned, 0)
+    binned = np.zeros((len(block), padded(block.shape[1])), np.uint8)
+    bin_block(sweep.bins, block, binned)
     by_output = np.ascontiguousarray(scores.T)
     _add_steps(sweep, binned, np.empty(STEP_ROWS, np.uint8), by_output)
     scores[:] = by_output.T

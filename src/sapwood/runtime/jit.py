@@ -22,8 +22,12 @@ _OWN_IMPORT = re.compile(rb"^from (sapwood[\w.]+) import", re.MULTILINE)
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(*, allocates: bool = False, inner: bool = False) -> Callable[[Function], Function]: ...
-def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = False) -> Any:
+def kernel(
+    *, allocates: bool = False, inner: bool = False, inline: bool = False
+) -> Callable[[Function], Function]: ...
+def kernel(
+    function: Any = None, /, *, allocates: bool = False, inner: bool = False, inline: bool = False
+) -> Any:
     """Compile a function on first use, to run without the GIL and without bounds checks.
 
     A kernel that makes arrays says `allocates`; the rest skip reference counting, which would
@@ -33,7 +37,12 @@ def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = Fa
 
     def compile_lazily(function: Function) -> Function:
         compiled = numba.njit(
-            nogil=True, error_model="numpy", no_cpython_wrapper=inner, no_cfunc_wrapper=True, _nrt=allocates
+            nogil=True,
+            error_model="numpy",
+            no_cpython_wrapper=inner,
+            no_cfunc_wrapper=True,
+            forceinline=inline,
+            _nrt=allocates,
         )(function)
         if not inner and not numba.config.DISABLE_JIT:
             try:

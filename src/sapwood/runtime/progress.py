@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, int, int | None], None]
@@ -32,7 +32,12 @@ def announce(message: str) -> None:
     print(f"sapwood: {message}", file=sys.stderr, flush=True)
 
 
+def printing(verbose: object) -> AbstractContextManager[None]:
+    """Within the block, print progress if `verbose`; otherwise leave the listener as it is."""
+    return reporting(print_sparingly if verbose else _listener.get())
+
+
 def print_sparingly(stage: str, done: int, total: int | None) -> None:
-    """The listener behind `verbose`: prints steps 1 to 9, then 10, 20, ..., then 100, 200, ..."""
+    """Print steps 1 to 9, then 10, 20, ..., then 100, 200, ..."""
     if done == total or len(str(done).rstrip("0")) == 1:
         announce(f"{stage}: {done}" + (f" of {total}" if total else ""))

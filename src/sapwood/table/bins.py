@@ -99,23 +99,28 @@ def _cut_sorted(
 
 
 @kernel(inner=True)
-def bin_of(edges: np.ndarray, line: int, value: float) -> int:
-    """The bin of a value of an ordered feature."""
-    first = line * edges.shape[1]
-    group = _GROUP * count_below(edges, first + 256, value)
-    found = group + count_below(edges, first + group, value)
-    return found if value == value else MISSING_BIN  # type: ignore[no-any-return]
+def _bin_line(bins: Bins, line: int, values: np.ndarray, found: np.ndarray) -> None:
+    if bins.is_category[line]:
+        for row in range(len(values)):
+            code = values[row] if 0 <= values[row] < OTHER_BIN else OTHER_BIN
+            found[row] = np.int32(code) if values[row] == values[row] else MISSING_BIN
+        return
+    edges = bins.edges[line]
+    for row in range(len(values)):
+        value = values[row]
+        group = _GROUP * count_below(edges, 256, value)
+        found[row] = group + count_below(edges, group, value) if value == value else MISSING_BIN
 
 
 @kernel
-def bin_block(bins: Bins, block: np.ndarray, binned: np.ndarray, first_row: int) -> None:
-    """Bin a block of lines x rows into the same lines of `binned`, from `first_row` on."""
+def bin_block(bins: Bins, block: np.ndarray, binned: np.ndarray) -> None:
+    """Bin a block of lines x rows into the start of the same lines of `binned`."""
     for line in range(len(block)):
-        values, found = block[line], binned[line, first_row:]
-        if bins.is_category[line]:
-            for row in range(len(values)):
-                code = values[row] if 0 <= values[row] < OTHER_BIN else OTHER_BIN
-                found[row] = np.int32(code) if values[row] == values[row] else MISSING_BIN
-        else:
-            for row in range(len(values)):
-                found[row] = bin_of(bins.edges, line, values[row])
+        _bin_line(bins, line, block[line], binned[line])
+
+
+@kernel
+def bin_runs(bins: Bins, starts: np.ndarray, values: np.ndarray, binned: np.ndarray) -> None:
+    """Bin values of which each line has a run, as in a CSC matrix."""
+    for line in range(len(starts) - 1):
+        _bin_line(bins, line, values[starts[line] : starts[line + 1]], binned[starts[line] :])

@@ -19,7 +19,8 @@ class Encoded:
     """Columns' values, by position in the schema.
 
     A column that is not in `values` is read as it stands from `matrix`, a NumPy array or a CSR matrix.
-    `clocks` holds each date column's local time in whole seconds.
+    `clocks` holds each date column's local time in whole seconds. In training, a lookup's table has a
+    line for each fold, and `folds` says which line each row reads.
     """
 
     schema: Schema
@@ -27,6 +28,7 @@ class Encoded:
     values: dict[int, np.ndarray]
     clocks: dict[int, np.ndarray]
     matrix: Any = None
+    folds: np.ndarray | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -50,6 +52,7 @@ class Encoded:
             {index: values[rows] for index, values in self.values.items()},
             {index: clock[rows] for index, clock in self.clocks.items()},
             None if self.matrix is None else self.matrix[rows],
+            None if self.folds is None else self.folds[rows],
         )
 
     def block_rows(self, n_features: int) -> int:
@@ -74,6 +77,19 @@ class Encoded:
             block[line] = self._feature(self.schema.features[chosen[line]], rows)
         return block
 
+    def sparse_columns(self) -> Any:
+        """All features as a CSC matrix of rows x features."""
+        from scipy import sparse
+
+        direct = self.in_matrix
+        parts = [sparse.csc_array(self.block(features=np.flatnonzero(~direct)).T)]
+        if direct.any():
+            parts.append(
+                sparse.csc_array(self.matrix, dtype=np.float64)[:, self.schema.feature_columns[direct]]
+            )
+        joined = sparse.hstack(parts, format="csc")
+        return joined[:, np.argsort(np.argsort(direct, kind="stable"))] if not direct.all() else joined
+
     def column(self, index: int, rows: slice = slice(None)) -> np.ndarray:
         """A column's values, in any type that converts to them as float64."""
         if index in self.values:
@@ -86,7 +102,8 @@ class Encoded:
         if feature.operation == "value":
             return values
         if feature.table is not None:
-            return np.asarray(feature.table[lookup_positions(values)])
+            lines = ... if self.folds is None else self.folds[rows]
+            return np.asarray(feature.table[lines, lookup_positions(values)])
         if feature.other is not None:
             return combine(feature.operation, values, self.column(feature.other, rows))
         return np.where(

@@ -1,0 +1,357 @@
+"""Gradient boosting."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sapwood.estimators import arguments
+from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from sapwood.learn.boosting.defaults import FEWEST_ROWS_TO_STOP_EARLY, UNLIMITED, Wishes
+from sapwood.learn.boosting.fit import Boosted, fit_boosting
+from sapwood.learn.boosting.losses import LossName
+from sapwood.learn.dataset import Dataset, Reading, make_dataset
+from sapwood.learn.folds import NEVER_HELD, Holdout, lots_by_row
+from sapwood.learn.source import MemorySource
+from sapwood.runtime import progress
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.threads import thread_count
+from sapwood.table.bins import MOST_BINS
+from sapwood.table.encoding import encode
+from sapwood.table.schema import Schema
+
+Auto = Literal["auto"]
+
+_SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
+        Rounds of boosting; with early stopping, the most that are tried.
+    learning_rate : float or "auto", default="auto"
+        The factor that shrinks each tree.
+    max_leaf_nodes : int, None or "auto", default="auto"
+        The most leaves in a tree, which grows best-first. None sets no limit.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf.
+    min_samples_leaf : int, float or "auto", default="auto"
+        The fewest rows in a leaf, as a count or a share.
+    min_samples_split : int or float, default=2
+        The fewest rows in a node that is split, as a count or a share.
+    subsample : float or "auto", default="auto"
+        The share of rows that each round sees.
+    max_features : int, float, "sqrt", "log2", None or "auto", default="auto"
+        The features that each node chooses among. None means all.
+    l2_regularization : float or "auto", default="auto"
+        Added to each leaf's hessian, in units of the median row weight.
+    max_bins : int, default=255
+        The most bins for an ordered feature, from 2 to 255. Missing values have a further one.
+    categorical_features : list of names or positions, or a mask, default=None
+        Number columns to take as categories. Text and category columns need no naming.
+    target_statistics : bool or "auto", default="auto"
+        Whether categories also get out-of-fold target statistics and frequencies.
+    monotonic_cst : dict or list of -1, 0 and 1, default=None
+        Columns in which the prediction may only fall or only rise.
+    early_stopping : bool or "auto", default="auto"
+        Whether held-out rows choose the number of rounds. "auto" means yes, unless `n_estimators` is
+        given without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
+    validation_fraction : float or "auto", default="auto"
+        The share of rows held out for early stopping; the model is then refitted on all rows.
+    n_iter_no_change : int or None, default=None
+        The rounds without improvement that end the search. None follows the learning rate.
+    tol : float, default=0.0
+        The least fall in validation loss that counts as an improvement.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the present model.
+    verbose : int, default=0
+        Whether to print progress to standard error.
+    random_state : int, generator or None, default=None
+        Seeds the sampling and the holdout.
+    n_jobs : int or None, default=None
+        Threads; None uses every core that the process may. The model does not depend on it.
+
+    Attributes
+    ----------
+    n_estimators_ : int
+        The rounds in the model.
+    learning_rate_ : float
+        The rate that was used.
+    validation_loss_ : ndarray
+        The held-out loss after each round that early stopping tried.
+    feature_importances_ : ndarray
+        Each input column's share of the total gain.
+    schema_ : Schema
+        The columns as they were understood."""
+
+
+class _GradientBoosting(TreeEstimator):
+    _saved_state = ("learning_rate_", "validation_loss_", "_seed", "_saw_all_rows")
+
+    loss: str
+    n_estimators: int | Auto
+    learning_rate: float | Auto
+    max_leaf_nodes: int | Auto | None
+    max_depth: int | None
+    min_samples_leaf: float | Auto
+    min_samples_split: float
+    subsample: float | Auto
+    max_features: float | str | None
+    l2_regularization: float | Auto
+    max_bins: int
+    monotonic_cst: Any
+    target_statistics: bool | Auto
+    early_stopping: bool | Auto
+    validation_fraction: float | Auto
+    n_iter_no_change: int | None
+    tol: float
+    warm_start: bool
+    verbose: int
+    random_state: RandomState
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit to a table and its target.
+
+        `X_val` and `y_val`, if given, choose the number of rounds and are never trained on.
+        """
+        earlier = (
+            self.model_
+            if arguments.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+            else None
+        )
+        dataset = self._dataset(
+            X, y, sample_weight, *(() if earlier is None else (earlier.schema, earlier.targets))
+        )
+        seed = seed_from(self.random_state) if earlier is None else self._seed
+        n_classes = 0 if dataset.targets[0].classes is None else len(dataset.targets[0].classes)
+        wishes = self._wishes(dataset.schema, dataset.n_rows, n_classes, X_val is not None)
+        if earlier is not None:
+            wishes = self._continuing(wishes, X_val is not None)
+
+        datasets, lots = [dataset], np.full(dataset.n_rows, NEVER_HELD, np.uint8)
+        if X_val is not None or y_val is not None:
+            datasets.append(self._validation_rows(dataset, wishes, X_val, y_val, sample_weight_val))
+            lots = np.append(lots, np.zeros(datasets[1].n_rows, np.uint8))
+        elif wishes.stops_early:
+            lots = lots_by_row(dataset.n_rows, seed, dataset.y[:, 0] if n_classes else None)
+        with progress.printing(self.verbose):
+            boosted = fit_boosting(
+                MemorySource(datasets, lots),
+                wishes,
+                dataset.monotonic,
+                seed,
+                thread_count(self.n_jobs),
+                given=None if X_val is None else Holdout(0, 1),
+                earlier=earlier,
+            )
+        self._keep(boosted, seed, saw_all_rows=wishes.refits or not wishes.stops_early or X_val is not None)
+        return self
+
+    @property
+    def n_estimators_(self) -> int:
+        return self._model.ensemble.n_trees // len(self._model.ensemble.base)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """The predictions after each round."""
+        return map(self._model.labels_from, self._rounds(X))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches in each tree: rows x rounds, and x scores for a classifier."""
+        model = self._model
+        leaves = model.engine.leaves(encode(model.schema, X), thread_count(self.n_jobs))
+        if model.target.classes is None:
+            return leaves
+        return leaves.reshape(len(leaves), self.n_estimators_, len(model.ensemble.base))
+
+    def _rounds(self, X: Any) -> Iterator[np.ndarray]:
+        return self._staged_scores(X, len(self._model.ensemble.base))
+
+    def _keep(self, boosted: Boosted, seed: int, *, saw_all_rows: bool) -> None:
+        self.model_, self.learning_rate_ = boosted.model, boosted.settings.learning_rate
+        self.validation_loss_ = boosted.validation_loss
+        self._seed: int = seed
+        self._saw_all_rows = saw_all_rows
+
+    def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
+        raise NotImplementedError
+
+    def _wishes(self, schema: Schema, n_rows: int, n_classes: int, has_validation_rows: bool) -> Wishes:
+        def given(name: str, check: Any, *limits: Any, none: Any = ...) -> Any:
+            value = getattr(self, name)
+            if value is None and none is not ...:
+                return none
+            return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
+
+        n_rounds = given("n_estimators", arguments.whole, 1)
+        patience = given("n_iter_no_change", arguments.whole, 1, none=None)
+        stops_early = given("early_stopping", arguments.flag)
+        if stops_early is None:
+            by_default = n_rounds is None and n_rows >= FEWEST_ROWS_TO_STOP_EARLY
+            stops_early = has_validation_rows or patience is not None or by_default
+        n_features = given("max_features", arguments.feature_count, len(schema.features))
+        return Wishes(
+            *self._checked_loss(n_classes),
+            stops_early=stops_early,
+            refits=not self.warm_start,
+            n_rounds=n_rounds,
+            learning_rate=given("learning_rate", arguments.real, "(0, inf)"),
+            most_leaves=given("max_leaf_nodes", arguments.whole, 2, none=UNLIMITED),
+            most_depth=min(given("max_depth", arguments.whole, 1, none=None) or UNLIMITED, UNLIMITED),
+            fewest_rows=given("min_samples_leaf", arguments.row_count, n_rows),
+            fewest_rows_to_split=arguments.row_count("min_samples_split", self.min_samples_split, n_rows, 2),
+            row_share=given("subsample", arguments.real, "(0, 1]"),
+            feature_share=None if n_features is None else n_features / max(len(schema.features), 1),
+            l2=given("l2_regularization", arguments.real, "[0, inf)"),
+            most_bins=arguments.whole("max_bins", self.max_bins, 2, MOST_BINS),
+            target_statistics=given("target_statistics", arguments.flag),
+            validation_share=given("validation_fraction", arguments.real, "(0, 1)"),
+            patience=patience,
+            tolerance=arguments.real("tol", self.tol, "[0, inf)"),
+        )
+
+    def _continuing(self, wishes: Wishes, has_validation_rows: bool) -> Wishes:
+        """The wishes for adding rounds to the present model."""
+        if wishes.n_rounds is not None and wishes.n_rounds < self.n_estimators_:
+            raise SettingError(
+                f"With warm_start, n_estimators must be at least the {self.n_estimators_} rounds already fitted."
+            )
+        if wishes.stops_early and self._saw_all_rows and not has_validation_rows:
+            raise SettingError(
+                "The model has seen all its rows, so none are left to stop a warm start early; "
+                "give n_estimators with early_stopping=False, or X_val and y_val."
+            )
+        if (wishes.loss == "poisson") != (self.model_.ensemble.link == "exp"):
+            raise SettingError("A warm start cannot change to or from the Poisson loss.")
+        return replace(wishes, learning_rate=wishes.learning_rate or self.learning_rate_)
+
+    def _validation_rows(
+        self, dataset: Dataset, wishes: Wishes, X_val: Any, y_val: Any, weight: Any
+    ) -> Dataset:
+        if X_val is None or y_val is None:
+            raise DataError("X_val and y_val must be given together.")
+        if not wishes.stops_early:
+            raise SettingError("X_val and y_val are for early stopping, but early_stopping is False.")
+        classify, class_weight = dataset.targets[0].classes is not None, getattr(self, "class_weight", None)
+        return make_dataset(
+            X_val,
+            y_val,
+            weight,
+            Reading(classify, class_weight, schema=dataset.schema, targets=dataset.targets),
+        )
+
+
+class GradientBoostingClassifier(TreeClassifier, _GradientBoosting):
+    __doc__ = f"""Boosted histogram trees for two or more classes.
+
+    Parameters
+    ----------
+    loss : "log_loss", default="log_loss"
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weights of each class's rows.
+    {_SHARED_PARAMETERS}
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        n_estimators: int | Auto = "auto",
+        learning_rate: float | Auto = "auto",
+        max_leaf_nodes: int | Auto | None = "auto",
+        max_depth: int | None = None,
+        min_samples_leaf: float | Auto = "auto",
+        min_samples_split: float = 2,
+        subsample: float | Auto = "auto",
+        max_features: float | str | None = "auto",
+        l2_regularization: float | Auto = "auto",
+        max_bins: int = 255,
+        categorical_features: Any = None,
+        target_statistics: bool | Auto = "auto",
+        monotonic_cst: Any = None,
+        class_weight: Any = None,
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float | Auto = "auto",
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds of the second class; with more than two classes, rows x scores before the softmax."""
+        return _squeezed(self._model.scores(X, self.n_jobs))
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function` after each round."""
+        return map(_squeezed, self._rounds(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """The class probabilities after each round."""
+        return map(self._model.probabilities_from, self._rounds(X))
+
+    def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
+        if n_classes > 2 and self.monotonic_cst is not None:
+            raise SettingError(
+                "monotonic_cst needs two classes; with more, no one score rises with a column."
+            )
+        return arguments.one_of("loss", self.loss, ("log_loss",)), 0.5
+
+
+class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):
+    __doc__ = f"""Boosted histogram trees for a number.
+
+    Parameters
+    ----------
+    loss : "squared_error", "absolute_error", "huber", "quantile" or "poisson", default="squared_error"
+    alpha : float, default=0.9
+        The quantile to fit or, for Huber's loss, the share of errors that count as small.
+    {_SHARED_PARAMETERS}
+    """
+
+    alpha: float
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        alpha: float = 0.9,
+        n_estimators: int | Auto = "auto",
+        learning_rate: float | Auto = "auto",
+        max_leaf_nodes: int | Auto | None = "auto",
+        max_depth: int | None = None,
+        min_samples_leaf: float | Auto = "auto",
+        min_samples_split: float = 2,
+        subsample: float | Auto = "auto",
+        max_features: float | str | None = "auto",
+        l2_regularization: float | Auto = "auto",
+        max_bins: int = 255,
+        categorical_features: Any = None,
+        target_statistics: bool | Auto = "auto",
+        monotonic_cst: Any = None,
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float | Auto = "auto",
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
+        names: tuple[LossName, ...] = ("squared_error", "absolute_error", "huber", "quantile", "poisson")
+        return arguments.one_of("loss", self.loss, names), arguments.real("alpha", self.alpha, "(0, 1)")
+
+
+def _squeezed(scores: np.ndarray) -> np.ndarray:
+    return scores[:, 0] if scores.shape[1] == 1 else scores

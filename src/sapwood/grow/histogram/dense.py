@@ -1,0 +1,144 @@
+"""A dense table's bins, and the histograms built from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.grow.histogram.grower import Grower, advance, begin
+from sapwood.grow.histogram.layout import aligned_zeros
+from sapwood.grow.histogram.rows import Partition, part_rows
+from sapwood.grow.histogram.sums import BLOCK_ROWS, flush, to_add
+from sapwood.model.steps import padded
+from sapwood.runtime.intrinsics import add_pair, prefetch
+from sapwood.runtime.jit import kernel
+from sapwood.table.bins import MISSING_BIN
+
+_TILE = 32  # features whose sums are gathered in one pass over the rows
+_UNROLLED = 4
+_STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
+_AHEAD = 24
+
+
+class DenseBins(NamedTuple):
+    """The same bytes twice: parting and routing read one feature of many rows, histograms whole rows."""
+
+    columns: np.ndarray  # features x padded rows
+    tiles: np.ndarray  # groups of features x rows x features of the group
+    offsets: np.ndarray
+
+    def columns_for(self, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Lines of bins that include those that a tree tests, and each feature's line."""
+        return self.columns, np.arange(len(self.columns))
+
+    def make_sums(self) -> np.ndarray:
+        return aligned_zeros((_TILE * _STRIDE,), np.int64)
+
+    def serve(
+        self,
+        partition: Partition,
+        gradients: np.ndarray,
+        sums: np.ndarray,
+        request: tuple[np.ndarray, np.ndarray, np.ndarray],
+        histograms: np.ndarray,
+    ) -> None:
+        """Apply a request's splits, and build the histograms that it wants."""
+        _serve(self, partition, gradients, sums, *request, histograms)
+
+
+def empty_columns(n_features: int, n_rows: int) -> np.ndarray:
+    return aligned_zeros((n_features, padded(n_rows)), np.uint8)
+
+
+def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray) -> DenseBins:
+    """Bins for the first `n_rows` rows of `columns`."""
+    n_tiles = max(1, -(-len(columns) // _TILE))
+    width = -(-len(columns) // (n_tiles * _UNROLLED)) * _UNROLLED
+    tiles = aligned_zeros((n_tiles, n_rows, width), np.uint8)
+    _transpose(columns, tiles)
+    return DenseBins(columns, tiles, offsets)
+
+
+@kernel
+def _transpose(columns: np.ndarray, tiles: np.ndarray) -> None:
+    n_rows, width = tiles.shape[1], tiles.shape[2]
+    for first in range(0, n_rows, 512):
+        for feature in range(len(columns)):
+            source, target = columns[feature, first:], tiles[feature // width, first:, feature % width]
+            for row in range(min(512, n_rows - first)):
+                target[row] = source[row]
+
+
+@kernel(inner=True)
+def _gather(tile: np.ndarray, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray) -> None:
+    width, last = tile.shape[1], len(rows) - 1
+    for position in range(len(rows)):
+        coming = np.int64(rows[np.uint64(min(position + _AHEAD, last))])
+        prefetch(tile, coming * width)
+        prefetch(tile, coming * width + width - 1)
+        prefetch(gradients, coming)
+        row = rows[position]
+        (gradient, hessian), bins = to_add(gradients[row]), tile[row]
+        for group in range(_TILE // _UNROLLED):  # constant bounds, so that LLVM unrolls all of it
+            if group * _UNROLLED >= width:
+                break
+            for line in range(group * _UNROLLED, (group + 1) * _UNROLLED):
+                add_pair(sums, line * _STRIDE + 2 * np.int64(bins[line]), gradient, hessian)
+
+
+@kernel(inner=True)
+def _build(
+    bins: DenseBins, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray, histogram: np.ndarray
+) -> None:
+    width, offsets = bins.tiles.shape[2], bins.offsets
+    for tile in range(len(bins.tiles)):
+        for first in range(0, max(len(rows), 1), BLOCK_ROWS):
+            _gather(bins.tiles[tile], rows[first : first + BLOCK_ROWS], gradients, sums)
+            for line in range(width):
+                feature, own = tile * width + line, sums[line * _STRIDE :]
+                if feature < len(bins.columns):
+                    flush(
+                        own,
+                        np.int64(MISSING_BIN),
+                        histogram,
+                        offsets[feature],
+                        offsets[feature + 1],
+                        first > 0,
+                    )  # type: ignore[arg-type]
+                else:
+                    own[0] = own[1] = 0
+
+
+@kernel
+def _serve(
+    bins: DenseBins,
+    partition: Partition,
+    gradients: np.ndarray,
+    sums: np.ndarray,
+    indices: np.ndarray,
+    splits: np.ndarray,
+    wanted: np.ndarray,
+    histograms: np.ndarray,
+) -> None:
+    for at in range(len(indices)):
+        part_rows(partition, indices[at], splits[at], bins.columns[splits[at].feature])
+    for at in range(len(wanted)):
+        rows = partition.rows[partition.bounds[wanted[at], 0] : partition.bounds[wanted[at], 1]]
+        _build(bins, rows, gradients, sums, histograms[at])
+
+
+@kernel
+def grow_alone(
+    grower: Grower, key: int, bins: DenseBins, partition: Partition, gradients: np.ndarray, sums: np.ndarray
+) -> None:
+    """Grow a whole tree in one call, for a shard that holds every row."""
+    begin(grower, key)
+    while True:
+        for at in range(grower.tally[0].splits):
+            node = grower.nodes[grower.splits[at]]
+            part_rows(partition, grower.splits[at], node, bins.columns[node.feature])
+        for at in range(grower.tally[0].wanted):
+            index = grower.wanted[at]
+            rows = partition.rows[partition.bounds[index, 0] : partition.bounds[index, 1]]
+            _build(bins, rows, gradients, sums, grower.pool[grower.nodes[index].histogram])
+        if not advance(grower):
+            return

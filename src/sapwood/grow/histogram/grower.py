@@ -1,0 +1,276 @@
+"""Growing a tree best-first, by asking for splits and histograms in batches.
+
+A batch may hold leaves that best-first order has not reached yet. Their children are kept aside, and
+enter the tree only when their turn comes, so the tree does not depend on how far ahead it looked.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE, RULES
+from sapwood.grow.histogram.splitter import Splitter, find_split, step_of
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.seeds import mix
+
+_POOL_BYTES = 2**29
+
+_TALLY = np.dtype(
+    [(name, np.int64) for name in ("nodes", "waiting", "chosen", "free", "splits", "wanted", "batch")]
+)
+
+
+class Grower(NamedTuple):
+    """One tree in the making. `tally` counts the entries in use in the arrays of the same names."""
+
+    rules: np.ndarray
+    splitter: Splitter
+    tally: np.ndarray
+    nodes: np.ndarray
+    waiting: np.ndarray  # a heap of the tree's leaves that have a gain
+    ahead: np.ndarray  # a copy of it, to look ahead in
+    chosen: np.ndarray  # the nodes that are split for good, in order
+    pool: np.ndarray  # histograms
+    free: np.ndarray  # unused places in the pool
+    splits: np.ndarray  # the request: nodes whose rows are to be parted ...
+    wanted: np.ndarray  # ... and nodes whose histograms are to be built
+
+
+def make_grower(splitter: Splitter, most_leaves: int, batch: int) -> Grower:
+    """A grower that asks for up to `batch` splits at a time, and can be used for tree after tree."""
+    n_cells, n_nodes = int(splitter.offsets[-1]), most_leaves * (2 if batch == 1 else 4)
+    affordable = _POOL_BYTES // (24 * max(n_cells, 1))
+    batch = max(1, min(batch, affordable // 8))
+    n_histograms = 2 * batch + 1 + min(n_nodes // 2, affordable)
+    tally = np.zeros(1, _TALLY)
+    tally["batch"] = batch
+    waiting, ahead, chosen, free, splits, wanted = (
+        np.empty(size, np.int64) for size in (n_nodes, n_nodes, most_leaves, n_histograms, batch, 2 * batch)
+    )
+    nodes, pool = np.zeros(n_nodes, NODE), np.empty((n_histograms, 3, n_cells), np.int64)
+    return Grower(
+        np.zeros(1, RULES), splitter, tally, nodes, waiting, ahead, chosen, pool, free, splits, wanted
+    )
+
+
+@kernel(inner=True)
+def _before(nodes: np.ndarray, first: int, second: int) -> bool:
+    one, other = nodes[first], nodes[second]
+    return one.gain > other.gain or (one.gain == other.gain and one.key > other.key)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _push(nodes: np.ndarray, heap: np.ndarray, size: int, node: int) -> int:
+    """Add the node if it has a gain; returns the new size."""
+    if nodes[node].gain <= 0:
+        return size
+    at = size
+    while at and _before(nodes, node, heap[(at - 1) // 2]):
+        heap[at] = heap[(at - 1) // 2]
+        at = (at - 1) // 2
+    heap[at] = node
+    return size + 1
+
+
+@kernel(inner=True)
+def _replace_top(nodes: np.ndarray, heap: np.ndarray, size: int) -> int:
+    """Take the best node off the heap, and add its children if it has any; returns the new size."""
+    left, size = np.int64(nodes[heap[0]].left), size - 1
+    last, at = heap[size], 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _before(nodes, heap[child + 1], heap[child]):
+            child += 1
+        if not _before(nodes, heap[child], last):
+            break
+        heap[at] = heap[child]
+        at = child
+    heap[at] = last
+    for child in range(left, left + 2 if left else 0):
+        size = _push(nodes, heap, size, child)
+    return size
+
+
+@kernel(inner=True)
+def _may_split(node: Any, rules: Any) -> bool:
+    return node.depth < rules.most_depth and node.count >= max(
+        2 * rules.fewest_rows, rules.fewest_rows_to_split
+    )  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _make_children(grower: Grower, parent: Any) -> None:
+    tally, l2 = grower.tally[0], grower.rules[0].l2
+    parent.left = tally.nodes
+    tally.nodes += 2
+    left, right = grower.nodes[parent.left], grower.nodes[parent.left + 1]
+    left.gradient, left.hessian, left.count = parent.left_gradient, parent.left_hessian, parent.left_count
+    right.gradient, right.hessian = parent.gradient - left.gradient, parent.hessian - left.hessian
+    right.count = parent.count - left.count
+    for side in range(2):
+        child = grower.nodes[parent.left + side]
+        child.key, child.depth = mix(parent.key, side), parent.depth + 1
+        child.lowest, child.highest = parent.lowest, parent.highest
+        child.gain, child.left, child.histogram = 0.0, 0, -1
+        child.value = step_of(parent, float(child.gradient), float(child.hessian), l2)
+    middle, direction = (left.value + right.value) / 2, grower.splitter.monotonic[parent.feature]
+    if direction > 0:
+        left.highest = right.lowest = middle
+    elif direction < 0:
+        left.lowest = right.highest = middle
+
+
+@kernel(inner=True)
+def _want(grower: Grower, node: int) -> None:
+    tally = grower.tally[0]
+    tally.free -= 1
+    grower.nodes[node].histogram = grower.free[tally.free]
+    grower.wanted[tally.wanted] = node
+    tally.wanted += 1
+
+
+@kernel(inner=True)
+def _release(grower: Grower, node: Any) -> None:
+    if node.histogram >= 0:
+        grower.free[grower.tally[0].free] = node.histogram
+        grower.tally[0].free += 1
+        node.histogram = -1
+
+
+@kernel(inner=True)
+def _request(grower: Grower, index: int, is_last: bool) -> None:
+    """Give a node children, and ask for the histograms that they need and subtraction cannot give."""
+    parent, rules, tally = grower.nodes[index], grower.rules[0], grower.tally[0]
+    _make_children(grower, parent)
+    smaller = parent.left + (2 * parent.left_count > parent.count)
+    larger = 2 * parent.left + 1 - smaller
+    if is_last or not _may_split(grower.nodes[larger], rules):
+        _release(grower, parent)
+        return
+    grower.splits[tally.splits] = index
+    tally.splits += 1
+    _want(grower, smaller)
+    if parent.histogram < 0:
+        _want(grower, larger)
+    else:
+        grower.nodes[larger].histogram = parent.histogram
+
+
+@kernel(inner=True)
+def _plan(grower: Grower) -> None:
+    """Split for good whatever is ready, then fill the next request; it stays empty if the tree is done."""
+    nodes, tally = grower.nodes, grower.tally[0]
+    tally.splits = tally.wanted = 0
+    while not tally.splits:
+        remaining = grower.rules[0].most_leaves - 1 - tally.chosen
+        if not remaining or not tally.waiting:
+            return
+        top = grower.waiting[0]
+        if nodes[top].left:
+            grower.chosen[tally.chosen] = top
+            tally.chosen += 1
+            tally.waiting = _replace_top(nodes, grower.waiting, tally.waiting)
+            continue
+        _request(grower, top, remaining == 1)
+    if tally.batch == 1:
+        return
+    # A leaf among the next half of the remaining splits is seldom overtaken before the leaves run out.
+    size = tally.waiting
+    for index in range(size):
+        grower.ahead[index] = grower.waiting[index]
+    for _ in range((remaining + 1) // 2):
+        if not size or tally.splits == tally.batch or tally.nodes + 2 * remaining + 2 > len(nodes):
+            break
+        top = grower.ahead[0]
+        size = _replace_top(nodes, grower.ahead, size)
+        if not nodes[top].left:
+            _request(grower, top, np.bool_(False))  # type: ignore[arg-type]
+
+
+@kernel(inner=True)
+def _search(grower: Grower, node: Any) -> None:
+    if _may_split(node, grower.rules[0]):
+        find_split(grower.splitter, node, grower.rules[0], grower.pool[node.histogram])
+    if node.gain <= 0 or grower.tally[0].free < 2 * grower.tally[0].batch:
+        _release(grower, node)
+
+
+@kernel
+def begin(grower: Grower, key: int) -> None:
+    """Start a tree: the first request asks for the root's histogram."""
+    tally, root = grower.tally[0], grower.nodes[0]
+    tally.nodes, tally.waiting, tally.chosen, tally.splits, tally.wanted = 1, 0, 0, 0, 1
+    tally.free = len(grower.free) - 1
+    for place in range(tally.free):
+        grower.free[place] = tally.free - place
+    root.key, root.depth, root.lowest, root.highest = key, 0, -np.inf, np.inf
+    root.gain, root.left, root.histogram = 0.0, 0, 0
+    grower.wanted[0] = 0
+
+
+@kernel
+def receive(grower: Grower, histograms: np.ndarray, is_first: bool) -> None:
+    """Take one shard's part of the wanted histograms."""
+    for index in range(grower.tally[0].wanted):
+        for statistic in range(3):
+            total, part = (
+                grower.pool[grower.nodes[grower.wanted[index]].histogram, statistic],
+                histograms[index, statistic],
+            )
+            for cell in range(len(total)):
+                total[cell] = part[cell] if is_first else total[cell] + part[cell]
+
+
+@kernel
+def advance(grower: Grower) -> bool:
+    """With the wanted histograms in the pool, search the new nodes; returns whether there is a new request."""
+    nodes, tally, rules = grower.nodes, grower.tally[0], grower.rules[0]
+    if not tally.splits:
+        root, totals = nodes[0], grower.pool[0, :, grower.splitter.offsets[1] - 1]
+        root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
+        root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), rules.l2)
+        _search(grower, root)
+        tally.waiting = _push(nodes, grower.waiting, tally.waiting, grower.wanted[0])
+    for index in range(tally.splits):
+        parent = nodes[grower.splits[index]]
+        if parent.histogram >= 0:
+            built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
+            for statistic in range(3):
+                rest, part = grower.pool[parent.histogram, statistic], grower.pool[built, statistic]
+                for cell in range(len(rest)):
+                    rest[cell] -= part[cell]
+        for side in range(2):
+            _search(grower, nodes[parent.left + side])
+    _plan(grower)
+    return tally.splits > 0  # type: ignore[no-any-return]
+
+
+def finished_tree(grower: Grower) -> np.ndarray:
+    """The tree's nodes; the `k`th node that has children gave slot `k + 1` to its right child."""
+    tree = np.empty(2 * grower.tally["chosen"][0] + 1, NODE)
+    _copy_chosen(grower, tree)
+    return tree
+
+
+@kernel
+def _copy_chosen(grower: Grower, tree: np.ndarray) -> None:
+    nodes, n_splits = grower.nodes, 0
+    for index in range(grower.tally[0].nodes):
+        nodes[index].slot = 0
+    for index in range(grower.tally[0].chosen):
+        nodes[grower.chosen[index]].slot = 1  # marks it as chosen
+    tree[0] = nodes[0]
+    is_chosen = grower.ahead
+    is_chosen[0], tree[0].slot = nodes[0].slot, 0
+    for index in range(len(tree)):
+        node = tree[index]
+        if not is_chosen[index]:
+            node.left, node.gain = 0, 0.0
+            continue
+        first = 2 * n_splits + 1
+        n_splits += 1
+        for side in range(2):
+            tree[first + side] = nodes[node.left + side]
+            is_chosen[first + side] = tree[first + side].slot
+            tree[first + side].slot = n_splits if side else node.slot
+        node.left = first

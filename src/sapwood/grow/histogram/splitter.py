@@ -1,0 +1,236 @@
+"""Finding a node's best split in its histogram."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.seeds import mix, uniform
+from sapwood.table.bins import MISSING_BIN, OTHER_BIN
+
+# A gain this small beside the node's own score is rounding error.
+_ROUNDING = 1e-13
+
+
+class Splitter(NamedTuple):
+    """What is fixed about the features, and room to work in."""
+
+    offsets: np.ndarray
+    is_category: np.ndarray
+    monotonic: np.ndarray
+    candidates: np.ndarray  # one entry a feature
+    scores: np.ndarray  # float64, one entry a bin
+    bins: np.ndarray  # 2 x one entry a bin
+
+
+def make_splitter(offsets: np.ndarray, is_category: np.ndarray, monotonic: np.ndarray) -> Splitter:
+    candidates = np.empty(len(is_category), np.int64)
+    return Splitter(offsets, is_category, monotonic, candidates, np.empty(256), np.empty((2, 256), np.int64))
+
+
+@kernel(inner=True)
+def step_of(node: Any, gradient: float, hessian: float, l2: float) -> float:
+    """The Newton step for these sums, held within the node's bounds."""
+    return min(max(-gradient / (hessian + l2), node.lowest), node.highest)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _score(node: Any, gradient: float, hessian: float, l2: float) -> float:
+    """Twice the fall in loss that the step brings."""
+    step = step_of(node, gradient, hessian, l2)
+    return -step * (2 * gradient + (hessian + l2) * step)
+
+
+@kernel(inner=True)
+def _bounded_score(node: Any, rules: Any, gradient: int, hessian: int, count: int, direction: int) -> float:
+    """Both children's score where these sums go left, or 0 where that breaks a rule."""
+    left_gradient, right_gradient = float(gradient), float(node.gradient - gradient)
+    left_hessian, right_hessian = float(hessian), float(node.hessian - hessian)
+    if (
+        min(count, node.count - count) < rules.fewest_rows
+        or min(left_hessian, right_hessian) < rules.least_hessian
+    ):
+        return 0.0
+    rise = step_of(node, right_gradient, right_hessian, rules.l2) - step_of(
+        node, left_gradient, left_hessian, rules.l2
+    )
+    if rise * direction < 0:
+        return 0.0
+    return _score(node, left_gradient, left_hessian, rules.l2) + _score(
+        node, right_gradient, right_hessian, rules.l2
+    )
+
+
+@kernel(inner=True)
+def _score_cuts(
+    node: Any,
+    rules: Any,
+    histogram: np.ndarray,
+    first: int,
+    n_bins: int,
+    extra: tuple[int, int, int],
+    scores: np.ndarray,
+) -> float:
+    """`_bounded_score` of every cut of an unconstrained node, with `extra` sums on the left; returns the best.
+
+    Free of branches, and the maximum is taken on the scores' bits, so that LLVM vectorises it.
+    """
+    gradients, hessians, counts = (
+        histogram[GRADIENT, first:],
+        histogram[HESSIAN, first:],
+        histogram[COUNT, first:],
+    )
+    total_gradient, total_hessian = float(node.gradient), float(node.hessian)
+    fewest, most = rules.fewest_rows - extra[COUNT], node.count - rules.fewest_rows - extra[COUNT]
+    l2, least, best = rules.l2, rules.least_hessian, 0
+    for cut in range(n_bins):
+        left_gradient, left_hessian = (
+            float(gradients[cut] + extra[GRADIENT]),
+            float(hessians[cut] + extra[HESSIAN]),
+        )
+        right_gradient, right_hessian = total_gradient - left_gradient, total_hessian - left_hessian
+        allowed = (
+            (counts[cut] >= fewest)
+            & (counts[cut] <= most)
+            & (left_hessian >= least)
+            & (right_hessian >= least)
+        )
+        left_hessian, right_hessian = left_hessian + l2, right_hessian + l2
+        score = (
+            left_gradient * left_gradient * right_hessian + right_gradient * right_gradient * left_hessian
+        ) / (left_hessian * right_hessian)
+        scores[cut] = score = score if allowed else 0.0
+        best = max(best, np.float64(score).view(np.int64))  # type: ignore[call-overload]
+    return np.int64(best).view(np.float64)  # type: ignore[return-value]
+
+
+@kernel(inner=True)
+def _try_ordered(
+    splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
+) -> float:
+    """Record the feature's best cut in the node if its score passes `best`; returns the higher of the two."""
+    first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
+    n_bins, scores, direction = last - first, splitter.scores, np.int64(splitter.monotonic[feature])
+    n_missing = node.count - histogram[COUNT, last - 1]
+    for missing_left in range(2 if n_missing else 1):
+        extra = (
+            missing_left * (node.gradient - histogram[GRADIENT, last - 1]),
+            missing_left * (node.hessian - histogram[HESSIAN, last - 1]),
+            missing_left * n_missing,
+        )
+        top = 0.0
+        if direction == 0 and node.lowest == -np.inf and node.highest == np.inf:
+            top = _score_cuts(node, rules, histogram, first, n_bins, extra, scores)
+        else:
+            for cut in range(n_bins):
+                gradient, hessian = histogram[GRADIENT, first + cut], histogram[HESSIAN, first + cut]
+                count = histogram[COUNT, first + cut] + extra[COUNT]
+                scores[cut] = _bounded_score(
+                    node, rules, gradient + extra[GRADIENT], hessian + extra[HESSIAN], count, direction
+                )  # type: ignore[arg-type]
+                top = max(top, scores[cut])
+        if top > best:
+            best, cut = top, 0
+            while scores[cut] != top:
+                cut += 1
+            cell = end = first + cut
+            while end + 1 < last and histogram[COUNT, end + 1] == histogram[COUNT, cell]:
+                end += 1
+            # Cut halfway across bins that are empty here; past the last value, keep all values left.
+            node.last_left_bin = n_bins - 1 if end + 1 == last else (cell + end) // 2 - first
+            node.feature, node.is_category = feature, False
+            node.left_gradient = histogram[GRADIENT, cell] + extra[GRADIENT]
+            node.left_hessian = histogram[HESSIAN, cell] + extra[HESSIAN]
+            node.left_count = histogram[COUNT, cell] + extra[COUNT]
+            node.missing_left = missing_left if n_missing else 2 * node.left_count > node.count
+    return best
+
+
+@kernel(inner=True)
+def _in_cell(histogram: np.ndarray, statistic: int, first: int, index: int) -> int:
+    return histogram[statistic, first + index] - (histogram[statistic, first + index - 1] if index else 0)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def _order_categories(
+    splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, first: int, n_bins: int
+) -> int:
+    """Put the cells with enough rows into `splitter.bins[1]`, by their shrunken step; returns how many."""
+    keys, found, ordered = splitter.scores, splitter.bins[0], splitter.bins[1]
+    mean, prior = node.gradient / node.hessian, rules.category_smoothing * node.hessian / node.count
+    fewest, n_found = max(1.0, min(rules.category_smoothing, rules.fewest_rows)), 0
+    for index in range(n_bins + 1):
+        if _in_cell(histogram, COUNT, first, index) >= fewest and (index != OTHER_BIN or index == n_bins):
+            hessian = _in_cell(histogram, HESSIAN, first, index)
+            keys[n_found] = (_in_cell(histogram, GRADIENT, first, index) - mean * hessian) / (hessian + prior)
+            found[n_found] = index
+            n_found += 1
+    for index in range(n_found):  # counting beats sorting at this size: it has no branches to mispredict
+        key, later, rank = keys[index], keys[index:], 0
+        for other in range(index):
+            rank += keys[other] <= key
+        for other in range(n_found - index):
+            rank += later[other] < key
+        ordered[rank] = found[index]
+    return n_found
+
+
+@kernel(inner=True)
+def _try_categories(
+    splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
+) -> float:
+    """As `_try_ordered`. The set is taken from either end of the order, and never holds most of the rows."""
+    first = splitter.offsets[feature]
+    n_bins = splitter.offsets[feature + 1] - 1 - first
+    n_found, ordered = _order_categories(splitter, node, rules, histogram, first, n_bins), splitter.bins[1]
+    for from_top in range(2):
+        gradient = hessian = count = best_size = 0
+        for size in range(n_found):
+            index = ordered[n_found - 1 - size if from_top else size]
+            gradient += _in_cell(histogram, GRADIENT, first, index)
+            hessian += _in_cell(histogram, HESSIAN, first, index)
+            count += _in_cell(histogram, COUNT, first, index)
+            if 2 * count > node.count:
+                break
+            score = _bounded_score(node, rules, gradient, hessian, count, np.int64(0))  # type: ignore[arg-type]
+            if score > best:
+                best, best_size = score, size + 1
+                node.left_gradient, node.left_hessian, node.left_count = gradient, hessian, count
+        if best_size:
+            node.feature, node.is_category = feature, True
+            for byte in range(32):
+                node.left_bins[byte] = 0
+            for size in range(best_size):
+                index = ordered[n_found - 1 - size if from_top else size]
+                member = MISSING_BIN if index == n_bins else index
+                node.left_bins[member >> 3] |= 1 << (member & 7)
+            node.missing_left = node.left_bins[MISSING_BIN >> 3] >> (MISSING_BIN & 7)
+    return best
+
+
+@kernel(inner=True)
+def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray) -> None:
+    """Record the best split among the node's draw of features; the draw goes on until one has a gain."""
+    candidates, n_features = splitter.candidates, len(splitter.candidates)
+    own = _score(node, float(node.gradient), float(node.hessian), rules.l2)
+    least = max(rules.least_gain, abs(own) * _ROUNDING)
+    node.gain = standard = 0.0
+    for index in range(n_features):
+        candidates[index] = index
+    for index in range(n_features):
+        if index >= rules.features_a_node and node.gain > 0:
+            break
+        if rules.features_a_node < n_features:
+            drawn = index + mix(node.key, 2 + index) % (n_features - index)
+            candidates[index], candidates[drawn] = candidates[drawn], candidates[index]
+        feature = candidates[index]
+        luck = 1 - rules.noise * uniform(node.key, -1 - feature) if rules.noise else 1.0
+        to_beat = own + max(least, standard / luck)
+        if splitter.is_category[feature]:
+            score = _try_categories(splitter, node, rules, histogram, feature, to_beat)
+        else:
+            score = _try_ordered(splitter, node, rules, histogram, feature, to_beat)
+        if score > to_beat:
+            node.gain = score - own
+            standard = node.gain * luck

@@ -1,0 +1,54 @@
+"""Sums in the making: a pair of int64 for each bin, the gradient and the hessian packed with the count.
+
+One vector add updates a pair. A block of rows cannot overflow it, and is then flushed into a histogram.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
+from sapwood.runtime.jit import kernel
+
+BLOCK_ROWS = 2**16
+
+_COUNT_BITS = 17  # beside 30 bits of hessian and 16 for their sum
+
+
+@kernel(inner=True)
+def joined(gradient: Any, hessian: Any) -> int:
+    """A row's gradient and hessian, 32 bits each, in one int64."""
+    return np.int64(gradient) << 32 | np.int64(hessian)  # type: ignore[return-value]
+
+
+@kernel(inner=True)
+def to_add(pair: int) -> tuple[int, int]:
+    """What a row's `joined` gradient and hessian add to a bin; the second holds its count of 1."""
+    return pair >> 32, (pair & 0xFFFFFFFF) << _COUNT_BITS | 1
+
+
+@kernel(inner=True)
+def flush(
+    sums: np.ndarray, missing_at: int, histogram: np.ndarray, first: int, stop: int, adds: bool
+) -> None:
+    """Move one feature's sums, cumulated, into its cells; leaves zeros behind."""
+    gradients, hessians, counts = (
+        histogram[GRADIENT, first:],
+        histogram[HESSIAN, first:],
+        histogram[COUNT, first:],
+    )
+    last = stop - first - 1
+    gradient, packed = sums[2 * missing_at], sums[2 * missing_at + 1]
+    sums[2 * missing_at] = sums[2 * missing_at + 1] = 0
+    sums[2 * last], sums[2 * last + 1] = gradient, packed
+    gradient = packed = 0
+    for cell in range(last + 1):
+        gradient += sums[2 * cell]
+        packed += sums[2 * cell + 1]
+        sums[2 * cell], sums[2 * cell + 1] = gradient, packed
+    for cell in range(last + 1):
+        gradient, packed = sums[2 * cell], sums[2 * cell + 1]
+        sums[2 * cell] = sums[2 * cell + 1] = 0
+        gradients[cell] = gradient + (gradients[cell] if adds else 0)
+        hessians[cell] = (packed >> _COUNT_BITS) + (hessians[cell] if adds else 0)
+        counts[cell] = (packed & (1 << _COUNT_BITS) - 1) + (counts[cell] if adds else 0)

@@ -1,0 +1,85 @@
+"""Weighted quantiles of each leaf's residuals, found a byte at a time by counting, so shards can share it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.runtime.jit import kernel
+
+_WEIGHT_LEVELS = 2.0**20
+_SIGN = np.uint32(1 << 31)
+
+
+class Digit(NamedTuple):
+    """A request to count the byte at `shift` among keys whose higher bytes are their leaf's prefix."""
+
+    prefixes: np.ndarray
+    shift: int
+    absolute: bool
+    heaviest: float
+
+
+def find_quantiles(
+    count: Callable[[Digit], np.ndarray], n_leaves: int, share: float, absolute: bool, heaviest: float
+) -> np.ndarray:
+    """For each leaf, the least float32 residual at which the weight up to it reaches `share` of the whole."""
+    prefixes, leaves = np.zeros(n_leaves, np.int64), np.arange(n_leaves)
+    wanted = None
+    for shift in (24, 16, 8, 0):
+        counts = count(Digit(prefixes, shift, absolute, heaviest))
+        reached = np.cumsum(counts, axis=1)
+        if wanted is None:
+            wanted = np.clip(np.ceil(reached[:, -1] * share).astype(np.int64), 1, reached[:, -1])
+        digits = (reached >= wanted[:, None]).argmax(axis=1)
+        wanted -= (reached - counts)[leaves, digits]
+        prefixes = prefixes << 8 | digits
+    keys = prefixes.astype(np.uint32)
+    return np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float32).astype(np.float64)
+
+
+def count_digits(
+    digit: Digit, y: np.ndarray, scores: np.ndarray, weight: np.ndarray, slots: np.ndarray, per_unit: float
+) -> np.ndarray:
+    """Leaves x 256 whole-number weights."""
+    counts = np.zeros((len(digit.prefixes), 256), np.int64)
+    _count(digit, y, scores, weight, slots, per_unit, counts)
+    return counts
+
+
+def sum_clipped(
+    residuals: np.ndarray,
+    weight: np.ndarray,
+    slots: np.ndarray,
+    centres: np.ndarray,
+    limit: float,
+    heaviest: float,
+) -> np.ndarray:
+    """For each leaf, as whole numbers: the weighted sum of distances from its centre, as shares of `limit`
+    and clipped there, and the sum of weights."""
+    levels = (
+        np.ceil(weight / heaviest * _WEIGHT_LEVELS) if len(weight) else np.full(len(slots), _WEIGHT_LEVELS)
+    )
+    distances = np.clip((residuals - centres[slots]) / limit, -1, 1)
+    return np.stack(
+        [np.bincount(slots, amounts, len(centres)) for amounts in (np.rint(distances * levels), levels)]
+    )
+
+
+@kernel
+def _count(
+    digit: Digit,
+    y: np.ndarray,
+    scores: np.ndarray,
+    weight: np.ndarray,
+    slots: np.ndarray,
+    per_unit: float,
+    counts: np.ndarray,
+) -> None:
+    for row in range(len(y)):
+        residual = (y[row] - scores[row]) * per_unit
+        bits = np.int64(np.float32(abs(residual) if digit.absolute else residual).view(np.int32))
+        key = ~bits if bits < 0 else bits + (1 << 31)  # rises with the residual
+        if key >> digit.shift >> 8 == digit.prefixes[slots[row]]:
+            level = np.ceil(weight[row] / digit.heaviest * _WEIGHT_LEVELS) if len(weight) else _WEIGHT_LEVELS
+            counts[slots[row], key >> digit.shift & 255] += np.int64(level)

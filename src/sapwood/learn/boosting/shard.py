@@ -1,0 +1,169 @@
+"""A shard owns a range of rows and answers the boosting loop's requests about them.
+
+Every answer is a whole number, an exact fraction or a maximum, so answers combine to the same bits
+however the rows are divided.
+"""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.grow.histogram.dense import DenseBins, grow_alone
+from sapwood.grow.histogram.grower import Grower
+from sapwood.grow.histogram.layout import NODE
+from sapwood.grow.histogram.rows import Partition, draw_root, find_slots, make_partition, quantise
+from sapwood.learn.boosting.binned import Binned, Recipe, read_binned
+from sapwood.learn.boosting.losses import Loss, largest_bits
+from sapwood.learn.boosting.quantiles import Digit, count_digits, sum_clipped
+from sapwood.learn.source import Batch
+from sapwood.runtime.exact import exact_sum
+from sapwood.runtime.jit import kernel
+
+Request = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The indices and the records of nodes to split, and the indices of nodes whose histograms are wanted."""
+
+
+class Sapling(NamedTuple):
+    """What starts a tree: its output, the scales that make gradients whole, and the draw of rows."""
+
+    output: int
+    gradient_scale: float
+    hessian_scale: float
+    seed: int
+    share: float
+
+
+class Survey(NamedTuple):
+    """Facts of a shard's rows. `totals` holds each class's weight, or the weight and the weighted target."""
+
+    n_training: int
+    n_validation: int
+    validation_weight: Fraction
+    totals: list[Fraction]
+    lowest: float
+    highest: float
+    heaviest: float
+
+
+class Bench(NamedTuple):
+    """Room for one thread to grow one tree in."""
+
+    partition: Partition
+    sums: np.ndarray
+    slots: np.ndarray
+
+
+class Shard:
+    def __init__(self, recipe: Recipe, batches: Iterable[Batch], n_rows: int, n_threads: int) -> None:
+        self.training, self.validation = read_binned(recipe, batches, n_rows, n_threads)
+        self._n_cells = int(recipe.binning.offsets[-1])
+
+    def survey(self, n_classes: int) -> Survey:
+        y, weight, held = self.training.y, self.training.weight, self.validation
+        if not len(weight):
+            counts = np.bincount(y.astype(np.intp), minlength=n_classes).tolist() if n_classes else [len(y)]
+            totals = [*map(Fraction, counts)] + ([] if n_classes else [exact_sum(y)])
+        elif n_classes:
+            totals = [exact_sum(weight[y == code]) for code in range(n_classes)]
+        else:
+            totals = [exact_sum(weight), exact_sum(weight * y)]
+        held_weight = exact_sum(held.weight) if len(held.weight) else Fraction(len(held.y))
+        extremes = y.min(initial=np.inf), y.max(initial=-np.inf), weight.max(initial=1.0)
+        return Survey(len(y), len(held.y), held_weight, totals, *map(float, extremes))
+
+    def prepare(self, loss: Loss, base: np.ndarray | None, n_nodes: int) -> None:
+        """Get ready to boost, from `base` or else from the earlier trees' scores."""
+        self._loss, self._n_nodes = loss, n_nodes
+        if base is not None:
+            for rows in (self.training, self.validation):
+                rows.scores = np.repeat(base[:, None], len(rows.y), axis=1)
+        self._gradients = np.empty((loss.n_outputs, len(self.training.y)), np.int64)
+        self.bench = self.make_bench()
+        self._histograms = np.empty((0, 3, self._n_cells), np.int64)
+
+    def make_bench(self) -> Bench:
+        n_training = len(self.training.y)
+        partition = make_partition(max(n_training, len(self.validation.y)), self._n_nodes)
+        slots = partition.spare  # free whenever a tree is finished
+        partition = partition._replace(rows=partition.rows[:n_training])
+        return Bench(partition, self.training.bins.make_sums(), slots)
+
+    def start_round(self, small: float) -> np.ndarray:
+        """Work out the gradients; returns outputs x the largest (gradient, hessian)."""
+        rows, largest = self.training, np.empty((self._loss.n_outputs, 2), np.int32)
+        self._loss.write_gradients(rows.y, rows.weight, rows.scores, small, self._gradients)
+        largest_bits(self._gradients, largest)
+        return largest.view(np.float32)
+
+    def start_tree(self, sapling: Sapling) -> np.ndarray:
+        """The root's histogram."""
+        self._output = sapling.output
+        self._plant(sapling, self.bench)
+        return self.split((np.empty(0, np.int64), np.empty(0, NODE), np.zeros(1, np.int64)))
+
+    def split(self, request: Request) -> np.ndarray:
+        """The wanted histograms, valid until the next request."""
+        n_wanted = len(request[2])
+        if n_wanted > len(self._histograms):
+            self._histograms = np.empty((n_wanted, 3, self._n_cells), np.int64)
+        histograms, bench = self._histograms[:n_wanted], self.bench
+        self.training.bins.serve(
+            bench.partition, self._gradients[self._output], bench.sums, request, histograms
+        )
+        return histograms
+
+    def grow(self, sapling: Sapling, grower: Grower, key: int, bench: Bench) -> None:
+        """Do all of a tree's requests in one call, where this is the only shard and it is dense."""
+        assert isinstance(self.training.bins, DenseBins)
+        self._plant(sapling, bench)
+        grow_alone(
+            grower, key, self.training.bins, bench.partition, self._gradients[sapling.output], bench.sums
+        )
+
+    def add_tree(self, output: int, tree: np.ndarray, values: np.ndarray, bench: Bench | None = None) -> None:
+        """Add to each row's score the value of its slot."""
+        for rows in (self.training, self.validation):
+            if len(rows.y):
+                _add_values(values, self._slots(rows, tree, bench or self.bench), rows.scores[output])
+
+    def validation_loss(self) -> Fraction:
+        rows = self.validation
+        losses = self._loss.of_rows(rows.y, rows.scores)
+        return exact_sum(losses * rows.weight if len(rows.weight) else losses)
+
+    def count_residuals(self, digit: Digit, tree: np.ndarray | None) -> np.ndarray:
+        """One counting pass; `tree` is given in the first, and is None in those that follow."""
+        rows = self.training
+        if tree is not None:
+            self._slots(rows, tree, self.bench)
+        return count_digits(digit, rows.y, rows.scores[0], rows.weight, self.bench.slots, 1 / self._loss.unit)
+
+    def sum_residuals(self, centres: np.ndarray, limit: float, heaviest: float) -> np.ndarray:
+        """Follows `count_residuals` on the same tree."""
+        rows = self.training
+        residuals = (rows.y - rows.scores[0]) / self._loss.unit
+        return sum_clipped(residuals, rows.weight, self.bench.slots[: len(rows.y)], centres, limit, heaviest)
+
+    def validation_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The validation rows' numbers, and their scores as rows x outputs."""
+        rows = self.validation
+        return rows.first_number + rows.numbers.astype(np.int64), rows.scores.T.copy()
+
+    def _plant(self, sapling: Sapling, bench: Bench) -> None:
+        rows = self.training
+        quantise(self._gradients[sapling.output], sapling.gradient_scale, sapling.hessian_scale)
+        draw_root(bench.partition, rows.numbers, rows.first_number, sapling.seed, sapling.share)
+
+    @staticmethod
+    def _slots(rows: Binned, tree: np.ndarray, bench: Bench) -> np.ndarray:
+        slots = bench.slots[: len(rows.y)]
+        find_slots(tree, *rows.bins.columns_for(tree), slots)
+        return slots
+
+
+@kernel
+def _add_values(values: np.ndarray, slots: np.ndarray, scores: np.ndarray) -> None:
+    for row in range(len(scores)):
+        scores[row] += values[slots[row]]
