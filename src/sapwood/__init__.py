@@ -18,30 +18,69 @@ from sapwood.runtime.errors import (
 )
 
 if TYPE_CHECKING:
+    from sapwood.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from sapwood.estimators.auto import AutoClassifier, AutoRegressor
+    from sapwood.estimators.autoencoder import Autoencoder
+    from sapwood.estimators.bagging import BaggingClassifier, BaggingRegressor
     from sapwood.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+    from sapwood.estimators.forest import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
     from sapwood.estimators.loading import load
+    from sapwood.estimators.sequence import SequenceTransformerClassifier, SequenceTransformerRegressor
+    from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
+    from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from sapwood.table.files import read_table
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "AutoClassifier",
+    "AutoRegressor",
+    "Autoencoder",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "DamagedModelError",
     "DataError",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ForeignModelError",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "ModelFileError",
     "NewerModelError",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "SapwoodError",
     "SapwoodWarning",
+    "SequenceTransformerClassifier",
+    "SequenceTransformerRegressor",
     "SettingError",
+    "TableTransformerClassifier",
+    "TableTransformerRegressor",
     "load",
     "read_table",
 ]
 
 # By name, or by what comes before "Classifier" or "Regressor".
 _MODULES = {
+    "AdaBoost": "estimators.adaboost",
+    "Auto": "estimators.auto",
+    "Autoencoder": "estimators.autoencoder",
+    "Bagging": "estimators.bagging",
+    "DecisionTree": "estimators.tree",
+    "ExtraTrees": "estimators.forest",
     "GradientBoosting": "estimators.boosting",
+    "RandomForest": "estimators.forest",
+    "SequenceTransformer": "estimators.sequence",
+    "TableTransformer": "estimators.table_transformer",
     "load": "estimators.loading",
     "read_table": "table.files",
 }

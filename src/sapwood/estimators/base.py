@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from sapwood.estimators.explaining import Inspectable, TreeExplainable
+from sapwood.estimators.exporting import Exportable
 from sapwood.learn.dataset import Dataset, Reading, make_dataset
 from sapwood.model.checks import require
 from sapwood.model.predictor import Model
@@ -20,7 +22,7 @@ from sapwood.table.schema import Schema
 from sapwood.table.target import Target
 
 
-class Estimator(BaseEstimator):
+class Estimator(Inspectable, BaseEstimator):
     """An estimator that reads its rows through a schema and saves without pickle."""
 
     _saved_state: ClassVar[tuple[str, ...]] = ()
@@ -121,7 +123,7 @@ def _plain_argument(name: str, value: Any) -> Any:
     return list(value) if isinstance(value, set | frozenset | range) else value
 
 
-class TreeEstimator(Estimator):
+class TreeEstimator(TreeExplainable, Exportable, Estimator):
     """An estimator whose fitted form, `model_`, is a tree model."""
 
     model_: Model

@@ -22,12 +22,8 @@ _OWN_IMPORT = re.compile(rb"^from (sapwood[\w.]+) import", re.MULTILINE)
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(
-    *, allocates: bool = False, inner: bool = False, inline: bool = False
-) -> Callable[[Function], Function]: ...
-def kernel(
-    function: Any = None, /, *, allocates: bool = False, inner: bool = False, inline: bool = False
-) -> Any:
+def kernel(*, allocates: bool = False, inner: bool = False) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = False) -> Any:
     """Compile a function on first use, to run without the GIL and without bounds checks.
 
     A kernel that makes arrays says `allocates`; the rest skip reference counting, which would
@@ -41,7 +37,6 @@ def kernel(
             error_model="numpy",
             no_cpython_wrapper=inner,
             no_cfunc_wrapper=True,
-            forceinline=inline,
             _nrt=allocates,
         )(function)
         if not inner and not numba.config.DISABLE_JIT:
