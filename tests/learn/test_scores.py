@@ -57,6 +57,11 @@ def test_what_few_rows_cannot_show_is_left_out():
     assert "auc" not in by_name(classification_scores(np.array([0, 0]), np.eye(2), [0.5, 0.5]))
 
 
+def test_a_perfect_score_is_exact():
+    accuracy = classification_scores(np.zeros(344, int), np.tile([1.0, 0.0], (344, 1)), [0.5, 0.5])[0]
+    assert (accuracy.value, accuracy.standard_error) == (1, 0)
+
+
 def test_no_skill_follows_the_weights():
     weights = np.array([1.0, 1.0, 6.0])
     assert class_shares(np.array([0, 0, 2]), 3, weights) == [0.25, 0.0, 0.75]

@@ -81,7 +81,9 @@ def _normalised(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float | None]:
     """The mean under weights that sum to 1, and its standard error, which one row cannot give."""
-    mean, n_rows = float(weights @ values), np.count_nonzero(weights)
+    # Measured from the first value, so that equal values give exactly that value and no error.
+    mean = float(values[0] + weights @ np.subtract(values, values[0], dtype=np.float64))
+    n_rows = np.count_nonzero(weights)
     if n_rows < 2:
         return mean, None
     return mean, math.sqrt(np.sum((weights * (values - mean)) ** 2) * n_rows / (n_rows - 1))

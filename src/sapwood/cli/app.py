@@ -1,0 +1,61 @@
+"""The list of commands, and how each way of ending becomes a sentence and an exit status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sapwood import __version__
+from sapwood.cli import terminal
+from sapwood.cli.evaluate import evaluate
+from sapwood.cli.predict import predict
+from sapwood.cli.train import train
+from sapwood.runtime.errors import SapwoodError, SapwoodWarning
+
+COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate)
+
+app = App(
+    name="sapwood",
+    help="Trees, forests and boosting on tables as they really are.",
+    version=__version__,
+    # A column may be named "[1]", which is not to be taken for a list.
+    default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+)
+for position, command in enumerate(COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    terminal.tolerate_any_text()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", SapwoodWarning)
+            warnings.showwarning = terminal.warning_printer()
+            run, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+            run(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(" ".join(str(error).split()), 2)
+    except SapwoodError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits, which would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        cause = error.strerror or str(error)
+        return _fail(f"{cause}: {error.filename}" if error.filename else f"{cause}.")
+    except MemoryError:
+        return _fail("There is not enough memory for this table.")
+    except KeyboardInterrupt:
+        terminal.note("Interrupted.")
+        return 130
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    terminal.note(f"Error: {message}")
+    return status

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from sapwood.cli import tables
+
+
+def loaded_by(arguments):
+    script = "import sys; from sapwood.cli import main; assert main() == 0; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("arguments", ["--help", "train --help"])
+def test_help_loads_nothing_heavy(arguments):
+    assert not loaded_by(arguments) & {"numba", "sklearn", "polars", "numpy"}
+
+
+def test_predict_loads_no_scikit_learn(train, sales):
+    train("sales.csv --target sold")
+    assert "sklearn" not in loaded_by("predict m.sapwood sales.csv --out p.csv")
+
+
+def test_a_closed_pipe_ends_quietly(train, sales):
+    train("sales.csv --target sold")
+    pl.concat([sales] * 50).write_csv("long.csv")
+    command = [sys.executable, "-m", "sapwood", "predict", "m.sapwood", "long.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        errors = process.stderr.read()
+    assert process.returncode == 141
+    assert b"Error" not in errors
+
+
+def test_ctrl_c_ends_quietly(train, sales, monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tables, "open_table", interrupt)
+    assert train("sales.csv --target sold", status=130).err == "Interrupted.\n"
+    assert not (tmp_path / "m.sapwood").exists()
+
+
+@pytest.mark.parametrize("arguments", ["train sales.csv", "trian", "train a.csv --target y --task guess"])
+def test_a_wrong_command_line_is_one_line(sapwood, arguments):
+    assert len(sapwood(arguments, status=2).err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("on_terminal", [False, True])
+def test_users_text_is_inert(sapwood, train, sales, monkeypatch, on_terminal):
+    names = {"size": "[red]size[/]", "city": "\x1b]0;title\x07", "sold": "[1]", "day": "^d.*$"}
+    sales.with_columns(pl.col("sold") + "\x1b[2J").rename(names).write_csv("odd.csv")
+    for stream in (sys.stdout, sys.stderr):
+        monkeypatch.setattr(stream, "isatty", lambda: on_terminal)
+    result = train("odd.csv --target [1]")
+    assert "[red]size[/]" in result.out
+    assert "\x1b" not in result.out
+    assert "\x1b]" not in train("odd.csv", "--target", "\x1b]0;tile", status=1).err
+    predicted = sapwood("predict m.sapwood odd.csv --keep [1] --keep ^d.*$").out
+    assert ("\x1b" in predicted) != on_terminal
