@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.explaining import Inspectable, TreeExplainable
 from sapwood.estimators.exporting import Exportable
 from sapwood.learn.dataset import Dataset, Reading, make_dataset
@@ -204,5 +205,5 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         return [own[0] for own in shares] if isinstance(shares, list) else shares[0]
 
 
-class TreeRegressor(RegressorMixin, TreeEstimator):
+class TreeRegressor(RegressorMixin, Calibratable, TreeEstimator):
     """A tree estimator that predicts numbers."""

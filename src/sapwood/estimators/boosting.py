@@ -9,11 +9,12 @@ import numpy as np
 from sapwood.estimators import arguments
 from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from sapwood.learn.boosting.defaults import FEWEST_ROWS_TO_STOP_EARLY, UNLIMITED, Wishes
-from sapwood.learn.boosting.fit import Boosted, fit_boosting
+from sapwood.learn.boosting.fit import fit_boosting
 from sapwood.learn.boosting.losses import LossName
 from sapwood.learn.dataset import Dataset, Reading, make_dataset
-from sapwood.learn.folds import NEVER_HELD, Holdout, lots_by_row
-from sapwood.learn.source import MemorySource
+from sapwood.learn.folds import NEVER_HELD, Holdout, Lots, draw_lots
+from sapwood.learn.source import MemorySource, Source
+from sapwood.model.predictor import Model
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -21,6 +22,7 @@ from sapwood.runtime.threads import thread_count
 from sapwood.table.bins import MOST_BINS
 from sapwood.table.encoding import encode
 from sapwood.table.schema import Schema
+from sapwood.table.target import Target
 
 Auto = Literal["auto"]
 
@@ -115,43 +117,40 @@ class _GradientBoosting(TreeEstimator):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> Self:
         """Fit to a table and its target.
 
-        `X_val` and `y_val`, if given, choose the number of rounds and are never trained on.
+        `X_val` and `y_val`, if given, choose the number of rounds and are never trained on. `groups` or
+        `time` (a value for each row, or a column's name) governs every inner split: a group's rows stay
+        together, or later rows judge what was learned from earlier ones.
         """
-        earlier = (
-            self.model_
-            if arguments.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
-            else None
-        )
+        warm = arguments.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        earlier = self.model_ if warm else None
         dataset = self._dataset(
             X, y, sample_weight, *(() if earlier is None else (earlier.schema, earlier.targets))
         )
         seed = seed_from(self.random_state) if earlier is None else self._seed
-        n_classes = 0 if dataset.targets[0].classes is None else len(dataset.targets[0].classes)
-        wishes = self._wishes(dataset.schema, dataset.n_rows, n_classes, X_val is not None)
+        validates = X_val is not None or y_val is not None
+        wishes = self._wishes(dataset.schema, dataset.n_rows, dataset.targets[0], validates)
         if earlier is not None:
-            wishes = self._continuing(wishes, X_val is not None)
+            wishes = self._continuing(wishes, validates)
 
-        datasets, lots = [dataset], np.full(dataset.n_rows, NEVER_HELD, np.uint8)
-        if X_val is not None or y_val is not None:
+        datasets, lots = [dataset], Lots(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
+        if groups is not None or time is not None or (wishes.stops_early and not validates):
+            lots = draw_lots(dataset, seed, X, groups, time)
+        if validates:
             datasets.append(self._validation_rows(dataset, wishes, X_val, y_val, sample_weight_val))
-            lots = np.append(lots, np.zeros(datasets[1].n_rows, np.uint8))
-        elif wishes.stops_early:
-            lots = lots_by_row(dataset.n_rows, seed, dataset.y[:, 0] if n_classes else None)
-        with progress.printing(self.verbose):
-            boosted = fit_boosting(
-                MemorySource(datasets, lots),
-                wishes,
-                dataset.monotonic,
-                seed,
-                thread_count(self.n_jobs),
-                given=None if X_val is None else Holdout(0, 1),
-                earlier=earlier,
-            )
-        self._keep(boosted, seed, saw_all_rows=wishes.refits or not wishes.stops_early or X_val is not None)
-        return self
+            held = np.zeros(datasets[1].n_rows, np.uint8)
+            lots = lots._replace(of_rows=np.append(np.maximum(lots.of_rows, 1), held))
+        given = Holdout(0, 1) if validates else None
+        return self._boost(MemorySource(datasets, *lots), wishes, dataset.monotonic, seed, given, earlier)
+
+    def _fit_source(self, source: Source, monotonic: np.ndarray, seed: int) -> Self:
+        """Fit afresh to rows that are already encoded and have lots, wherever they are."""
+        wishes = self._wishes(source.schema, source.n_rows, source.target, False)
+        return self._boost(source, wishes, monotonic, seed)
 
     @property
     def n_estimators_(self) -> int:
@@ -172,16 +171,29 @@ class _GradientBoosting(TreeEstimator):
     def _rounds(self, X: Any) -> Iterator[np.ndarray]:
         return self._staged_scores(X, len(self._model.ensemble.base))
 
-    def _keep(self, boosted: Boosted, seed: int, *, saw_all_rows: bool) -> None:
+    def _boost(
+        self,
+        source: Source,
+        wishes: Wishes,
+        monotonic: np.ndarray,
+        seed: int,
+        given: Holdout | None = None,
+        earlier: Model | None = None,
+    ) -> Self:
+        with progress.printing(self.verbose):
+            boosted = fit_boosting(
+                source, wishes, monotonic, seed, thread_count(self.n_jobs), given=given, earlier=earlier
+            )
         self.model_, self.learning_rate_ = boosted.model, boosted.settings.learning_rate
         self.validation_loss_ = boosted.validation_loss
         self._seed: int = seed
-        self._saw_all_rows = saw_all_rows
+        self._saw_all_rows = wishes.refits or not wishes.stops_early or given is not None
+        return self
 
     def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
         raise NotImplementedError
 
-    def _wishes(self, schema: Schema, n_rows: int, n_classes: int, has_validation_rows: bool) -> Wishes:
+    def _wishes(self, schema: Schema, n_rows: int, target: Target, has_validation_rows: bool) -> Wishes:
         def given(name: str, check: Any, *limits: Any, none: Any = ...) -> Any:
             value = getattr(self, name)
             if value is None and none is not ...:
@@ -196,7 +208,7 @@ class _GradientBoosting(TreeEstimator):
             stops_early = has_validation_rows or patience is not None or by_default
         n_features = given("max_features", arguments.feature_count, len(schema.features))
         return Wishes(
-            *self._checked_loss(n_classes),
+            *self._checked_loss(0 if target.classes is None else len(target.classes)),
             stops_early=stops_early,
             refits=not self.warm_start,
             n_rounds=n_rounds,
@@ -347,6 +359,10 @@ class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_arguments(locals())
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """Rows x quantiles of the target, from the errors behind `predict_interval`. They never cross."""
+        return self._model.predict_quantiles(X, quantiles, self.n_jobs)
 
     def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
         names: tuple[LossName, ...] = ("squared_error", "absolute_error", "huber", "quantile", "poisson")

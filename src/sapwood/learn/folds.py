@@ -1,11 +1,18 @@
 """Which rows are held out: each row draws a lot, and a holdout is a range of lots."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sapwood.learn.dataset import Dataset
+from sapwood.runtime.errors import DataError, SettingError, counted
 from sapwood.runtime.seeds import mix, uniforms
+from sapwood.table.columns import Labels, Numbers, RawColumn, spelled
+from sapwood.table.frames import as_column, as_table
+from sapwood.table.inference import column_positions
 
 N_LOTS = 200
 NEVER_HELD = 255
@@ -44,9 +51,100 @@ def folds_of(count: int, ordering: Ordering) -> list[Holdout]:
         np.linspace(0, N_LOTS // 2 if ordering == "time" else N_LOTS, count + 1).round().astype(int).tolist()
     )
     return [
-        Holdout(first, stop, first if ordering == "time" else 0)
-        for first, stop in zip(bounds, bounds[1:], strict=False)
+        Holdout(first, stop, first if ordering == "time" else 0) for first, stop in itertools.pairwise(bounds)
     ]
+
+
+class Lots(NamedTuple):
+    """A lot for each row, and what the lots follow."""
+
+    of_rows: np.ndarray
+    ordering: Ordering = "rows"
+
+    def holdout(self, share: float) -> Holdout:
+        """`holdout_of`, or an empty one where that would leave no rows to train or none to validate."""
+        return next(iter(self._usable([holdout_of(share)])), Holdout())
+
+    def folds(self, count: int) -> list[Holdout]:
+        """Those of `folds_of` that have rows on both sides."""
+        return self._usable(folds_of(count, self.ordering))
+
+    def _usable(self, holdouts: Sequence[Holdout]) -> list[Holdout]:
+        drawn = np.flatnonzero(np.bincount(self.of_rows))
+        return [own for own in holdouts if own.validates(drawn).any() and own.trains(drawn).any()]
+
+
+def draw_lots(dataset: Dataset, seed: int, X: Any = None, groups: Any = None, time: Any = None) -> Lots:
+    """Lots for the dataset made from `X`. `groups` or `time` has a value for each row, or names a column."""
+    if groups is None and time is None:
+        classes = None if dataset.targets[0].classes is None else dataset.y[:, 0]
+        return Lots(lots_by_row(dataset.n_rows, seed, classes))
+    if groups is not None and time is not None:
+        raise SettingError("Give groups or time, not both: one split cannot follow the two at once.")
+    argument, given = ("groups", groups) if time is None else ("time", time)
+    table = as_table(X) if hasattr(X, "shape") or isinstance(given, str) else None
+    if table is not None and isinstance(given, str):
+        names = [table.name(position) for position in range(table.n_columns)]
+        column = table.column(column_positions(given, names, argument)[0])
+    else:
+        column = as_column(given, argument)
+    n_rows = len(X) if table is None else table.n_rows
+    if (length := len(column.missing())) != n_rows:
+        raise DataError(f"The table has {counted(n_rows, 'row')}, but {argument} has {length:,}.")
+    column = column if dataset.kept is None else column.take(dataset.kept)
+    return lots_by_group(column, seed) if time is None else lots_by_time(column)
+
+
+def lots_by_group(column: RawColumn, seed: int) -> Lots:
+    """Lots that keep each group's rows together."""
+    ranks, counts = _ranked(column, "group")
+    return Lots(group_lots(counts, seed)[ranks], "groups")
+
+
+def lots_by_time(column: RawColumn) -> Lots:
+    """Lots that fall as time goes on, and keep rows of one moment together."""
+    if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
+        raise DataError("The time column holds text, which has no order in time; give dates or numbers.")
+    ranks, counts = _ranked(column, "time")
+    return Lots(time_lots(counts)[ranks], "time")
+
+
+def group_lots(counts: np.ndarray, seed: int) -> np.ndarray:
+    """Each group's lot, from the groups' numbers of rows in the order of their values."""
+    draws, largest = uniforms(seed, 0, len(counts)), counts.argmax()
+    draws[largest] = 1  # last in line, so that no early holdout takes every row
+    order, lots = np.argsort(draws), np.empty(len(counts), np.uint8)
+    lots[order] = _lots_in_line(counts[order])
+    if 2 * counts[largest] > counts.sum():
+        lots[largest] = NEVER_HELD
+    return lots
+
+
+def time_lots(counts: np.ndarray) -> np.ndarray:
+    """Each moment's lot, from the moments' numbers of rows in rising order. The earliest always trains."""
+    lots = _lots_in_line(counts[::-1])[::-1]
+    lots[0] = NEVER_HELD
+    return lots
+
+
+def _lots_in_line(counts: np.ndarray) -> np.ndarray:
+    return np.asarray((np.cumsum(counts) - counts) * N_LOTS // counts.sum(), np.uint8)
+
+
+def _ranked(column: RawColumn, noun: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the sorted distinct values, and each of those values' rows."""
+    if count := np.count_nonzero(column.missing()):
+        raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
+    if isinstance(column, Labels):
+        as_text = any(isinstance(level, str) for level in column.levels)
+        levels = np.array([spelled(level) if as_text else level for level in column.levels], object)
+        values = np.unique(levels, return_inverse=True)[1][column.codes]
+    else:
+        values = column.values if isinstance(column, Numbers) else column.ticks
+    _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        raise DataError(f"Every row has the same {noun}, so no rows can be held out by it.")
+    return ranks, counts
 
 
 def lots_by_row(

@@ -9,6 +9,7 @@ import numpy as np
 
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import Link, TreeEnsemble
+from sapwood.model.intervals import Intervals, interval_from, quantiles_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
@@ -24,6 +25,7 @@ class Model:
     targets: tuple[Target, ...]
     ensemble: TreeEnsemble
     notes: dict[str, Any] = field(default_factory=dict)
+    intervals: Intervals | None = None
 
     @property
     def target(self) -> Target:
@@ -49,6 +51,12 @@ class Model:
 
     def predict_proba(self, table: Any, n_jobs: int | None = None) -> Any:
         return self.probabilities_from(self.scores(table, n_jobs))
+
+    def predict_interval(self, table: Any, coverage: float, n_jobs: int | None = None) -> np.ndarray:
+        return interval_from(self, table, coverage, n_jobs)
+
+    def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
+        return quantiles_from(self, table, quantiles, n_jobs)
 
     def labels_from(self, scores: np.ndarray) -> np.ndarray:
         """A label or a number for each row; rows x targets where there are several."""

@@ -1,6 +1,7 @@
 """Choosing the bins, from a sample that depends only on row numbers."""
 
 import functools
+import hashlib
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -51,6 +52,11 @@ def choose_binning(source: Source, lookups: Lookups, most_bins: int, n_threads: 
     offsets = np.cumsum([0, *(len(own) + 2 for own in edges)])
     typical = max(float(np.median(weight)) if len(weight) else 0.0, max(heaviest) / _WEIGHT_RANGE)
     return Binning(make_bins(edges, schema.is_category), offsets, typical)
+
+
+def binning_digest(binning: Binning) -> str:
+    """Tells one choice of features and bins from another."""
+    return hashlib.sha256(binning.bins.edges.data).hexdigest()[:16]
 
 
 def _sample(

@@ -13,6 +13,8 @@ from sapwood.grow.histogram.layout import NODE
 from sapwood.grow.histogram.rows import GRADIENT_BITS
 from sapwood.grow.histogram.splitter import make_splitter
 from sapwood.learn.boosting.binned import Recipe
+from sapwood.learn.boosting.binning import binning_digest
+from sapwood.learn.boosting.journal import current_journal
 from sapwood.learn.boosting.losses import Loss
 from sapwood.learn.boosting.quantiles import Digit, find_quantiles
 from sapwood.learn.boosting.shard import Bench, Sapling, Shard, Survey
@@ -93,6 +95,9 @@ class Booster:
             )
         self._earlier_rounds = 0 if recipe.earlier is None else recipe.earlier.n_trees // loss.n_outputs
         self._grown: list[Grown] = []
+        self._journal = current_journal()
+        self._run = repr((loss, settings, seed, recipe.lookups.holdout, binning_digest(recipe.binning)))
+        self._recorded = [] if self._journal is None else self._journal.recorded(self._run)
         self._small = 0.0
 
     def __enter__(self) -> "Booster":
@@ -115,6 +120,11 @@ class Booster:
 
     def add_round(self) -> None:
         stop_if_cancelled()
+        if recorded := self._recorded[len(self._grown) : len(self._grown) + self.loss.n_outputs]:
+            for tree in recorded:
+                self._shards.ask("add_tree", *tree)
+            self._grown += recorded
+            return
         if self.loss.name == "huber":
             self._small = max(self._quantiles(_ONE_LEAF, self.loss.alpha, absolute=True)[0], 1e-12)
         largest = functools.reduce(np.maximum, self._shards.ask("start_round", self._small)).tolist()
@@ -123,7 +133,10 @@ class Booster:
             Sapling(output, _scale_for(gradient), _scale_for(hessian), seed, self._settings.row_share)
             for output, (gradient, hessian) in enumerate(largest)
         ]
-        self._grown += thread_map(self._add_tree, saplings, self._n_threads)
+        trees = thread_map(self._add_tree, saplings, self._n_threads)
+        self._grown += trees
+        if self._journal is not None:
+            self._journal.record(self._run, trees)
 
     def validation_loss(self) -> float:
         """The validation rows' mean loss; for the squared error, its root, so that it is in the target's units."""

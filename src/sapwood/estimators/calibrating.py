@@ -1,0 +1,60 @@
+"""The regressors' methods for uncertainty."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from sapwood.learn.intervals import cues_for, few_enough, learn_intervals
+from sapwood.model.intervals import cue_features, interval_from
+from sapwood.runtime.errors import DataError, SapwoodError, counted
+from sapwood.table.encoded import Encoded
+from sapwood.table.target import check_complete, numbers_of, target_columns
+
+
+class Calibratable:
+    """For a regressor whose `model_` is a dataclass with `schema`, `targets`, `predict` and `intervals`."""
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Rows x (lower, upper): bounds that hold about `coverage` of new targets, wider for harder rows.
+
+        They come from the model's errors on rows that it was not fitted on. A model that kept no rows
+        back needs `calibrate` first.
+        """
+        return interval_from(self._fitted_model(), X, coverage, getattr(self, "n_jobs", None))
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Make intervals from the errors on these rows, which the model must not have been fitted on."""
+        model, columns = self._fitted_model(), target_columns(y)
+        if len(model.targets) > 1 or len(columns) != 1:
+            raise SapwoodError("Intervals are for one target, but there are several.")
+        check_complete(columns[0][1])
+        truth, predictions = numbers_of(columns[0][1]), model.predict(X, getattr(self, "n_jobs", None))
+        if len(truth) != len(predictions):
+            raise DataError(f"The table has {counted(len(predictions), 'row')}, but y has {len(truth):,}.")
+        features, rows = cues_for(model), few_enough(len(truth))
+        block = cue_features(model, X, features, len(truth))
+        intervals = learn_intervals(features, block[:, rows], predictions[rows], truth[rows])
+        if intervals is None:
+            raise DataError(
+                f"{counted(len(truth), 'row')} cannot calibrate intervals; give a few dozen or more."
+            )
+        vars(self)["model_"] = replace(model, intervals=intervals)
+        return self
+
+    def _keep_errors(self, rows: Encoded | None, predictions: np.ndarray, y: np.ndarray) -> None:
+        """Make intervals at the end of a fit. Each prediction comes from a model that never saw its row,
+        or is NaN where there was none; `rows` is None where the model has no features."""
+        model, known = self._fitted_model(), np.flatnonzero(~np.isnan(predictions))
+        known = known[few_enough(len(known))]
+        features = np.empty(0, np.int64) if rows is None else cues_for(model)
+        block = np.empty((0, len(known)))
+        if rows is not None:
+            block = rows.take(known).with_schema(model.schema).block(features=features)
+        intervals = learn_intervals(features, block, predictions[known], y[known])
+        vars(self)["model_"] = replace(model, intervals=intervals)
+
+    def _fitted_model(self) -> Any:
+        if "model_" not in vars(self):
+            raise self._not_fitted()  # type: ignore[attr-defined]
+        return vars(self)["model_"]

@@ -1,0 +1,39 @@
+"""Where boosting tells of each finished round, so that an interrupted fit can be resumed.
+
+A fit is a fixed sequence of runs. Resuming repeats it from the start, taking recorded trees in place
+of growing them, and so ends in the same model.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+from sapwood.learn.boosting.trees import Grown
+
+
+class Journal(Protocol):
+    """Several threads may call it at once, each about a run of its own."""
+
+    def recorded(self, run: str) -> list[Grown]:
+        """The trees of the run's whole rounds so far, in a list that will not change."""
+
+    def record(self, run: str, trees: list[Grown]) -> None:
+        """Take the trees of the run's next round."""
+
+
+_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
+
+
+@contextmanager
+def keeping(journal: Journal | None) -> Iterator[None]:
+    """Within the block, every run of boosting uses this journal."""
+    token = _journal.set(journal)
+    try:
+        yield
+    finally:
+        _journal.reset(token)
+
+
+def current_journal() -> Journal | None:
+    return _journal.get()

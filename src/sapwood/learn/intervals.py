@@ -1,0 +1,74 @@
+"""Learning from held-out errors how wide each row's interval must be."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.learn.boosting.binned import Recipe
+from sapwood.learn.boosting.binning import choose_binning
+from sapwood.learn.boosting.booster import Booster, Settings
+from sapwood.learn.boosting.journal import keeping
+from sapwood.learn.boosting.losses import Loss
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.folds import Holdout
+from sapwood.learn.source import MemorySource
+from sapwood.learn.statistics import fit_lookups
+from sapwood.model.ensemble import concatenate
+from sapwood.model.intervals import Intervals, as_cues
+from sapwood.runtime.seeds import uniforms
+from sapwood.table.schema import LOOKUPS
+from sapwood.table.target import Target
+
+MOST_ERRORS = 10_000
+
+_FEWEST_ERRORS = 9
+_MOST_CUES = 16
+_FOLDS, _ROUNDS = 3, 30
+# Errors count as at least this share of their mean, so that no row's spread can fall to nothing.
+_LEAST_ERROR = 0.02
+
+
+def cues_for(model: Any) -> np.ndarray:
+    """The features that may tell how hard a row is. Lookups are left out, for they have seen its target."""
+    features = model.schema.features
+    chosen = np.flatnonzero([feature.operation not in LOOKUPS for feature in features])
+    if hasattr(model, "ensemble"):
+        chosen = chosen[np.argsort(-model.ensemble.gains(len(features))[chosen], kind="stable")]
+    return chosen[:_MOST_CUES].astype(np.int64)
+
+
+def few_enough(n_rows: int) -> np.ndarray:
+    """The positions of at most MOST_ERRORS rows, evenly spaced."""
+    return np.linspace(0, n_rows - 1, min(n_rows, MOST_ERRORS)).round().astype(np.int64)
+
+
+def learn_intervals(
+    features: np.ndarray, block: np.ndarray, predictions: np.ndarray, y: np.ndarray
+) -> Intervals | None:
+    """From a block of `features` x rows that the model never saw; None where the rows are too few.
+
+    Each error is divided by a spread that was learned from the other folds, so none is flattered.
+    """
+    if len(y) < _FEWEST_ERRORS:
+        return None
+    cues, errors = as_cues(block, predictions), y - predictions
+    sizes = np.abs(errors)
+    sizes = np.clip(sizes, max(_LEAST_ERROR * sizes.mean(), 1e-290), max(np.quantile(sizes, 0.995), 1e-290))
+    dataset = Dataset(cues, (Target(),), sizes[:, None], None, np.zeros(len(block) + 1, np.int8))
+    source = MemorySource([dataset], np.argsort(uniforms(0, 0, len(y))).astype(np.uint8) % _FOLDS)
+    settings = Settings(0.1, 6, 3, max(30, len(y) // 100), 2, 0.8, 0.6, 5.0)
+    members, relative = [], np.empty(len(y))
+    for fold in range(_FOLDS):
+        lookups = fit_lookups(source, cues.schema, Holdout(fold, fold + 1), 0)
+        recipe = Recipe(lookups, choose_binning(source, lookups, 32, 1), False, None)
+        with (
+            keeping(None),
+            Booster(source, recipe, Loss("poisson"), settings, dataset.monotonic, fold, 1) as run,
+        ):
+            for _ in range(_ROUNDS):
+                run.add_round()
+            rows, scores = run.validation_scores()
+            relative[rows] = errors[rows] / np.exp(scores[:, 0])
+            members.append(run.ensemble().scaled(1 / _FOLDS))
+    return Intervals(features, replace(concatenate(members), link="exp"), np.sort(relative))

@@ -1,0 +1,92 @@
+"""Conformal intervals: past errors, each relative to its row's expected size of error, put around new rows."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sapwood.model.engine import Engine
+from sapwood.model.ensemble import TreeEnsemble
+from sapwood.runtime.errors import SapwoodError, SettingError, counted
+from sapwood.runtime.threads import thread_count
+from sapwood.table.encoded import Encoded
+from sapwood.table.encoding import encode
+from sapwood.table.schema import Column, Feature, Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """`spread` scores the logarithm of a row's expected error from its cues: the model's `features` as
+    plain numbers, then the prediction. `errors` are the held-out errors over their spreads, rising."""
+
+    features: np.ndarray  # int64
+    spread: TreeEnsemble
+    errors: np.ndarray  # float64
+
+
+def cue_schema(n_features: int) -> Schema:
+    """The schema that `Intervals.spread` is fitted under."""
+    positions = range(n_features + 1)
+    columns = tuple(Column(str(position), "number", "float", has_missing=True) for position in positions)
+    return Schema(columns, tuple(map(Feature, positions)), named=False)
+
+
+def as_cues(features: np.ndarray, predictions: np.ndarray) -> Encoded:
+    """From a block of features x rows."""
+    return Encoded(cue_schema(len(features)), len(predictions), {}, {}, np.vstack([features, predictions]).T)
+
+
+def cue_features(model: Any, table: Any, features: np.ndarray, n_rows: int) -> np.ndarray:
+    """A block of these features x rows. A model of sequences has none, and its rows are no table."""
+    if not len(features):
+        return np.empty((0, n_rows))
+    return encode(model.schema, table, quiet=True).block(features=features)
+
+
+def interval_from(model: Any, table: Any, coverage: float, n_jobs: int | None) -> np.ndarray:
+    """Rows x (lower, upper), for any model that has `schema`, `predict` and `intervals`."""
+    if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
+        raise SettingError(f"The coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
+    errors = _intervals_of(model).errors
+    outside = math.floor((len(errors) + 1) * (1 - coverage) / 2 + 1e-9)
+    if not outside:
+        raise SapwoodError(
+            f"A coverage of {coverage} needs {math.ceil(2 / (1 - coverage) - 1 - 1e-9):,} held-out errors, but "
+            f"the model has {len(errors):,}; ask for less, or call calibrate(X, y) with more rows."
+        )
+    return _around(model, table, errors[[outside - 1, -outside]], n_jobs)
+
+
+def quantiles_from(model: Any, table: Any, quantiles: Any, n_jobs: int | None) -> np.ndarray:
+    """Rows x quantiles; for a single number, one value a row."""
+    shares = np.asarray(quantiles)
+    if shares.dtype.kind != "f" or shares.ndim > 1 or not ((shares > 0) & (shares < 1)).all():
+        raise SettingError(f"The quantiles must be numbers between 0 and 1, not {quantiles!r}.")
+    errors = np.quantile(_intervals_of(model).errors, shares.ravel(), method="weibull")
+    found = _around(model, table, errors, n_jobs)
+    return found if shares.ndim else found[:, 0]
+
+
+def _intervals_of(model: Any) -> Intervals:
+    if len(model.targets) > 1:
+        raise SapwoodError(
+            f"Intervals are for one target, but the model has {counted(len(model.targets), 'target')}."
+        )
+    if model.target.classes is not None:
+        raise SapwoodError("Intervals are for numbers, but the model predicts classes.")
+    if model.intervals is None:
+        raise SapwoodError(
+            "The model has no held-out errors to make intervals from; "
+            "call calibrate(X, y) with rows that it was not fitted on."
+        )
+    intervals: Intervals = model.intervals
+    return intervals
+
+
+def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    intervals, predictions = model.intervals, model.predict(table, n_jobs)
+    cues = as_cues(cue_features(model, table, intervals.features, len(predictions)), predictions)
+    spreads = np.exp(Engine(intervals.spread).scores(cues, thread_count(n_jobs)))
+    return np.asarray(predictions[:, None] + spreads * errors)
