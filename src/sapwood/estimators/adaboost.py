@@ -1,0 +1,256 @@
+"""AdaBoost over Sapwood's trees, which are encoded once, or over any scikit-learn estimator."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from sapwood.estimators.arguments import one_of, real, whole
+from sapwood.estimators.base import TreeClassifier, TreeRegressor
+from sapwood.estimators.members import (
+    ClassesOverAnyEstimator,
+    MemberTrees,
+    NumbersOverAnyEstimator,
+    OverAnyEstimator,
+    class_positions,
+    fit_member,
+    replace_fit,
+    takes_weights,
+)
+from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.learn.adaboost import (
+    AdaBoostSettings,
+    Loss,
+    boost,
+    combine_rounds,
+    fit_adaboost,
+    labelling_tree,
+    shares_of,
+    votes_of,
+)
+from sapwood.model.checks import is_vector, require
+from sapwood.model.engine import weighted_median
+from sapwood.model.predictor import Model
+from sapwood.model.store import Saved
+from sapwood.runtime.errors import SettingError
+from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.threads import thread_count
+from sapwood.table.target import class_weights
+
+_LOSSES: tuple[Loss, ...] = ("linear", "square", "exponential")
+
+_ADABOOST_DOC = """
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        The weak learner. None is a Sapwood tree: a stump for classes, and of depth 3 for numbers.
+    n_estimators : int
+        The most rounds. It stops at a member that is faultless, or no better than guessing.
+    learning_rate : float
+        What multiplies each member's weight.
+    loss : {"linear", "square", "exponential"}
+        For the regressor: how a row's error counts.
+    random_state : int, NumPy generator or None
+        Fixes every random draw, the members' too.
+    n_jobs : int or None
+        The most threads to use; None is all usable cores. The model does not depend on it.
+
+    Attributes
+    ----------
+    estimators_ : sequence
+        The fitted members.
+    estimator_weights_, estimator_errors_ : array
+        Each member's weight and weighted error.
+    feature_importances_ : array
+        Each column's share of the total gain, with members counted by their weight.
+    """
+
+
+class _AdaBoost(OverAnyEstimator):
+    _saved_state = ("estimator_weights_", "estimator_errors_")
+
+    n_estimators: int
+    learning_rate: float
+    random_state: RandomState
+    estimator_weights_: np.ndarray
+    estimator_errors_: np.ndarray
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit members one after another, each with more weight on the rows that the last got wrong."""
+        settings = AdaBoostSettings(
+            whole("n_estimators", self.n_estimators, 1),
+            real("learning_rate", self.learning_rate, "(0, inf)"),
+            one_of("loss", getattr(self, "loss", "linear"), _LOSSES),
+        )
+        member = self._template()
+        fit = self._fit_trees if self._is_plain_tree(member) else self._fit_foreign
+        fitted, rounds = fit(member, settings, seed_from(self.random_state), X, y, sample_weight)
+        fitted |= {
+            "estimator_weights_": np.array(rounds.weights),
+            "estimator_errors_": np.array(rounds.errors),
+        }
+        replace_fit(self, fitted)
+        return self
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        if self._is_foreign:
+            return self._foreign
+        classes = self._model.target.classes
+        plain = None if classes is None else lambda tree: labelling_tree(tree, len(classes))
+        return MemberTrees(self.estimator_, self._model, plain)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """The predictions after each round."""
+        return map(self._outline.labels_from, self._stages(X))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """The accuracy or R2 after each round."""
+        for predicted in self.staged_predict(X):
+            yield float(self._metric(y, predicted, sample_weight=sample_weight))
+
+    def _fit_trees(
+        self, tree: DecisionTree, settings: AdaBoostSettings, seed: int, *given: Any
+    ) -> tuple[Any, Any]:
+        dataset = self._dataset_under(tree, ("categorical_features", "monotonic_cst"), *given)
+        classes, labels, emphasis = dataset.targets[0].classes, dataset.y[:, 0], None
+        if classes is not None and tree.class_weight is not None:
+            emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
+        growth = tree._settings(dataset, tree.ccp_alpha)
+        ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
+        return {"model_": Model(dataset.schema, dataset.targets, ensemble)}, rounds
+
+    def _fit_foreign(
+        self, template: Any, settings: AdaBoostSettings, seed: int, *given: Any
+    ) -> tuple[Any, Any]:
+        dataset, table, y, schema = self._foreign_rows(*given)
+        classes, weight = dataset.targets[0].classes, dataset.weight
+        if classes is not None and not takes_weights(template):
+            raise SettingError(
+                f"AdaBoost reweights rows, but {type(template).__name__}.fit takes no sample_weight."
+            )
+
+        def fit(own: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
+            if classes is not None:
+                member = fit_member(template, table, y, own, seed, resample=False)
+                return member, class_positions(classes, member.predict(table))
+            resample = weight is None or not takes_weights(template)
+            member = fit_member(
+                template, table, y, own if weight is None else own * weight, seed, resample=resample
+            )
+            return member, np.ravel(member.predict(table))
+
+        rounds = boost(fit, dataset, settings, seed)
+        shell = Model(schema, dataset.targets, combine_rounds(rounds, dataset)[0])
+        return {"_foreign": rounds.members, "_shell": shell}, rounds
+
+    def _stages(self, X: Any) -> Iterator[np.ndarray]:
+        return self._foreign_stages(self._matched(X)) if self._is_foreign else self._staged_scores(X, 1)
+
+    def _foreign_stages(self, table: Any) -> Iterator[np.ndarray]:
+        raise NotImplementedError
+
+    def _foreign_importances(self) -> np.ndarray:
+        each = [member.feature_importances_ for member in self._foreign]
+        return np.average(each, 0, self.estimator_weights_) if each else np.zeros(self.n_features_in_)
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        booster = super()._from_saved(saved)
+        ensemble = booster.model_.ensemble
+        for numbers in (booster.estimator_weights_, booster.estimator_errors_):
+            require(is_vector(numbers, "f8", ensemble.n_trees), "its rounds do not match its trees")
+        require((ensemble.trees.width == len(ensemble.base)).all(), "its leaves lack some outputs")
+        return booster
+
+
+class AdaBoostClassifier(ClassesOverAnyEstimator, TreeClassifier, _AdaBoost):
+    __doc__ = "AdaBoost for two or more classes (SAMME): a weighted vote of weak learners." + _ADABOOST_DOC
+
+    _metric = staticmethod(accuracy_score)
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The weighted vote for the second class; with more than two classes, rows x classes."""
+        return self._decisions(self._scores(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function` after each round."""
+        return map(self._decisions, self._stages(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """The class probabilities after each round."""
+        return map(self._outline.probabilities_from, self._stages(X))
+
+    def _default_member(self) -> DecisionTree:
+        return DecisionTreeClassifier(max_depth=1)
+
+    def _decisions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0] if self.n_classes_ == 2 else scores * max(self.n_classes_ - 1, 1)
+
+    def _shares(self, n_rounds: int) -> np.ndarray:
+        return shares_of(
+            self.estimator_weights_[:n_rounds], self.estimator_errors_[:n_rounds], self.n_classes_
+        )
+
+    def _stages(self, X: Any) -> Iterator[np.ndarray]:
+        """Each stage is the model that would have come of stopping there."""
+        final = self._shares(len(self.estimator_weights_))
+        stages = enumerate(super()._stages(X), 1)
+        return (scores * (self._shares(n_rounds)[0] / final[0]) for n_rounds, scores in stages)
+
+    def _foreign_stages(self, table: Any) -> Iterator[np.ndarray]:
+        scores, votes = self._shell.ensemble.base, votes_of(self.n_classes_)
+        for member, share in zip(self._foreign, self._shares(len(self._foreign)), strict=True):
+            scores = scores + share * votes[class_positions(self.classes_, member.predict(table))]
+            yield scores
+
+    def _foreign_scores(self, table: Any) -> np.ndarray:
+        if not self._foreign:
+            return np.tile(self._shell.ensemble.base, (table.shape[0], 1))
+        return deque(self._foreign_stages(table), 1)[0]
+
+
+class AdaBoostRegressor(NumbersOverAnyEstimator, TreeRegressor, _AdaBoost):
+    __doc__ = "AdaBoost for a number (AdaBoost.R2): a weighted median of weak learners." + _ADABOOST_DOC
+
+    _metric = staticmethod(r2_score)
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _default_member(self) -> DecisionTree:
+        return DecisionTreeRegressor(max_depth=3)
+
+    def _foreign_outputs(self, table: Any) -> np.ndarray:
+        return np.column_stack([member.predict(table) for member in self._foreign])
+
+    def _foreign_stages(self, table: Any) -> Iterator[np.ndarray]:
+        outputs = self._foreign_outputs(table)
+        for stop in range(1, len(self._foreign) + 1):
+            yield weighted_median(outputs[:, :stop], self.estimator_weights_[:stop])
+
+    def _foreign_scores(self, table: Any) -> np.ndarray:
+        return weighted_median(self._foreign_outputs(table), self.estimator_weights_)

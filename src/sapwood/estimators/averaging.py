@@ -1,0 +1,227 @@
+"""What forests and bagging share: members that each learn from a bag, and the rows that bags leave out."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import r2_score
+
+from sapwood.estimators.arguments import flag, one_of, real, whole
+from sapwood.estimators.base import TreeEstimator, TreeRegressor
+from sapwood.learn.bags import Bag, BagSettings, bags_from_table, bags_to_table, make_bags
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.forest import Forest, ForestSettings, fit_forest, join_forests
+from sapwood.learn.intervals import few_enough
+from sapwood.learn.out_of_bag import out_of_bag_scores
+from sapwood.model.checks import is_vector, require
+from sapwood.model.predictor import Model
+from sapwood.model.store import Saved
+from sapwood.runtime import progress
+from sapwood.runtime.errors import SettingError, counted, warn
+from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.threads import thread_count
+
+Grow = Callable[[Dataset, ForestSettings, Sequence[Bag], int], Forest]
+
+_MOST_MEMBERS = 1_000_000
+_MOST_DRAWS = 10**8
+
+BAG_PARAMETERS = """\
+    bootstrap : bool
+        Whether each member draws its rows with replacement.
+    max_samples : int, float or None
+        The rows that each member draws, as a count or a share; None is as many as there are.
+    oob_score : bool or callable
+        Whether to predict each training row by the members that left it out, and score that: by accuracy,
+        by R2 or by `oob_score(y, predicted)`.
+    voting : {"soft", "hard"}
+        For the classifier: average the members' probabilities, or count their votes.
+    warm_start : bool
+        Whether `fit` keeps the present members and adds more, up to `n_estimators`.
+    verbose : int
+        Whether to print progress to standard error.
+"""
+
+BAG_ATTRIBUTES = """\
+    estimators_ : sequence
+        The fitted members.
+    oob_score_ : float
+        With `oob_score`. Rows that no member left out are skipped.
+    oob_decision_function_, oob_prediction_ : array
+        With `oob_score`: each training row's class probabilities or number; NaN where it was skipped.
+"""
+
+
+class Averaging(TreeEstimator):
+    """An average of members that each learn from a bag."""
+
+    _saved_state: Any = (
+        "oob_score_",
+        "oob_prediction_",
+        "oob_decision_function_",
+        "_bags",
+        "_kept",
+        "_rows_digest",
+    )
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: Any
+    warm_start: bool
+    verbose: int
+    random_state: RandomState
+
+    _bags: np.ndarray
+    _kept: np.ndarray | None
+    _rows_digest: int | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit each member to its own draw of the table."""
+        return self._fit_with(fit_forest, X, y, sample_weight)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each member, the positions of the rows that it drew, with repeats."""
+        self.schema_  # noqa: B018 (raises before a fit)
+        drawn = [bag.drawn_rows() for bag in bags_from_table(self._bags)]
+        return drawn if self._kept is None else [self._kept[rows] for rows in drawn]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def _fit_with(self, grow: Grow, X: Any, y: Any, sample_weight: Any) -> Self:
+        """`grow` does what `fit_forest` does, perhaps on other machines."""
+        raise NotImplementedError
+
+    @property
+    def _continues(self) -> bool:
+        return flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+
+    @property
+    def _votes(self) -> bool:
+        return one_of("voting", getattr(self, "voting", "soft"), ("soft", "hard")) == "hard"
+
+    @property
+    def _scores_unseen_rows(self) -> bool:
+        return callable(self.oob_score) or flag("oob_score", self.oob_score)
+
+    def _row_draws(self, n_rows: int) -> int | None:
+        if self.max_samples is None:
+            return None
+        replaces = flag("bootstrap", self.bootstrap)
+        if isinstance(self.max_samples, float | np.floating):
+            share = real("max_samples", self.max_samples, "(0, 100]" if replaces else "(0, 1]")
+            return max(int(share * n_rows), 1)
+        return whole("max_samples", self.max_samples, 1, max(n_rows, _MOST_DRAWS) if replaces else n_rows)
+
+    def _draw_bags(
+        self, dataset: Dataset, settings: BagSettings, judging: str | None
+    ) -> tuple[list[Bag], list[Bag]]:
+        """The present members' bags and the new ones'. `judging` names an argument that needs unseen rows."""
+        earlier = bags_from_table(self._bags) if self._continues else []
+        n_members = whole("n_estimators", self.n_estimators, 1, _MOST_MEMBERS)
+        if n_members < len(earlier):
+            raise SettingError(
+                f"With warm_start, n_estimators must be at least the {len(earlier)} already fitted."
+            )
+        if judging and not settings.bootstrap and settings.n_rows in (None, dataset.n_rows):
+            raise SettingError(f"{judging} needs bootstrap=True; without it, no row is ever out of bag.")
+        if judging and earlier and self._rows_digest != _digest(dataset):
+            raise SettingError(f"With warm_start, {judging} needs the same training rows in every fit.")
+        if n_members == len(earlier):
+            warn("With warm_start, a fit adds nothing unless n_estimators has grown.")
+        return earlier, make_bags(
+            dataset, settings, seed_from(self.random_state), range(len(earlier), n_members)
+        )
+
+    def _grow_trees(
+        self, dataset: Dataset, settings: ForestSettings, bags: list[Bag], earlier: list[Forest], grow: Grow
+    ) -> Forest:
+        with progress.printing(self.verbose):
+            parts = [*earlier, *([grow(dataset, settings, bags, thread_count(self.n_jobs))] if bags else [])]
+        return parts[0] if len(parts) == 1 else join_forests(parts)
+
+    def _tree_state(self, dataset: Dataset, n_given: int, bags: list[Bag], forest: Forest) -> dict[str, Any]:
+        model, unseen = Model(dataset.schema, dataset.targets, forest.ensemble), None
+        if self._scores_unseen_rows:
+            unseen = out_of_bag_scores(forest.ensemble, dataset, bags, thread_count(self.n_jobs))
+        return self._bag_state(dataset, n_given, bags, model, unseen) | {"model_": model}
+
+    def _bag_state(
+        self, dataset: Dataset, n_given: int, bags: list[Bag], model: Model, unseen: np.ndarray | None
+    ) -> dict[str, Any]:
+        """The fitted attributes that follow from the bags and, if there are any, the out-of-bag scores."""
+        digest = _digest(dataset)
+        state: dict[str, Any] = {"_bags": bags_to_table(bags), "_kept": dataset.kept}
+        state["_rows_digest"] = None if self._continues and self._rows_digest != digest else digest
+        if unseen is None:
+            return state
+        judged = ~np.isnan(unseen[:, 0])
+        if skipped := np.count_nonzero(~judged):
+            warn(
+                f"No member left out {counted(skipped, 'row')}, so the out-of-bag score skips them; add members."
+            )
+        state["oob_score_"] = (
+            self._score_unseen(model, dataset.y[judged], unseen[judged]) if judged.any() else np.nan
+        )
+        scores = np.full((n_given, unseen.shape[1]), np.nan)
+        scores[slice(None) if dataset.kept is None else dataset.kept] = unseen
+        if is_classifier(self):
+            return state | {"oob_decision_function_": model.probabilities_from(scores)}
+        return state | {"oob_prediction_": model.labels_from(scores)}
+
+    def _calibrate_out_of_bag(self, dataset: Dataset) -> None:
+        """Give a regressor its intervals, where its trees left rows out."""
+        bags = bags_from_table(self._bags)
+        leaves_out = any(bag.rows.replace or bag.rows.n_draws < bag.rows.n_items for bag in bags)
+        known = leaves_out and self._rows_digest is not None
+        if known and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
+            rows = few_enough(dataset.n_rows)
+            unseen = out_of_bag_scores(self.model_.ensemble, dataset, bags, thread_count(self.n_jobs), rows)
+            self._keep_errors(dataset.features.take(rows), unseen[:, 0], dataset.y[rows, 0])
+
+    def _score_unseen(self, model: Model, y: np.ndarray, scores: np.ndarray) -> float:
+        predicted = model.labels_from(scores)
+        if is_classifier(self):
+            labels = [np.asarray(target.classes)[own] for target, own in zip(model.targets, y.T, strict=True)]
+            y = np.stack(labels, axis=1, dtype=predicted.dtype)
+        if callable(self.oob_score):
+            return float(self.oob_score(y.reshape(predicted.shape), predicted))
+        if is_classifier(self):
+            return float((predicted.reshape(y.shape) == y).all(axis=1).mean())
+        return float(r2_score(y, predicted))
+
+    def _to_saved(self) -> Saved:
+        saved = super()._to_saved()
+        return replace(saved, state={name: value for name, value in saved.state.items() if value is not None})
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        estimator = super()._from_saved(
+            replace(saved, state={"_kept": None, "_rows_digest": None} | saved.state)
+        )
+        ensemble, bags, kept = estimator.model_.ensemble, estimator._bags, estimator._kept
+        plain = ensemble.link == "identity" and (ensemble.trees.width == len(ensemble.base)).all()
+        require(plain and ensemble.n_trees, "it does not hold an average of trees")
+        require(
+            bags.dtype == np.int64 and bags.shape == (ensemble.n_trees, 7), "its bags do not match its trees"
+        )
+        require(
+            (bags >= 0).all() and (kept is None or is_vector(kept, "i8")), "its bags are not counts of rows"
+        )
+        return estimator
+
+
+def _digest(dataset: Dataset) -> int:
+    """Tells one set of training rows from another, by their targets."""
+    return zlib.crc32(dataset.y.tobytes())

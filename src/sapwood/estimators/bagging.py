@@ -1,0 +1,233 @@
+"""Bagging over Sapwood's trees, which are encoded once, or over any scikit-learn estimator."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
+
+from sapwood.estimators.arguments import feature_count, flag, real, whole
+from sapwood.estimators.averaging import BAG_ATTRIBUTES, BAG_PARAMETERS, Averaging, Grow
+from sapwood.estimators.base import TreeClassifier, TreeRegressor
+from sapwood.estimators.members import (
+    ClassesOverAnyEstimator,
+    MemberTrees,
+    NumbersOverAnyEstimator,
+    OverAnyEstimator,
+    class_positions,
+    fit_member,
+    pick_columns,
+    replace_fit,
+    takes_weights,
+    tree_class,
+)
+from sapwood.estimators.tree import DecisionTree
+from sapwood.learn.bags import GROWTH, Bag, BagSettings, bags_from_table
+from sapwood.learn.cart import class_counts, row_weights
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.forest import Forest, ForestSettings, no_trees
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.runtime.seeds import RandomState
+from sapwood.runtime.threads import thread_count
+from sapwood.table.frames import as_table
+
+_BAGGING_DOC = f"""
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        What each member is a copy of. None is a fully grown Sapwood tree.
+    n_estimators : int
+        The number of members.
+    max_features : int or float
+        The columns that each member draws, as a count or a share.
+    bootstrap_features : bool
+        Whether columns are drawn with replacement.
+{BAG_PARAMETERS}\
+    random_state : int, NumPy generator or None
+        Fixes every random draw, the members' too.
+    n_jobs : int or None
+        For Sapwood's trees, the most threads, and None is all usable cores. For other estimators, joblib's
+        workers, and None is one. The model does not depend on it.
+
+    Attributes
+    ----------
+{BAG_ATTRIBUTES}\
+    """
+
+
+class _Bagging(OverAnyEstimator, Averaging):
+    _saved_state = Averaging._saved_state
+
+    max_features: float
+    bootstrap_features: bool
+
+    def _fit_with(self, grow: Grow, X: Any, y: Any, sample_weight: Any) -> Self:
+        member = self._template()
+        is_tree = self._is_plain_tree(member)
+        if self._continues and is_tree == self._is_foreign:
+            raise SettingError("A warm start cannot mix Sapwood's trees with other members.")
+        if is_tree:
+            self._fit_trees(grow, member, X, y, sample_weight)
+        else:
+            self._fit_foreign(member, X, y, sample_weight)
+        return self
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        return self._foreign if self._is_foreign else MemberTrees(self.estimator_, self._model)
+
+    @property
+    def estimators_features_(self) -> list[np.ndarray]:
+        """For each member, the positions of the columns that it drew."""
+        self.schema_  # noqa: B018 (raises before a fit)
+        return [bag.drawn_columns() for bag in bags_from_table(self._bags)]
+
+    def _default_member(self) -> DecisionTree:
+        return tree_class(self)()
+
+    def _bags_for(self, dataset: Dataset) -> tuple[list[Bag], list[Bag]]:
+        n_columns = len(dataset.schema.columns)
+        if isinstance(self.max_features, float | np.floating):
+            n_drawn = max(int(real("max_features", self.max_features, "(0, 1]") * n_columns), 1)
+        else:
+            n_drawn = whole("max_features", self.max_features, 1, n_columns)
+        settings = BagSettings(
+            flag("bootstrap", self.bootstrap),
+            self._row_draws(dataset.n_rows),
+            flag("bootstrap_features", self.bootstrap_features),
+            n_drawn,
+        )
+        return self._draw_bags(dataset, settings, "oob_score" if self._scores_unseen_rows else None)
+
+    def _fit_trees(self, grow: Grow, tree: DecisionTree, X: Any, y: Any, sample_weight: Any) -> None:
+        table, earlier = as_table(X), [Forest(self.model_.ensemble)] if self._continues else []
+        fixed = (self.model_.schema, self.model_.targets) if earlier else ()
+        names = ("class_weight", "categorical_features", "monotonic_cst")
+        dataset = self._dataset_under(tree, names, table, y, sample_weight, *fixed)
+        old_bags, new_bags = self._bags_for(dataset)
+        bags, growth = old_bags + new_bags, tree._settings(dataset, tree.ccp_alpha)
+        if tree.max_features is not None:  # a tree's share is of the features that its bag holds
+            n_held = math.ceil(
+                len(dataset.schema.features) * bags[-1].columns.n_draws / bags[-1].columns.n_items
+            )
+            growth = replace(growth, max_features=feature_count("max_features", tree.max_features, n_held))
+        forest = self._grow_trees(dataset, ForestSettings(growth, self._votes), new_bags, earlier, grow)
+        replace_fit(self, self._tree_state(dataset, table.n_rows, bags, forest))
+        self._calibrate_out_of_bag(dataset)
+
+    def _fit_foreign(self, template: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        earlier, targets = (self._foreign, self._shell.targets) if self._continues else ([], None)
+        X = self._matched(X) if earlier else X
+        dataset, table, y, schema = self._foreign_rows(X, y, sample_weight, None, targets)
+        (old_bags, new_bags), weight = self._bags_for(dataset), row_weights(dataset)
+        tasks = (
+            delayed(fit_member)(
+                template,
+                pick_columns(table, bag.drawn_columns()),
+                y,
+                weight * bag.row_counts(),
+                bag.seed_for(GROWTH),
+                resample=not takes_weights(template),
+            )
+            for bag in new_bags
+        )
+        n_jobs = None if self.n_jobs is None else thread_count(self.n_jobs)
+        members, bags = earlier + Parallel(n_jobs, verbose=self.verbose)(tasks), old_bags + new_bags
+        shell, unseen = Model(schema, dataset.targets, no_trees(sum(class_counts(dataset)) or 1)), None
+        if self._scores_unseen_rows:
+            unseen = self._foreign_unseen(shell, members, bags, table)
+        state = self._bag_state(dataset, as_table(X).n_rows, bags, shell, unseen)
+        replace_fit(self, state | {"_foreign": members, "_shell": shell})
+
+    def _member_scores(self, shell: Model, member: Any, table: Any) -> np.ndarray:
+        classes = shell.target.classes
+        if classes is None:
+            return np.reshape(member.predict(table), (-1, 1))
+        scores = np.zeros((table.shape[0], len(classes)))
+        if self._votes or not hasattr(member, "predict_proba"):
+            scores[np.arange(len(scores)), class_positions(classes, member.predict(table))] = 1
+        else:
+            scores[:, class_positions(classes, member.classes_)] = member.predict_proba(table)
+        return scores
+
+    def _foreign_unseen(self, shell: Model, members: list[Any], bags: list[Bag], table: Any) -> np.ndarray:
+        sums, n_votes = np.zeros((table.shape[0], len(shell.ensemble.base))), np.zeros((table.shape[0], 1))
+        for member, bag in zip(members, bags, strict=True):
+            if len(rows := np.flatnonzero(bag.row_counts() == 0)):
+                own = pick_columns(_safe_indexing(table, rows), bag.drawn_columns())
+                sums[rows] += self._member_scores(shell, member, own)
+                n_votes[rows] += 1
+        return np.asarray(sums / np.where(n_votes > 0, n_votes, np.nan))
+
+    def _foreign_mean(self, answer: Any, table: Any) -> np.ndarray:
+        members = zip(self._foreign, self.estimators_features_, strict=True)
+        total = sum(answer(member, pick_columns(table, columns)) for member, columns in members)
+        return np.asarray(total / len(self._foreign))
+
+    def _foreign_scores(self, table: Any) -> np.ndarray:
+        return self._foreign_mean(lambda member, own: self._member_scores(self._shell, member, own), table)
+
+    def _foreign_importances(self) -> np.ndarray:
+        importances = np.zeros(self.n_features_in_)
+        for member, columns in zip(self._foreign, self.estimators_features_, strict=True):
+            importances[columns] += member.feature_importances_ / len(self._foreign)
+        return importances
+
+
+class BaggingClassifier(ClassesOverAnyEstimator, TreeClassifier, _Bagging):
+    __doc__ = "An average or a vote of classifiers, each fitted to a random draw of the table." + _BAGGING_DOC
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: Any = False,
+        voting: str = "soft",
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The mean of the members' decision functions."""
+        table = self._matched(X)
+        if any(len(member.classes_) < self.n_classes_ for member in self._foreign):
+            raise DataError(
+                "A member never saw one of the classes, so use predict_proba, which allows for that."
+            )
+        return self._foreign_mean(lambda member, own: member.decision_function(own), table)
+
+
+class BaggingRegressor(NumbersOverAnyEstimator, TreeRegressor, _Bagging):
+    __doc__ = "An average of regressors, each fitted to a random draw of the table." + _BAGGING_DOC
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_arguments(locals())

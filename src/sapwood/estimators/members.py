@@ -1,0 +1,284 @@
+"""The members of an ensemble: Sapwood's trees, which are kept as one tree model, or any other estimator."""
+
+import copy
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from sapwood.estimators.base import TreeEstimator
+from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.learn.dataset import Dataset
+from sapwood.model.ensemble import TreeEnsemble
+from sapwood.model.predictor import Model
+from sapwood.model.store import Saved
+from sapwood.runtime.errors import DataError, ModelFileError, SapwoodWarning, SettingError
+from sapwood.runtime.seeds import uniforms
+from sapwood.table.frames import as_array, as_table, is_sparse
+from sapwood.table.schema import Schema
+
+
+class MemberTrees(Sequence[DecisionTree]):
+    """A model's trees as fitted estimators, each made when it is asked for."""
+
+    def __init__(
+        self,
+        template: DecisionTree,
+        model: Model,
+        plain: Callable[[TreeEnsemble], TreeEnsemble] | None = None,
+    ) -> None:
+        self._template, self._model, self._plain = template, model, plain
+
+    def __len__(self) -> int:
+        return self._model.ensemble.n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        tree = self._model.ensemble.select(chosen, chosen + 1)
+        tree = replace(tree, trees=tree.trees._replace(weight=np.ones(1)), link="identity", combine="sum")
+        member = copy.copy(self._template)
+        member.model_ = Model(
+            self._model.schema, self._model.targets, self._plain(tree) if self._plain else tree
+        )
+        return member
+
+
+def tree_class(owner: Any) -> type[DecisionTreeClassifier] | type[DecisionTreeRegressor]:
+    return DecisionTreeClassifier if is_classifier(owner) else DecisionTreeRegressor
+
+
+def member_table(X: Any) -> Any:
+    """A table that Sapwood reads, in a form whose rows and columns scikit-learn can pick."""
+    if is_sparse(X):
+        return X.tocsr()
+    if hasattr(X, "iloc") or hasattr(X, "column_names"):
+        return X
+    if as_table(X).names is None:
+        return as_array(X)
+    import polars
+
+    return polars.LazyFrame(X).collect() if not isinstance(X, polars.LazyFrame) else X.collect()
+
+
+def pick_columns(table: Any, columns: Sequence[int] | np.ndarray) -> Any:
+    everything = np.array_equal(columns, np.arange(table.shape[1]))
+    return table if everything else _safe_indexing(table, list(map(int, columns)), axis=1)
+
+
+def fit_member(
+    template: Any, table: Any, y: np.ndarray, weight: np.ndarray, seed: int, *, resample: bool
+) -> Any:
+    """A copy of an estimator fitted under the weights or, with `resample`, on rows repeated in their proportion."""
+    member = clone(template)
+    seeded = [name for name in member.get_params() if name.rpartition("__")[2] == "random_state"]
+    member.set_params(**dict.fromkeys(seeded, seed % 2**31))
+    if not resample:
+        return member.fit(table, y, sample_weight=weight)
+    if (weight % 1).any():  # evenly spaced draws, as many as there are rows
+        reached = np.cumsum(weight)
+        weight = np.diff(np.floor(reached / reached[-1] * len(y) + uniforms(seed, 0, 1)), prepend=0)
+    rows = np.repeat(np.arange(len(y)), weight.astype(np.int64))
+    return member.fit(_safe_indexing(table, rows), y[rows])
+
+
+def takes_weights(estimator: Any) -> bool:
+    return bool(has_fit_parameter(estimator, "sample_weight"))
+
+
+def class_positions(classes: np.ndarray, labels: Any) -> np.ndarray:
+    return np.asarray(np.searchsorted(classes, np.ravel(labels)))
+
+
+class OverAnyEstimator(TreeEstimator):
+    """An ensemble that has an `estimator` argument.
+
+    Over a foreign estimator it has no `model_`: `_foreign` holds the members, and `_shell` a model without
+    trees, which knows the columns and turns scores into predictions.
+    """
+
+    estimator: Any
+    _foreign: list[Any]
+    _shell: Model
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator that the members are copies of."""
+        self._outline  # noqa: B018 (raises before a fit)
+        return self._template()
+
+    @property
+    def schema_(self) -> Schema:
+        return self._outline.schema
+
+    @property
+    def n_outputs_(self) -> int:
+        return len(self._outline.targets)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the total gain."""
+        if self._is_foreign:
+            return self._foreign_importances()
+        return super().feature_importances_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each row of `X`."""
+        return self._outline.labels_from(self._scores(X))
+
+    def predict_one(self, row: Mapping[str, Any]) -> Any:
+        """The prediction for one row, given as a dict of column names and values."""
+        return self._outline.labels_from(self._score_one(row)).tolist()[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _default_member(self) -> DecisionTree:
+        raise NotImplementedError
+
+    def _foreign_scores(self, table: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _foreign_importances(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def _is_foreign(self) -> bool:
+        return "_foreign" in vars(self)
+
+    @property
+    def _outline(self) -> Model:
+        return self._shell if self._is_foreign else self._model
+
+    @property
+    def _model(self) -> Model:
+        if self._is_foreign:
+            raise SettingError(f"This needs a tree model, but {self._why_foreign()}.")
+        return super()._model
+
+    def _why_foreign(self) -> str:
+        return (
+            f"the members of this {type(self).__name__} are {type(self.estimator).__name__} estimators, "
+            "not Sapwood decision trees with a fixed ccp_alpha"
+        )
+
+    def _template(self) -> Any:
+        member = self._default_member() if self.estimator is None else self.estimator
+        kind, is_kind = ("classifier", is_classifier) if is_classifier(self) else ("regressor", is_regressor)
+        if isinstance(member, type) or not hasattr(member, "__sklearn_tags__") or not is_kind(member):
+            raise SettingError(f"estimator must be None or a scikit-learn {kind}, not {member!r}.")
+        return member
+
+    def _is_plain_tree(self, member: Any) -> bool:
+        return type(member) is tree_class(self) and not isinstance(member.ccp_alpha, str)
+
+    def _dataset_under(self, tree: DecisionTree, names: Sequence[str], *given: Any) -> Dataset:
+        """The training rows, read under some of a member's arguments."""
+        reader = copy.copy(self)
+        vars(reader).update({name: getattr(tree, name, None) for name in names})
+        return reader._dataset(*given)
+
+    def _foreign_rows(self, X: Any, y: Any, *given: Any) -> tuple[Dataset, Any, np.ndarray, Schema]:
+        """The checked rows, then the table and target that members get, and a schema that needs every column."""
+        table = member_table(X)
+        with warnings.catch_warnings(
+            action="ignore", category=SapwoodWarning
+        ):  # members read the table their way
+            dataset = self._dataset(table, y, *given)
+        classes, outcome = dataset.targets[0].classes, dataset.y[:, 0]
+        columns = tuple(replace(column, set_aside=None) for column in dataset.schema.columns)
+        return (
+            dataset,
+            table if dataset.kept is None else _safe_indexing(table, dataset.kept),
+            outcome if classes is None else classes[outcome],
+            replace(dataset.schema, columns=columns),
+        )
+
+    def _matched(self, X: Any) -> Any:
+        """The table with the columns of the fit, in their order."""
+        table = member_table(X)
+        seen = as_table(table)
+        return pick_columns(table, list(self.schema_.positions_in(seen.names, seen.n_columns).values()))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return (
+            self._foreign_scores(self._matched(X)) if self._is_foreign else self._model.scores(X, self.n_jobs)
+        )
+
+    def _score_one(self, row: Mapping[str, Any]) -> np.ndarray:
+        if not self._is_foreign:
+            return self._model.score_one(row)
+        if not isinstance(row, Mapping):
+            raise DataError(f"One row must be a dict of column names and values, not a {type(row).__name__}.")
+        table = self._matched([row])
+        return self._foreign_scores(table if self.schema_.named else table.to_numpy())
+
+    def _to_saved(self) -> Saved:
+        if self._is_foreign:
+            raise ModelFileError(
+                f"A model file holds only Sapwood's own trees, never code, and {self._why_foreign()}. "
+                "Use pickle or joblib for it."
+            )
+        saved = super()._to_saved()
+        if self.estimator is not None:
+            if not self._is_plain_tree(self.estimator):
+                raise ModelFileError(f"A model file cannot hold estimator={self.estimator!r}.")
+            member = copy.copy(self.estimator)
+            member.model_ = self.model_
+            saved.arguments["estimator"] = member._to_saved().arguments
+        return saved
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        ensemble = super()._from_saved(saved)
+        if ensemble.estimator is not None:
+            kind = tree_class(ensemble)
+            plain = super(TreeEstimator, kind)._from_saved(Saved(kind.__name__, ensemble.estimator, {}))
+            ensemble.estimator = plain
+        return ensemble
+
+
+class ClassesOverAnyEstimator:
+    """A classifier's methods, whatever its members are."""
+
+    _outline: Any
+    _scores: Any
+    _score_one: Any
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels."""
+        return self._outline.target.classes
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows x classes, in the order of `classes_`."""
+        return self._outline.probabilities_from(self._scores(X))
+
+    def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
+        """The class probabilities for one row given as a dict, in the order of `classes_`."""
+        return self._outline.probabilities_from(self._score_one(row))[0]
+
+
+class NumbersOverAnyEstimator:
+    """A regressor's methods, whatever its members are."""
+
+    _model: Any
+
+    def _fitted_model(self) -> Any:
+        return self._model
+
+
+def replace_fit(estimator: Any, fitted: Mapping[str, Any]) -> None:
+    """Swap all that an earlier fit left for a new fit's attributes, so that a failed fit changes nothing."""
+    for name in (*estimator._saved_state, "model_", "_foreign", "_shell"):
+        vars(estimator).pop(name, None)
+    vars(estimator).update(fitted)

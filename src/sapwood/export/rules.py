@@ -1,0 +1,194 @@
+"""One tree in the user's own words: what leads to each node, and a rule for each leaf."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.export.thresholds import threshold_text
+from sapwood.model.ensemble import LEAF
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import counted
+from sapwood.table.columns import spelled
+
+_PLAIN_WORDS = re.compile(r"[^\s,{}()'\"]+( [^\s,{}()'\"]+)*")
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """One leaf of a tree. It prints as a sentence.
+
+    Attributes
+    ----------
+    conditions : tuple of str
+        One for each column on the way to the leaf.
+    prediction : label or number
+        A list of those where there are several targets.
+    outcome : str
+        The prediction as text, with its probability for a class.
+    rows : int
+        The training rows that came here.
+    leaf : int
+        The leaf's number, as `apply` gives it.
+    """
+
+    conditions: tuple[str, ...]
+    prediction: Any
+    outcome: str
+    rows: int
+    leaf: int
+
+    def __repr__(self) -> str:
+        start = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
+        return f"{start} {self.outcome} [{counted(self.rows, 'row')}]"
+
+
+@dataclass(frozen=True)
+class _Range:
+    """What the tests so far say of one feature."""
+
+    above: str | None = None
+    up_to: str | None = None
+    among: np.ndarray | None = None
+    excluded: tuple[Any, np.ndarray] | None = None  # a linked list, which a long chain extends cheaply
+    has_values: bool = True
+    has_missing: bool = True
+
+
+class Visit(NamedTuple):
+    """A node as a reader sees it: the links of a multiway chain do not count."""
+
+    node: int
+    parent: int  # -1 for the root
+    depth: int
+    feature: int  # the one that its parent tests
+    ranges: dict[int, _Range]
+
+
+def inert(text: str) -> str:
+    """The text with line breaks, escape codes and other unprintable characters spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+class TreeReader:
+    """Describes a model of one tree. `gaps` are its nodes x 2 training values around each threshold."""
+
+    def __init__(self, model: Model, gaps: np.ndarray | None = None) -> None:
+        self.model, self._schema, self._nodes = model, model.schema, model.ensemble.nodes
+        self._gaps = np.zeros((len(self._nodes.left), 2)) if gaps is None else gaps
+
+    def rules(self) -> list[Rule]:
+        """One rule a leaf, from left to right."""
+        return [
+            Rule(
+                tuple(self.condition(visit, feature) for feature in visit.ranges),
+                *self.outcome(visit.node),
+                int(self._nodes.rows[visit.node]),
+                visit.node,
+            )
+            for visit in self.visits()
+            if self._nodes.feature[visit.node] == LEAF
+        ]
+
+    def visits(self, max_depth: int | None = None) -> Iterator[Visit]:
+        """The nodes down to a depth, each before its branches."""
+        nodes, waiting = self._nodes, [Visit(0, -1, 0, LEAF, {})]
+        while waiting:
+            visit = waiting.pop()
+            parent, depth, feature = visit.parent, visit.depth, int(nodes.feature[visit.node])
+            if not nodes.continues[visit.node]:
+                yield visit
+                if depth == max_depth:
+                    continue
+                parent, depth = visit.node, depth + 1
+            if feature != LEAF:
+                left, right = self._divide(visit.node, visit.ranges.get(feature, _Range()))
+                for child, side in ((nodes.left[visit.node] + 1, right), (nodes.left[visit.node], left)):
+                    waiting.append(Visit(int(child), parent, depth, feature, visit.ranges | {feature: side}))
+
+    def scores(self, leaf: int) -> np.ndarray:
+        ensemble, start = self.model.ensemble, self._nodes.value_start[leaf]
+        return np.asarray(
+            ensemble.values[start : start + len(ensemble.base)] * ensemble.trees.weight[0] + ensemble.base
+        )
+
+    def outcome(self, leaf: int) -> tuple[Any, str]:
+        """A leaf's prediction, and that as text."""
+        model, scores = self.model, self.scores(leaf)[None]
+        prediction = model.labels_from(scores).tolist()[0]
+        each = prediction if len(model.targets) > 1 else [prediction]
+        if model.target.classes is None:
+            texts = [f"{number:.0f}" if 1e6 <= abs(number) < 1e15 else f"{number:.6g}" for number in each]
+        else:
+            shares = model.probabilities_from(scores)
+            pairs = zip(each, shares if len(each) > 1 else [shares], strict=True)
+            texts = [f"{_quoted(label)} ({_percent(own.max())})" for label, own in pairs]
+        names = [f"{inert(target.name)} = " if target.name else "" for target in model.targets]
+        return prediction, ", ".join(name + text for name, text in zip(names, texts, strict=True))
+
+    def condition(self, visit: Visit, feature: int) -> str:
+        """All that the path to a node says of one feature."""
+        known, name = visit.ranges[feature], inert(self._schema.feature_name(feature))
+        column = self._schema.columns[self._schema.features[feature].column]
+        if self._schema.is_category[feature]:
+            text = self._category_text(name, column.categories, known)
+        elif not known.has_values:
+            text = None
+        elif known.above is None and known.up_to is None:
+            return f"{name} is not missing"
+        elif column.dtype == "boolean":
+            text = f"{name} is {known.above is not None}"
+        elif known.up_to is None:
+            text = f"{name} > {known.above}"
+        else:
+            text = ("" if known.above is None else f"{known.above} < ") + f"{name} <= {known.up_to}"
+        if text is None:
+            return f"{name} is missing"
+        return f"({text} or missing)" if known.has_missing and column.has_missing else text
+
+    def _divide(self, node: int, known: _Range) -> tuple[_Range, _Range]:
+        nodes = self._nodes
+        left = replace(known, has_missing=known.has_missing and bool(nodes.missing_left[node]))
+        right = replace(known, has_missing=known.has_missing and not nodes.missing_left[node])
+        threshold = float(nodes.threshold[node])
+        if math.isnan(threshold):
+            codes = self.model.ensemble.left_categories(node)
+            return replace(left, among=codes, excluded=None), replace(right, excluded=(known.excluded, codes))
+        if threshold == math.inf:
+            return left, replace(right, has_values=False)
+        text = threshold_text(self._schema, int(nodes.feature[node]), threshold, *self._gaps[node].tolist())
+        return replace(left, up_to=text), replace(right, above=text)
+
+    def _category_text(self, name: str, categories: tuple[Any, ...], known: _Range) -> str | None:
+        """Name the categories that come here or, where that is shorter, those that do not."""
+        excluded, link = set(), known.excluded
+        while link is not None:
+            link, codes = link
+            excluded.update(codes.tolist())
+        if known.among is None and not excluded:
+            return f"{name} is not missing"
+        negated = known.among is None and 2 * len(excluded) < len(categories)
+        candidates = range(len(categories)) if known.among is None else known.among.tolist()
+        listed = excluded if negated else set(candidates) - excluded
+        words = [_quoted(level) for level in sorted((categories[code] for code in listed), key=_by_value)]
+        if len(words) == 1:
+            return f"{name} {'is not' if negated else 'is'} {words[0]}"
+        return f"{name} {'not in' if negated else 'in'} {{{', '.join(words)}}}" if words else None
+
+
+def _by_value(level: Any) -> tuple[bool, Any]:
+    return isinstance(level, str), level
+
+
+def _quoted(level: Any) -> str:
+    """A category or a label, in quotes only where it could be misread."""
+    text = spelled(level)
+    plain = _PLAIN_WORDS.fullmatch(text) and text.isprintable()
+    return text if plain and not {"missing", "not", "and", "or", "then"} & set(text.split()) else repr(text)
+
+
+def _percent(share: float) -> str:
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"

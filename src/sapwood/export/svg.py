@@ -1,0 +1,124 @@
+"""A tree as a picture. It grows from left to right, so that long conditions stay readable."""
+
+import html
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.export.rules import TreeReader, Visit
+from sapwood.model.ensemble import LEAF
+from sapwood.runtime.errors import counted
+
+_MARGIN, _BOX_HEIGHT, _ROW_HEIGHT, _GAP, _PADDING = 12, 42, 52, 44, 10
+_LETTER_WIDTH = 7.3  # of a 12-pixel fixed-width font
+_MOST_LETTERS = 48
+_CLASS_COLOURS = ("#4c8fd6", "#ee9435", "#4fae6b", "#d9605f", "#9a7bd0", "#35b3b8", "#d578b2", "#b0a23a")
+_INK, _FAINT_INK, _LINE = "#1d2530", "#55606e", "#aab3bf"
+
+
+class Svg(str):
+    """SVG text, which a notebook shows as a picture."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+class _Box(NamedTuple):
+    visit: Visit
+    heading: str
+    detail: str
+    is_end: bool
+
+
+def tree_svg(reader: TreeReader, max_depth: int | None = None) -> Svg:
+    """Each box says what leads to it. A leaf adds its outcome, and a line's width shows its rows."""
+    nodes = reader.model.ensemble.nodes
+    boxes = _boxes(reader, max_depth)
+    widths = np.zeros(max(box.visit.depth for box in boxes) + 1)
+    for box in boxes:
+        letters = max(_letters(_shortened(box.heading)), _letters(_shortened(box.detail)))
+        widths[box.visit.depth] = max(widths[box.visit.depth], round(letters * _LETTER_WIDTH) + 2 * _PADDING)
+    lefts = _MARGIN + np.cumsum(widths + _GAP) - (widths + _GAP)
+    middles, fills = _middles(boxes), _fills(reader, boxes)
+
+    lines, shapes = [], []
+    for box in boxes:
+        node, parent, depth = box.visit[:3]
+        x, y = lefts[depth], middles[node]
+        if parent >= 0:
+            start, bend, thickness = x - _GAP, x - _GAP / 2, 1 + 9 * nodes.rows[node] / max(nodes.rows[0], 1)
+            lines.append(
+                f'<path d="M{start:.0f} {middles[parent]:.0f}C{bend:.0f} {middles[parent]:.0f} {bend:.0f} {y:.0f} '
+                f'{x:.0f} {y:.0f}" stroke-width="{thickness:.1f}"/>'
+            )
+        shapes.append(
+            f'<g transform="translate({x:.0f} {y - _BOX_HEIGHT / 2:.0f})">'
+            f"<title>{html.escape(box.heading)}\n{html.escape(box.detail)}</title>"
+            f'<rect width="{widths[depth]:.0f}" height="{_BOX_HEIGHT}" rx="6" {fills[node]}/>'
+            f'<text x="{_PADDING}" y="17" font-weight="bold">{html.escape(_shortened(box.heading))}</text>'
+            f'<text x="{_PADDING}" y="33" fill="{_INK if box.is_end else _FAINT_INK}">'
+            f"{html.escape(_shortened(box.detail))}</text></g>"
+        )
+    width, height = lefts[-1] + widths[-1] + _MARGIN, max(middles.values()) + _BOX_HEIGHT / 2 + _MARGIN
+    return Svg(
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="Decision tree" font-size="12" '
+        f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" fill="{_INK}">\n'
+        '<rect width="100%" height="100%" fill="#fff"/>\n'
+        f'<g fill="none" stroke="{_LINE}">{"".join(lines)}</g>\n' + "\n".join(shapes) + "\n</svg>\n"
+    )
+
+
+def _boxes(reader: TreeReader, max_depth: int | None) -> list[_Box]:
+    nodes = reader.model.ensemble.nodes
+    n_leaves = (nodes.feature == LEAF).astype(int).tolist()
+    for node in np.flatnonzero(nodes.feature != LEAF)[::-1].tolist():
+        n_leaves[node] = n_leaves[nodes.left[node]] + n_leaves[nodes.left[node] + 1]
+    boxes = []
+    for visit in reader.visits(max_depth):
+        heading = "all rows" if visit.parent < 0 else reader.condition(visit, visit.feature)
+        heading = heading[1:-1] if heading.startswith("(") and heading.endswith(" or missing)") else heading
+        detail, is_leaf = counted(nodes.rows[visit.node], "row"), nodes.feature[visit.node] == LEAF
+        if is_leaf:
+            detail += f": {reader.outcome(visit.node)[1]}"
+        elif visit.depth == max_depth:
+            detail += f" in {n_leaves[visit.node]:,} leaves …"
+        boxes.append(_Box(visit, heading, detail, bool(is_leaf) or visit.depth == max_depth))
+    return boxes
+
+
+def _middles(boxes: list[_Box]) -> dict[int, float]:
+    """Each box that ends a branch gets a row; any other stands midway between its outer branches."""
+    ends = (box.visit.node for box in boxes if box.is_end)
+    middles = {node: _MARGIN + _BOX_HEIGHT / 2 + row * _ROW_HEIGHT for row, node in enumerate(ends)}
+    branches: dict[int, list[float]] = {}
+    for box in reversed(boxes):
+        if not box.is_end:
+            middles[box.visit.node] = (branches[box.visit.node][0] + branches[box.visit.node][-1]) / 2
+        branches.setdefault(box.visit.parent, []).append(middles[box.visit.node])
+    return middles
+
+
+def _fills(reader: TreeReader, boxes: list[_Box]) -> dict[int, str]:
+    """A leaf is coloured by its class, more strongly where it is surer, or else by how high its number is."""
+    fills = {box.visit.node: f'fill="#f5f6f8" stroke="{_LINE}"' for box in boxes}
+    leaves = [node for node in fills if reader.model.ensemble.nodes.feature[node] == LEAF]
+    classes = reader.model.target.classes
+    scores = [reader.scores(leaf)[: 1 if classes is None else len(classes)] for leaf in leaves]
+    strengths = np.array([own.max() for own in scores])
+    if classes is None and leaves:
+        strengths = (strengths - strengths.min()) / (np.ptp(strengths) or 1)
+    for leaf, own, strength in zip(leaves, scores, strengths, strict=True):
+        colour = _CLASS_COLOURS[own.argmax() % len(_CLASS_COLOURS)]
+        opacity = 0.06 + 0.44 * (strength if classes is None else strength**2)
+        fills[leaf] = f'fill="{colour}" fill-opacity="{opacity:.2f}" stroke="{colour}"'
+    return fills
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 16]}…{text[-15:]}"
+
+
+def _letters(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

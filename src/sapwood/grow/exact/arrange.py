@@ -1,0 +1,136 @@
+"""Putting a node's items in the order of one feature."""
+
+import math
+
+import numpy as np
+
+from sapwood.grow.exact.ranks import MEDIUM, NARROW, WIDE, Ranks
+from sapwood.grow.exact.state import LOW_HALF, Record
+from sapwood.runtime.jit import kernel
+
+_SEARCH_COST = 12  # of one binary search, in cells scanned
+
+
+@kernel(inner=True)
+def gather(
+    ranks: Ranks, line: Record, rows: np.ndarray, place: np.ndarray, whole: bool, keys: np.ndarray
+) -> tuple[int, int, int]:
+    """Make a key for each row, and return their number and the lowest and highest rank.
+
+    Unless `whole`, a sparse feature's absent cells get no key.
+    """
+    start, stop = line.start, line.start + line.size
+    if line.form == NARROW:
+        return _gather_dense(ranks.narrow[start:stop], rows, keys)
+    if line.form == MEDIUM:
+        return _gather_dense(ranks.medium[start:stop], rows, keys)
+    if line.form == WIDE:
+        return _gather_dense(ranks.wide[start:stop], rows, keys)
+    return _gather_sparse(ranks.sparse[start:stop], line.zero_rank, rows, place, whole, keys)
+
+
+@kernel(inner=True)
+def _gather_dense(ranks: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, int]:
+    low, high = LOW_HALF, 0
+    for index in range(len(rows)):
+        rank = np.int64(ranks[rows[index]])
+        keys[index] = rank << 32 | index
+        low, high = min(low, rank), max(high, rank)  # type: ignore[assignment]
+    return len(rows), low, high
+
+
+@kernel(inner=True)
+def _gather_sparse(
+    cells: np.ndarray, zero_rank: int, rows: np.ndarray, place: np.ndarray, whole: bool, keys: np.ndarray
+) -> tuple[int, int, int]:
+    """Scan the feature's cells for the node's rows or, where that is cheaper, search for each row."""
+    searching = len(rows) * _SEARCH_COST < len(cells)
+    n_found, low, high, at = 0, LOW_HALF, 0, 0
+    for index in range(len(rows) if whole else 0):
+        keys[index] = zero_rank << 32 | index
+    for step in range(len(rows) if searching else len(cells)):
+        if searching:
+            index, end = step, len(cells) - 1
+            while at < end:
+                middle = (at + end) >> 1
+                at, end = (middle + 1, end) if cells[middle] & LOW_HALF < rows[index] else (at, middle)
+        else:
+            at, index = step, place[cells[step] & LOW_HALF]
+        if index < len(rows) and rows[index] == cells[at] & LOW_HALF:
+            rank = cells[at] >> 32
+            keys[index if whole else n_found] = rank << 32 | index
+            n_found, low, high = n_found + 1, min(low, rank), max(high, rank)
+    if n_found < len(rows):
+        low, high = min(low, zero_rank), max(high, zero_rank)
+    return len(rows) if whole else n_found, low, high
+
+
+@kernel(inner=True)
+def complete(
+    job: Record, zero_rank: int, items: np.ndarray, totals: np.ndarray, keys: np.ndarray, n_found: int
+) -> int:
+    """Add keys for the later outputs, then items that stand for all the rows that have no key."""
+    n_rows, n_keys = job.n_items // job.n_outputs, n_found * job.n_outputs
+    for index in range(n_found, n_keys):
+        keys[index] = keys[index - n_found] + n_rows
+    if n_found < n_rows:
+        rest = items[job.n_items :]
+        for slot in range(job.n_slots):
+            rest[slot] = totals[slot]
+            rest[slot].slot = slot
+        for index in range(n_keys):
+            item = items[keys[index] & LOW_HALF]
+            rest[item.slot].weight -= item.weight
+            rest[item.slot].amount -= item.amount
+            rest[item.slot].count -= 1
+        for slot in range(job.n_slots):
+            keys[n_keys] = zero_rank << 32 | (job.n_items + slot)
+            n_keys += rest[slot].count > 0
+    return n_keys  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def draw_cut(levels: np.ndarray, draw: float, low: int, keys: np.ndarray) -> tuple[int, float]:
+    """Draw a threshold between the node's extremes, and return the last rank under it and itself.
+
+    The keys' ranks become 0 under it, 1 over it and 2 where missing.
+    """
+    missing, high = len(levels), low
+    for index in range(len(keys)):
+        rank = keys[index] >> 32
+        high = max(high, rank if rank < missing else low)
+    threshold = levels[low] * (1 - draw) + levels[high] * draw
+    if not math.isfinite(threshold) or not levels[low] <= threshold < levels[high]:
+        threshold = levels[low + int(draw * (high - low))]
+    while low + 1 < high:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if levels[middle] <= threshold else (low, middle)
+    for index in range(len(keys)):
+        rank = keys[index] >> 32
+        keys[index] = ((rank > low) + (rank == missing)) << 32 | keys[index] & LOW_HALF
+    return low, threshold
+
+
+@kernel(inner=True)
+def merge_keys(
+    job: Record, items: np.ndarray, source: np.ndarray, target: np.ndarray, low: int, high: int
+) -> int:
+    """Sum the items of each rank and slot into one, list those in order, and return their number."""
+    n_slots, first = job.n_slots, job.n_items + job.n_slots
+    cells = items[first:]
+    for cell in range((high - low + 1) * n_slots):
+        cells[cell].weight = cells[cell].amount = cells[cell].count = 0
+    for index in range(len(source)):
+        item = items[source[index] & LOW_HALF]
+        merged = cells[np.uint64(((source[index] >> 32) - low) * n_slots + item.slot)]
+        merged.weight += item.weight
+        merged.amount += item.amount
+        merged.count += item.count
+    n_keys = cell = 0
+    for rank in range(low, high + 1):
+        for slot in range(n_slots):
+            cells[cell].slot = slot
+            target[n_keys] = rank << 32 | (first + cell)
+            n_keys += cells[cell].count > 0
+            cell += 1
+    return n_keys

@@ -1,0 +1,290 @@
+"""Driving the exact kernels from Python, and handing back a tree model."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sapwood.grow.exact import state
+from sapwood.grow.exact.growth import Sapling, grow_on
+from sapwood.grow.exact.leaves import fill_means, weigh_nodes, weighted_medians
+from sapwood.grow.exact.ranks import SPARSE, Ranks
+from sapwood.grow.exact.sorting import N_COUNTS
+from sapwood.grow.exact.state import ENTRY, ITEM, JOB, NODE, Sample, Scratch, Sorter
+from sapwood.model.ensemble import LEAF, TreeEnsemble, make_nodes, make_trees, spans
+from sapwood.runtime.errors import DataError
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.threads import stop_if_cancelled
+from sapwood.table.bins import midpoints
+
+Criterion = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]
+
+_SCORES = {
+    "gini": state.QUADRATIC,
+    "squared_error": state.QUADRATIC,
+    "entropy": state.LOGARITHMIC,
+    "poisson": state.LOGARITHMIC,
+    "absolute_error": state.ABSOLUTE,
+}
+_MOST_ITEMS = 10**9  # node numbers and the low halves of keys must hold twice this
+_EFFORT_A_CALL = 2**21
+_NO_LIMIT = 2**31
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """How a tree grows. The names are scikit-learn's, with shares already turned into counts."""
+
+    criterion: Criterion
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | None = None
+    ccp_alpha: float = 0.0
+    random_cuts: bool = False
+    multiway: bool = False
+
+
+class Problem(NamedTuple):
+    """A ranked table and its targets, which any number of growers may share."""
+
+    ranks: Ranks
+    y: np.ndarray  # as in Sample
+    y_unit: float  # a power of two, by which numeric targets were divided
+    class_counts: tuple[int, ...]  # for each output; empty where they are numbers
+
+
+class Grown(NamedTuple):
+    """A tree, and what only its grower knows of each node."""
+
+    tree: TreeEnsemble
+    gaps: np.ndarray  # nodes x 2: the training values on either side of a threshold
+    rows: np.ndarray  # the rows that had a weight, a node's from its entry in `starts` on
+    starts: np.ndarray
+
+
+def make_problem(ranks: Ranks, y: np.ndarray, class_counts: tuple[int, ...]) -> Problem:
+    if y.size > _MOST_ITEMS:
+        raise DataError(f"The target has {y.size:,} values; the limit for exact trees is {_MOST_ITEMS:,}.")
+    if class_counts:
+        offsets = np.cumsum(class_counts) - class_counts
+        return Problem(ranks, np.ascontiguousarray(y + offsets, np.float64), 1.0, class_counts)
+    unit = _power_of_two(np.abs(y).max())
+    return Problem(ranks, np.ascontiguousarray(y / unit), unit, class_counts)
+
+
+class Grower:
+    """Grows trees one after another in the same memory, so it serves one thread at a time."""
+
+    def __init__(self, problem: Problem, settings: TreeSettings) -> None:
+        self._problem, self._settings = problem, settings
+        n_rows, n_outputs = problem.y.shape
+        lines = problem.ranks.lines
+        self._width = width = sum(problem.class_counts) or n_outputs
+        self._most_categories = int((lines["n_levels"] * lines["is_category"]).max(initial=0)) + 1
+        # Room for the worst case costs little: pages that are never touched are never given.
+        n_keys = n_rows * n_outputs + width + 1
+        self._scratch = Scratch(
+            items=np.empty(2 * n_keys, ITEM),
+            totals=np.empty(width + 1, ITEM),
+            sums=np.empty((width, 2), np.int64),
+            terms=np.empty(width),
+            scores=np.empty((2, n_keys, 2)),
+            medians=np.empty((n_keys if settings.criterion == "absolute_error" else 0, 4), np.int64),
+            heap=np.empty(n_rows, ENTRY),
+        )
+        self._sorter = Sorter(
+            np.empty(n_keys, np.int64), np.empty(n_keys, np.int64), np.empty(N_COUNTS, "i4")
+        )
+        self._units, self._place = np.empty(n_rows, np.int64), np.zeros(n_rows, np.uint32)
+        self._sapling = Sapling(
+            nodes=np.empty(2 * n_rows, NODE),
+            frontier=np.empty(n_rows, ENTRY),
+            features=np.arange(len(lines)),
+            codes=np.empty(4 * self._most_categories, np.int64),
+            branches=np.zeros(self._most_categories, np.int64),
+        )
+        self._job = self._make_job()
+
+    def grow(
+        self,
+        weight: np.ndarray,
+        seed: int,
+        features: np.ndarray | None = None,
+        *,
+        break_ties_at_random: bool = True,
+        inner_values: bool = False,
+    ) -> Grown:
+        """An unpruned tree on the rows that have a weight, using all features or only `features`.
+
+        Only leaves get values, unless `inner_values` asks for those that pruning needs.
+        """
+        ranks, y = self._problem.ranks, self._problem.y
+        total = float(weight.sum())
+        if not 0 < total < math.inf:
+            raise DataError(f"The sample weights add up to {total}; rescale them.")
+        rows, jobs = np.empty(len(y), np.uint32), self._job.copy()
+        scale = state.FULL_SCALE / 4 / _power_of_two(y.shape[1])
+        n_rows, n_units = _make_units(weight, _power_of_two(total), scale, rows, self._units)
+        sample = Sample(rows[:n_rows], self._units, y, self._place)
+        allowed = np.arange(len(ranks.lines)) if features is None else np.array(features, np.int64)
+        sapling = self._sapling._replace(features=allowed)
+
+        job = jobs[0]
+        job["seed"], job["tree_weight"], job["n_features"] = seed, n_units, len(allowed)
+        job["shuffled"] = break_ties_at_random or job["max_features"] < len(allowed)
+        job["min_weight"] = self._settings.min_weight_fraction_leaf * n_units * y.shape[1] / state.TIE
+        sapling.nodes[:1] = 0
+        root = sapling.nodes[0]
+        root["stop"], root["lower"], root["upper"] = n_rows, -np.inf, np.inf
+        while True:
+            stop_if_cancelled()
+            job["effort"] = _EFFORT_A_CALL
+            if grow_on(jobs, ranks, sample, sapling, self._scratch, self._sorter):
+                break
+            if len(sapling.codes) < job["n_codes"] + 2 * self._most_categories:
+                self._sapling = sapling = sapling._replace(codes=np.tile(sapling.codes, 2))
+        return self._finish(sapling.nodes[: job["n_nodes"]], sapling.codes, sample, weight, inner_values)
+
+    def _make_job(self) -> np.ndarray:
+        settings, lines, n_outputs = self._settings, self._problem.ranks.lines, self._problem.y.shape[1]
+        fields = {
+            "score": _SCORES[settings.criterion],
+            "classify": bool(self._problem.class_counts),
+            "n_outputs": n_outputs,
+            "width": self._width,
+            "max_depth": min(settings.max_depth or _NO_LIMIT, _NO_LIMIT),
+            "min_split": settings.min_samples_split,
+            "min_leaf": settings.min_samples_leaf * n_outputs,
+            "min_gain": self._in_own_units(settings.min_impurity_decrease) / state.TIE,
+            "max_leaves": min(settings.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT),
+            "max_features": settings.max_features or len(lines),
+            "best_first": settings.max_leaf_nodes is not None,
+            "random_cuts": settings.random_cuts,
+            "multiway": settings.multiway,
+            "monotone": lines["direction"].any(),
+            "has_sparse": (lines["form"] == SPARSE).any(),
+            "most_categories": self._most_categories,
+            "n_nodes": 1,
+            "n_leaves": 1,
+        }
+        jobs = np.zeros(1, JOB)
+        for name, value in fields.items():
+            jobs[name] = value
+        return jobs
+
+    @property
+    def _loss_units(self) -> tuple[float, float]:
+        """Two factors that make a loss the user's again; their product alone could overflow."""
+        unit = self._problem.y_unit
+        return unit, unit if self._settings.criterion == "squared_error" else 1.0
+
+    def _in_own_units(self, loss: float) -> float:
+        return loss / self._loss_units[0] / self._loss_units[1]
+
+    def _finish(
+        self, grown: np.ndarray, codes: np.ndarray, sample: Sample, weight: np.ndarray, inner_values: bool
+    ) -> Grown:
+        ranks, is_split = self._problem.ranks, grown["left"] > 0
+        nodes = make_nodes(
+            len(grown),
+            feature=np.where(is_split, grown["feature"], LEAF),
+            left=grown["left"],
+            rows=grown["stop"] - grown["start"],
+            continues=grown["continues"],
+        )
+        weigh_nodes(grown, sample.rows, weight, nodes.weight)
+        splits = np.flatnonzero(is_split)
+        with np.errstate(over="ignore"):
+            gains = grown["gain"][splits] * self._loss_units[0] * self._loss_units[1]
+        nodes.gain[splits] = np.minimum(gains, 1e290)  # so that sums stay finite, whatever the target
+        by_set = grown["set_size"][splits] > 0
+
+        at, gaps = splits[~by_set], np.zeros((len(grown), 2))
+        first, n_levels = (ranks.lines[name][nodes.feature[at]] for name in ("first_level", "n_levels"))
+        low, high, drawn, side = (grown[name][at] for name in ("low", "high", "drawn", "missing"))
+        below, above = ranks.levels[first + low], ranks.levels[first + np.minimum(high, n_levels - 1)]
+        threshold = drawn if self._settings.random_cuts else midpoints(below, above)
+        nodes.threshold[at] = np.where(high == n_levels, np.inf, threshold)
+        gaps[at, 0], gaps[at, 1] = below, above
+        left_is_heavier = nodes.weight[nodes.left[at]] > nodes.weight[nodes.left[at] + 1]
+        nodes.missing_left[at] = (side == state.MISSING_LEFT) | (side == state.NONE_MISSING) & left_is_heavier
+
+        at, categories = splits[by_set], np.empty(0, np.int32)
+        if len(at):
+            owner = np.repeat(at, grown["set_size"][at])
+            rank = codes[spans(grown["set_start"][at], grown["set_size"][at])] & state.LOW_HALF
+            lines = ranks.lines[nodes.feature[owner]]
+            present = rank < lines["n_levels"]
+            nodes.threshold[at], nodes.missing_left[owner[~present]] = np.nan, True
+            code = ranks.levels[(lines["first_level"] + rank)[present]].astype(np.int32)
+            owner, code = owner[present][code >= 0], code[code >= 0]  # an unseen category always goes right
+            categories, nodes.set_size[:] = (
+                code[np.lexsort((code, owner))],
+                np.bincount(owner, None, len(grown)),
+            )
+            nodes.set_start[:] = np.where(nodes.set_size, np.cumsum(nodes.set_size) - nodes.set_size, 0)
+
+        wanted = np.flatnonzero(~nodes.continues if inner_values else ~is_split)
+        values, nodes.value_start[wanted] = self._values(grown, wanted, sample, weight)
+        trees = make_trees(np.zeros(1), 1.0, 0, self._width)
+        tree = TreeEnsemble(nodes, trees, categories, values, np.zeros(self._width))
+        return Grown(tree, gaps, sample.rows, grown["start"].astype(np.int64))
+
+    def _values(
+        self, grown: np.ndarray, wanted: np.ndarray, sample: Sample, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A pool of values, and where each wanted node's begin."""
+        width, classify = self._width, bool(self._problem.class_counts)
+        monotone = bool(self._job["monotone"][0])
+        pool, starts = np.empty(0), np.zeros(len(wanted), np.int64)
+        own = np.ones(len(wanted), bool)
+        if len(self._problem.class_counts) == 1 and not monotone:
+            own = ~grown["is_pure"][wanted]
+            labels = sample.y[sample.rows[grown["start"][wanted]], 0].astype(np.int64)
+            pool, starts = one_hot(labels, width)
+        at = wanted[own]
+        values = np.zeros((len(at), width))
+        firsts, stops = grown["start"][at].astype(np.int64), grown["stop"][at].astype(np.int64)
+        batches = np.flatnonzero(np.diff(np.cumsum(stops - firsts) // _EFFORT_A_CALL, prepend=-1))
+        for batch in map(slice, batches, [*batches[1:], None]):
+            stop_if_cancelled()
+            if self._settings.criterion == "absolute_error":
+                values[batch] = weighted_medians(sample, weight, firsts[batch], stops[batch])
+            else:
+                fill_means(sample, weight, firsts[batch], stops[batch], classify, values[batch])
+        if monotone:
+            values[:, -1] = values[:, -1].clip(grown["lower"][at], grown["upper"][at])
+            values[:, :-1] = 1 - values[:, -1:]
+        starts[own] = len(pool) + width * np.arange(len(at))
+        return np.append(pool, values * self._problem.y_unit), starts
+
+
+def one_hot(labels: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """A pool that holds every class's one-hot row, overlapping, and where each label's begins."""
+    pool = np.zeros(2 * n_classes - 1)
+    pool[n_classes - 1] = 1
+    return pool, n_classes - 1 - labels
+
+
+def _power_of_two(number: float) -> float:
+    """The power of two from half of `number` up to it; dividing by it is exact."""
+    return math.ldexp(0.5, math.frexp(number)[1])
+
+
+@kernel
+def _make_units(
+    weight: np.ndarray, unit: float, scale: float, rows: np.ndarray, units: np.ndarray
+) -> tuple[int, int]:
+    """List the rows that have a weight, give each at least one whole unit, and count both."""
+    n_rows = n_units = 0
+    for row in range(len(weight)):
+        units[row] = math.ceil(weight[row] / unit * scale)
+        rows[n_rows] = row
+        n_rows += units[row] > 0
+        n_units += units[row]
+    return n_rows, n_units

@@ -1,0 +1,111 @@
+"""Turning a node's rows into items."""
+
+import math
+
+import numpy as np
+
+from sapwood.grow.exact.medians import place_by_target
+from sapwood.grow.exact.state import ABSOLUTE, FULL_SCALE, LOGARITHMIC, QUADRATIC, Record, Sample, Scratch
+from sapwood.runtime.jit import kernel
+
+
+@kernel(inner=True)
+def is_pure(y: np.ndarray, rows: np.ndarray) -> bool:
+    for index in range(1, len(rows)):
+        for output in range(y.shape[1]):
+            if y[rows[index], output] != y[rows[0], output]:
+                return False
+    return True
+
+
+@kernel(inner=True)
+def make_items(job: Record, sample: Sample, rows: np.ndarray, scratch: Scratch) -> None:
+    """Fill in the items, output after output, their totals, and the job's facts about the node."""
+    job.n_items = len(rows) * job.n_outputs
+    if job.classify:
+        _class_items(job, sample.units, sample.y, rows, scratch.items, scratch.totals, scratch.sums)
+    else:
+        _number_items(job, sample.units, sample.y, rows, scratch.items, scratch.totals, scratch.terms)
+    if job.score == ABSOLUTE:
+        place_by_target(scratch.items, len(rows), job.n_outputs, scratch.medians, scratch.heap)
+    if job.has_sparse:
+        for index in range(len(rows)):
+            sample.place[rows[index]] = index
+
+
+@kernel(inner=True)
+def _class_items(
+    job: Record,
+    units: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    items: np.ndarray,
+    totals: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """Only the classes that are present get a slot, and two classes under Gini share one."""
+    for label in range(job.width):
+        totals[label].weight = totals[label].count = 0
+    for output in range(job.n_outputs):
+        own = items[output * len(rows) :]
+        for index in range(len(rows)):
+            item, weight, label = own[index], units[rows[index]], np.uint32(y[rows[index], output])
+            item.weight, item.slot, item.count = weight, label, 1
+            totals[label].weight += weight
+            totals[label].count += 1
+    n_slots = job.weight = 0
+    for label in range(job.width):
+        if totals[label].count:
+            slots[label, 0], totals[n_slots] = n_slots, totals[label]
+            totals[n_slots].amount = totals[label].weight
+            job.weight += totals[label].weight
+            n_slots += 1
+    job.centre, job.to_value = 0.0, 1.0
+    job.to_loss = (1 if job.score == QUADRATIC else 1 / (math.log(2) * job.n_outputs)) / job.tree_weight
+    if job.score == QUADRATIC and n_slots == 2 and job.n_outputs == 1:
+        for index in range(job.n_items):  # Gini is twice the variance of "is the second class"
+            item = items[index]
+            item.amount, item.slot = item.weight * slots[item.slot, 0], 0
+        totals[0].weight, totals[0].amount, totals[0].count = job.weight, totals[1].amount, job.n_items
+        job.n_slots, job.to_loss = 1, 2 * job.to_loss
+    else:
+        for index in range(job.n_items):
+            item = items[index]
+            item.amount, item.slot = item.weight, slots[item.slot, 0]
+        job.n_slots = n_slots
+
+
+@kernel(inner=True)
+def _number_items(
+    job: Record,
+    units: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    items: np.ndarray,
+    totals: np.ndarray,
+    centres: np.ndarray,
+) -> None:
+    """Targets are centred and scaled anew in each node, so neither shift nor outliers cost precision."""
+    is_poisson, spread, weight = job.score == LOGARITHMIC, 1e-280, 0
+    for output in range(job.n_outputs):
+        lowest = highest = first = y[rows[0], output]
+        weight, excess = 0, 0.0
+        for index in range(len(rows)):
+            target = y[rows[index], output]
+            lowest, highest = min(lowest, target), max(highest, target)
+            weight += units[rows[index]]
+            excess += units[rows[index]] * (target - first)
+        centres[output] = 0.0 if is_poisson else first + excess / weight
+        spread = max(spread, max(highest - centres[output], centres[output] - lowest))
+    job.weight, job.n_slots = weight * job.n_outputs, job.n_outputs
+    scale = FULL_SCALE / job.weight / spread
+    for output in range(job.n_outputs):
+        own, centre, amount = items[output * len(rows) :], centres[output], 0
+        for index in range(len(rows)):
+            item = own[index]
+            item.weight, item.slot, item.count = units[rows[index]], output, 1
+            item.amount = math.ceil((y[rows[index], output] - centre) * scale * item.weight)
+            amount += item.amount
+        totals[output].weight, totals[output].amount, totals[output].count = weight, amount, len(rows)
+    job.centre, job.to_value = centres[0], 1 / scale
+    job.to_loss = 1 / scale / (scale if job.score == QUADRATIC else job.n_outputs) / job.tree_weight

@@ -1,0 +1,147 @@
+"""A table as ranks: each value's position among its feature's distinct values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
+from sapwood.table.encoded import Encoded
+
+NARROW, MEDIUM, WIDE, SPARSE = range(4)
+
+LINE = np.dtype(
+    [
+        ("form", np.int64),  # which pool holds the feature's ranks
+        ("start", np.int64),
+        ("size", np.int64),
+        ("first_level", np.int64),
+        ("n_levels", np.int64),  # also the rank of a missing value
+        ("zero_rank", np.int64),  # of the cells that a sparse feature leaves out
+        ("is_category", np.int64),
+        ("direction", np.int64),  # of its monotone constraint
+    ]
+)
+
+_POOL_TYPES = (np.uint8, np.uint16, np.uint32)
+_MOST_SPARSE_SHARE = 1 / 8
+_GROUP_CELLS = 2**21
+_WHOLE_SPAN = 2**16
+
+
+class Ranks(NamedTuple):
+    """Each feature's ranks, in the narrowest pool that holds them, and its distinct values in `levels`."""
+
+    lines: np.ndarray
+    narrow: np.ndarray
+    medium: np.ndarray
+    wide: np.ndarray
+    sparse: np.ndarray  # rank << 32 | row, by row
+    levels: np.ndarray
+
+
+def rank_table(table: Encoded, directions: np.ndarray, n_threads: int) -> Ranks:
+    """Rank every feature; `directions` gives each column's monotone constraint."""
+    schema = table.schema
+    lines = np.zeros(len(schema.features), LINE)
+    lines["is_category"], lines["direction"] = schema.is_category, directions[schema.feature_columns]
+    by_column = table.matrix.tocsc() if table.is_sparse else None
+    sparse, sparse_levels = np.empty(0, np.int64), np.empty(0)
+    if by_column is not None:
+        by_column.sum_duplicates()
+        stored = np.diff(by_column.indptr)[schema.feature_columns]
+        thin = np.flatnonzero(table.in_matrix & (stored <= _MOST_SPARSE_SHARE * table.n_rows))
+        sparse, sparse_levels = _rank_sparse(by_column[:, schema.feature_columns[thin]], lines, thin)
+
+    def rank_group(features: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        stop_if_cancelled()
+        if by_column is not None and table.in_matrix[features].all():
+            block = np.ascontiguousarray(by_column[:, schema.feature_columns[features]].T.toarray(), float)
+        else:
+            block = table.block(features=features)
+        return [_rank_values(values) for values in block]
+
+    dense = np.flatnonzero(lines["form"] != SPARSE)
+    size = max(1, min(_GROUP_CELLS // table.n_rows, -(-len(dense) // n_threads)))
+    groups = [dense[start:stop] for start, stop in row_ranges(len(dense), size)]
+    ranked = [pair for group in thread_map(rank_group, groups, n_threads) for pair in group]
+
+    pools = []
+    for form, dtype in enumerate(_POOL_TYPES):
+        own = [index for index, (ranks, _) in enumerate(ranked) if ranks.dtype == dtype]
+        lines["form"][dense[own]], lines["start"][dense[own]] = form, np.arange(len(own)) * table.n_rows
+        pools.append(np.concatenate([np.empty(0, dtype), *(ranked[index][0] for index in own)]))
+    n_levels = np.array([len(levels) for _, levels in ranked], np.int64)
+    lines["size"][dense], lines["n_levels"][dense] = table.n_rows, n_levels
+    lines["first_level"][dense] = len(sparse_levels) + np.cumsum(n_levels) - n_levels
+    levels = np.concatenate([sparse_levels, *(levels for _, levels in ranked)])
+    return Ranks(lines, pools[NARROW], pools[MEDIUM], pools[WIDE], sparse, levels + 0.0)
+
+
+def _rank_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ranks, levels = np.empty(len(values), np.uint32), np.empty(len(values))
+    lowest, highest = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    n_levels = -1
+    if highest - lowest < min(_WHOLE_SPAN, 4 * len(values)):
+        n_levels = _rank_whole(values, lowest, np.zeros(int(highest - lowest) + 2, np.uint32), ranks, levels)
+    if n_levels < 0:  # NumPy sorts far more slowly where there is a NaN
+        missing = np.isnan(values)
+        present = np.flatnonzero(~missing)
+        n_levels = _rank_in_order(values, present[np.argsort(values[present])], ranks, levels)
+        ranks[missing] = n_levels
+    return ranks.astype(np.min_scalar_type(ranks.max()), copy=False), levels[:n_levels].copy()
+
+
+@kernel
+def _rank_whole(
+    values: np.ndarray, lowest: float, table: np.ndarray, ranks: np.ndarray, levels: np.ndarray
+) -> int:
+    """Rank without sorting, and count the levels; -1 unless each value is `lowest` plus a whole number."""
+    missing = len(table) - 1
+    for row in range(len(values)):
+        value, step = values[row], missing
+        if value == value:
+            step = int(value - lowest)
+            if lowest + step != value:
+                return -1
+        ranks[row] = step
+        table[ranks[row]] = 1
+    n_levels = 0
+    for step in range(missing):
+        if table[step]:
+            table[step], levels[n_levels] = n_levels, lowest + step
+            n_levels += 1
+    table[missing] = n_levels
+    for row in range(len(values)):
+        ranks[row] = table[ranks[row]]
+    return n_levels
+
+
+@kernel
+def _rank_in_order(values: np.ndarray, order: np.ndarray, ranks: np.ndarray, levels: np.ndarray) -> int:
+    n_levels, previous = 0, np.nan
+    for index in range(len(order)):
+        value = values[order[index]]
+        n_levels += value != previous
+        ranks[order[index]], levels[n_levels - 1], previous = n_levels - 1, value, value
+    return n_levels
+
+
+def _rank_sparse(matrix: Any, lines: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in the lines of a CSC matrix's columns, and return their cells and levels."""
+    n_columns, sizes = len(features), np.diff(matrix.indptr)
+    column = np.append(np.repeat(np.arange(n_columns), sizes), np.arange(n_columns))
+    values = np.append(matrix.data, np.zeros(n_columns)).astype(np.float64)  # each column gets one zero
+    order = np.lexsort((values, column))
+    column, values = column[order], values[order]
+    missing = np.isnan(values)
+    is_new = ~missing
+    is_new[1:] &= (column[1:] != column[:-1]) | (values[1:] != values[:-1])
+    n_levels = np.bincount(column[is_new], minlength=n_columns)
+    first_level = np.cumsum(n_levels) - n_levels
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.cumsum(is_new) - 1 + missing - first_level[column]
+    lines["form"][features], lines["zero_rank"][features] = SPARSE, ranks[matrix.nnz :]
+    lines["start"][features], lines["size"][features] = matrix.indptr[:-1], sizes
+    lines["first_level"][features], lines["n_levels"][features] = first_level, n_levels
+    return ranks[: matrix.nnz] << 32 | matrix.indices, values[is_new]

@@ -1,0 +1,157 @@
+"""Finding a node's best split among its features, and moving its rows to their sides."""
+
+import numpy as np
+
+from sapwood.grow.exact.arrange import complete, draw_cut, gather, merge_keys
+from sapwood.grow.exact.categories import best_multiway, best_subset
+from sapwood.grow.exact.ranks import Ranks
+from sapwood.grow.exact.sorting import sort_keys
+from sapwood.grow.exact.state import (
+    ABSOLUTE,
+    LOW_HALF,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    NONE_MISSING,
+    Record,
+    Scratch,
+    Sorter,
+)
+from sapwood.grow.exact.sweeps import sweep
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.seeds import uniform
+
+_EFFORT_A_FEATURE = 16
+
+
+@kernel(inner=True)
+def try_features(
+    job: Record,
+    node: Record,
+    ranks: Ranks,
+    features: np.ndarray,
+    rows: np.ndarray,
+    place: np.ndarray,
+    scratch: Scratch,
+    sorter: Sorter,
+    codes: np.ndarray,
+) -> bool:
+    """Try `max_features` features, and more until one varies, keeping the best split in `node`.
+
+    Returns False where the job's effort ran out first; the next call goes on from there.
+    """
+    keys, spare, items = sorter.keys, sorter.spare, scratch.items
+    while job.n_tried < job.n_features and (job.n_tried < job.max_features or job.n_varied == 0):
+        if job.effort < 0:
+            return False
+        at = job.n_tried
+        if job.shuffled:
+            other = at + int(uniform(job.node_seed, at) * (job.n_features - at))
+            features[at], features[other] = features[other], features[at]
+        job.n_tried += 1
+        line = ranks.lines[features[at]]
+        n_keys, low, high = gather(ranks, line, rows, place, job.score == ABSOLUTE, spare)
+        job.effort -= n_keys * job.n_outputs + _EFFORT_A_FEATURE
+        if low == high:
+            continue
+        job.n_varied += 1
+        if n_keys < job.n_items:
+            n_keys = complete(job, line.zero_rank, items, scratch.totals, spare, n_keys)
+        missing, drawn_rank, drawn = line.n_levels, -1, np.nan
+        if job.random_cuts and not line.is_category:
+            levels = ranks.levels[line.first_level : line.first_level + missing]
+            drawn_rank, drawn = draw_cut(levels, uniform(job.node_seed, -2 - at), low, spare[:n_keys])
+            low, high, missing = 0, 1 + (high == missing), 2
+        if job.score != ABSOLUTE and (high - low + 1) * job.n_slots <= n_keys:
+            n_keys = merge_keys(job, items, spare[:n_keys], keys, low, high)
+        else:
+            sort_keys(spare[:n_keys], keys, low, high, sorter.counts)
+
+        if line.is_category:
+            if job.multiway:
+                set_size = best_multiway(job, scratch, keys[:n_keys], spare, codes)
+            else:
+                set_size = best_subset(job, scratch, keys[:n_keys], spare, codes)
+            if set_size:
+                node.feature, node.set_size = features[at], set_size
+        elif _try_thresholds(job, node, scratch, keys[:n_keys], spare[:n_keys], missing, line.direction):
+            node.feature, node.set_size, node.drawn = features[at], 0, drawn
+            if node.high == missing:  # the split is between missing values and all others
+                node.low, node.high = line.n_levels - 1, line.n_levels
+            elif drawn_rank >= 0:
+                node.low, node.high = drawn_rank, drawn_rank + 1
+    return True
+
+
+@kernel(inner=True)
+def _try_thresholds(
+    job: Record,
+    node: Record,
+    scratch: Scratch,
+    keys: np.ndarray,
+    spare: np.ndarray,
+    missing: int,
+    direction: int,
+) -> bool:
+    """Sweep with the missing values last and, if there are any, again with them first."""
+    n_missing, improved = 0, False
+    while keys[len(keys) - 1 - n_missing] >> 32 == missing:
+        n_missing += 1
+    for side in range(2 if n_missing else 1):
+        if side:
+            n_present = len(keys) - n_missing
+            for index in range(n_missing):  # under the first rank, so that no cut falls just after them
+                spare[index] = keys[0] & ~LOW_HALF | keys[n_present + index] & LOW_HALF
+            for index in range(n_present):
+                spare[n_missing + index] = keys[index]
+            keys = spare
+        cut = sweep(job, scratch, keys, direction)
+        if cut >= 0:
+            node.low, node.high, improved = keys[cut] >> 32, keys[cut + 1] >> 32, True
+            node.missing = MISSING_LEFT if side else MISSING_RIGHT if n_missing else NONE_MISSING
+    return improved
+
+
+@kernel(inner=True)
+def partition(
+    job: Record,
+    node: Record,
+    line: Record,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    codes: np.ndarray,
+    branches: np.ndarray,
+) -> None:
+    """Move the rows, whose ranks are in `keys`, into their branches, keeping their order in each.
+
+    `branches` has a zero for each rank, before and after.
+    """
+    n_left = n_right = 0
+    if line.is_category and job.multiway:
+        for index in range(len(codes)):
+            branches[codes[index] & LOW_HALF] = n_left + 1
+            n_left += codes[index] >> 32
+        for index in range(len(rows)):
+            rank, row = keys[index] >> 32, rows[index]
+            if branches[rank]:
+                keys[index] = (branches[rank] - 1) << 32 | row
+                branches[rank] += 1
+            else:
+                keys[index] = (n_left + n_right) << 32 | row
+                n_right += 1
+        for index in range(len(rows)):
+            rows[keys[index] >> 32] = keys[index] & LOW_HALF
+    else:
+        for index in range(len(codes)):
+            branches[codes[index]] = 1
+        is_category, low = line.is_category, node.low
+        left_missing = line.n_levels if node.missing == MISSING_LEFT else -1
+        for index in range(len(rows)):
+            rank, row = keys[index] >> 32, rows[index]
+            goes_left = branches[rank] if is_category else (rank <= low) | (rank == left_missing)
+            rows[np.uint64(n_left)] = keys[np.uint64(index - n_left)] = row
+            n_left += goes_left
+        for index in range(len(rows) - n_left):
+            rows[n_left + index] = keys[index]
+    for index in range(len(codes)):
+        branches[codes[index] & LOW_HALF] = 0
+    node.middle = node.start + n_left

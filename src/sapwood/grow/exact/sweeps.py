@@ -1,0 +1,156 @@
+"""Finding the best cut of items that are already in order.
+
+A cut lies between two keys of different rank. Each sweep returns the position of the last key on the left
+of a cut that beats `job.gain`, which it then raises, or else -1.
+"""
+
+import math
+
+import numpy as np
+
+from sapwood.grow.exact.medians import add_item, median_and_error
+from sapwood.grow.exact.state import ABSOLUTE, LOGARITHMIC, LOW_HALF, QUADRATIC, TIE, Record, Scratch
+from sapwood.runtime.jit import kernel
+
+
+@kernel(inner=True)
+def sweep(job: Record, scratch: Scratch, keys: np.ndarray, direction: int) -> int:
+    """The best cut that leaves enough on each side, and that keeps to any monotone constraints."""
+    items = scratch.items
+    first, last = -1, len(keys)
+    count = weight = 0
+    while first < last - 1 and (count < job.min_leaf or weight < job.min_weight):
+        first += 1
+        count += items[keys[first] & LOW_HALF].count
+        weight += items[keys[first] & LOW_HALF].weight
+    count = weight = 0
+    while first < last and (count < job.min_leaf or weight < job.min_weight):
+        last -= 1
+        count += items[keys[last] & LOW_HALF].count
+        weight += items[keys[last] & LOW_HALF].weight
+    if first >= last:
+        return -1
+    if job.score == QUADRATIC and job.n_outputs == 1 and not job.monotone:
+        if job.n_slots == 1:
+            return _sweep_one_slot(job, items, scratch.totals[0].amount, keys, first, last)
+        return _sweep_classes(job, items, scratch.totals, scratch.sums, keys, first, last)
+    return _sweep_any(job, scratch, keys, first, last, direction)
+
+
+@kernel(inner=True)
+def _sweep_one_slot(
+    job: Record, items: np.ndarray, total_amount: int, keys: np.ndarray, first: int, last: int
+) -> int:
+    """Squared error, and Gini for two classes. Gains are compared without dividing."""
+    total = job.weight
+    mean, bar, best = total_amount / total, job.gain * TIE / total, -1
+    weight = amount = 0
+    for index in range(last):
+        item = items[keys[index] & LOW_HALF]
+        weight += item.weight
+        amount += item.amount
+        excess, product = amount - weight * mean, float(weight) * float(total - weight)
+        if (excess * excess > bar * product) & (keys[index] ^ keys[index + 1] > LOW_HALF) & (index >= first):
+            share = excess * excess / product
+            job.gain, bar, best = share * total, share * TIE, index
+    return best
+
+
+@kernel(inner=True)
+def _sweep_classes(
+    job: Record,
+    items: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    keys: np.ndarray,
+    first: int,
+    last: int,
+) -> int:
+    """Gini for many classes: each side's sum of squares changes in one class at a step."""
+    total, left_squares, right_squares = job.weight, 0.0, 0.0
+    for slot in range(job.n_slots):
+        sums[slot, 0], sums[slot, 1] = 0, 2 * totals[slot].weight
+        right_squares += float(totals[slot].weight) * totals[slot].weight
+    unsplit = right_squares / total
+    bar, best, weight = unsplit + job.gain * TIE if job.gain >= 0 else -1.0, -1, 0
+    for index in range(last):
+        item = items[keys[index] & LOW_HALF]
+        step = sums[item.slot, 0] + item.weight  # the class's sum before this item, plus its sum after
+        left_squares += float(item.weight) * step
+        right_squares -= float(item.weight) * (sums[item.slot, 1] - step)
+        sums[item.slot, 0] = step + item.weight
+        weight += item.weight
+        left, right = float(weight), float(total - weight)
+        score = left_squares * right + right_squares * left
+        if (score > bar * left * right) & (keys[index] ^ keys[index + 1] > LOW_HALF) & (index >= first):
+            # Under very uneven weights, rounding can outweigh a light right side's own squares.
+            score = left_squares / left + min(right_squares / right, right)
+            if score > bar:
+                job.gain, best = max(score - unsplit, 0.0), index
+                bar = unsplit + job.gain * TIE
+    return best
+
+
+@kernel(inner=True)
+def _sweep_any(job: Record, scratch: Scratch, keys: np.ndarray, first: int, last: int, direction: int) -> int:
+    """Any criterion, any number of outputs: score every beginning, then every ending."""
+    unsplit, best = score_along(job, scratch, keys, 0), -1
+    score_along(job, scratch, keys, 1)
+    scores = scratch.scores
+    for index in range(first, last):
+        if keys[index] ^ keys[index + 1] > LOW_HALF:
+            gain = scores[0, index, 0] + scores[1, index + 1, 0] - unsplit
+            if gain > -np.inf and max(gain, 0.0) > job.gain * TIE:
+                left = job.centre + job.to_value * scores[0, index, 1]
+                right = job.centre + job.to_value * scores[1, index + 1, 1]
+                inside = job.lower <= min(left, right) and max(left, right) <= job.upper
+                if inside and (right - left) * direction >= 0:
+                    job.gain, job.divide, best = max(gain, 0.0), (left + right) / 2, index
+    return best
+
+
+@kernel(inner=True)
+def score_along(job: Record, scratch: Scratch, keys: np.ndarray, backwards: int) -> float:
+    """Score the items from one end up to each cut, into `scratch.scores`, and return the score of all."""
+    items, sums, terms, scores = scratch.items, scratch.sums, scratch.terms, scratch.scores
+    n_rows, step = job.n_items // job.n_outputs, 1 - 2 * backwards
+    for slot in range(job.n_slots):
+        sums[slot, 0] = sums[slot, 1] = terms[slot] = 0
+    unit = 1 / job.weight  # keeps logarithms small, so that less is lost when they cancel
+    amount_unit = unit if job.classify else 1 / max(scratch.totals[0].amount, 1)
+    amount = weight = n_positive = 0
+    all_terms = score = median = 0.0
+    for done in range(len(keys)):
+        index = len(keys) - 1 - done if backwards else done
+        item = items[keys[index] & LOW_HALF]
+        slot = item.slot
+        n_positive += (sums[slot, 0] == 0) & (item.amount > 0)
+        sums[slot, 0] += item.amount
+        amount, weight, own = amount + item.amount, weight + item.weight, float(sums[slot, 0])
+        if job.score == ABSOLUTE:
+            sums[slot, 1] += item.weight
+            add_item(items, keys[index] & LOW_HALF, 1, n_rows, scratch.medians)
+            median, error = median_and_error(
+                items, slot * n_rows, n_rows, sums[slot, 0], sums[slot, 1], scratch.medians
+            )
+            term = -error
+        elif job.score == LOGARITHMIC:
+            term = own * math.log(own * amount_unit) if own else 0.0
+        else:
+            term = own * own
+        all_terms += term - terms[slot]
+        terms[slot] = term
+        if done + 1 == len(keys) or keys[index] ^ keys[index + step] > LOW_HALF:
+            if job.score != LOGARITHMIC:
+                score = all_terms / weight if job.score == QUADRATIC else all_terms
+            elif job.classify or n_positive == job.n_slots:
+                score = all_terms - amount * math.log(weight * unit)
+            else:  # a Poisson leaf may not predict 0
+                score = -np.inf
+            scores[backwards, index, 0] = score
+            scores[backwards, index, 1] = (
+                median if job.score == ABSOLUTE else sums[job.n_slots - 1, 0] / weight
+            )
+    for index in range(len(keys) if job.score == ABSOLUTE else 0):
+        add_item(items, keys[index] & LOW_HALF, -1, n_rows, scratch.medians)
+    return score

@@ -1,0 +1,212 @@
+"""AdaBoost: SAMME for classes and R2 for numbers, over exact trees or any other weak learner."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from sapwood.grow.exact.grower import Grower, TreeSettings, one_hot
+from sapwood.grow.exact.pruning import pruned
+from sapwood.learn.cart import class_counts, rank_dataset, row_weights, training_leaves
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.forest import leaf_labels, no_trees
+from sapwood.model.engine import Engine
+from sapwood.model.ensemble import TreeEnsemble, concatenate, make_trees
+from sapwood.runtime import progress
+from sapwood.runtime.errors import warn
+from sapwood.runtime.seeds import mix, uniforms
+from sapwood.runtime.threads import stop_if_cancelled
+
+Member = TypeVar("Member")
+Loss = Literal["linear", "square", "exponential"]
+
+FitMember = Callable[[np.ndarray, int], tuple[Member, np.ndarray]]
+"""From each row's weight and a seed: a member, and its class position or number for every row."""
+
+_LEAST_SHARE = float(np.finfo(float).eps)  # of the weight, so that no row is ever forgotten
+_PERFECT_ODDS = 1e6
+
+
+@dataclass(frozen=True)
+class AdaBoostSettings:
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    loss: Loss = "linear"
+
+
+@dataclass
+class Rounds(Generic[Member]):
+    """The members that were kept, and each one's say and weighted error."""
+
+    members: list[Member]
+    weights: list[float]
+    errors: list[float]
+
+    def add(self, member: Member, weight: float, error: float) -> None:
+        """A faultless member outvotes all before it."""
+        self.members.append(member)
+        self.weights.append(weight if error > 0 else 1 + sum(self.weights))
+        self.errors.append(error)
+
+
+def boost(fit: FitMember[Member], dataset: Dataset, settings: AdaBoostSettings, seed: int) -> Rounds[Member]:
+    """SAMME or R2, as the target requires."""
+    y, weight = dataset.y[:, 0], row_weights(dataset)
+    if n_classes := sum(class_counts(dataset)):
+        return _boost_classes(fit, y, n_classes, weight, settings, seed)
+    return _boost_numbers(fit, y, weight, settings, seed)
+
+
+def _boost_classes(
+    fit: FitMember[Member],
+    labels: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    settings: AdaBoostSettings,
+    seed: int,
+) -> Rounds[Member]:
+    """SAMME. It stops at a member that is faultless, or no better than guessing."""
+    rounds: Rounds[Member] = Rounds([], [], [])
+    weight = weight / weight.max()
+    for index in range(settings.n_estimators):
+        stop_if_cancelled()
+        weight = np.maximum(weight * (1 / weight.sum()), _LEAST_SHARE)
+        member, predicted = fit(weight, mix(seed, index))
+        wrong = predicted != labels
+        missed = weight * wrong
+        error = float(missed.sum() / weight.sum())
+        if error == 0:
+            rounds.add(member, 1.0, error)
+            break
+        if error >= (1 - 1 / n_classes) * (1 - 1e-12):
+            break
+        say = settings.learning_rate * math.log((1 - error) / error * (n_classes - 1))
+        rounds.add(member, say, error)
+        weight = missed + (weight - missed) * math.exp(-say)  # shrinking the rest cannot overflow
+        progress.report("Boosting", index + 1, settings.n_estimators)
+    if not rounds.members:
+        warn(
+            "AdaBoost's first member was no better than guessing, so the model predicts the classes' shares. "
+            "Give it a stronger estimator, such as a deeper tree."
+        )
+    return rounds
+
+
+def _boost_numbers(
+    fit: FitMember[Member], y: np.ndarray, weight: np.ndarray, settings: AdaBoostSettings, seed: int
+) -> Rounds[Member]:
+    """AdaBoost.R2. `fit` gets how often each row was drawn, and applies the user's weights itself.
+
+    Drawing by those weights too would let one heavy row crowd out all others.
+    """
+    rounds: Rounds[Member] = Rounds([], [], [])
+    emphasis, weight = np.ones(len(y)), weight / weight.max()
+    for index in range(settings.n_estimators):
+        stop_if_cancelled()
+        emphasis = np.maximum(emphasis / emphasis.sum(), _LEAST_SHARE)
+        reached, draws = np.cumsum(emphasis), np.sort(uniforms(mix(seed, -2 - index), 0, len(y)))
+        counts = np.diff(np.searchsorted(draws, reached / reached[-1]), prepend=0)
+        member, predicted = fit(counts.astype(np.float64), mix(seed, index))
+        losses = np.abs(predicted - y)
+        losses /= losses.max() or 1
+        losses = {"linear": np.positive, "square": np.square}.get(settings.loss, _saturating)(losses)
+        error = float(np.average(losses, weights=emphasis * weight))
+        if not 0 < error < 0.5:
+            if error == 0 or not rounds.members:
+                rounds.add(member, 1.0, error)
+            break
+        say = settings.learning_rate * math.log((1 - error) / error)
+        rounds.add(member, say, error)
+        emphasis *= np.exp(say * (losses - losses.max()))
+        progress.report("Boosting", index + 1, settings.n_estimators)
+    return rounds
+
+
+def _saturating(losses: np.ndarray) -> np.ndarray:
+    return np.asarray(-np.expm1(-losses))
+
+
+def votes_of(n_classes: int) -> np.ndarray:
+    """Classes x scores: what a vote for each class adds, scaled as scikit-learn scales its probabilities."""
+    if n_classes == 2:
+        return np.array([[-2.0], [2.0]])
+    others = max(n_classes - 1, 1)
+    return np.where(np.eye(n_classes), 1, -1 / others) / others
+
+
+def shares_of(weights: np.ndarray, errors: np.ndarray, n_classes: int) -> np.ndarray:
+    """What multiplies each member's votes: its share of all the say, and more after a faultless member."""
+    confidence = math.log(_PERFECT_ODDS) * max(n_classes - 1, 1) if len(errors) and errors[-1] == 0 else 1
+    return np.asarray(weights / weights.sum() * confidence)
+
+
+def combine_rounds(rounds: Rounds[Member], dataset: Dataset) -> tuple[TreeEnsemble, np.ndarray]:
+    """An ensemble of no trees that has the right base, link and way to combine, and the members' weights."""
+    empty, n_classes, weight = no_trees(1), sum(class_counts(dataset)), row_weights(dataset)
+    if not n_classes:
+        return replace(empty, combine="median"), np.array(rounds.weights)
+    base = np.zeros(n_classes)
+    if not rounds.members:
+        base = np.log(
+            np.maximum(np.bincount(dataset.y[:, 0], weight, n_classes) / weight.sum(), _LEAST_SHARE)
+        )
+    shares = shares_of(np.array(rounds.weights), np.array(rounds.errors), n_classes)
+    if n_classes == 2:
+        return replace(empty, base=np.diff(base), link="logistic"), shares
+    return replace(empty, base=base, link="softmax"), shares
+
+
+def fit_adaboost(
+    dataset: Dataset,
+    settings: AdaBoostSettings,
+    tree: TreeSettings,
+    seed: int,
+    n_threads: int,
+    emphasis: np.ndarray | None = None,
+) -> tuple[TreeEnsemble, Rounds[TreeEnsemble]]:
+    """Boost exact trees. `emphasis` multiplies the weights that trees see, but not those of their errors."""
+    grower, y = Grower(rank_dataset(dataset, tree.criterion, n_threads), tree), dataset.y[:, 0]
+    n_classes = sum(class_counts(dataset))
+    emphasis, votes = emphasis if n_classes else dataset.weight, votes_of(n_classes)
+
+    def fit(own: np.ndarray, seed: int) -> tuple[TreeEnsemble, np.ndarray]:
+        grown = grower.grow(
+            own if emphasis is None else own * emphasis, seed, inner_values=tree.ccp_alpha > 0
+        )
+        grown = pruned(grown, tree.ccp_alpha)
+        member = grown.tree
+        if not n_classes:
+            return member, Engine(member).scores(dataset.features, n_threads)[:, 0]
+        labels = leaf_labels(member, 0, n_classes)
+        if len(grown.rows) < len(y):
+            predicted = labels[Engine(member).leaves(dataset.features, n_threads)[:, 0]]
+        else:
+            predicted = np.empty(len(y), y.dtype)
+            predicted[grown.rows.astype(np.intp)] = labels.astype(y.dtype)[training_leaves(grown)]
+        return _voting_tree(member, labels, votes), predicted
+
+    rounds = boost(fit, dataset, settings, seed)
+    empty, weights = combine_rounds(rounds, dataset)
+    ensemble = concatenate([empty, *rounds.members])
+    ensemble.trees.weight[:] = weights
+    return ensemble, rounds
+
+
+def _voting_tree(tree: TreeEnsemble, labels: np.ndarray, votes: np.ndarray) -> TreeEnsemble:
+    used, positions = np.unique(labels, return_inverse=True)
+    width = votes.shape[1]
+    nodes, trees = tree.nodes._replace(value_start=positions * width), make_trees(np.zeros(1), 1.0, 0, width)
+    return replace(tree, nodes=nodes, trees=trees, values=votes[used].ravel(), base=np.zeros(width))
+
+
+def labelling_tree(tree: TreeEnsemble, n_classes: int) -> TreeEnsemble:
+    """A tree of votes as a plain classification tree, whose leaves are sure of their class."""
+    if n_classes == 2:
+        labels = (tree.values[tree.nodes.value_start] > 0).astype(np.int64)
+    else:
+        labels = leaf_labels(tree, 0, n_classes)
+    values, starts = one_hot(labels, n_classes)
+    nodes, trees = tree.nodes._replace(value_start=starts), make_trees(np.zeros(1), 1.0, 0, n_classes)
+    return replace(tree, nodes=nodes, trees=trees, values=values, base=np.zeros(n_classes))

@@ -1,0 +1,100 @@
+"""Averaging exact trees that each learn from a bag: random forests, extra trees and bagging."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.grow.exact.grower import Grower, TreeSettings, one_hot
+from sapwood.grow.exact.pruning import pruned
+from sapwood.learn.bags import GROWTH, Bag
+from sapwood.learn.cart import class_counts, rank_dataset, row_weights, training_leaves
+from sapwood.learn.dataset import Dataset
+from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.quantiles import LeafTargets, leaf_targets_of
+from sapwood.runtime import progress
+from sapwood.runtime.threads import thread_map
+from sapwood.table.target import class_weights
+
+
+@dataclass(frozen=True)
+class ForestSettings:
+    tree: TreeSettings
+    hard_voting: bool = False
+    balance_each_bag: bool = False
+    keep_targets: bool = False
+
+
+class Forest(NamedTuple):
+    """Trees whose weights add up to 1, and their leaves' targets where those were kept."""
+
+    ensemble: TreeEnsemble
+    leaf_targets: LeafTargets | None = None
+
+
+def fit_forest(dataset: Dataset, settings: ForestSettings, bags: Sequence[Bag], n_threads: int) -> Forest:
+    """One tree for each bag. A tree depends on its bag alone, so parts can be grown apart and joined."""
+    problem, counts = rank_dataset(dataset, settings.tree.criterion, n_threads), class_counts(dataset)
+    all_weights, alpha = row_weights(dataset), settings.tree.ccp_alpha
+    growers: dict[int, Grower] = {}
+    n_done = itertools.count(1)
+
+    def fit_member(bag: Bag) -> Forest:
+        if (thread := threading.get_ident()) not in growers:
+            growers[thread] = Grower(problem, settings.tree)
+        weight = all_weights * bag.row_counts()
+        if settings.balance_each_bag:
+            for labels, n_classes in zip(dataset.y.T, counts, strict=True):
+                totals = np.bincount(labels, weight, n_classes)
+                weight *= class_weights("balanced", np.flatnonzero(totals), totals)[labels]
+        features = np.flatnonzero(np.isin(dataset.schema.feature_columns, bag.drawn_columns()))
+        grown = growers[thread].grow(weight, bag.seed_for(GROWTH), features, inner_values=alpha > 0)
+        grown, targets = pruned(grown, alpha), None
+        if settings.keep_targets:
+            targets = leaf_targets_of(training_leaves(grown), dataset.y[grown.rows, 0], weight[grown.rows])
+        progress.report("Growing trees", next(n_done), len(bags))
+        return Forest(voting(grown.tree, counts) if settings.hard_voting else grown.tree, targets)
+
+    return join_forests(thread_map(fit_member, bags, n_threads))
+
+
+def join_forests(parts: Sequence[Forest]) -> Forest:
+    """All the parts' trees, weighted alike."""
+    ensemble = concatenate([part.ensemble for part in parts])
+    ensemble.trees.weight[:] = 1 / ensemble.n_trees
+    kept = [part.leaf_targets for part in parts if part.leaf_targets is not None]
+    if len(kept) < len(parts):
+        return Forest(ensemble)
+    return Forest(ensemble, LeafTargets(*map(np.concatenate, zip(*kept, strict=True))))
+
+
+def no_trees(n_scores: int) -> TreeEnsemble:
+    none = np.zeros(0)
+    return TreeEnsemble(
+        make_nodes(0), make_trees(none, 0, 0, 0), none.astype(np.int32), none, np.zeros(n_scores)
+    )
+
+
+def leaf_labels(tree: TreeEnsemble, first: int, n_classes: int) -> np.ndarray:
+    """For each node of one tree, the likeliest of the classes whose values begin at `first`; 0 if no leaf."""
+    leaves, labels = tree.nodes.feature == LEAF, np.zeros(len(tree.nodes.feature), np.int64)
+    starts, positions = np.unique(tree.nodes.value_start[leaves], return_inverse=True)
+    labels[leaves] = tree.values[starts[:, None] + first + np.arange(n_classes)].argmax(axis=1)[positions]
+    return labels
+
+
+def voting(tree: TreeEnsemble, counts: tuple[int, ...]) -> TreeEnsemble:
+    """The tree with each leaf giving all its share to its likeliest class."""
+    if len(counts) == 1:
+        values, starts = one_hot(leaf_labels(tree, 0, counts[0]), counts[0])
+    else:
+        values, starts = (
+            np.zeros(len(tree.nodes.left) * sum(counts)),
+            np.arange(len(tree.nodes.left)) * sum(counts),
+        )
+        for first, n_classes in zip(np.cumsum(counts) - counts, counts, strict=True):
+            values[starts + first + leaf_labels(tree, first, n_classes)] = 1
+    return replace(tree, nodes=tree.nodes._replace(value_start=starts), values=values)

@@ -1,0 +1,78 @@
+"""Judging a forest by the rows that each tree never saw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sapwood.learn.bags import SHUFFLE, Bag
+from sapwood.learn.cart import class_counts
+from sapwood.learn.dataset import Dataset
+from sapwood.model.engine import Engine
+from sapwood.model.ensemble import TreeEnsemble
+from sapwood.runtime.seeds import mix, uniforms
+from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
+
+_TREES_AT_ONCE = 16
+_BLOCK_CELLS = 2**23
+
+
+def out_of_bag_scores(
+    ensemble: TreeEnsemble,
+    dataset: Dataset,
+    bags: Sequence[Bag],
+    n_threads: int,
+    only: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """Rows (or `only` some) x outputs: the mean over the trees that left a row out; NaN where none did."""
+    offsets, table = np.arange(len(ensemble.base)), dataset.features.take(only)
+    sums, n_votes = np.zeros((table.n_rows, len(offsets))), np.zeros(table.n_rows)
+    for first, stop in row_ranges(len(bags), _TREES_AT_ONCE):
+        part = ensemble.select(first, stop)
+        leaves = Engine(part).leaves(table, n_threads) + part.trees.root
+        for bag, own in zip(bags[first:stop], leaves.T, strict=True):
+            rows = np.flatnonzero(bag.row_counts()[only] == 0)
+            sums[rows] += part.values[part.nodes.value_start[own[rows], None] + offsets]
+            n_votes[rows] += 1
+    return np.asarray(sums / np.where(n_votes > 0, n_votes, np.nan)[:, None])
+
+
+def out_of_bag_importances(
+    ensemble: TreeEnsemble, dataset: Dataset, bags: Sequence[Bag], n_threads: int
+) -> np.ndarray:
+    """For each column, how much a tree's error on its unseen rows rises, on average, if it is shuffled.
+
+    The error is the share of wrong labels, or the mean squared error.
+    """
+
+    def rises(index: int) -> np.ndarray:
+        engine, seed = Engine(ensemble.select(index, index + 1)), bags[index].seed_for(SHUFFLE)
+        unseen = np.flatnonzero(bags[index].row_counts() == 0)
+        unseen = unseen[np.argsort(uniforms(seed, 0, len(unseen)))]
+        sources, rise = dataset.schema.feature_columns[engine.features], np.zeros(len(dataset.schema.columns))
+        for start, stop in row_ranges(len(unseen), 256 + _BLOCK_CELLS // max(len(sources), 1)):
+            rows = dataset.take(unseen[start:stop])
+            block = rows.features.block(features=engine.features)
+            intact = _total_error(engine, block, rows)
+            for column in np.unique(sources).tolist():  # what is derived from a column moves with it
+                stop_if_cancelled()
+                original = block[sources == column]
+                block[sources == column] = original[
+                    :, np.argsort(uniforms(mix(seed, column), start, stop - start))
+                ]
+                rise[column] += _total_error(engine, block, rows) - intact
+                block[sources == column] = original
+        with np.errstate(invalid="ignore"):
+            return rise / len(unseen)
+
+    by_tree = np.array(thread_map(rises, range(len(bags)), n_threads))
+    judged = ~np.isnan(by_tree[:, 0])
+    return np.asarray(by_tree[judged].sum(axis=0) / (judged.sum() or np.nan))
+
+
+def _total_error(engine: Engine, block: np.ndarray, rows: Dataset) -> float:
+    tree, counts = engine.ensemble, class_counts(rows)
+    values = tree.values[tree.nodes.value_start[engine.block_leaves(block)] + np.arange(len(tree.base))]
+    if not counts:
+        return float(((values - rows.y) ** 2).mean(axis=1).sum())
+    labels = np.transpose([own.argmax(axis=1) for own in np.split(values, np.cumsum(counts)[:-1], axis=1)])
+    return float((labels != rows.y).mean(axis=1).sum())
