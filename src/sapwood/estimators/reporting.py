@@ -1,0 +1,146 @@
+"""Asking an estimator for all that its report shows, on samples small enough to take seconds."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from sapwood.estimators.explaining import columns_in_use, probe_of, targets_of
+from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.explain.cells import cell_text, percent, shortened
+from sapwood.explain.dependence import grid_for, partial_dependence
+from sapwood.explain.importance import permutation_importance
+from sapwood.explain.probe import Probe, sample_of, unwarned
+from sapwood.explain.reasons import effects_on, reasons_for
+from sapwood.explain.truth import read_truth
+from sapwood.model.ensemble import LEAF
+from sapwood.model.predictor import Model
+from sapwood.report.findings import Findings, Provenance, Sketch
+from sapwood.report.page import Report, render
+from sapwood.runtime import progress
+from sapwood.runtime.errors import SapwoodError, counted
+from sapwood.table.frames import RawTable
+from sapwood.table.target import Target
+
+_SHUFFLED_ROWS, _MOST_REPEATS = 200_000, 5  # predictions for all columns and repeats together
+_MOST_ROWS, _FEWEST_ROWS, _EFFECT_ROWS = 5000, 100, 300
+_MOST_SHUFFLED_COLUMNS, _N_EFFECTS, _N_REASONS = 100, 3, 8
+_SKETCH_COLUMNS, _SKETCH_LEAVES, _SKETCH_DEPTH, _MOST_LEAVES_SHOWN = 12, 7, 3, 12
+_COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: Provenance) -> Report:
+    probe, predictions = probe_of(estimator, X)
+    targets, model = targets_of(estimator), vars(estimator).get("model_")
+    if len(targets) != 1:
+        raise SapwoodError(f"A report is for one target, but the model has {len(targets) or 'none'}.")
+    truth = read_truth(targets, y, sample_weight, probe.n_rows)
+    row_numbers = np.arange(probe.n_rows) if provenance.row_numbers is None else provenance.row_numbers
+    if not truth.weights.all():
+        kept = np.flatnonzero(truth.weights)
+        probe, truth, predictions, row_numbers = (
+            probe.take(kept),
+            truth.take(kept),
+            predictions[kept],
+            row_numbers[kept],
+        )
+
+    in_use, is_trees = columns_in_use(estimator), isinstance(model, Model)
+    columns = in_use[:_MOST_SHUFFLED_COLUMNS] if is_trees else in_use
+    allowed = max(_SHUFFLED_ROWS // max(len(columns), 1), _FEWEST_ROWS)
+    sample, few = sample_of(probe.n_rows, min(allowed, _MOST_ROWS)), sample_of(probe.n_rows, _EFFECT_ROWS)
+    n_repeats = min(allowed // len(sample), _MOST_REPEATS)
+    importance = permutation_importance(probe.take(sample), truth.take(sample), columns, n_repeats, 0)
+    ranked = sorted(columns, key=lambda column: -importance.values[column])
+    plottable = [column for column in ranked if probe.schema.columns[column].kind != "text"]
+    dependences = []
+    for column in plottable[:_N_EFFECTS]:
+        progress.report("Tracing effects", len(dependences), _N_EFFECTS)
+        dependences.append(
+            partial_dependence(probe.take(few), column, grid_for(probe, column, 20), truth.weights[few])
+        )
+
+    explained = _telling_row(predictions, truth.losses(predictions))
+    with unwarned(), progress.reporting(None):
+        found = Findings(
+            estimator=type(estimator).__name__,
+            size=_size(model) if is_trees else "",
+            is_exportable=is_trees,
+            is_savable=model is not None,
+            provenance=provenance,
+            probe=probe,
+            truth=truth,
+            predictions=predictions,
+            row_numbers=row_numbers,
+            importance=importance,
+            importance_rows=len(sample),
+            ranked=ranked,
+            untried=len(in_use) - len(columns),
+            dependences=dependences,
+            sketch=_own_tree(estimator, probe) or _imitating_tree(probe, targets[0], predictions, plottable),
+            explained_row=explained,
+            reasons=reasons_for(
+                effects_on(model, targets[0], probe.take(np.array([explained])), probe), _N_REASONS
+            ),
+            leaderboard=getattr(estimator, "leaderboard_", ()),
+            curve=np.asarray(getattr(estimator, "validation_loss_", ()), np.float64),
+            intervals=_intervals(estimator, probe),
+            quantile=estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None,
+        )
+    return render(found)
+
+
+def _size(model: Any) -> str:
+    n_leaves = np.count_nonzero(model.ensemble.nodes.feature == LEAF)
+    return f" of {counted(model.ensemble.n_trees, 'tree')} and {n_leaves:,} {'leaf' if n_leaves == 1 else 'leaves'}"
+
+
+def _telling_row(predictions: np.ndarray, losses: np.ndarray) -> int:
+    """Of the half that is predicted best, a row well away from the average, so that it has reasons to show."""
+    good = (
+        np.flatnonzero(losses <= np.median(losses)) if predictions.shape[1] == 1 else np.arange(len(losses))
+    )
+    distances = np.abs(predictions[good] - predictions.mean(axis=0)).sum(axis=1)
+    return int(good[np.argsort(distances, kind="stable")[len(good) * 9 // 10]])
+
+
+def _intervals(estimator: Any, probe: Probe) -> dict[float, np.ndarray]:
+    intervals = {}
+    if hasattr(estimator, "predict_interval"):
+        with suppress(SapwoodError):  # too few held-out errors for this coverage, and so for all above it
+            for coverage in _COVERAGES:
+                intervals[coverage] = estimator.predict_interval(probe.table, coverage)
+    return intervals
+
+
+def _own_tree(estimator: Any, probe: Probe) -> Sketch | None:
+    if not isinstance(estimator, DecisionTree) or estimator.get_n_leaves() > _MOST_LEAVES_SHOWN:
+        return None
+    return Sketch(
+        estimator.to_svg(), estimator.rules(), np.arange(probe.n_rows), estimator.apply(probe.table), None
+    )
+
+
+def _imitating_tree(
+    probe: Probe, target: Target, predictions: np.ndarray, ranked: list[int]
+) -> Sketch | None:
+    """A small tree fitted to the predictions. With two classes it follows the chance, which says more."""
+    rows, columns = sample_of(probe.n_rows, _MOST_ROWS), ranked[:_SKETCH_COLUMNS]
+    if not columns:
+        return None
+    names, predicted = [probe.schema.columns[column].name for column in columns], predictions[rows]
+    table = RawTable((len(rows), len(columns)), lambda at: probe.cells(columns[at]).take(rows), names)
+    labels = [] if target.classes is None else target.classes.tolist()
+    kind = DecisionTreeClassifier if len(labels) > 2 else DecisionTreeRegressor
+    tree = kind(max_depth=_SKETCH_DEPTH, max_leaf_nodes=_SKETCH_LEAVES, min_samples_leaf=0.02, random_state=0)
+    y = np.array(labels, object)[predicted.argmax(axis=1)] if len(labels) > 2 else predicted[:, -1]
+    if len(labels) <= 2:  # a split that changes next to nothing is not worth reading
+        tree.set_params(min_impurity_decrease=0.005 * float(np.var(y)))
+    score = tree.fit(table, y).score(table, y)
+    if tree.get_n_leaves() == 1:
+        return None
+    subject = f"chance of {shortened(cell_text(labels[1]), 24)}" if len(labels) == 2 else "predictions"
+    fidelity = f"accounts for {percent(round(score, 2))} of the variation in the model's {subject}"
+    if len(labels) > 2:
+        fidelity = f"agrees with the model on {percent(score)} of rows"
+    return Sketch(tree.to_svg(), tree.rules(), rows, tree.apply(table), fidelity)

@@ -1,0 +1,112 @@
+"""The user's own cells: as Python values, as text, and in groups."""
+
+import datetime
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.table.columns import Labels, Numbers, RawColumn, Times, as_labels, zone_named
+from sapwood.table.schema import Column
+
+_MOST_LETTERS = 60
+
+
+class Groups(NamedTuple):
+    """Each row's position among `names`."""
+
+    codes: np.ndarray
+    names: list[str]
+
+
+def python_values(cells: RawColumn) -> list[Any]:
+    """Numbers, labels, datetimes or timedeltas; None where missing."""
+    if isinstance(cells, Labels):
+        return [None if code < 0 else cells.levels[code] for code in cells.codes.tolist()]
+    if isinstance(cells, Numbers):
+        values = cells.values.tolist()
+    else:
+        unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[cells.per_second]
+        kind = "m8" if cells.is_duration else "M8"
+        times = cells.ticks.view(f"{kind}[{unit}]")
+        plain = times.astype(f"{kind}[us]").tolist()
+        # Python has no years past 9999, and gives a number for them.
+        values = [
+            time if isinstance(value, int) else _on_clock(value, cells.zone)
+            for value, time in zip(plain, times, strict=True)
+        ]
+    return [None if gap else value for value, gap in zip(values, cells.missing(), strict=True)]
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a person would write it, cut short where it is long."""
+    if value is None:
+        return "missing"
+    if isinstance(value, float):
+        return f"{value:.7g}" if not 1e7 <= abs(value) < 1e16 else f"{value:.2f}".removesuffix(".00")
+    if isinstance(value, datetime.datetime):
+        return value.replace(tzinfo=None).isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
+    return repr(value) if value == "missing" else shortened(str(value), _MOST_LETTERS)
+
+
+def cell_texts(cells: RawColumn, rows: Any) -> list[str]:
+    return [cell_text(value) for value in python_values(cells.take(np.asarray(rows, np.intp)))]
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def rounded(value: float, scale: float | None = None, sign: str = "") -> str:
+    """An amount, to the place of the third figure of `scale`, which is by default the amount itself."""
+    scale = abs(scale or value)
+    if not (math.isfinite(value) and 1e-4 <= scale < 1e15):
+        return f"{value:{sign}z.3g}"
+    return f"{value:{sign}z,.{max(0, 2 - math.floor(math.log10(scale)))}f}"
+
+
+def percent(share: float) -> str:
+    """A share, which reads 0% or 100% only where it is exactly that."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def by_kind(column: Column, cells: RawColumn) -> RawColumn:
+    """The cells as labels where the model takes them so."""
+    return as_labels(cells) if column.kind == "category" and isinstance(cells, Numbers) else cells
+
+
+def in_order(cells: Numbers | Times) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a value, from the lowest up, and their values."""
+    keys, rows = cells.ticks if isinstance(cells, Times) else cells.values, np.flatnonzero(~cells.missing())
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    return rows, keys[rows]
+
+
+def groups_of(cells: RawColumn, n_ranges: int) -> Groups:
+    """A group for each label, or ranges of about equal size; the last group is the missing cells."""
+    if isinstance(cells, Labels):
+        names = [cell_text(level) for level in (*cells.levels, None)]
+        return Groups(np.where(cells.missing(), len(cells.levels), cells.codes), names)
+    rows, keys = in_order(cells)
+    starts = np.unique(keys, return_index=True)[1]
+    if len(starts) > 2 * n_ranges:
+        cuts = keys[np.arange(1, n_ranges) * len(keys) // n_ranges]
+        # A value that fills more than one range, as zero often does, gets a group of its own.
+        piles = cuts[(cuts == np.append(keys[:1], cuts[:-1]))]
+        starts = np.unique([0, *np.searchsorted(keys, cuts), *np.searchsorted(keys, piles, "right")])
+        starts = starts[starts < len(keys)]
+    sizes = np.diff(starts, append=len(keys))
+    codes = np.full(len(cells.missing()), len(starts))
+    codes[rows] = np.repeat(np.arange(len(starts)), sizes)
+    ends = zip(cell_texts(cells, rows[starts]), cell_texts(cells, rows[starts + sizes - 1]), strict=True)
+    return Groups(
+        codes, [low if low == high else f"{low} to {high}" for low, high in ends] + [cell_text(None)]
+    )
+
+
+def _on_clock(value: Any, zone: str | None) -> Any:
+    if zone is None or value is None:
+        return value
+    return value.replace(tzinfo=datetime.UTC).astimezone(zone_named(zone))

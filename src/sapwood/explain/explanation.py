@@ -1,0 +1,116 @@
+"""A tree model's predictions, shared out among the user's columns."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.explain.shapley import shapley_values
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import SapwoodError
+from sapwood.runtime.threads import thread_count
+from sapwood.table.encoded import Encoded, lookup_positions
+from sapwood.table.encoding import encode
+from sapwood.table.schema import Column, Schema
+from sapwood.table.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What `explain` returns. For each row, `base_value` plus the sum over columns is what is `explained`.
+
+    Attributes
+    ----------
+    values : ndarray
+        Shapley values: rows x columns, or rows x columns x outputs where the model has several scores.
+    base_value : float or ndarray
+        The mean score in training, for each output.
+    columns : list of str
+        The input columns, in their order at fit. One that the model never uses gets zeros.
+    outputs : list
+        What each score is for: a class, a target's name, or a (target, class) pair.
+    explained : str
+        What the scores are, in words.
+    """
+
+    values: np.ndarray = field(repr=False)
+    base_value: Any
+    columns: list[str]
+    outputs: list[Any]
+    explained: str
+    _schema: Schema = field(repr=False)
+    _cells: np.ndarray = field(repr=False)
+
+    def to_shap(self) -> Any:
+        """The same as a `shap.Explanation`, for that package's plots."""
+        try:
+            import shap
+        except ImportError as error:
+            raise SapwoodError("to_shap needs the shap package: pip install shap") from error
+        shown = np.empty(self._cells.shape, object)
+        for position, column in enumerate(self._schema.columns):
+            shown[:, position] = _shown(column, self._cells[:, position])
+        return shap.Explanation(
+            self.values,
+            base_values=np.full((len(self.values), *np.shape(self.base_value)), self.base_value),
+            data=self._cells + np.array([column.origin for column in self._schema.columns], np.float64),
+            display_data=shown,
+            feature_names=self.columns,
+            output_names=[str(output) for output in self.outputs] if self.values.ndim == 3 else None,
+        )
+
+
+def explain(model: Model, table: Any, n_jobs: int | None = None) -> Explanation:
+    rows, ensemble = encode(model.schema, table), model.ensemble
+    if ensemble.combine == "median":
+        weights = ensemble.trees.weight / ensemble.trees.weight.sum()
+        ensemble = replace(ensemble, trees=ensemble.trees._replace(weight=weights))
+    values, means = shapley_values(ensemble, rows, thread_count(n_jobs))
+    return Explanation(
+        values if len(means) > 1 else values[:, :, 0],
+        means if len(means) > 1 else float(means[0]),
+        [column.name for column in model.schema.columns],
+        output_names(model.targets)[-len(means) :],
+        _what_is_explained(model),
+        model.schema,
+        _cells_of(rows),
+    )
+
+
+def output_names(targets: tuple[Target, ...]) -> list[Any]:
+    names = [target.name or ("y" if len(targets) == 1 else f"y{at}") for at, target in enumerate(targets)]
+    pairs = [
+        (name, label)
+        for name, target in zip(names, targets, strict=True)
+        for label in ([] if target.classes is None else target.classes.tolist())
+    ]
+    return (pairs if len(targets) > 1 else [label for _, label in pairs]) or names
+
+
+def _what_is_explained(model: Model) -> str:
+    if model.ensemble.combine == "median":
+        return "the weighted mean of the trees, whose weighted median is the prediction"
+    return {
+        "identity": "the prediction" if model.target.classes is None else "each class's probability",
+        "logistic": "the log-odds of the second class",
+        "softmax": "each class's score before the softmax",
+        "exp": "the logarithm of the prediction",
+    }[model.ensemble.link]
+
+
+def _cells_of(rows: Encoded) -> np.ndarray:
+    """Rows x columns, encoded."""
+    cells = np.full((rows.n_rows, len(rows.schema.columns)), np.nan)
+    if rows.matrix is not None:
+        cells[:] = rows.matrix.toarray() if rows.is_sparse else rows.matrix
+    for column, values in rows.values.items():
+        cells[:, column] = values
+    return cells
+
+
+def _shown(column: Column, values: np.ndarray) -> np.ndarray:
+    if column.kind == "category" and column.set_aside is None:
+        levels = np.array([*column.categories, "missing", "unseen"], object)
+        return np.asarray(levels[lookup_positions(values)])
+    values = values + float(column.origin)
+    return np.datetime_as_string(values.astype("M8[s]"), "auto") if column.kind == "date" else values

@@ -1,0 +1,60 @@
+"""Permutation importance: how much worse a model does when one column is shuffled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sapwood.explain.probe import Probe
+from sapwood.explain.truth import Truth
+from sapwood.runtime import progress
+
+
+@dataclass(frozen=True, eq=False)
+class Importance:
+    """What `permutation_importance` returns.
+
+    Attributes
+    ----------
+    columns : list of str
+        The input columns, in their order at fit.
+    values : ndarray
+        For each column, how much `metric` rises when it is shuffled; 0 for one that the model never uses.
+    standard_errors : ndarray
+        How far each value would move on another sample of as many rows.
+    metric : "log_loss", "rmse" or "reconstruction_error"
+    loss : float
+        The metric with nothing shuffled.
+    """
+
+    columns: list[str]
+    values: np.ndarray
+    standard_errors: np.ndarray
+    metric: str
+    loss: float
+
+
+def permutation_importance(
+    probe: Probe, truth: Truth, columns: Sequence[int], n_repeats: int, seed: int
+) -> Importance:
+    """Shuffle each of `columns` in turn. All get the same shuffles, so their order does not matter."""
+    before = truth.losses(probe.predictions())
+    loss, is_rooted = truth.mean(before)[0], truth.metric == "rmse"
+    values, errors = np.zeros((2, len(probe.schema.columns)))
+    for done, column in enumerate(columns, 1):
+        random, rises = np.random.default_rng(seed), np.zeros(probe.n_rows)
+        for _ in range(n_repeats):
+            rises += (
+                truth.losses(probe.predictions_from(column, probe, random.permutation(probe.n_rows))) - before
+            )
+        rises /= n_repeats
+        if is_rooted:  # the delta method: each row's share in the difference of two square roots
+            roots = math.sqrt(max(loss + truth.mean(rises)[0], 0)), math.sqrt(loss)
+            rises = (before + rises) / (roots[0] or 1) - before / (roots[1] or 1)
+        values[column], errors[column] = truth.mean(rises)
+        progress.report("Shuffling columns", done, len(columns))
+    names = [column.name for column in probe.schema.columns]
+    if is_rooted:
+        return Importance(names, values, errors / 2, truth.metric, math.sqrt(loss))
+    return Importance(names, values, errors, truth.metric, loss)

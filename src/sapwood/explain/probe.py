@@ -1,0 +1,84 @@
+"""Asking any model what it would predict if one column were different."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sapwood.explain.cells import by_kind
+from sapwood.runtime.errors import SapwoodWarning
+from sapwood.table.columns import Numbers, RawColumn
+from sapwood.table.encoding import encode
+from sapwood.table.frames import RawTable, as_table, is_sparse
+from sapwood.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A model and some rows. `predict` gives rows x outputs: numbers, or each class's probability.
+
+    Columns go by their position in the schema, and `positions` finds the used ones in the table.
+    """
+
+    schema: Schema
+    predict: Callable[[RawTable], np.ndarray]
+    table: RawTable
+    positions: dict[int, int]
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    def cells(self, column: int) -> RawColumn:
+        return by_kind(self.schema.columns[column], self.table.column(self.positions[column]))
+
+    def take(self, rows: np.ndarray) -> "Probe":
+        return replace(self, table=self.table.take(rows))
+
+    def predictions(self) -> np.ndarray:
+        with unwarned():
+            return self.predict(self.table)
+
+    def predictions_with(self, column: int, cells: RawColumn) -> np.ndarray:
+        """The predictions when `cells` stand in a column's place."""
+        return replace(self, table=_swapped(self.table, self.positions[column], cells)).predictions()
+
+    def check_cells(self, column: int, cells: RawColumn) -> None:
+        """Warn of cells that training never saw in a column, as predicting would."""
+        described = self.schema.columns[column]
+        if described.kind != "text":
+            encode(
+                Schema((described,), (), named=False), RawTable((len(cells.missing()), 1), lambda _: cells)
+            )
+
+    def predictions_from(self, column: int, donors: "Probe", rows: np.ndarray) -> np.ndarray:
+        """The predictions when each row takes its cell in a column from one of the donors' rows."""
+        return self.predictions_with(column, donors.table.column(self.positions[column]).take(rows))
+
+
+@contextmanager
+def unwarned() -> Iterator[None]:
+    """For work on rows that the user has already been warned about."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SapwoodWarning)
+        yield
+
+
+def sample_of(n_rows: int, most: int) -> np.ndarray:
+    """Up to `most` rows in their order, the same in every call."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), replace=False))
+
+
+def _swapped(table: RawTable, position: int, cells: RawColumn) -> RawTable:
+    matrix: Any = table.matrix
+    if matrix is None or not isinstance(cells, Numbers) or cells.gaps is not None:
+        shape = (table.n_rows, table.n_columns)
+        return RawTable(shape, lambda at: cells if at == position else table.column(at), table.names)
+    parts = [matrix[:, :position], cells.values[:, None], matrix[:, position + 1 :]]
+    return as_table(
+        sparse.hstack(list(map(sparse.csr_array, parts))) if is_sparse(matrix) else np.hstack(parts)
+    )

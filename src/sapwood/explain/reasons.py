@@ -1,0 +1,213 @@
+"""Why one row got its prediction, and what moves predictions in general, in the user's own terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.explain.cells import cell_text, cell_texts, groups_of, percent, rounded
+from sapwood.explain.explanation import explain, output_names
+from sapwood.explain.probe import Probe, sample_of, unwarned
+from sapwood.model.ensemble import Link
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import counted
+from sapwood.table.target import Target
+
+_MOST_ROWS, _FEWEST_ROWS = 2000, 50
+_NODE_VISITS = 5 * 10**8  # a few seconds
+_SWAPS = 50_000  # predictions for all rows and columns together
+_FEWEST_SWAPS, _MOST_SWAPS = 8, 200  # for one row and column
+_FEWEST_IN_A_GROUP = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """What each column does to some rows' scores, as rows x columns x outputs, before `link`.
+
+    Shapley values add up from `base`. Without trees there is no `base`, and an effect is how far the
+    prediction stands from its average over other rows' cells in that column.
+    """
+
+    probe: Probe
+    target: Target
+    values: np.ndarray
+    base: np.ndarray | None
+    link: Link = "identity"
+    is_median: bool = False
+
+    @property
+    def unit(self) -> str:
+        if self.target.classes is None:
+            return "as a factor" if self.link == "exp" else "in the target's units"
+        return "in percentage points" if self.link == "identity" else "in log-odds"
+
+    @property
+    def method(self) -> str:
+        if self.base is None:
+            return (
+                "An effect is how far the prediction stands from its average over other rows' values in that "
+                "column. Such effects need not add up."
+            )
+        if self.is_median:
+            return "The model predicts its trees' weighted median; these Shapley values explain their weighted mean."
+        return "Effects are exact Shapley values."
+
+    def effect_text(self, amount: float, scale: float, sign: str = "+") -> str:
+        if self.link == "exp":
+            return f"\N{MULTIPLICATION SIGN}{np.exp(amount):.3f}"
+        factor = 100 if self.target.classes is not None and self.link == "identity" else 1
+        return rounded(amount * factor, scale * factor, sign)
+
+    def level_text(self, score: float, scale: float) -> str:
+        if self.target.classes is None:
+            return rounded(np.exp(score)) if self.link == "exp" else rounded(score, scale)
+        if self.link == "identity":
+            return percent(round(score, 12))
+        return f"{rounded(score, scale)} ({percent(min(max(0.5 + np.tanh(score / 2) / 2, 1e-9), 1 - 1e-9))})"
+
+
+class Step(NamedTuple):
+    """One column's part in a prediction, or that of all the lesser columns."""
+
+    column: str
+    cell: str
+    amount: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """`start` and `end` are the average score and this row's, where the steps add up."""
+
+    prediction: str
+    heading: str
+    method: str
+    steps: list[Step]
+    start: str | None
+    end: str | None
+
+
+class Driver(NamedTuple):
+    """A column's average effect, and the cells that push `towards` a class or a target most each way."""
+
+    column: str
+    size: str
+    towards: str
+    raised_by: str
+    lowered_by: str
+
+
+def effects_on(model: Any, target: Target, probe: Probe, donors: Probe) -> Effects:
+    """For the probe's rows. Anything but a tree model is tried with cells from the donors' rows."""
+    if isinstance(model, Model):
+        with unwarned():
+            found = explain(model, probe.table)
+        base, ensemble = np.atleast_1d(found.base_value), model.ensemble
+        values = found.values.reshape(probe.n_rows, len(found.columns), len(base))
+        return Effects(probe, target, values, base, ensemble.link, ensemble.combine == "median")
+    n_swaps = int(
+        np.clip(_SWAPS // (probe.n_rows * max(len(probe.positions), 1)), _FEWEST_SWAPS, _MOST_SWAPS)
+    )
+    n_swaps = min(n_swaps, donors.n_rows)
+    given = np.resize(np.random.default_rng(0).permutation(donors.n_rows), probe.n_rows * n_swaps)
+    copies, own = probe.take(np.repeat(np.arange(probe.n_rows), n_swaps)), probe.predictions()
+    values = np.zeros((probe.n_rows, len(probe.schema.columns), own.shape[1]))
+    for column in probe.positions:
+        swapped = copies.predictions_from(column, donors, given)
+        values[:, column] = (own[:, None] - swapped.reshape(probe.n_rows, n_swaps, -1)).mean(axis=1)
+    return Effects(probe, target, values, None)
+
+
+def affordable_rows(model: Any, n_rows: int) -> np.ndarray:
+    """A sample whose effects take a few seconds."""
+    if isinstance(model, Model):
+        most = _NODE_VISITS // max(len(model.ensemble.nodes.left), 1)
+    else:
+        most = _SWAPS // (_FEWEST_SWAPS * max(len(model.schema.used), 1))
+    return sample_of(n_rows, min(max(most, _FEWEST_ROWS), _MOST_ROWS))
+
+
+def reasons_for(effects: Effects, most: int) -> Reasons:
+    """For the first row: the columns that did most for its prediction, then the rest as one."""
+    probe, values, predicted = effects.probe, effects.values[0], effects.probe.predictions()[0]
+    contrast, subject = _contrast(effects, predicted)
+    amounts = values @ contrast
+    ranked = _largest_first(np.abs(amounts))
+    scale, rest = float(np.abs(amounts).max(initial=0)), ranked[most:]
+    steps = [
+        (probe.schema.columns[column].name, cell_texts(probe.cells(column), [0])[0], float(amounts[column]))
+        for column in ranked[:most]
+    ]
+    if rest and effects.base is not None:
+        steps.append((counted(len(rest), "other column"), "", float(amounts[rest].sum())))
+    levels: Sequence[str | None] = (None, None)
+    if effects.base is not None:
+        start = float(effects.base @ contrast)
+        levels = [effects.level_text(score, scale) for score in (start, start + amounts.sum())]
+    if effects.target.classes is None:
+        prediction = rounded(predicted[0], None if effects.link == "exp" else min(scale, abs(predicted[0])))
+    else:
+        prediction = (
+            f"{cell_text(effects.target.classes.tolist()[predicted.argmax()])} ({percent(predicted.max())})"
+        )
+    return Reasons(
+        prediction,
+        f"Effect on {subject}, {effects.unit}",
+        effects.method,
+        [Step(*step, effects.effect_text(step[2], scale)) for step in steps],
+        *levels,
+    )
+
+
+def drivers_of(effects: Effects, most: int) -> list[Driver]:
+    """The columns with the largest average effect, each on the output that it moves most."""
+    names, values = output_names((effects.target,)), effects.values
+    if effects.link == "softmax":  # a class's score counts only against the others'
+        values = (values - values.mean(axis=2, keepdims=True)) * len(names) / max(len(names) - 1, 1)
+    if len(names) == 2:
+        names, values = names[1:], values[:, :, -1:]
+    sizes, drivers = np.abs(values).mean(axis=0), []
+    scale = float(sizes.max(initial=0))
+    for column in _largest_first(sizes.max(axis=1))[:most]:
+        output, groups = int(sizes[column].argmax()), groups_of(effects.probe.cells(column), 4)
+        counts = np.bincount(groups.codes)
+        common = np.flatnonzero(counts >= min(_FEWEST_IN_A_GROUP, counts.max()))
+        means = np.bincount(groups.codes, values[:, column, output])[common] / counts[common]
+        raised_by, lowered_by = (
+            f"{groups.names[common[at]]} ({effects.effect_text(means[at], scale)})"
+            if sign * means[at] > 0
+            else ""
+            for at, sign in ((means.argmax(), 1), (means.argmin(), -1))
+        )
+        size = effects.effect_text(sizes[column, output], scale, sign="")
+        drivers.append(
+            Driver(
+                effects.probe.schema.columns[column].name,
+                size,
+                cell_text(names[output]),
+                raised_by,
+                lowered_by,
+            )
+        )
+    return drivers
+
+
+def _contrast(effects: Effects, predicted: np.ndarray) -> tuple[np.ndarray, str]:
+    """The mix of outputs that speaks for the predicted class, and what that mix is."""
+    if effects.target.classes is None:
+        return np.ones(1), "the prediction"
+    labels, ranked = effects.target.classes.tolist(), np.argsort(-predicted, kind="stable")
+    contrast = np.zeros(len(labels))
+    contrast[ranked[0]] = 1
+    if effects.link == "identity" or len(labels) == 1:
+        return contrast, f"the chance of {cell_text(labels[ranked[0]])}"
+    contrast[ranked[1]] = -1
+    subject = f"{cell_text(labels[ranked[0]])} rather than {cell_text(labels[ranked[1]])}"
+    return contrast[-effects.values.shape[2] :], subject
+
+
+def _largest_first(sizes: np.ndarray) -> list[int]:
+    """The positions of the sizes that are more than rounding."""
+    ranked = np.argsort(-sizes, kind="stable")
+    return list(ranked[sizes[ranked] > 1e-12 * sizes.max(initial=0)].tolist())

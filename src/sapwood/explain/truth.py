@@ -1,0 +1,83 @@
+"""The true answers for some rows, and how far predictions are from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.table.columns import Labels, Numbers, RawColumn, as_labels
+from sapwood.table.target import Target, check_complete, codes_among, numbers_of, target_columns, weights_of
+
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """`y` is rows x targets: numbers, or positions among the classes with -1 for one that is unknown.
+
+    A model with no targets predicts its own error.
+    """
+
+    targets: tuple[Target, ...]
+    y: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def metric(self) -> str:
+        if not self.targets:
+            return "reconstruction_error"
+        return "rmse" if self.targets[0].classes is None else "log_loss"
+
+    def take(self, rows: np.ndarray) -> "Truth":
+        return replace(self, y=self.y[rows], weights=self.weights[rows])
+
+    def losses(self, predictions: np.ndarray) -> np.ndarray:
+        """Each row's squared error or log-loss, averaged over the targets."""
+        if not self.targets:
+            return predictions[:, 0]
+        counts = [len(target.classes) for target in self.targets if target.classes is not None]
+        if not counts:
+            return np.asarray(np.mean((predictions - self.y) ** 2, axis=1))
+        chances = np.take_along_axis(predictions, self.y + np.cumsum(counts) - counts, axis=1) * (self.y >= 0)
+        return np.asarray(-np.log(np.maximum(chances, _SMALLEST_PROBABILITY)).mean(axis=1))
+
+    def mean(self, values: np.ndarray) -> tuple[float, float]:
+        """The weighted mean of a value for each row, and its standard error; one row gives NaN for that."""
+        shares = self.weights / self.weights.sum()
+        mean, n_rows = float(shares @ values), np.count_nonzero(shares)
+        variance = np.sum((shares * (values - mean)) ** 2) * n_rows / (n_rows - 1) if n_rows > 1 else np.nan
+        return mean, float(np.sqrt(variance))
+
+
+def read_truth(targets: tuple[Target, ...], y: Any, sample_weight: Any, n_rows: int) -> Truth:
+    weights = weights_of(sample_weight, n_rows)
+    weights = np.ones(n_rows) if weights is None else weights / weights.max()
+    if not targets:
+        return Truth(targets, np.empty((n_rows, 0)), weights)
+    if y is None:
+        raise DataError("The true answers are needed, but the target y is None.")
+    columns = [column for _, column in target_columns(y)]
+    if len(columns) != len(targets):
+        raise DataError(f"y has {counted(len(columns), 'column')}, but the model has {len(targets)}.")
+    if (length := len(columns[0].missing())) != n_rows:
+        raise DataError(f"The table has {counted(n_rows, 'row')}, but the target y has {length:,}.")
+    answers = []
+    for target, column in zip(targets, columns, strict=True):
+        check_complete(column)
+        answers.append(numbers_of(column) if target.classes is None else _codes(target.classes, column))
+    return Truth(targets, np.stack(answers, axis=1), weights)
+
+
+def _codes(classes: np.ndarray, column: RawColumn) -> np.ndarray:
+    labels = as_labels(column) if isinstance(column, Numbers) else column
+    if not isinstance(labels, Labels):
+        return codes_among(classes, column)
+    names = set(classes.tolist())
+    known = np.array([level in names for level in labels.levels])[labels.codes]
+    if known.all() or not known.any():
+        return codes_among(classes, column)
+    codes, unknown = np.full(len(known), -1), [labels.levels[at] for at in np.unique(labels.codes[~known])]
+    codes[known] = codes_among(classes, labels.take(known))
+    warn(f"The model has no class {listed(unknown)}, so it is wrong on {counted(np.sum(~known), 'row')}.")
+    return codes

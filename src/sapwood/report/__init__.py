@@ -1,0 +1,1 @@
+"""The HTML report, made from predictions and explanations that are handed to it."""

@@ -1,0 +1,110 @@
+"""All that a report is made from."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.explain.cells import cell_text, percent, rounded
+from sapwood.explain.dependence import Dependence
+from sapwood.explain.importance import Importance
+from sapwood.explain.probe import Probe
+from sapwood.explain.reasons import Reasons
+from sapwood.explain.truth import Truth
+from sapwood.export.rules import Rule
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where the scored rows and the model came from.
+
+    `held_out` is None where nobody can say whether the model saw the rows. `n_learned` is given where a
+    trial model stands in for a saved one that was fitted on all rows, and `split` says which were held out.
+    `baseline` is what a model with no skill learned in training, where that is known.
+    """
+
+    held_out: bool | None = None
+    n_learned: int | None = None
+    split: str = ""
+    baseline: list[float] | None = None
+    file: str | None = None
+    model_file: str | None = None
+    row_numbers: np.ndarray | None = None
+    target_name: str | None = None
+
+
+class Sketch(NamedTuple):
+    """A small tree, and the leaf of each row in `rows`. `fidelity` is None where it is the model itself."""
+
+    svg: str
+    rules: list[Rule]
+    rows: np.ndarray
+    leaves: np.ndarray
+    fidelity: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`predictions` is rows x outputs. `ranked` holds the columns that were shuffled, most important first."""
+
+    estimator: str
+    size: str
+    is_exportable: bool
+    is_savable: bool
+    provenance: Provenance
+    probe: Probe
+    truth: Truth
+    predictions: np.ndarray
+    row_numbers: np.ndarray
+    importance: Importance
+    importance_rows: int
+    ranked: list[int]
+    untried: int
+    dependences: list[Dependence]
+    sketch: Sketch | None
+    explained_row: int
+    reasons: Reasons
+    leaderboard: Sequence[Any] = ()
+    curve: np.ndarray | None = None
+    intervals: dict[float, np.ndarray] = field(default_factory=dict)
+    quantile: float | None = None
+
+    @property
+    def target_name(self) -> str:
+        return self.provenance.target_name or self.truth.targets[0].name or "the target"
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.truth.y[:, 0]
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """The labels as text; none for a regressor."""
+        classes = self.truth.targets[0].classes
+        return [] if classes is None else [cell_text(label) for label in classes.tolist()]
+
+    @functools.cached_property
+    def errors(self) -> np.ndarray:
+        """For each row, 1 if its class is wrong, or else the size of its error."""
+        if self.classes:
+            return np.asarray(self.predictions.argmax(axis=1) != self.y, np.float64)
+        return np.asarray(np.abs(self.predictions[:, 0] - self.y))
+
+    @functools.cached_property
+    def _scale(self) -> float:
+        return float(np.std(self.y))
+
+    def amount(self, value: float) -> str:
+        """A value of a regressor's target."""
+        return rounded(value, self._scale)
+
+    def error_text(self, error: float) -> str:
+        return percent(round(error, 12)) if self.classes else rounded(error)
+
+    def answer(self, row: int) -> str:
+        """A row's true answer."""
+        if not self.classes:
+            return cell_text(float(self.y[row]))
+        return "an unknown class" if self.y[row] < 0 else self.classes[self.y[row]]

@@ -1,0 +1,110 @@
+"""Putting the sections together as one page that needs nothing outside itself."""
+
+import functools
+import html
+import os
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+import sapwood
+from sapwood.export.rules import inert
+from sapwood.report import charts, failures, quality, workings
+from sapwood.report.findings import Findings
+from sapwood.report.verdict import verdict_of
+from sapwood.runtime.atomic import replacing
+from sapwood.runtime.errors import counted
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `report` returns. A notebook shows it, and `save` writes it.
+
+    Attributes
+    ----------
+    verdict : str
+        The first lines of the page, as plain text.
+    html : str
+        The whole page.
+    """
+
+    verdict: str
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to one file, atomically."""
+        with replacing(path) as scratch:
+            scratch.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        return (
+            f'<iframe srcdoc="{html.escape(self.html)}" sandbox title="Model report" '
+            'style="width: 100%; height: 800px; border: 0"></iframe>'
+        )
+
+
+def render(found: Findings) -> Report:
+    verdict, steps = verdict_of(found), found.reasons.steps
+    page = _template().render(
+        found=found,
+        version=sapwood.__version__,
+        verdict=verdict,
+        columns=workings.column_lines(found),
+        leaderboard=workings.leaderboard_lines(found),
+        training=workings.training_chart(found),
+        tree=found.sketch and Markup(found.sketch.svg),  # its maker has escaped its text
+        rules=found.sketch and workings.rule_lines(found, found.sketch),
+        importance=workings.importance_lines(found),
+        effects=workings.effect_charts(found),
+        confusion=quality.confusion_of(found) if found.classes else None,
+        quality=quality.class_charts(found) if found.classes else quality.residual_charts(found),
+        overall_error=found.error_text(found.truth.mean(found.errors)[0]),
+        segments=failures.worst_segments(found),
+        worst_rows=failures.worst_rows(found),
+        step_bars=workings.bars_for([step.amount for step in steps], stacked=found.reasons.start is not None),
+        commands=_commands(found),
+    )
+    summary = " ".join([verdict.headline, verdict.comparison, verdict.validation, *verdict.cautions])
+    return Report(inert(summary), page)
+
+
+def _commands(found: Findings) -> list[tuple[str, str]]:
+    path = found.provenance.model_file or "model.sapwood"
+    model = shlex.quote(f"./{path}" if path.startswith("-") else path)
+    commands = [
+        ("Predict for new rows", f"sapwood predict {model} new.csv --out predictions.csv"),
+        (
+            "Score it on rows with known answers",
+            f"sapwood evaluate {model} labelled.csv --report report.html",
+        ),
+        ("Explain one prediction", f"sapwood explain {model} new.csv --row 1"),
+    ]
+    if found.is_exportable:
+        commands += [
+            ("Export it as a query", f"sapwood export {model} --to sql --out model.sql"),
+            ("Export it for ONNX Runtime", f"sapwood export {model} --to onnx --out model.onnx"),
+        ]
+    if found.provenance.model_file is None:
+        commands.insert(0, ("Save it, in Python", f'model.save("{path}")'))
+    return commands if found.is_savable else [("Predict for new rows, in Python", "model.predict(X)")]
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    def visible(value: Any) -> Any:
+        return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sapwood.report"),
+        autoescape=True,
+        finalize=visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(zip=zip, counted=counted, WIDTH=charts.WIDTH, HEIGHT=charts.HEIGHT)
+    return environment.get_template("report.html")

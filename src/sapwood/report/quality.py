@@ -1,0 +1,165 @@
+"""How predictions compare with the truth: confusion, ROC, precision and calibration, or residuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import auc, precision_recall_curve, roc_curve
+
+from sapwood.explain.cells import percent, rounded
+from sapwood.explain.probe import sample_of
+from sapwood.report.charts import Chart, Series, chart, guide, number_axis, share_axis
+from sapwood.report.findings import Findings
+
+N_COLOURS = 8
+
+_MOST_CLASSES_IN_TABLE, _MOST_CURVES = 10, 6
+_MOST_DOTS = 1000
+_ROWS_A_BIN = 15
+
+
+class Confusion(NamedTuple):
+    """True classes x predicted classes. `shares` are of each line's total."""
+
+    names: list[str]
+    counts: list[list[str]]
+    shares: np.ndarray
+
+
+def confusion_of(found: Findings) -> Confusion:
+    predicted = found.predictions.argmax(axis=1)
+    shown = np.sort(_commonest(np.append(found.y, predicted), _MOST_CLASSES_IN_TABLE))
+    line = np.full(len(found.classes) + 1, len(shown))
+    line[shown] = np.arange(len(shown))
+    totals = np.zeros((len(shown) + 1, len(shown) + 1))
+    np.add.at(totals, (line[found.y], line[predicted]), found.truth.weights / found.truth.weights.mean())
+    names = [found.classes[code] for code in shown]
+    if totals[-1].any() or totals[:, -1].any():
+        names.append("any other")
+    totals = totals[: len(names), : len(names)]
+    counts = [[f"{total:,.0f}" for total in own] for own in totals]
+    return Confusion(names, counts, totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300))
+
+
+def colours_for(found: Findings, classes: np.ndarray) -> list[int]:
+    """A class keeps its colour in every chart, where there are enough colours."""
+    return list(classes.tolist() if len(found.classes) <= N_COLOURS else range(len(classes)))
+
+
+def class_charts(found: Findings) -> list[Chart]:
+    weights, is_binary = found.truth.weights, len(found.classes) == 2
+    shown = np.array([1]) if is_binary else np.sort(_commonest(found.y, _MOST_CURVES))
+    rocs, recalls = [], []
+    for code, colour in zip(shown, [0] if is_binary else colours_for(found, shown), strict=True):
+        is_own, chances, name = found.y == code, found.predictions[:, code], found.classes[code]
+        if is_own.all() or not is_own.any():
+            continue
+        false, true, _ = roc_curve(is_own, chances, sample_weight=weights)
+        rocs.append(Series(false, true, "line", colour, f"{name} (AUC {auc(false, true):.3f})"))
+        precision, recall, _ = precision_recall_curve(is_own, chances, sample_weight=weights)
+        average = -np.diff(recall) @ precision[:-1]
+        steps = np.repeat(recall, 2)[1:-1], np.repeat(precision[:-1], 2)
+        recalls.append(Series(*steps, "line", colour, f"{name} (average precision {average:.3f})"))
+    if not rocs:
+        return [_calibration(found)]
+    subject = found.classes[1] if is_binary else "each class"
+    if is_binary:
+        recalls.insert(0, guide([0, 1], [found.truth.mean(found.y == 1)[0]] * 2))
+    return [
+        chart(
+            "ROC",
+            f"How much of {subject} is caught, against false alarms among the rest. The dashes are guessing.",
+            share_axis("False alarms"),
+            share_axis("Caught"),
+            [guide([0, 1], [0, 1]), *rocs],
+        ),
+        chart(
+            "Precision and recall",
+            f"How often a call for {subject} is right, as more of it is caught.",
+            share_axis("Caught (recall)"),
+            share_axis("Right (precision)"),
+            recalls,
+        ),
+        _calibration(found),
+    ]
+
+
+def _calibration(found: Findings) -> Chart:
+    if len(found.classes) == 2:
+        subject, chances, happened = found.classes[1], found.predictions[:, 1], found.y == 1
+    else:
+        subject, chances, happened = "the predicted class", found.predictions.max(axis=1), found.errors == 0
+    said, seen = _binned_means(chances, happened, found.truth.weights)
+    return chart(
+        "Calibration",
+        f"The stated chance of {subject}, against how often it came true. Dots on the dashes can be believed.",
+        share_axis("Stated chance"),
+        share_axis("Came true"),
+        [guide([0, 1], [0, 1]), Series(said, seen), Series(said, seen, "dots")],
+    )
+
+
+def residual_charts(found: Findings) -> list[Chart]:
+    predicted, shown = found.predictions[:, 0], sample_of(len(found.y), _MOST_DOTS)
+    residuals = found.y - predicted
+    ends = [
+        min(found.y[shown].min(), predicted[shown].min()),
+        max(found.y[shown].max(), predicted[shown].max()),
+    ]
+    sampled = f" A sample of {len(shown):,} rows is drawn." if len(shown) < len(predicted) else ""
+    middles, biases = _binned_means(predicted, residuals, found.truth.weights)
+    across = number_axis("Predicted", predicted[shown], middles)
+    low, high = np.quantile(residuals, [0.05, 0.95], weights=found.truth.weights, method="inverted_cdf")
+    charts = [
+        chart(
+            "Actual against predicted",
+            f"Perfect predictions would lie on the dashes.{sampled}",
+            number_axis("Predicted", ends),
+            number_axis("Actual", ends),
+            [Series(predicted[shown], found.y[shown], "cloud"), guide(ends, ends)],
+        ),
+        chart(
+            "Residuals",
+            f"Nine in ten lie between {rounded(low, high - low, '+')} and {rounded(high, high - low, '+')}. "
+            "Where the line of averages leaves the dashes, the model is biased.",
+            across,
+            number_axis("Actual less predicted", residuals[shown], biases, [0]),
+            [
+                Series(predicted[shown], residuals[shown], "cloud"),
+                guide([across.low, across.high], [0, 0]),
+                Series(middles, biases, "line", 1),
+            ],
+        ),
+    ]
+    return [*charts, _coverage(found)] if found.intervals else charts
+
+
+def _coverage(found: Findings) -> Chart:
+    asked, bounds = np.array(list(found.intervals)), list(found.intervals.values())
+    held = np.array([found.truth.mean((own[:, 0] <= found.y) & (found.y <= own[:, 1]))[0] for own in bounds])
+    usual = int(np.abs(asked - 0.9).argmin())
+    width = found.truth.mean(bounds[usual][:, 1] - bounds[usual][:, 0])[0]
+    ends = [min(asked.min(), held.min()), 1]
+    return chart(
+        "Interval coverage",
+        f"The {percent(asked[usual])} intervals held {percent(round(held[usual], 12))} of the true values, "
+        f"and were {rounded(width)} wide on average.",
+        number_axis("Coverage asked for", ends, as_percent=True),
+        number_axis("True values inside", ends, as_percent=True),
+        [guide(ends, ends), Series(asked, held), Series(asked, held, "dots")],
+    )
+
+
+def _binned_means(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means of both within up to ten bins of `keys` with about as many rows each."""
+    n_bins = int(np.clip(len(keys) // _ROWS_A_BIN, 1, 10))
+    edges = np.quantile(keys, np.arange(1, n_bins) / n_bins)
+    bins = np.unique(
+        np.searchsorted(edges, keys) + np.searchsorted(edges, keys, "right"), return_inverse=True
+    )[1]
+    totals = np.bincount(bins, weights)
+    return np.bincount(bins, weights * keys) / totals, np.bincount(bins, weights * values) / totals
+
+
+def _commonest(codes: np.ndarray, most: int) -> np.ndarray:
+    counts = np.bincount(codes[codes >= 0])
+    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]

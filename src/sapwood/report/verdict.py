@@ -1,0 +1,168 @@
+"""The report's first lines: how good the model is, how sure that is, and how it was found out."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.explain.cells import percent, rounded
+from sapwood.learn.scores import Score, class_shares, classification_scores, regression_scores, typical_values
+from sapwood.report.findings import Findings
+from sapwood.runtime.errors import counted
+
+_Z = 1.96
+_FEW_ROWS = 100
+_MEANINGS = {
+    "accuracy": ("Accuracy", "Share of rows classed rightly"),
+    "log_loss": ("Log-loss", "How far off the probabilities are; lower is better"),
+    "auc": ("AUC", "How well it ranks rows; 1 is perfect"),
+    "mae": ("Mean absolute error", "The average miss"),
+    "rmse": ("Root mean squared error", "Counts large misses more"),
+    "r2": ("R²", "Share of the variance explained; 1 is perfect"),
+}
+
+
+class Card(NamedTuple):
+    name: str
+    meaning: str
+    value: str
+    interval: str
+    baseline: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`standing` is "better", "unclear" or "worse", against a model with no skill."""
+
+    headline: str
+    comparison: str
+    standing: str
+    cards: list[Card]
+    validation: str
+    cautions: list[str]
+
+
+def verdict_of(found: Findings) -> Verdict:
+    y, weights, baseline = found.y, found.truth.weights, _baseline(found)
+    n_effective = weights.sum() ** 2 / (weights @ weights)
+    if found.classes:
+        scores = classification_scores(y, found.predictions, baseline, weights)
+        cards = [_card(score, n_effective) for score in scores]
+        headline = f"The model gets {found.target_name} right in {cards[0].value} of rows."
+        comparison = (
+            f"Always answering {found.classes[np.argmax(baseline)]} would be right in {cards[0].baseline}."
+        )
+        guess = np.array(baseline)
+    else:
+        scores = regression_scores(y, found.predictions[:, 0], baseline, weights)
+        cards = [_card(score, n_effective) for score in (scores[1], scores[0], *scores[2:])]
+        headline = f"The model misses {found.target_name} by {cards[0].value} on average."
+        comparison = f"Always answering {found.amount(baseline[1])} would miss by {cards[0].baseline}."
+        guess = np.array(baseline[:1])
+    losses = found.truth.losses(found.predictions)
+    by_loss = _standing(found, found.truth.losses(np.tile(guess, (len(y), 1))) - losses)
+    plain_errors = y != guess.argmax() if found.classes else np.abs(y - baseline[1])
+    by_error = _standing(found, plain_errors - found.errors)
+    comparison += " " + _judgement(by_error, by_loss, bool(found.classes))
+    standing = by_error if by_error == by_loss else "unclear"
+    return Verdict(headline, comparison, standing, cards, _validation(found), _cautions(found, scores))
+
+
+def _baseline(found: Findings) -> list[float]:
+    if found.provenance.baseline:
+        return found.provenance.baseline
+    if not found.classes:
+        return typical_values(found.y, found.truth.weights)
+    known = found.y >= 0
+    return class_shares(found.y[known], len(found.classes), found.truth.weights[known])
+
+
+def _standing(found: Findings, gains: np.ndarray) -> str:
+    gain, error = found.truth.mean(gains)
+    margin = _Z * error + 1e-9 * np.abs(gains).max()
+    return "better" if gain > margin else "worse" if gain < -margin else "unclear"
+
+
+def _judgement(by_error: str, by_loss: str, classifies: bool) -> str:
+    if by_error == by_loss == "better":
+        return "The model is clearly better than that."
+    if by_error == "better":
+        weak = "its probabilities are" if classifies else "once large misses count more, it is"
+        return f"The model is better than that, but {weak} not clearly better than a guess."
+    plain = "worse than that" if by_error == "worse" else "not clearly better than that"
+    if by_loss == "better":
+        strong = "its probabilities do tell rows apart" if classifies else "it makes fewer large misses"
+        return f"The model is {plain}, though {strong}."
+    return f"The model is {plain}."
+
+
+def _card(score: Score, n_effective: float) -> Card:
+    def text(value: float) -> str:
+        if score.name == "accuracy":
+            return percent(round(value, 12))
+        return rounded(value, 0.1 if score.name in ("auc", "r2") else score.value)
+
+    low = high = score.value
+    if score.name == "accuracy":  # Wilson's interval, which still has a width where no row is wrong
+        extra = _Z**2 / n_effective
+        half = math.sqrt(extra * max(score.value * (1 - score.value), 0) + extra**2 / 4)
+        low, high = ((score.value + extra / 2 + side * half) / (1 + extra) for side in (-1, 1))
+    elif score.standard_error:
+        low, high = score.value - _Z * score.standard_error, score.value + _Z * score.standard_error
+        low, high = (
+            low if score.name == "r2" else max(low, 0),
+            min(high, 1) if score.higher_is_better else high,
+        )
+    interval = f"{text(low)} to {text(high)}" if low < high else ""
+    return Card(*_MEANINGS[score.name], text(score.value), interval, text(score.baseline))
+
+
+def _validation(found: Findings) -> str:
+    source, rows = found.provenance, counted(len(found.y), "row")
+    if source.n_learned is not None:
+        text = (
+            f"Scored on {rows} that the model never saw ({source.split}). Everything below describes that "
+            f"trial model, fitted on the other {source.n_learned:,}. The saved model was then fitted on all rows."
+        )
+    else:
+        text = f"Scored on the {rows} " + ("given" if source.file is None else f"of {source.file}")
+        text += {
+            True: ", which were declared held out from training.",
+            False: ", which it was trained on.",
+        }.get(
+            source.held_out,
+            ".",  # type: ignore[arg-type]
+        )
+    if np.ptp(found.truth.weights):
+        text += " Rows count by their weights."
+    if not source.baseline:
+        text += " The no-skill answer comes from these same rows."
+    return text
+
+
+def _cautions(found: Findings, scores: list[Score]) -> list[str]:
+    cautions, by_name = [], {score.name: score.value for score in scores}
+    if found.provenance.held_out is None:
+        cautions.append(
+            "Sapwood cannot tell whether the model was trained on these rows. If it was, the figures flatter it."
+        )
+    elif not found.provenance.held_out:
+        cautions.append("Scores on training rows flatter a model. Expect it to do worse on new rows.")
+    if len(found.y) < _FEW_ROWS:
+        cautions.append(f"With only {counted(len(found.y), 'row')} to score, the figures are rough.")
+    if unknown := np.count_nonzero(found.y < 0) * bool(found.classes):
+        cautions.append(
+            f"A class that the model does not know stands in {counted(unknown, 'row')}, counted as wrong."
+        )
+    if found.quantile is not None:
+        cautions.append(
+            f"The model aims at the {percent(found.quantile)} quantile, not at the smallest average miss."
+        )
+    rises = np.maximum(found.importance.values, 0)
+    if max(by_name.get("accuracy", 0), by_name.get("r2", 0)) > 0.995 and rises.max() > 0.95 * rises.sum():
+        cautions.append(
+            f"The column {found.importance.columns[rises.argmax()]} all but gives the answer away. "
+            "Check that it will be known at the time of predicting."
+        )
+    return cautions

@@ -1,0 +1,192 @@
+"""What the model is made of and what it leans on: columns, candidates, rules, importance and effects."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.explain.cells import cell_text, percent, rounded, shortened
+from sapwood.explain.dependence import Dependence
+from sapwood.report.charts import Axis, Chart, Series, chart, label_axis, number_axis
+from sapwood.report.findings import Findings, Sketch
+from sapwood.report.quality import colours_for
+from sapwood.table.schema import Column
+
+_MOST_COLUMNS, _MOST_BARS, _MOST_LINES, _MOST_LABELS = 200, 12, 4, 10
+_LONGEST_CONDITION = 160
+_NUMBER_DETAILS = {"integer": "whole numbers", "boolean": "true or false", "duration": "durations"}
+
+
+class Bar(NamedTuple):
+    """A bar from `start`, `length` long, both in percent of the room for bars."""
+
+    start: float
+    length: float
+    is_negative: bool
+
+
+def bars_for(amounts: Sequence[float], *, stacked: bool = False) -> list[Bar]:
+    """Each bar starts at zero or, if `stacked`, where the one before it ends."""
+    ends = np.nan_to_num(np.cumsum(amounts) if stacked else np.array(amounts, np.float64))
+    starts = np.append(0, ends[:-1])[: len(ends)] * stacked
+    low, span = ends.min(initial=0), (ends.max(initial=0) - ends.min(initial=0)) / 100 or 1
+    return [
+        Bar(round((min(start, end) - low) / span, 1), round(abs(end - start) / span, 1), end < start)
+        for start, end in zip(starts, ends, strict=True)
+    ]
+
+
+def column_lines(found: Findings) -> list[tuple[Column, str]]:
+    """Columns with what is known of each; those set aside come first."""
+    columns = sorted(found.probe.schema.columns, key=lambda column: column.set_aside is None)
+    return [(column, _detail(column)) for column in columns[:_MOST_COLUMNS]]
+
+
+def _detail(column: Column) -> str:
+    if column.set_aside:
+        return f"Set aside: {column.set_aside}"
+    more = len(column.categories) - 4
+    labels = ", ".join(shortened(cell_text(level), 24) for level in column.categories[:4])
+    details = [
+        labels + f" and {more:,} more" * (more > 0) or _NUMBER_DETAILS.get(column.dtype),
+        column.zone,
+        "some missing" * column.has_missing,
+    ]
+    return "; ".join(filter(None, details))
+
+
+def leaderboard_lines(found: Findings) -> list[tuple[str, str, Bar, str, str]]:
+    entries = sorted(found.leaderboard, key=lambda entry: entry.loss)
+    return [
+        (
+            own.name,
+            rounded(own.loss, entries[0].loss / 10),
+            bar,
+            percent(own.weight) if own.weight else "",
+            f"{own.seconds:.1f}",
+        )
+        for own, bar in zip(entries, bars_for([entry.loss for entry in entries]), strict=True)
+    ]
+
+
+def training_chart(found: Findings) -> Chart | None:
+    if found.curve is None or len(found.curve) < 2:
+        return None
+    step = "Round" if found.is_exportable else "Epoch"
+    steps, best = np.arange(1, len(found.curve) + 1), int(np.nan_to_num(found.curve, nan=np.inf).argmin())
+    return chart(
+        "Training curve",
+        f"The loss on rows kept back during training was lowest at {step.lower()} {best + 1:,}.",
+        number_axis(step, [0, max(len(steps), 5)]),
+        number_axis("Validation loss", found.curve),
+        [Series(steps, found.curve), Series(steps[[best]], found.curve[[best]], "dots", 1)],
+    )
+
+
+def rule_lines(found: Findings, sketch: Sketch) -> list[tuple[list[str], str, int, str]]:
+    """Each rule's conditions and outcome, the scored rows that meet it, and what was true of them."""
+    lines = []
+    for rule in sketch.rules:
+        truth, actual = found.truth.take(sketch.rows[sketch.leaves == rule.leaf]), ""
+        if len(truth.y) and not found.classes:
+            actual = found.amount(truth.mean(truth.y[:, 0])[0])
+        elif len(truth.y):
+            totals = np.bincount(truth.y[:, 0] + 1, truth.weights, len(found.classes) + 1)
+            code = (
+                1
+                if sketch.fidelity and len(found.classes) == 2
+                else found.classes.index(cell_text(rule.prediction))
+            )
+            actual = f"{percent(totals[code + 1] / totals.sum())} {found.classes[code]}"
+        conditions = [shortened(condition, _LONGEST_CONDITION) for condition in rule.conditions]
+        lines.append((conditions, _outcome(found, sketch, rule), len(truth.y), actual))
+    return lines
+
+
+def _outcome(found: Findings, sketch: Sketch, rule: Any) -> str:
+    if not found.classes:
+        return found.amount(rule.prediction)
+    if sketch.fidelity and len(found.classes) == 2:
+        return f"{percent(round(rule.prediction, 12))} {found.classes[1]}"
+    return cell_text(rule.prediction)
+
+
+def importance_lines(found: Findings) -> list[tuple[str, Bar, str, str]]:
+    importance, shown = found.importance, found.ranked[:_MOST_BARS]
+    values, errors = importance.values[shown], importance.standard_errors[shown]
+    scale = float(np.abs(values).max(initial=0))
+    return [
+        (
+            importance.columns[column],
+            bar,
+            rounded(value, scale, "+"),
+            rounded(2 * error, scale) if error > 0 else "",
+        )
+        for column, bar, value, error in zip(shown, bars_for(values.tolist()), values, errors, strict=True)
+    ]
+
+
+def effect_charts(found: Findings) -> list[Chart]:
+    """All on one scale, so that a flat effect looks flat."""
+    if not found.dependences:
+        return []
+    outputs, label = np.array([len(found.classes) == 2], int), "Average prediction"
+    if len(found.classes) > 2:
+        moves = np.max([np.ptp(own.average, axis=0) for own in found.dependences], axis=0)
+        outputs, label = np.sort(np.argsort(-moves, kind="stable")[:_MOST_LINES]), "Average chance"
+    elif found.classes:
+        label = f"Chance of {shortened(found.classes[-1], 18)}"
+    averages = (own.average[:, outputs] for own in found.dependences)
+    level = number_axis(label, *averages, as_percent=bool(found.classes))
+    return [_effect_chart(found, own, outputs, level) for own in found.dependences]
+
+
+def _effect_chart(found: Findings, effect: Dependence, outputs: np.ndarray, level: Axis) -> Chart:
+    several = len(outputs) > 1
+    looks = [
+        (colour, found.classes[output] if several else "")
+        for output, colour in zip(outputs, colours_for(found, outputs) if several else [0], strict=True)
+    ]
+    averages, known = effect.average[:, outputs], [value for value in effect.grid if value is not None]
+    kinds = {column.name: column.kind for column in found.probe.schema.columns}
+    if kinds[effect.column] == "category" or len(known) < 3 or isinstance(known[0], str):
+        rows = np.arange(min(len(averages), _MOST_LABELS))
+        rows = rows[np.argsort(-averages[rows, 0], kind="stable")] if len(known) > 2 else rows
+        dots = [
+            Series(own[rows], np.arange(len(rows)), "dots", *look)
+            for own, look in zip(averages.T, looks, strict=True)
+        ]
+        caption = f"The {len(rows)} commonest values." * (len(averages) > len(rows))
+        return chart(
+            effect.column, caption, level, label_axis([cell_text(effect.grid[row]) for row in rows]), dots
+        )
+    places = np.array([_place(value, known[0]) for value in known])
+    across = number_axis("", places)
+    if not isinstance(known[0], int | float) or places[0] != known[0]:
+        across = across._replace(ticks=[(places[at], shortened(cell_text(known[at]), 20)) for at in (0, -1)])
+    lines = [
+        Series(places, own[: len(known)], "line", *look) for own, look in zip(averages.T, looks, strict=True)
+    ]
+    caption = ""
+    if len(known) < len(averages):
+        text = percent if found.classes else found.amount
+        at_gap = (
+            f"{name} {text(value)}".strip() for value, (_, name) in zip(averages[-1], looks, strict=True)
+        )
+        caption = f"Where it is missing: {', '.join(at_gap)}."
+    return chart(effect.column, caption, across, level, lines)
+
+
+def _place(value: Any, first: Any) -> float:
+    """Where a number, a date or a duration stands along an axis."""
+    if isinstance(value, float) or (isinstance(value, int) and abs(first) < 2**53):
+        return float(value)
+    if isinstance(value, int):
+        return float(value - first)
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.datetime):
+        return (value.replace(tzinfo=None) - datetime.datetime.min).total_seconds()
+    return math.nan  # past the year 9999
