@@ -87,6 +87,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "distributed":
+        return importlib.import_module("sapwood.distributed")
     if name not in __all__:
         raise AttributeError(f"module 'sapwood' has no attribute {name!r}")
     module = _MODULES[name.removesuffix("Classifier").removesuffix("Regressor")]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.runtime.errors import DataError, SettingError, counted
+from sapwood.runtime.exact import exact_sum
 from sapwood.table.columns import RawColumn
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
@@ -81,9 +82,8 @@ def make_dataset(rows: Any, y: Any, sample_weight: Any, reading: Reading) -> Dat
         weight = _weigh_classes(reading.class_weight, targets, outcomes, weight, named_columns)
         if not weight.any():
             raise SettingError("class_weight is zero for every class, so no row is left to learn from.")
-        if (
-            not weight.all()
-        ):  # such a class keeps its probability column, unlike one whose rows have no weight
+        # Such a class keeps its probability column, unlike one whose rows have no weight.
+        if not weight.all():
             kept = np.flatnonzero(weight) if kept is None else kept[weight > 0]
             outcomes, weight = outcomes[weight > 0], weight[weight > 0]
     table = table if kept is None else table.take(kept)
@@ -169,7 +169,9 @@ def _weigh_classes(
     combined = np.ones(len(codes)) if weight is None else weight.copy()
     for own, target, column, (_, raw) in zip(settings, targets, codes.T, all_columns, strict=True):
         assert target.classes is not None
-        totals = np.bincount(column, weight, len(target.classes))
+        totals = np.bincount(column, minlength=len(target.classes))
+        if weight is not None:  # exactly, so that the rows' order and grouping cannot matter
+            totals = np.array([float(exact_sum(weight[column == code])) for code in range(len(totals))])
         known = classes_of(raw.take(~raw.missing()))[0].tolist()
         combined *= class_weights(own, target.classes, totals, known)[column]
     return combined

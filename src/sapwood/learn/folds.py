@@ -95,21 +95,21 @@ def draw_lots(dataset: Dataset, seed: int, X: Any = None, groups: Any = None, ti
     return lots_by_group(column, seed) if time is None else lots_by_time(column)
 
 
-def lots_by_group(column: RawColumn, seed: int) -> Lots:
-    """Lots that keep each group's rows together."""
-    ranks, counts = _ranked(column, "group")
-    return Lots(group_lots(counts, seed)[ranks], "groups")
+def lots_by_group(column: RawColumn, seed: int, repeats: np.ndarray | None = None) -> Lots:
+    """Lots that keep each group's rows together. An entry may stand for several rows, its `repeats`."""
+    ranks, counts = _ranked(column, "group", repeats)
+    return Lots(_group_lots(counts, seed)[ranks], "groups")
 
 
-def lots_by_time(column: RawColumn) -> Lots:
+def lots_by_time(column: RawColumn, repeats: np.ndarray | None = None) -> Lots:
     """Lots that fall as time goes on, and keep rows of one moment together."""
     if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
         raise DataError("The time column holds text, which has no order in time; give dates or numbers.")
-    ranks, counts = _ranked(column, "time")
-    return Lots(time_lots(counts)[ranks], "time")
+    ranks, counts = _ranked(column, "time", repeats)
+    return Lots(_time_lots(counts)[ranks], "time")
 
 
-def group_lots(counts: np.ndarray, seed: int) -> np.ndarray:
+def _group_lots(counts: np.ndarray, seed: int) -> np.ndarray:
     """Each group's lot, from the groups' numbers of rows in the order of their values."""
     draws, largest = uniforms(seed, 0, len(counts)), counts.argmax()
     draws[largest] = 1  # last in line, so that no early holdout takes every row
@@ -120,7 +120,7 @@ def group_lots(counts: np.ndarray, seed: int) -> np.ndarray:
     return lots
 
 
-def time_lots(counts: np.ndarray) -> np.ndarray:
+def _time_lots(counts: np.ndarray) -> np.ndarray:
     """Each moment's lot, from the moments' numbers of rows in rising order. The earliest always trains."""
     lots = _lots_in_line(counts[::-1])[::-1]
     lots[0] = NEVER_HELD
@@ -131,7 +131,7 @@ def _lots_in_line(counts: np.ndarray) -> np.ndarray:
     return np.asarray((np.cumsum(counts) - counts) * N_LOTS // counts.sum(), np.uint8)
 
 
-def _ranked(column: RawColumn, noun: str) -> tuple[np.ndarray, np.ndarray]:
+def _ranked(column: RawColumn, noun: str, repeats: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the sorted distinct values, and each of those values' rows."""
     if count := np.count_nonzero(column.missing()):
         raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
@@ -144,7 +144,7 @@ def _ranked(column: RawColumn, noun: str) -> tuple[np.ndarray, np.ndarray]:
     _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
     if len(counts) < 2:
         raise DataError(f"Every row has the same {noun}, so no rows can be held out by it.")
-    return ranks, counts
+    return ranks, counts if repeats is None else np.bincount(ranks, repeats).astype(np.int64)
 
 
 def lots_by_row(

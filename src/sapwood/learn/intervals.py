@@ -61,7 +61,7 @@ def learn_intervals(
     members, relative = [], np.empty(len(y))
     for fold in range(_FOLDS):
         lookups = fit_lookups(source, cues.schema, Holdout(fold, fold + 1), 0)
-        recipe = Recipe(lookups, choose_binning(source, lookups, 32, 1), False, None)
+        recipe = Recipe(lookups, choose_binning(source, lookups, 32, 1), is_sparse=False, has_classes=False)
         with (
             keeping(None),
             Booster(source, recipe, Loss("poisson"), settings, dataset.monotonic, fold, 1) as run,

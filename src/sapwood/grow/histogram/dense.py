@@ -16,7 +16,7 @@ from sapwood.table.bins import MISSING_BIN
 _TILE = 32  # features whose sums are gathered in one pass over the rows
 _UNROLLED = 4
 _STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
-_AHEAD = 12
+_AHEAD = 24
 
 
 class DenseBins(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE, RULES
+from sapwood.grow.histogram.levels import find_level_split
 from sapwood.grow.histogram.splitter import Splitter, find_split, step_of
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import mix
@@ -16,7 +17,10 @@ from sapwood.runtime.seeds import mix
 _POOL_BYTES = 2**29
 
 _TALLY = np.dtype(
-    [(name, np.int64) for name in ("nodes", "waiting", "chosen", "free", "splits", "wanted", "batch")]
+    [
+        (name, np.int64)
+        for name in ("nodes", "waiting", "chosen", "free", "splits", "wanted", "batch", "levels")
+    ]
 )
 
 
@@ -93,9 +97,8 @@ def _replace_top(nodes: np.ndarray, heap: np.ndarray, size: int) -> int:
 
 @kernel(inner=True)
 def _may_split(node: Any, rules: Any) -> bool:
-    return node.depth < rules.most_depth and node.count >= max(
-        2 * rules.fewest_rows, rules.fewest_rows_to_split
-    )  # type: ignore[no-any-return]
+    fewest = max(2 * rules.fewest_rows, rules.fewest_rows_to_split)
+    return node.depth < rules.most_depth and node.count >= fewest  # type: ignore[no-any-return]
 
 
 @kernel(inner=True)
@@ -188,7 +191,34 @@ def _plan(grower: Grower) -> None:
 
 
 @kernel(inner=True)
+def _plan_level(grower: Grower) -> None:
+    """As `_plan`, for a symmetric tree, whose leaves that may still be split are all in `waiting`."""
+    nodes, tally, rules = grower.nodes, grower.tally[0], grower.rules[0]
+    tally.splits = tally.wanted = 0
+    while not tally.splits and tally.waiting and tally.levels < rules.most_depth:
+        level = grower.ahead[: tally.waiting]
+        for index in range(len(level)):
+            level[index] = grower.waiting[index]
+        find_level_split(
+            grower.splitter, nodes, level, rules, grower.pool, mix(nodes[0].key, 2 + tally.levels)
+        )
+        tally.levels, tally.waiting = tally.levels + 1, 0
+        for index in level:
+            first, stop = index, index + 1
+            if nodes[index].gain > 0:
+                grower.chosen[tally.chosen] = index
+                tally.chosen += 1
+                _request(grower, index, tally.levels == rules.most_depth)
+                first, stop = nodes[index].left, nodes[index].left + 2
+            for leaf in range(first, stop):
+                grower.waiting[tally.waiting] = leaf
+                tally.waiting += nodes[leaf].histogram >= 0 and _may_split(nodes[leaf], rules)
+
+
+@kernel(inner=True)
 def _search(grower: Grower, node: Any) -> None:
+    if grower.rules[0].is_symmetric:
+        return
     if _may_split(node, grower.rules[0]):
         find_split(grower.splitter, node, grower.rules[0], grower.pool[node.histogram])
     if node.gain <= 0 or grower.tally[0].free < 2 * grower.tally[0].batch:
@@ -200,7 +230,7 @@ def begin(grower: Grower, key: int) -> None:
     """Start a tree: the first request asks for the root's histogram."""
     tally, root = grower.tally[0], grower.nodes[0]
     tally.nodes, tally.waiting, tally.chosen, tally.splits, tally.wanted = 1, 0, 0, 0, 1
-    tally.free = len(grower.free) - 1
+    tally.levels, tally.free = 0, len(grower.free) - 1
     for place in range(tally.free):
         grower.free[place] = tally.free - place
     root.key, root.depth, root.lowest, root.highest = key, 0, -np.inf, np.inf
@@ -223,14 +253,14 @@ def receive(grower: Grower, histograms: np.ndarray, is_first: bool) -> None:
 
 @kernel
 def advance(grower: Grower) -> bool:
-    """With the wanted histograms in the pool, search the new nodes; returns whether there is a new request."""
+    """With the wanted histograms in the pool, search the new nodes; returns whether more is wanted."""
     nodes, tally, rules = grower.nodes, grower.tally[0], grower.rules[0]
     if not tally.splits:
         root, totals = nodes[0], grower.pool[0, :, grower.splitter.offsets[1] - 1]
         root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
         root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), rules.l2)
         _search(grower, root)
-        tally.waiting = _push(nodes, grower.waiting, tally.waiting, grower.wanted[0])
+        grower.waiting[0], tally.waiting = 0, _may_split(root, rules) if rules.is_symmetric else root.gain > 0
     for index in range(tally.splits):
         parent = nodes[grower.splits[index]]
         if parent.histogram >= 0:
@@ -241,7 +271,10 @@ def advance(grower: Grower) -> bool:
                     rest[cell] -= part[cell]
         for side in range(2):
             _search(grower, nodes[parent.left + side])
-    _plan(grower)
+    if rules.is_symmetric:
+        _plan_level(grower)
+    else:
+        _plan(grower)
     return tally.splits > 0  # type: ignore[no-any-return]
 
 

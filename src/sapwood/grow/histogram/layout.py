@@ -49,6 +49,8 @@ RULES = np.dtype(
         ("features_a_node", np.int64),
         ("category_smoothing", np.float64),  # in rows
         ("noise", np.float64),
+        ("random_cuts", np.int64),  # how many drawn cuts of a feature are tried; 0 for all its cuts
+        ("is_symmetric", np.int64),
         # These three are in the units of the integer sums.
         ("l2", np.float64),
         ("least_hessian", np.float64),

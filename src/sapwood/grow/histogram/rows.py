@@ -36,7 +36,7 @@ def draw_root(partition: Partition, numbers: np.ndarray, first_number: int, seed
     else:
         drawn = partition.spare
         for row in range(len(rows)):
-            drawn[row] = mix(seed, first_number + numbers[row]) >> 1 < limit
+            drawn[row] = mix(seed, first_number + (numbers[row] if len(numbers) else row)) >> 1 < limit
         for row in range(len(rows)):
             rows[np.uint64(count)] = row
             count += drawn[row]

@@ -22,11 +22,20 @@ class Splitter(NamedTuple):
     candidates: np.ndarray  # one entry a feature
     scores: np.ndarray  # float64, one entry a bin
     bins: np.ndarray  # 2 x one entry a bin
+    gains: np.ndarray  # float64, 2 x one entry a bin
 
 
 def make_splitter(offsets: np.ndarray, is_category: np.ndarray, monotonic: np.ndarray) -> Splitter:
     candidates = np.empty(len(is_category), np.int64)
-    return Splitter(offsets, is_category, monotonic, candidates, np.empty(256), np.empty((2, 256), np.int64))
+    return Splitter(
+        offsets,
+        is_category,
+        monotonic,
+        candidates,
+        np.empty(256),
+        np.empty((2, 256), np.int64),
+        np.empty((2, 256)),
+    )
 
 
 @kernel(inner=True)
@@ -63,7 +72,7 @@ def _bounded_score(node: Any, rules: Any, gradient: int, hessian: int, count: in
 
 
 @kernel(inner=True)
-def _score_cuts(
+def score_cuts(
     node: Any,
     rules: Any,
     histogram: np.ndarray,
@@ -72,7 +81,7 @@ def _score_cuts(
     extra: tuple[int, int, int],
     scores: np.ndarray,
 ) -> float:
-    """`_bounded_score` of every cut of an unconstrained node, with `extra` sums on the left; returns the best.
+    """`score_cut` of every cut of an unconstrained node; returns the best.
 
     Free of branches, and the maximum is taken on the scores' bits, so that LLVM vectorises it.
     """
@@ -106,44 +115,90 @@ def _score_cuts(
 
 
 @kernel(inner=True)
+def missing_sums(node: Any, histogram: np.ndarray, last: int, missing_left: int) -> tuple[int, int, int]:
+    """What the missing values of the feature that ends at cell `last` add to the left side."""
+    return (
+        missing_left * (node.gradient - histogram[GRADIENT, last - 1]),
+        missing_left * (node.hessian - histogram[HESSIAN, last - 1]),
+        missing_left * (node.count - histogram[COUNT, last - 1]),
+    )
+
+
+@kernel(inner=True)
+def score_cut(
+    node: Any, rules: Any, histogram: np.ndarray, cell: int, extra: tuple[int, int, int], direction: int
+) -> float:
+    gradient, hessian = histogram[GRADIENT, cell] + extra[GRADIENT], histogram[HESSIAN, cell] + extra[HESSIAN]
+    return _bounded_score(node, rules, gradient, hessian, histogram[COUNT, cell] + extra[COUNT], direction)
+
+
+@kernel(inner=True)
+def record_cut(
+    splitter: Splitter, node: Any, histogram: np.ndarray, feature: int, cut: int, missing_left: int
+) -> None:
+    first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
+    extra = missing_sums(node, histogram, last, missing_left)
+    node.feature, node.is_category, node.last_left_bin = feature, False, cut
+    node.left_gradient = histogram[GRADIENT, first + cut] + extra[GRADIENT]
+    node.left_hessian = histogram[HESSIAN, first + cut] + extra[HESSIAN]
+    node.left_count = histogram[COUNT, first + cut] + extra[COUNT]
+    has_missing = node.count > histogram[COUNT, last - 1]
+    node.missing_left = missing_left if has_missing else 2 * node.left_count > node.count
+
+
+@kernel(inner=True)
 def _try_ordered(
     splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
 ) -> float:
     """Record the feature's best cut in the node if its score passes `best`; returns the higher of the two."""
     first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
     n_bins, scores, direction = last - first, splitter.scores, np.int64(splitter.monotonic[feature])
-    n_missing = node.count - histogram[COUNT, last - 1]
-    for missing_left in range(2 if n_missing else 1):
-        extra = (
-            missing_left * (node.gradient - histogram[GRADIENT, last - 1]),
-            missing_left * (node.hessian - histogram[HESSIAN, last - 1]),
-            missing_left * n_missing,
-        )
-        top = 0.0
+    for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
+        extra, top = missing_sums(node, histogram, last, missing_left), 0.0
         if direction == 0 and node.lowest == -np.inf and node.highest == np.inf:
-            top = _score_cuts(node, rules, histogram, first, n_bins, extra, scores)
+            top = score_cuts(node, rules, histogram, first, n_bins, extra, scores)
         else:
             for cut in range(n_bins):
-                gradient, hessian = histogram[GRADIENT, first + cut], histogram[HESSIAN, first + cut]
-                count = histogram[COUNT, first + cut] + extra[COUNT]
-                scores[cut] = _bounded_score(
-                    node, rules, gradient + extra[GRADIENT], hessian + extra[HESSIAN], count, direction
-                )  # type: ignore[arg-type]
+                scores[cut] = score_cut(node, rules, histogram, first + cut, extra, direction)  # type: ignore[arg-type]
                 top = max(top, scores[cut])
         if top > best:
             best, cut = top, 0
             while scores[cut] != top:
                 cut += 1
-            cell = end = first + cut
-            while end + 1 < last and histogram[COUNT, end + 1] == histogram[COUNT, cell]:
+            end = cut
+            while end + 1 < n_bins and histogram[COUNT, first + end + 1] == histogram[COUNT, first + cut]:
                 end += 1
             # Cut halfway across bins that are empty here; past the last value, keep all values left.
-            node.last_left_bin = n_bins - 1 if end + 1 == last else (cell + end) // 2 - first
-            node.feature, node.is_category = feature, False
-            node.left_gradient = histogram[GRADIENT, cell] + extra[GRADIENT]
-            node.left_hessian = histogram[HESSIAN, cell] + extra[HESSIAN]
-            node.left_count = histogram[COUNT, cell] + extra[COUNT]
-            node.missing_left = missing_left if n_missing else 2 * node.left_count > node.count
+            record_cut(
+                splitter,
+                node,
+                histogram,
+                feature,
+                end if end + 1 == n_bins else (cut + end) // 2,
+                missing_left,
+            )
+    return best
+
+
+@kernel(inner=True)
+def _try_drawn(
+    splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
+) -> float:
+    """As `_try_ordered`, among a few cuts drawn from those that leave enough rows on each side."""
+    first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
+    counts, direction = histogram[COUNT, first:last], np.int64(splitter.monotonic[feature])
+    for missing_left in range(1 + (node.count > counts[-1])):
+        extra, lowest, stop = missing_sums(node, histogram, last, missing_left), 0, 0
+        fewest, most = rules.fewest_rows - extra[COUNT], node.count - rules.fewest_rows - extra[COUNT]
+        for cut in range(len(counts)):
+            lowest += counts[cut] < fewest
+            stop += counts[cut] <= most
+        for draw in range(rules.random_cuts if stop > lowest else 0):
+            cut = lowest + np.int64(uniform(node.key + draw, -1 - feature) * (stop - lowest))
+            score = score_cut(node, rules, histogram, first + cut, extra, direction)  # type: ignore[arg-type]
+            if score > best:
+                best = score
+                record_cut(splitter, node, histogram, feature, cut, missing_left)
     return best
 
 
@@ -177,7 +232,7 @@ def _order_categories(
 
 
 @kernel(inner=True)
-def _try_categories(
+def try_categories(
     splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
 ) -> float:
     """As `_try_ordered`. The set is taken from either end of the order, and never holds most of the rows."""
@@ -210,25 +265,43 @@ def _try_categories(
 
 
 @kernel(inner=True)
+def own_score(node: Any, rules: Any) -> float:
+    return _score(node, float(node.gradient), float(node.hessian), rules.l2)
+
+
+@kernel(inner=True)
+def least_gain(own: float, rules: Any) -> float:
+    return max(rules.least_gain, abs(own) * _ROUNDING)  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def draw_feature(candidates: np.ndarray, index: int, key: int, rules: Any) -> int:
+    """The next step of a shuffle of `candidates`; where all are to be tried, they stay in order."""
+    if rules.features_a_node < len(candidates):
+        drawn = index + mix(key, 2 + index) % (len(candidates) - index)
+        candidates[index], candidates[drawn] = candidates[drawn], candidates[index]
+    return candidates[index]  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
 def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray) -> None:
     """Record the best split among the node's draw of features; the draw goes on until one has a gain."""
     candidates, n_features = splitter.candidates, len(splitter.candidates)
-    own = _score(node, float(node.gradient), float(node.hessian), rules.l2)
-    least = max(rules.least_gain, abs(own) * _ROUNDING)
+    own = own_score(node, rules)
+    least = least_gain(own, rules)
     node.gain = standard = 0.0
     for index in range(n_features):
         candidates[index] = index
     for index in range(n_features):
         if index >= rules.features_a_node and node.gain > 0:
             break
-        if rules.features_a_node < n_features:
-            drawn = index + mix(node.key, 2 + index) % (n_features - index)
-            candidates[index], candidates[drawn] = candidates[drawn], candidates[index]
-        feature = candidates[index]
-        luck = 1 - rules.noise * uniform(node.key, -1 - feature) if rules.noise else 1.0
+        feature = draw_feature(candidates, index, node.key, rules)
+        luck = 1 - rules.noise * uniform(node.key - 1, -1 - feature) if rules.noise else 1.0
         to_beat = own + max(least, standard / luck)
         if splitter.is_category[feature]:
-            score = _try_categories(splitter, node, rules, histogram, feature, to_beat)
+            score = try_categories(splitter, node, rules, histogram, feature, to_beat)
+        elif rules.random_cuts:
+            score = _try_drawn(splitter, node, rules, histogram, feature, to_beat)
         else:
             score = _try_ordered(splitter, node, rules, histogram, feature, to_beat)
         if score > to_beat:

@@ -25,7 +25,8 @@ class Recipe:
     lookups: Lookups
     binning: Binning
     is_sparse: bool
-    earlier: TreeEnsemble | None
+    has_classes: bool
+    earlier: TreeEnsemble | None = None
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class Binned:
     y: np.ndarray
     weight: np.ndarray  # empty where every row weighs 1
     scores: np.ndarray  # outputs x rows
-    numbers: np.ndarray
+    numbers: np.ndarray  # empty where no row is left out
     first_number: int
 
 
@@ -64,11 +65,11 @@ class _Collector:
         self._n_features = len(recipe.lookups.schema.features)
         self._columns = empty_columns(self._n_features, 0 if recipe.is_sparse else capacity)
         self._sparse_parts: list[Any] = []
-        self._y, self._weight, self._numbers = (
+        self._y, self._weight = (
+            np.empty(capacity, np.uint16 if recipe.has_classes else float),
             np.empty(capacity),
-            np.empty(capacity),
-            np.empty(capacity, np.uint32),
         )
+        self._numbers = np.empty(capacity if recipe.lookups.holdout else 0, np.uint32)
         self._engine = None if recipe.earlier is None else Engine(recipe.earlier)
         self._scores = np.empty((0 if recipe.earlier is None else len(recipe.earlier.base), capacity))
         self._first_number: int | None = None
@@ -85,7 +86,8 @@ class _Collector:
             rows = np.flatnonzero(chosen[own])
             target = slice(ends[index] - len(rows), ends[index])
             self._y[target] = batch.y[own][rows]
-            self._numbers[target] = rows + (own.start + batch.first_row - self._first_number)
+            if len(self._numbers):
+                self._numbers[target] = rows + (own.start + batch.first_row - self._first_number)
             if len(rows) and not self._recipe.is_sparse:
                 block = features.block(*ranges[index])
                 binned = np.empty(block.shape, np.uint8)

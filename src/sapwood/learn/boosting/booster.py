@@ -18,7 +18,7 @@ from sapwood.learn.boosting.journal import current_journal
 from sapwood.learn.boosting.losses import Loss
 from sapwood.learn.boosting.quantiles import Digit, find_quantiles
 from sapwood.learn.boosting.shard import Bench, Sapling, Shard, Survey
-from sapwood.learn.boosting.trees import Grown, keep_monotone, to_ensemble
+from sapwood.learn.boosting.trees import Grown, keep_monotone, smooth, to_ensemble
 from sapwood.learn.source import Source
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError
@@ -52,6 +52,9 @@ class Settings:
     least_gain: float = 0.0
     category_smoothing: float = 10.0
     noise: float = 0.0
+    random_cuts: int = 0
+    is_symmetric: bool = False
+    smoothing: float = 0.0
 
 
 class Booster:
@@ -122,6 +125,9 @@ class Booster:
         stop_if_cancelled()
         if recorded := self._recorded[len(self._grown) : len(self._grown) + self.loss.n_outputs]:
             for tree in recorded:
+                tested = tree.nodes["feature"][tree.nodes["left"] > 0]
+                if tree.output >= self.loss.n_outputs or (tested >= len(self._directions)).any():
+                    raise DataError("The checkpoint does not fit this table; delete it.")
                 self._shards.ask("add_tree", *tree)
             self._grown += recorded
             return
@@ -139,7 +145,7 @@ class Booster:
             self._journal.record(self._run, trees)
 
     def validation_loss(self) -> float:
-        """The validation rows' mean loss; for the squared error, its root, so that it is in the target's units."""
+        """The validation rows' mean loss; for the squared error, its root, in the target's units."""
         total = sum(self._shards.ask("validation_loss")) / self._survey.validation_weight
         mean = float(min(total, Fraction(10**300)))
         return (math.sqrt(mean) if self.loss.name == "squared_error" else mean) * self.loss.unit
@@ -171,7 +177,10 @@ class Booster:
     def _make_grower(self) -> Grower:
         binning, settings = self._recipe.binning, self._settings
         splitter = make_splitter(binning.offsets, binning.bins.is_category, self._directions)
-        grower = make_grower(splitter, self._most_leaves, 1 if self._shards.only else _SPLITS_A_REQUEST)
+        batch = 1 if self._shards.only else _SPLITS_A_REQUEST
+        if settings.is_symmetric:
+            self._most_leaves = batch = 2**settings.most_depth
+        grower = make_grower(splitter, self._most_leaves, batch)
         rules = grower.rules
         rules["most_leaves"], rules["most_depth"] = self._most_leaves, settings.most_depth
         rules["fewest_rows"], rules["fewest_rows_to_split"] = (
@@ -180,6 +189,7 @@ class Booster:
         )
         rules["features_a_node"] = max(1, round(settings.feature_share * len(self._directions)))
         rules["category_smoothing"], rules["noise"] = settings.category_smoothing, settings.noise
+        rules["random_cuts"], rules["is_symmetric"] = settings.random_cuts, settings.is_symmetric
         return grower
 
     def _add_tree(self, sapling: Sapling) -> Grown:
@@ -223,6 +233,8 @@ class Booster:
         loss = self.loss
         if loss.leaf_quantile is None:
             steps = np.empty(len(nodes) // 2 + 1)
+            if self._settings.smoothing:
+                smooth(nodes, self._settings.smoothing)
             steps[nodes["slot"]] = nodes["value"]  # a leaf comes after the nodes that share its slot
             steps *= sapling.hessian_scale / sapling.gradient_scale
             if loss.link == "identity":

@@ -47,7 +47,9 @@ def fit_boosting(
         schema = with_lookups(schema, columns_for_statistics(wishes, schema), n_classes)
     lookups = fit_lookups(source, schema, given or Holdout(), seed)
     binning = choose_binning(source, lookups, wishes.most_bins, n_threads)
-    recipe = Recipe(lookups, binning, source.is_sparse, None if earlier is None else earlier.ensemble)
+    recipe = Recipe(
+        lookups, binning, source.is_sparse, n_classes > 0, None if earlier is None else earlier.ensemble
+    )
 
     def booster_for(recipe: Recipe) -> Booster:
         return Booster(source, recipe, loss, settings, monotonic, seed, n_threads)

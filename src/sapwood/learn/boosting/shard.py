@@ -70,7 +70,7 @@ class Shard:
         else:
             totals = [exact_sum(weight), exact_sum(weight * y)]
         held_weight = exact_sum(held.weight) if len(held.weight) else Fraction(len(held.y))
-        extremes = y.min(initial=np.inf), y.max(initial=-np.inf), weight.max(initial=1.0)
+        extremes = *((y.min(), y.max()) if len(y) else (np.inf, -np.inf)), weight.max(initial=1.0)
         return Survey(len(y), len(held.y), held_weight, totals, *map(float, extremes))
 
     def prepare(self, loss: Loss, base: np.ndarray | None, n_nodes: int) -> None:

@@ -1,0 +1,108 @@
+"""Finding the one test that suits a whole level of a symmetric tree.
+
+Having to serve every leaf at once, such a test seldom follows one leaf's noise. A leaf that it does not
+help stays whole. A category column is shared too, but each leaf takes its own set.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sapwood.grow.histogram.layout import COUNT
+from sapwood.grow.histogram.splitter import (
+    Splitter,
+    draw_feature,
+    least_gain,
+    missing_sums,
+    own_score,
+    record_cut,
+    score_cut,
+    score_cuts,
+    try_categories,
+)
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.seeds import uniform
+
+
+@kernel(inner=True)
+def _add_gains(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int) -> None:
+    """Add what the node would gain from each cut to `splitter.gains[0]`."""
+    first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
+    own, scores, totals, others = (
+        own_score(node, rules),
+        splitter.scores,
+        splitter.gains[0],
+        splitter.gains[1],
+    )
+    score_cuts(
+        node, rules, histogram, first, last - first, missing_sums(node, histogram, last, np.int64(0)), scores
+    )  # type: ignore[arg-type]
+    if node.count > histogram[COUNT, last - 1]:
+        score_cuts(
+            node,
+            rules,
+            histogram,
+            first,
+            last - first,
+            missing_sums(node, histogram, last, np.int64(1)),
+            others,
+        )  # type: ignore[arg-type]
+        for cut in range(last - first):
+            scores[cut] = max(scores[cut], others[cut])
+    for cut in range(last - first):
+        totals[cut] += max(scores[cut] - own, 0.0)
+
+
+@kernel(inner=True)
+def _take_test(
+    splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, cut: int
+) -> float:
+    """Record the test in the node, and return its gain there."""
+    own = own_score(node, rules)
+    best = needed = own + least_gain(own, rules)
+    if splitter.is_category[feature]:
+        best = try_categories(splitter, node, rules, histogram, feature, best)
+    else:
+        first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
+        for missing_left in range(2):
+            extra = missing_sums(node, histogram, last, missing_left)
+            score = score_cut(node, rules, histogram, first + cut, extra, np.int64(0))  # type: ignore[arg-type]
+            if score > best:
+                best = score
+                record_cut(splitter, node, histogram, feature, cut, missing_left)
+    node.gain = best - own if best > needed else 0.0
+    return node.gain  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
+def find_level_split(
+    splitter: Splitter, nodes: np.ndarray, level: np.ndarray, rules: Any, pool: np.ndarray, key: int
+) -> None:
+    """Record in each of the level's nodes the test with the greatest total gain among a draw of features."""
+    candidates, totals = splitter.candidates, splitter.gains[0]
+    best, best_feature, best_cut = 0.0, 0, 0
+    for index in range(len(candidates)):
+        candidates[index] = index
+    for index in range(len(candidates)):
+        if index >= rules.features_a_node and best > 0:
+            break
+        feature = draw_feature(candidates, index, key, rules)
+        n_bins = splitter.offsets[feature + 1] - splitter.offsets[feature] - 1
+        for cut in range(n_bins):
+            totals[cut] = 0.0
+        for member in level:
+            node = nodes[member]
+            if splitter.is_category[feature]:
+                totals[0] += _take_test(splitter, node, rules, pool[node.histogram], feature, best_cut)
+            else:
+                _add_gains(splitter, node, rules, pool[node.histogram], feature)
+        luck = 1 - rules.noise * uniform(key - 1, -1 - feature)
+        lowest, stride = 0, 1
+        if rules.random_cuts and not splitter.is_category[feature]:
+            stride = max(1, n_bins // rules.random_cuts)
+            lowest = np.int64(uniform(key, -1 - feature) * stride)
+        for cut in range(lowest, n_bins, stride):
+            if totals[cut] * luck > best:
+                best, best_feature, best_cut = totals[cut] * luck, feature, cut
+    for member in level:
+        _take_test(splitter, nodes[member], rules, pool[nodes[member].histogram], best_feature, best_cut)
