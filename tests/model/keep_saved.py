@@ -21,6 +21,8 @@ SMALL = {"n_estimators": 3, "max_depth": 3, "random_state": 0}
 
 # By the start of an estimator's name: further arguments.
 ARGUMENTS = {
+    "DecisionTree": {"ccp_alpha": "cv", "categorical_split": "multiway"},
+    "RandomForest": {"n_estimators": 20, "oob_score": True, "oob_importance": True},
     "GradientBoosting": {"min_samples_leaf": 5, "target_statistics": True},
 }
 

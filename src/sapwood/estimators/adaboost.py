@@ -16,6 +16,7 @@ from sapwood.estimators.members import (
     OverAnyEstimator,
     class_positions,
     fit_member,
+    library_of,
     replace_fit,
     takes_weights,
 )
@@ -65,7 +66,7 @@ _ADABOOST_DOC = """
     estimator_weights_, estimator_errors_ : array
         Each member's weight and weighted error.
     feature_importances_ : array
-        Each column's share of the total gain, with members counted by their weight.
+        Each column's share of a member's gain, with members counted by their weight.
     """
 
 
@@ -135,17 +136,15 @@ class _AdaBoost(OverAnyEstimator):
 
         def fit(own: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
             if classes is not None:
-                member = fit_member(template, table, y, own, seed, resample=False)
+                member = fit_member(template, table, y, own, seed, None)
                 return member, class_positions(classes, member.predict(table))
-            resample = weight is None or not takes_weights(template)
-            member = fit_member(
-                template, table, y, own if weight is None else own * weight, seed, resample=resample
-            )
+            n_draws = None if weight is not None and takes_weights(template) else len(y)
+            member = fit_member(template, table, y, own if weight is None else own * weight, seed, n_draws)
             return member, np.ravel(member.predict(table))
 
         rounds = boost(fit, dataset, settings, seed)
         shell = Model(schema, dataset.targets, combine_rounds(rounds, dataset)[0])
-        return {"_foreign": rounds.members, "_shell": shell}, rounds
+        return {"_foreign": rounds.members, "_shell": shell, "_library": library_of(table)}, rounds
 
     def _stages(self, X: Any) -> Iterator[np.ndarray]:
         return self._foreign_stages(self._matched(X)) if self._is_foreign else self._staged_scores(X, 1)

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -58,7 +58,7 @@ BAG_ATTRIBUTES = """\
 class Averaging(TreeEstimator):
     """An average of members that each learn from a bag."""
 
-    _saved_state: Any = (
+    _saved_state: ClassVar[tuple[str, ...]] = (
         "oob_score_",
         "oob_prediction_",
         "oob_decision_function_",
@@ -167,10 +167,8 @@ class Averaging(TreeEstimator):
         if unseen is None:
             return state
         judged = ~np.isnan(unseen[:, 0])
-        if skipped := np.count_nonzero(~judged):
-            warn(
-                f"No member left out {counted(skipped, 'row')}, so the out-of-bag score skips them; add members."
-            )
+        if skipped := int((~judged).sum()):
+            warn(f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.")
         state["oob_score_"] = (
             self._score_unseen(model, dataset.y[judged], unseen[judged]) if judged.any() else np.nan
         )

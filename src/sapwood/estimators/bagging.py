@@ -20,6 +20,7 @@ from sapwood.estimators.members import (
     OverAnyEstimator,
     class_positions,
     fit_member,
+    library_of,
     pick_columns,
     replace_fit,
     takes_weights,
@@ -133,7 +134,7 @@ class _Bagging(OverAnyEstimator, Averaging):
                 y,
                 weight * bag.row_counts(),
                 bag.seed_for(GROWTH),
-                resample=not takes_weights(template),
+                None if takes_weights(template) else bag.rows.n_draws,
             )
             for bag in new_bags
         )
@@ -143,7 +144,7 @@ class _Bagging(OverAnyEstimator, Averaging):
         if self._scores_unseen_rows:
             unseen = self._foreign_unseen(shell, members, bags, table)
         state = self._bag_state(dataset, as_table(X).n_rows, bags, shell, unseen)
-        replace_fit(self, state | {"_foreign": members, "_shell": shell})
+        replace_fit(self, state | {"_foreign": members, "_shell": shell, "_library": library_of(table)})
 
     def _member_scores(self, shell: Model, member: Any, table: Any) -> np.ndarray:
         classes = shell.target.classes

@@ -9,7 +9,7 @@ import scipy.sparse
 from sapwood.estimators.arguments import flag, real
 from sapwood.estimators.averaging import BAG_ATTRIBUTES, BAG_PARAMETERS, Averaging, Grow
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
-from sapwood.estimators.members import MemberTrees, replace_fit, tree_class
+from sapwood.estimators.members import MemberTrees, mean_importances, replace_fit, tree_class
 from sapwood.estimators.tree import GROWTH_PARAMETERS, DecisionTree, path_matrix, tree_settings
 from sapwood.learn.bags import BagSettings
 from sapwood.learn.dataset import Dataset, Reading, make_dataset
@@ -46,7 +46,7 @@ _FOREST_DOC = f"""
     oob_importances_ : array
         For each column, how much shuffling it raises a tree's error on the rows that the tree left out.
     feature_importances_ : array
-        Each column's share of the total gain.
+        Each column's share of a tree's gain, on average.
     """
 
 
@@ -71,12 +71,17 @@ class _Forest(Averaging):
     def estimators_(self) -> Sequence[DecisionTree]:
         return MemberTrees(self.estimator_, self._model)
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of a tree's gain, on average."""
+        return mean_importances(self._model)
+
     def apply(self, X: Any) -> np.ndarray:
         """Rows x trees: the number of the leaf that each row reaches."""
         return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """A sparse matrix of rows x nodes with 1 for each node that a row passes, and where each tree's begin."""
+        """A sparse matrix of rows x nodes, 1 where a row passes a node, and where each tree's nodes begin."""
         ensemble = self._model.ensemble
         paths = [
             path_matrix(ensemble.select(at, at + 1), leaves) for at, leaves in enumerate(self.apply(X).T)

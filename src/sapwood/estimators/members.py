@@ -1,6 +1,7 @@
 """The members of an ensemble: Sapwood's trees, which are kept as one tree model, or any other estimator."""
 
 import copy
+import importlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +17,12 @@ from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, Decisi
 from sapwood.learn.dataset import Dataset
 from sapwood.model.ensemble import TreeEnsemble
 from sapwood.model.predictor import Model
+from sapwood.model.records import UnknownFieldError
 from sapwood.model.store import Saved
 from sapwood.runtime.errors import DataError, ModelFileError, SapwoodWarning, SettingError
 from sapwood.runtime.seeds import uniforms
-from sapwood.table.frames import as_array, as_table, is_sparse
+from sapwood.table.columns import Labels, Numbers, RawColumn
+from sapwood.table.frames import as_table, is_sparse
 from sapwood.table.schema import Schema
 
 
@@ -50,21 +53,46 @@ class MemberTrees(Sequence[DecisionTree]):
         return member
 
 
+def mean_importances(model: Model) -> np.ndarray:
+    """Each column's share of a tree's gain, averaged over the trees by their weight."""
+    ensemble = model.ensemble
+    totals = np.bincount(ensemble.tree_of_node, ensemble.nodes.gain, ensemble.n_trees)
+    shares = ensemble.nodes.gain / np.where(totals > 0, totals, 1)[ensemble.tree_of_node]
+    gains = replace(ensemble, nodes=ensemble.nodes._replace(gain=shares)).gains(len(model.schema.features))
+    return np.asarray(model.schema.by_column(gains) / (gains.sum() or 1))
+
+
 def tree_class(owner: Any) -> type[DecisionTreeClassifier] | type[DecisionTreeRegressor]:
     return DecisionTreeClassifier if is_classifier(owner) else DecisionTreeRegressor
 
 
-def member_table(X: Any) -> Any:
-    """A table that Sapwood reads, in a form whose rows and columns scikit-learn can pick."""
+def member_table(X: Any, library: str = "polars") -> Any:
+    """Any table that Sapwood reads, in a form that scikit-learn takes; a new frame is of `library`."""
     if is_sparse(X):
         return X.tocsr()
-    if hasattr(X, "iloc") or hasattr(X, "column_names"):
+    if hasattr(X, "shape") and hasattr(X, "columns"):
         return X
-    if as_table(X).names is None:
-        return as_array(X)
-    import polars
+    table = as_table(X)
+    if table.matrix is not None:
+        return table.matrix
+    columns = {table.name(at): _plain_values(table.column(at)) for at in range(table.n_columns)}
+    if table.names is None:
+        return np.column_stack(list(columns.values()))
+    lists = {name: own.tolist() if own.dtype == object else own for name, own in columns.items()}
+    return importlib.import_module(library).DataFrame(lists)
 
-    return polars.LazyFrame(X).collect() if not isinstance(X, polars.LazyFrame) else X.collect()
+
+def _plain_values(column: RawColumn) -> np.ndarray:
+    if isinstance(column, Labels):
+        return np.asarray(np.array([*column.levels, None], object)[column.codes])
+    if isinstance(column, Numbers):
+        return np.where(column.missing(), np.nan, column.values) if column.missing().any() else column.values
+    unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[column.per_second]
+    return column.ticks.view(f"{'m' if column.is_duration else 'M'}8[{unit}]")
+
+
+def library_of(table: Any) -> str:
+    return "pandas" if hasattr(table, "iloc") else "polars"
 
 
 def pick_columns(table: Any, columns: Sequence[int] | np.ndarray) -> Any:
@@ -73,19 +101,22 @@ def pick_columns(table: Any, columns: Sequence[int] | np.ndarray) -> Any:
 
 
 def fit_member(
-    template: Any, table: Any, y: np.ndarray, weight: np.ndarray, seed: int, *, resample: bool
+    template: Any, table: Any, y: np.ndarray, weight: np.ndarray, seed: int, n_draws: int | None
 ) -> Any:
-    """A copy of an estimator fitted under the weights or, with `resample`, on rows repeated in their proportion."""
+    """A copy of an estimator fitted under the weights or else on `n_draws` rows, repeated in proportion."""
     member = clone(template)
     seeded = [name for name in member.get_params() if name.rpartition("__")[2] == "random_state"]
     member.set_params(**dict.fromkeys(seeded, seed % 2**31))
-    if not resample:
+    if n_draws is None:
         return member.fit(table, y, sample_weight=weight)
-    if (weight % 1).any():  # evenly spaced draws, as many as there are rows
-        reached = np.cumsum(weight)
-        weight = np.diff(np.floor(reached / reached[-1] * len(y) + uniforms(seed, 0, 1)), prepend=0)
-    rows = np.repeat(np.arange(len(y)), weight.astype(np.int64))
+    reached = np.cumsum(weight)
+    evenly_spaced = (np.arange(n_draws) + uniforms(seed, 0, 1).clip(0.001, 0.999)) * (reached[-1] / n_draws)
+    rows = np.searchsorted(reached, evenly_spaced)
     return member.fit(_safe_indexing(table, rows), y[rows])
+
+
+def _is_estimator(member: Any) -> bool:
+    return hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
 
 
 def takes_weights(estimator: Any) -> bool:
@@ -106,6 +137,7 @@ class OverAnyEstimator(TreeEstimator):
     estimator: Any
     _foreign: list[Any]
     _shell: Model
+    _library: str
 
     @property
     def estimator_(self) -> Any:
@@ -123,10 +155,8 @@ class OverAnyEstimator(TreeEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of the total gain."""
-        if self._is_foreign:
-            return self._foreign_importances()
-        return super().feature_importances_
+        """Each input column's share of a member's gain, on average."""
+        return self._foreign_importances() if self._is_foreign else mean_importances(self._model)
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a number for each row of `X`."""
@@ -138,7 +168,7 @@ class OverAnyEstimator(TreeEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
+        if _is_estimator(self.estimator):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
@@ -174,7 +204,7 @@ class OverAnyEstimator(TreeEstimator):
     def _template(self) -> Any:
         member = self._default_member() if self.estimator is None else self.estimator
         kind, is_kind = ("classifier", is_classifier) if is_classifier(self) else ("regressor", is_regressor)
-        if isinstance(member, type) or not hasattr(member, "__sklearn_tags__") or not is_kind(member):
+        if not (_is_estimator(member) and is_kind(member)):
             raise SettingError(f"estimator must be None or a scikit-learn {kind}, not {member!r}.")
         return member
 
@@ -184,11 +214,11 @@ class OverAnyEstimator(TreeEstimator):
     def _dataset_under(self, tree: DecisionTree, names: Sequence[str], *given: Any) -> Dataset:
         """The training rows, read under some of a member's arguments."""
         reader = copy.copy(self)
-        vars(reader).update({name: getattr(tree, name, None) for name in names})
+        reader.__dict__.update({name: getattr(tree, name, None) for name in names})
         return reader._dataset(*given)
 
     def _foreign_rows(self, X: Any, y: Any, *given: Any) -> tuple[Dataset, Any, np.ndarray, Schema]:
-        """The checked rows, then the table and target that members get, and a schema that needs every column."""
+        """The checked rows, the table and target that members get, and a schema that needs every column."""
         table = member_table(X)
         with warnings.catch_warnings(
             action="ignore", category=SapwoodWarning
@@ -205,7 +235,7 @@ class OverAnyEstimator(TreeEstimator):
 
     def _matched(self, X: Any) -> Any:
         """The table with the columns of the fit, in their order."""
-        table = member_table(X)
+        table = member_table(X, self._library)
         seen = as_table(table)
         return pick_columns(table, list(self.schema_.positions_in(seen.names, seen.n_columns).values()))
 
@@ -241,9 +271,10 @@ class OverAnyEstimator(TreeEstimator):
     def _from_saved(cls, saved: Saved) -> Self:
         ensemble = super()._from_saved(saved)
         if ensemble.estimator is not None:
-            kind = tree_class(ensemble)
-            plain = super(TreeEstimator, kind)._from_saved(Saved(kind.__name__, ensemble.estimator, {}))
-            ensemble.estimator = plain
+            member = tree_class(ensemble)()
+            if unknown := ensemble.estimator.keys() - member.get_params():
+                raise UnknownFieldError(f"{type(member).__name__}.{unknown.pop()}")
+            ensemble.estimator = member.set_params(**ensemble.estimator)
         return ensemble
 
 
@@ -279,6 +310,6 @@ class NumbersOverAnyEstimator:
 
 def replace_fit(estimator: Any, fitted: Mapping[str, Any]) -> None:
     """Swap all that an earlier fit left for a new fit's attributes, so that a failed fit changes nothing."""
-    for name in (*estimator._saved_state, "model_", "_foreign", "_shell"):
+    for name in (*estimator._saved_state, "model_", "_foreign", "_shell", "_library"):
         vars(estimator).pop(name, None)
     vars(estimator).update(fitted)

@@ -36,7 +36,8 @@ _MOST_LEAVES_SHOWN, _DEPTH_SHOWN = 32, 4
 
 GROWTH_PARAMETERS = """\
     criterion : str
-        "gini", "entropy" or "log_loss" for classes; "squared_error", "absolute_error" or "poisson" for numbers.
+        "gini", "entropy" or "log_loss" for classes.
+        "squared_error", "absolute_error" or "poisson" for numbers.
     max_depth : int or None
         The most splits on the way to a leaf.
     min_samples_split, min_samples_leaf : int or float
@@ -135,7 +136,7 @@ class DecisionTree(TreeEstimator):
             self.ccp_curve_ = curve._asdict()
         else:
             grown, alpha = fit_tree(dataset, settings, seed, n_threads), settings.ccp_alpha
-            vars(self).pop("ccp_curve_", None)
+            self.__dict__.pop("ccp_curve_", None)
         self.ccp_alpha_, self.max_features_, self._gaps = alpha, settings.max_features, grown.gaps.ravel()
         self.model_ = Model(dataset.schema, dataset.targets, grown.tree)
         if validates and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
@@ -143,7 +144,7 @@ class DecisionTree(TreeEstimator):
         return self
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """The rising `ccp_alphas` at which the tree on these rows shrinks, and its `impurities` after each."""
+        """The rising `ccp_alphas` at which a tree on these rows shrinks, and the `impurities` after each."""
         dataset = self._dataset(X, y, sample_weight)
         alphas, impurities = pruning_path(
             dataset, self._settings(dataset, 0.0), seed_from(self.random_state), thread_count(self.n_jobs)

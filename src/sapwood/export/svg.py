@@ -49,8 +49,8 @@ def tree_svg(reader: TreeReader, max_depth: int | None = None) -> Svg:
         if parent >= 0:
             start, bend, thickness = x - _GAP, x - _GAP / 2, 1 + 9 * nodes.rows[node] / max(nodes.rows[0], 1)
             lines.append(
-                f'<path d="M{start:.0f} {middles[parent]:.0f}C{bend:.0f} {middles[parent]:.0f} {bend:.0f} {y:.0f} '
-                f'{x:.0f} {y:.0f}" stroke-width="{thickness:.1f}"/>'
+                f'<path d="M{start:.0f} {middles[parent]:.0f}C{bend:.0f} {middles[parent]:.0f} '
+                f'{bend:.0f} {y:.0f} {x:.0f} {y:.0f}" stroke-width="{thickness:.1f}"/>'
             )
         shapes.append(
             f'<g transform="translate({x:.0f} {y - _BOX_HEIGHT / 2:.0f})">'

@@ -45,7 +45,7 @@ def threshold_text(schema: Schema, feature: int, threshold: float, below: float,
 def _roundest(
     exact: Fraction, steps: Iterable[Fraction], shift: Fraction, separates: Callable[[Fraction], bool]
 ) -> tuple[Fraction, Fraction]:
-    """The first step with a multiple (less `shift`) next to `exact` that separates: that value, and the step."""
+    """The first multiple of a step (less `shift`) that is next to `exact` and separates, and its step."""
     for step in steps:
         floor = (exact + shift) // step * step - shift
         for value in sorted((floor, floor + step), key=lambda value: abs(value - exact)):

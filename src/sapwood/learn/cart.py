@@ -51,7 +51,7 @@ def rank_dataset(dataset: Dataset, criterion: Criterion, n_threads: int) -> Prob
     if dataset.monotonic.any() and (len(dataset.targets) > 1 or max(counts, default=0) > 2):
         raise SettingError("monotonic_cst needs one target, which is a number or has two classes.")
     if criterion == "poisson":
-        if count := np.count_nonzero((dataset.y < 0).any(axis=1)):
+        if count := int((dataset.y < 0).any(axis=1).sum()):
             raise DataError(
                 f"The Poisson criterion needs y >= 0, but y is negative in {counted(count, 'row')}."
             )
@@ -101,7 +101,7 @@ def fit_validated_tree(
     seed: int,
     n_threads: int,
 ) -> Validated:
-    """One tree a fold scores the whole path. Where no row can be held out, the losses are NaN and nothing is pruned."""
+    """One tree a fold scores the whole path. With no folds, the losses are NaN and nothing is pruned."""
     problem, weight = rank_dataset(dataset, settings.criterion, n_threads), row_weights(dataset)
     folds = lots.folds(n_folds)
     held_rows = [np.flatnonzero(fold.validates(lots.of_rows)) for fold in folds]

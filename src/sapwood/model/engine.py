@@ -32,7 +32,11 @@ class Engine:
 
     @functools.cached_property
     def _compact(self) -> np.ndarray:
-        return compact_nodes(self._nodes)
+        return compact_nodes(self._nodes, self.ensemble.trees, self.ensemble.categories)
+
+    @functools.cached_property
+    def _has_category_tests(self) -> bool:
+        return bool(np.isnan(self._nodes.threshold).any())
 
     def scores(self, rows: Encoded, n_threads: int = 1) -> np.ndarray:
         """Rows x outputs, before the link."""
@@ -76,7 +80,7 @@ class Engine:
         return leaves
 
     def _find_leaves(self, block: np.ndarray, leaves: np.ndarray) -> None:
-        ensemble, walkers = self.ensemble, make_walkers(block.shape[1])
+        ensemble, walkers = self.ensemble, make_walkers(block, self._has_category_tests)
         find_leaves(self._compact, self._nodes, ensemble.trees, ensemble.categories, block, walkers, leaves)
 
     def _tree_outputs(self, block: np.ndarray) -> np.ndarray:
@@ -95,7 +99,9 @@ class Engine:
         if block.shape[1] < _FEWEST_ROWS_IN_STEP:
             add_trees(*model, block, scores)
         else:
-            add_trees_in_step(self._compact, *model, block, make_walkers(block.shape[1]), scores)
+            add_trees_in_step(
+                self._compact, *model, block, make_walkers(block, self._has_category_tests), scores
+            )
 
 
 def _by_blocks(

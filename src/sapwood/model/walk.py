@@ -7,15 +7,28 @@ import numpy as np
 from sapwood.model.ensemble import LEAF, Nodes, Trees
 from sapwood.runtime.jit import kernel
 
-# A leaf's `left` is 0. Four nodes fit in a cache line.
-_COMPACT = np.dtype([("threshold", np.float64), ("left", np.uint32), ("line_and_missing", np.uint32)])
+# Four nodes fit in a cache line. A leaf leads to itself. A category test keeps its set in place of a
+# threshold, as a bit for each code. `test` is the line of the block, above three flags.
+_COMPACT = np.dtype(
+    {
+        "names": ["threshold", "members", "left", "test"],
+        "formats": ["f8", "u8", "u4", "u4"],
+        "offsets": [0, 0, 8, 12],
+    }
+)
+_MISSING_RIGHT, _BY_BITS, _BY_SEARCH, _FLAG_BITS = 1, 2, 4, 3
+_NO_MEMBER = 63
+_TILE_ROWS, _STEPS_AT_ONCE = 256, 3
 
 
 class Walkers(NamedTuple):
     """Room for one block's rows to walk in step."""
 
-    active: np.ndarray  # int64: node << 32 | row, for the rows that have not reached a leaf
-    leaves: np.ndarray  # uint32, by row
+    rows: np.ndarray  # uint32: those of a tile that may not have reached a leaf
+    at: np.ndarray  # uint32: the node of each of those
+    leaves: np.ndarray  # uint32, for each row of the block
+    has_missing: bool
+    has_category_tests: bool
 
 
 @kernel(inner=True)
@@ -63,53 +76,86 @@ def add_trees(
                 scores[row, trees.output[tree] + offset] += trees.weight[tree] * values[start + offset]
 
 
-def compact_nodes(nodes: Nodes) -> np.ndarray:
+def compact_nodes(nodes: Nodes, trees: Trees, categories: np.ndarray) -> np.ndarray:
     compact = np.empty(len(nodes.feature), _COMPACT)
-    _fill_compact(nodes, compact)
+    _fill_compact(nodes, np.append(trees.root, len(compact)), categories, compact)
     return compact
 
 
-def make_walkers(n_rows: int) -> Walkers:
-    return Walkers(np.empty(n_rows, np.int64), np.empty(n_rows, np.uint32))
+def make_walkers(block: np.ndarray, has_category_tests: bool) -> Walkers:
+    rows, at, leaves = (np.empty(size, np.uint32) for size in (_TILE_ROWS, _TILE_ROWS, block.shape[1]))
+    return Walkers(rows, at, leaves, bool(np.isnan(block.min(initial=0))), has_category_tests)
 
 
 @kernel
-def _fill_compact(nodes: Nodes, compact: np.ndarray) -> None:
-    for index in range(len(compact)):
-        node = compact[index]
-        if nodes.feature[index] == LEAF:
-            node.threshold, node.left, node.line_and_missing = np.inf, 0, 0
-        else:
+def _fill_compact(nodes: Nodes, bounds: np.ndarray, categories: np.ndarray, compact: np.ndarray) -> None:
+    for tree in range(len(bounds) - 1):
+        for index in range(bounds[tree], bounds[tree + 1]):
+            node = compact[index]
+            if nodes.feature[index] == LEAF:
+                node.threshold, node.left, node.test = np.inf, index - bounds[tree], 0
+                continue
             node.threshold, node.left = nodes.threshold[index], nodes.left[index]
-            node.line_and_missing = 2 * nodes.feature[index] + (not nodes.missing_left[index])
+            node.test = nodes.feature[index] << _FLAG_BITS | (
+                0 if nodes.missing_left[index] else _MISSING_RIGHT
+            )
+            if np.isnan(nodes.threshold[index]):
+                node.members, node.test = 0, node.test | _BY_BITS
+                for code in categories[nodes.set_start[index] :][: nodes.set_size[index]]:
+                    node.members |= np.uint64(1 << min(code, _NO_MEMBER))
+                    node.test |= _BY_SEARCH * (code >= _NO_MEMBER)
+
+
+@kernel(inner=True)
+def _step(
+    tree: np.ndarray,
+    nodes: Nodes,
+    categories: np.ndarray,
+    root: int,
+    block: np.ndarray,
+    walkers: Walkers,
+    n_walking: int,
+) -> None:
+    """Every kind of test that may occur is worked out, for a branch between them could not be predicted."""
+    rows, at = walkers.rows, walkers.at
+    for index in range(n_walking):
+        node = tree[at[index]]
+        value = block[np.uint32(node.test >> _FLAG_BITS), rows[index]]
+        right = np.int64(value > node.threshold)
+        if walkers.has_category_tests:
+            code = np.int64(value if abs(value) < _NO_MEMBER else -1.0) & _NO_MEMBER
+            right ^= (right ^ ~np.int64(node.members) >> code) & node.test // _BY_BITS & 1
+            if node.test & _BY_SEARCH:
+                right = np.int64(not goes_left(nodes, categories, root + at[index], value))
+        if walkers.has_missing:
+            right ^= (right ^ node.test) & (value != value)
+        at[index] = node.left + right
 
 
 @kernel(inner=True)
 def _walk_in_step(
     compact: np.ndarray, nodes: Nodes, categories: np.ndarray, root: int, block: np.ndarray, walkers: Walkers
 ) -> None:
-    """Take every row one level down, again and again.
+    """Take a tile of rows a few levels down, drop those that are at a leaf, and go on with the rest.
 
     One row's steps each wait for the last and are hard to predict. Different rows' steps overlap, and
     need no branch.
     """
-    active, leaves, tree = walkers.active, walkers.leaves, compact[root:]
-    n_active = block.shape[1] if tree[0].left else 0
-    for row in range(block.shape[1]):
-        active[row], leaves[row] = row, 0
-    while n_active:
-        n_left = 0
-        for index in range(n_active):
-            row, at = np.uint32(active[index]), np.uint32(active[index] >> 32)
-            node = tree[at]
-            value, threshold = block[node.line_and_missing >> np.uint32(1), row], node.threshold
-            right = (value > threshold) | (value != value) & node.line_and_missing
-            if threshold != threshold:
-                right = not goes_left(nodes, categories, root + at, value)
-            leaves[row] = at
-            active[np.uint64(n_left)] = (node.left + right) << 32 | row
-            n_left += node.left != 0
-        n_active = n_left
+    tree, rows, at = compact[root:], walkers.rows, walkers.at
+    for first in range(0, block.shape[1], _TILE_ROWS):
+        n_walking = min(_TILE_ROWS, block.shape[1] - first)
+        for index in range(n_walking):
+            rows[index], at[index] = first + index, 0
+        while n_walking:
+            for _ in range(_STEPS_AT_ONCE if tree[0].left else 0):
+                _step(tree, nodes, categories, root, block, walkers, n_walking)
+            n_left = 0
+            for index in range(n_walking):
+                row, node = rows[index], at[index]
+                walkers.leaves[row] = at[np.uint64(n_left)] = node
+                rows[np.uint64(n_left)] = row
+                n_left += tree[node].left != node
+            n_walking = n_left
 
 
 @kernel

@@ -9,6 +9,7 @@ from sapwood.grow.exact.state import LOW_HALF, Record
 from sapwood.runtime.jit import kernel
 
 _SEARCH_COST = 12  # of one binary search, in cells scanned
+_FEW_TO_LOOK_UP = 160  # their cache misses overlap, unlike those of a search
 
 
 @kernel(inner=True)
@@ -19,21 +20,21 @@ def gather(
 
     Unless `whole`, a sparse feature's absent cells get no key.
     """
-    start, stop = line.start, line.start + line.size
+    start, stride = (line.across, line.stride) if len(rows) <= line.most_across else (line.start, 1)
     if line.form == NARROW:
-        return _gather_dense(ranks.narrow[start:stop], rows, keys)
+        return _gather_dense(ranks.narrow[start:], stride, rows, keys)
     if line.form == MEDIUM:
-        return _gather_dense(ranks.medium[start:stop], rows, keys)
+        return _gather_dense(ranks.medium[start:], stride, rows, keys)
     if line.form == WIDE:
-        return _gather_dense(ranks.wide[start:stop], rows, keys)
-    return _gather_sparse(ranks.sparse[start:stop], line.zero_rank, rows, place, whole, keys)
+        return _gather_dense(ranks.wide[start:], stride, rows, keys)
+    return _gather_sparse(ranks.sparse[start : start + line.size], line.zero_rank, rows, place, whole, keys)
 
 
 @kernel(inner=True)
-def _gather_dense(ranks: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, int]:
+def _gather_dense(ranks: np.ndarray, stride: int, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, int]:
     low, high = LOW_HALF, 0
     for index in range(len(rows)):
-        rank = np.int64(ranks[rows[index]])
+        rank = np.int64(ranks[rows[index] * np.uint64(stride)])
         keys[index] = rank << 32 | index
         low, high = min(low, rank), max(high, rank)  # type: ignore[assignment]
     return len(rows), low, high
@@ -90,25 +91,62 @@ def complete(
 
 
 @kernel(inner=True)
-def draw_cut(levels: np.ndarray, draw: float, low: int, keys: np.ndarray) -> tuple[int, float]:
-    """Draw a threshold between the node's extremes, and return the last rank under it and itself.
-
-    The keys' ranks become 0 under it, 1 over it and 2 where missing.
-    """
-    missing, high = len(levels), low
-    for index in range(len(keys)):
-        rank = keys[index] >> 32
-        high = max(high, rank if rank < missing else low)
+def draw_cut(levels: np.ndarray, draw: float, low: int, high: int, keys: np.ndarray) -> tuple[int, float]:
+    """Draw a threshold between the node's extremes; return a rank that divides its keys alike, and itself."""
+    missing = len(levels)
+    if high == missing:
+        high = low
+        for index in range(len(keys)):
+            high = max(high, (keys[index] >> 32) * (keys[index] >> 32 < missing))
     threshold = levels[low] * (1 - draw) + levels[high] * draw
     if not math.isfinite(threshold) or not levels[low] <= threshold < levels[high]:
         threshold = levels[low + int(draw * (high - low))]
-    while low + 1 < high:
-        middle = (low + high) >> 1
-        low, high = (middle, high) if levels[middle] <= threshold else (low, middle)
+    cut, span = low, high - low
+    if len(keys) <= _FEW_TO_LOOK_UP:
+        for index in range(len(keys)):
+            rank = min(keys[index] >> 32, high)
+            cut = max(cut, rank * (levels[np.uint64(rank)] <= threshold))
+    else:
+        while span > 1:  # in quarters, so that three cache misses overlap and there is no branch
+            span, n_under = (span + 3) >> 2, 0
+            for quarter in range(1, 4):
+                n_under += levels[np.uint64(min(cut + quarter * span, high))] <= threshold
+            cut += n_under * span
+    return cut, threshold
+
+
+@kernel(inner=True)
+def mark_sides(cut: int, missing: int, keys: np.ndarray) -> tuple[int, int]:
+    """Make ranks 0 up to `cut`, 1 over it and 2 where missing; return those that were nearest each side."""
+    under, over = 0, missing
     for index in range(len(keys)):
         rank = keys[index] >> 32
-        keys[index] = ((rank > low) + (rank == missing)) << 32 | keys[index] & LOW_HALF
-    return low, threshold
+        is_over = (cut - rank) >> 63
+        under, over = max(under, rank & ~is_over), min(over, rank | ~is_over & LOW_HALF)
+        keys[index] = ((rank == missing) - is_over) << 32 | keys[index] & LOW_HALF
+    return under, over
+
+
+@kernel(inner=True)
+def merge_sides(job: Record, items: np.ndarray, total: Record, source: np.ndarray, target: np.ndarray) -> int:
+    """`merge_keys` for one slot and the ranks 0 and 1, with the sums kept in registers."""
+    weight = amount = count = 0
+    for index in range(len(source)):
+        item, is_over = items[source[index] & LOW_HALF], -(source[index] >> 32)
+        weight += item.weight & is_over
+        amount += item.amount & is_over
+        count += item.count & is_over
+    first = job.n_items + 1
+    under, over = items[first], items[first + 1]
+    under.weight, under.amount, under.count = (
+        total.weight - weight,
+        total.amount - amount,
+        total.count - count,
+    )
+    over.weight, over.amount, over.count = weight, amount, count
+    under.slot = over.slot = 0
+    target[0], target[1] = first, 1 << 32 | (first + 1)
+    return 2
 
 
 @kernel(inner=True)

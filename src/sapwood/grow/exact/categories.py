@@ -7,7 +7,7 @@ otherwise the result is 0.
 import numpy as np
 
 from sapwood.grow.exact.heap import pop, push
-from sapwood.grow.exact.state import LOW_HALF, TIE, Record, Scratch
+from sapwood.grow.exact.state import LOW_HALF, TIE, ZERO, Record, Scratch
 from sapwood.grow.exact.sweeps import score_along, sweep
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import uniform
@@ -54,7 +54,7 @@ def best_subset(
         if job.n_slots > _MOST_ORDERS and scratch.totals[slot].weight < job.weight // job.n_slots:
             continue
         n_orders += 1
-        start = n_runs = n_ordered = np.int64(0)
+        start = n_runs = n_ordered = ZERO
         while start < len(keys):
             stop, _, weight, amount = _measure_run(scratch.items, keys, start, slot)
             draw = uniform(job.node_seed + job.n_tried, keys[start] >> 32)
@@ -62,7 +62,7 @@ def best_subset(
             start, n_runs = stop, n_runs + 1
         for size in range(n_runs, 0, -1):
             n_ordered = _copy_run(keys, pop(scratch.heap, size), ordered, n_ordered)
-        cut = sweep(job, scratch, ordered[: len(keys)], np.int64(0)) + 1
+        cut = sweep(job, scratch, ordered[: len(keys)], ZERO) + 1
         if cut:
             weight = set_size = 0
             for index in range(cut):
@@ -84,30 +84,30 @@ def best_multiway(
     The very heaviest is not listed: it is the last branch, and is joined by any category that is too
     small for a leaf or that would pass the limit on leaves.
     """
-    items, zero = scratch.items, np.int64(0)
-    start = n_runs = n_rest = n_listed = rest_count = rest_weight = zero
+    items = scratch.items
+    start = n_runs = n_rest = n_listed = rest_count = rest_weight = ZERO
     while start < len(keys):
-        stop, _, weight, _ = _measure_run(items, keys, start, zero)
+        stop, _, weight, _ = _measure_run(items, keys, start, ZERO)
         push(scratch.heap, n_runs, float(weight), start)
         start, n_runs = stop, n_runs + 1
-    gain, listed = -score_along(job, scratch, keys, zero), codes[job.most_categories :]
+    gain, listed = -score_along(job, scratch, keys, ZERO), codes[job.most_categories :]
     for size in range(n_runs, 0, -1):
         start = pop(scratch.heap, size)
-        stop, count, weight, _ = _measure_run(items, keys, start, zero)
+        stop, count, weight, _ = _measure_run(items, keys, start, ZERO)
         score = -np.inf
         if size < n_runs and count >= job.min_leaf and weight >= job.min_weight:
-            score = score_along(job, scratch, keys[start:stop], zero)
+            score = score_along(job, scratch, keys[start:stop], ZERO)
         if score > -np.inf and job.n_leaves + n_listed < job.max_leaves:
             listed[n_listed] = count // job.n_outputs << 32 | keys[start] >> 32
             gain, n_listed = gain + score, n_listed + 1
         else:
             n_rest = _copy_run(keys, start, ordered, n_rest)
             rest_count, rest_weight = rest_count + count, rest_weight + weight
-    gain += score_along(job, scratch, ordered[:n_rest], zero)
+    gain += score_along(job, scratch, ordered[:n_rest], ZERO)
     allowed = n_listed > 0 and rest_count >= job.min_leaf and rest_weight >= job.min_weight
     if not (allowed and gain > -np.inf and max(gain, 0.0) > job.gain * TIE):
         return 0
     job.gain = max(gain, 0.0)
     for index in range(n_listed):
         codes[index] = listed[index]
-    return n_listed  # type: ignore[return-value]
+    return int(n_listed)

@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from sapwood.grow.exact.medians import place_by_target
-from sapwood.grow.exact.state import ABSOLUTE, FULL_SCALE, LOGARITHMIC, QUADRATIC, Record, Sample, Scratch
+from sapwood.grow.exact.state import (
+    ABSOLUTE,
+    FULL_SCALE,
+    LOGARITHMIC,
+    QUADRATIC,
+    TIE,
+    Record,
+    Sample,
+    Scratch,
+)
 from sapwood.runtime.jit import kernel
 
 
@@ -22,6 +31,7 @@ def is_pure(y: np.ndarray, rows: np.ndarray) -> bool:
 def make_items(job: Record, sample: Sample, rows: np.ndarray, scratch: Scratch) -> None:
     """Fill in the items, output after output, their totals, and the job's facts about the node."""
     job.n_items = len(rows) * job.n_outputs
+    job.enough = 0.0 if len(rows) == 2 else np.inf
     if job.classify:
         _class_items(job, sample.units, sample.y, rows, scratch.items, scratch.totals, scratch.sums)
     else:
@@ -43,16 +53,16 @@ def _class_items(
     totals: np.ndarray,
     slots: np.ndarray,
 ) -> None:
-    """Only the classes that are present get a slot, and two classes under Gini share one."""
+    """Only the classes that are present get a slot, and two classes share one where the sweeps allow it."""
     for label in range(job.width):
         totals[label].weight = totals[label].count = 0
     for output in range(job.n_outputs):
         own = items[output * len(rows) :]
         for index in range(len(rows)):
-            item, weight, label = own[index], units[rows[index]], np.uint32(y[rows[index], output])
-            item.weight, item.slot, item.count = weight, label, 1
-            totals[label].weight += weight
-            totals[label].count += 1
+            item, weight, slot = own[index], units[rows[index]], np.uint32(y[rows[index], output])
+            item.weight, item.slot, item.count = weight, slot, 1
+            totals[slot].weight += weight
+            totals[slot].count += 1
     n_slots = job.weight = 0
     for label in range(job.width):
         if totals[label].count:
@@ -62,12 +72,17 @@ def _class_items(
             n_slots += 1
     job.centre, job.to_value = 0.0, 1.0
     job.to_loss = (1 if job.score == QUADRATIC else 1 / (math.log(2) * job.n_outputs)) / job.tree_weight
-    if job.score == QUADRATIC and n_slots == 2 and job.n_outputs == 1:
-        for index in range(job.n_items):  # Gini is twice the variance of "is the second class"
+    if n_slots == 2 and job.n_outputs == 1 and (job.score == QUADRATIC or not (job.monotone or job.multiway)):
+        for index in range(job.n_items):
             item = items[index]
             item.amount, item.slot = item.weight * slots[item.slot, 0], 0
         totals[0].weight, totals[0].amount, totals[0].count = job.weight, totals[1].amount, job.n_items
-        job.n_slots, job.to_loss = 1, 2 * job.to_loss
+        job.n_slots = 1
+        if job.score == QUADRATIC:  # Gini is twice the variance of "is the second class"
+            job.to_loss *= 2
+            job.enough = min(
+                job.enough, totals[0].amount / job.weight * (job.weight - totals[0].amount) / TIE
+            )
     else:
         for index in range(job.n_items):
             item = items[index]

@@ -6,7 +6,7 @@ import numpy as np
 
 from sapwood.grow.exact.grower import Grown
 from sapwood.grow.exact.heap import pop, push
-from sapwood.grow.exact.state import ENTRY
+from sapwood.grow.exact.state import ENTRY, ZERO
 from sapwood.model.ensemble import LEAF, Nodes, parents_of, spans
 from sapwood.runtime.jit import kernel
 
@@ -47,7 +47,7 @@ def _join_links(
         if continues[split]:  # a multiway split falls as one
             heads[split] = heads[parents[split]]
             sizes[heads[split]] += 1
-    size = np.int64(0)
+    size = ZERO
     for split in splits:
         push(heap, size, gains[split] / sizes[split], split)
         size += 1

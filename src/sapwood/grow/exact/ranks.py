@@ -15,6 +15,9 @@ LINE = np.dtype(
         ("form", np.int64),  # which pool holds the feature's ranks
         ("start", np.int64),
         ("size", np.int64),
+        ("across", np.int64),  # where it starts in the pool's second copy, which is laid out by row
+        ("stride", np.int64),
+        ("most_across", np.int64),  # the most rows in a node that reads that copy
         ("first_level", np.int64),
         ("n_levels", np.int64),  # also the rank of a missing value
         ("zero_rank", np.int64),  # of the cells that a sparse feature leaves out
@@ -27,6 +30,7 @@ _POOL_TYPES = (np.uint8, np.uint16, np.uint32)
 _MOST_SPARSE_SHARE = 1 / 8
 _GROUP_CELLS = 2**21
 _WHOLE_SPAN = 2**16
+_CACHE_BYTES, _CACHE_LINE = 2**20, 64
 
 
 class Ranks(NamedTuple):
@@ -69,13 +73,39 @@ def rank_table(table: Encoded, directions: np.ndarray, n_threads: int) -> Ranks:
     pools = []
     for form, dtype in enumerate(_POOL_TYPES):
         own = [index for index, (ranks, _) in enumerate(ranked) if ranks.dtype == dtype]
-        lines["form"][dense[own]], lines["start"][dense[own]] = form, np.arange(len(own)) * table.n_rows
-        pools.append(np.concatenate([np.empty(0, dtype), *(ranked[index][0] for index in own)]))
+        lines["form"][dense[own]] = form
+        pools.append(_pool([ranked[index][0] for index in own], dtype, lines, dense[own], n_threads))
     n_levels = np.array([len(levels) for _, levels in ranked], np.int64)
     lines["size"][dense], lines["n_levels"][dense] = table.n_rows, n_levels
     lines["first_level"][dense] = len(sparse_levels) + np.cumsum(n_levels) - n_levels
     levels = np.concatenate([sparse_levels, *(levels for _, levels in ranked)])
     return Ranks(lines, pools[NARROW], pools[MEDIUM], pools[WIDE], sparse, levels + 0.0)
+
+
+def _pool(
+    ranks: list[np.ndarray], dtype: Any, lines: np.ndarray, features: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """Some features' ranks, by feature and then, unless they fit in the cache, again by row.
+
+    A small node's rows are far apart. By feature, each rank costs it a cache miss; by row, it and all
+    nodes below it share a few for each row.
+    """
+    if not ranks:
+        return np.empty(0, dtype)
+    width, n_rows, size = len(ranks), len(ranks[0]), np.dtype(dtype).itemsize
+    lines["start"][features] = np.arange(width) * n_rows
+    if width * n_rows * size <= _CACHE_BYTES or width == 1:
+        return np.concatenate(ranks)
+    lines["across"][features], lines["stride"][features] = width * n_rows + np.arange(width), width
+    lines["most_across"][features] = max(_CACHE_BYTES // (width * size), n_rows * size // _CACHE_LINE)
+    pool = np.empty((2, width * n_rows), dtype)
+    by_feature, by_row = np.concatenate(ranks, out=pool[0]).reshape(width, -1), pool[1].reshape(-1, width)
+
+    def transpose(span: tuple[int, int]) -> None:
+        by_row[slice(*span)] = by_feature[:, slice(*span)].T
+
+    thread_map(transpose, row_ranges(n_rows, _CACHE_LINE + _CACHE_BYTES // 4 // (width * size)), n_threads)
+    return pool.ravel()
 
 
 def _rank_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

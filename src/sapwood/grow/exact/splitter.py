@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapwood.grow.exact.arrange import complete, draw_cut, gather, merge_keys
+from sapwood.grow.exact.arrange import complete, draw_cut, gather, mark_sides, merge_keys, merge_sides
 from sapwood.grow.exact.categories import best_multiway, best_subset
 from sapwood.grow.exact.ranks import Ranks
 from sapwood.grow.exact.sorting import sort_keys
@@ -41,6 +41,8 @@ def try_features(
     """
     keys, spare, items = sorter.keys, sorter.spare, scratch.items
     while job.n_tried < job.n_features and (job.n_tried < job.max_features or job.n_varied == 0):
+        if job.gain >= job.enough:
+            break
         if job.effort < 0:
             return False
         at = job.n_tried
@@ -56,12 +58,15 @@ def try_features(
         job.n_varied += 1
         if n_keys < job.n_items:
             n_keys = complete(job, line.zero_rank, items, scratch.totals, spare, n_keys)
-        missing, drawn_rank, drawn = line.n_levels, -1, np.nan
+        missing, under, over, drawn = line.n_levels, -1, -1, np.nan
         if job.random_cuts and not line.is_category:
             levels = ranks.levels[line.first_level : line.first_level + missing]
-            drawn_rank, drawn = draw_cut(levels, uniform(job.node_seed, -2 - at), low, spare[:n_keys])
+            cut, drawn = draw_cut(levels, uniform(job.node_seed, -2 - at), low, high, spare[:n_keys])
+            under, over = mark_sides(cut, missing, spare[:n_keys])
             low, high, missing = 0, 1 + (high == missing), 2
-        if job.score != ABSOLUTE and (high - low + 1) * job.n_slots <= n_keys:
+        if under >= 0 and high == 1 and job.n_slots == 1 and job.score != ABSOLUTE:
+            n_keys = merge_sides(job, items, scratch.totals[0], spare[:n_keys], keys)
+        elif job.score != ABSOLUTE and (high - low + 1) * job.n_slots <= n_keys:
             n_keys = merge_keys(job, items, spare[:n_keys], keys, low, high)
         else:
             sort_keys(spare[:n_keys], keys, low, high, sorter.counts)
@@ -77,8 +82,8 @@ def try_features(
             node.feature, node.set_size, node.drawn = features[at], 0, drawn
             if node.high == missing:  # the split is between missing values and all others
                 node.low, node.high = line.n_levels - 1, line.n_levels
-            elif drawn_rank >= 0:
-                node.low, node.high = drawn_rank, drawn_rank + 1
+            elif under >= 0:
+                node.low, node.high = under, over
     return True
 
 

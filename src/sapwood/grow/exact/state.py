@@ -18,6 +18,9 @@ Record: TypeAlias = Any
 QUADRATIC, LOGARITHMIC, ABSOLUTE = range(3)
 NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
 
+ZERO: Any = np.int64(0)
+"""Numba would compile a callee again for a literal 0."""
+
 LOW_HALF = 2**32 - 1
 FULL_SCALE = 2.0**61
 """No sum of weights or of amounts passes this, so twice any sum still fits an int64."""
@@ -67,7 +70,8 @@ JOB = _record(
     # The node being examined.
     "n_items n_slots weight node_seed n_tried n_varied",
     # `gain` is the best so far, in units that `to_loss` converts; `centre + to_value * S / W` is a value.
-    "min_gain gain to_loss centre to_value lower upper divide",
+    # No split can beat one that gains `enough`.
+    "min_gain gain enough to_loss centre to_value lower upper divide",
 )
 
 ENTRY = _record("entry", "priority")

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sapwood.grow.exact.medians import add_item, median_and_error
-from sapwood.grow.exact.state import ABSOLUTE, LOGARITHMIC, LOW_HALF, QUADRATIC, TIE, Record, Scratch
+from sapwood.grow.exact.state import ABSOLUTE, LOGARITHMIC, LOW_HALF, QUADRATIC, TIE, ZERO, Record, Scratch
 from sapwood.runtime.jit import kernel
 
 
@@ -34,6 +34,8 @@ def sweep(job: Record, scratch: Scratch, keys: np.ndarray, direction: int) -> in
         if job.n_slots == 1:
             return _sweep_one_slot(job, items, scratch.totals[0].amount, keys, first, last)
         return _sweep_classes(job, items, scratch.totals, scratch.sums, keys, first, last)
+    if job.score == LOGARITHMIC and job.n_slots == 1 and not job.monotone:
+        return _sweep_logarithms(job, items, scratch.totals[0].amount, keys, first, last)
     return _sweep_any(job, scratch, keys, first, last, direction)
 
 
@@ -54,6 +56,42 @@ def _sweep_one_slot(
             share = excess * excess / product
             job.gain, bar, best = share * total, share * TIE, index
     return best
+
+
+@kernel(inner=True)
+def _sweep_logarithms(
+    job: Record, items: np.ndarray, total_amount: int, keys: np.ndarray, first: int, last: int
+) -> int:
+    """Poisson deviance, and entropy for two classes.
+
+    Neither gains more than the cut's chi-squared statistic, which rules out most cuts with no logarithm.
+    """
+    total = job.weight
+    mean, other_mean = total_amount / total, (total - total_amount) / total
+    to_bar = mean * (other_mean if job.classify else 1.0) / total
+    bar, best = job.gain * to_bar, -1
+    weight = amount = 0
+    for index in range(last):
+        item = items[keys[index] & LOW_HALF]
+        weight += item.weight
+        amount += item.amount
+        excess, product = amount - weight * mean, float(weight) * float(total - weight)
+        if (excess * excess > bar * product) & (keys[index] ^ keys[index + 1] > LOW_HALF) & (index >= first):
+            rest, rest_amount = total - weight, total_amount - amount
+            gain = _surprise(amount, weight * mean) + _surprise(rest_amount, rest * mean)
+            if job.classify:
+                gain += _surprise(weight - amount, weight * other_mean)
+                gain += _surprise(rest - rest_amount, rest * other_mean)
+            predicts_zero = not job.classify and min(amount, rest_amount) == 0
+            if max(gain, 0.0) > job.gain * TIE and not predicts_zero:
+                job.gain, best = max(gain, 0.0), index
+                bar = job.gain * to_bar
+    return best
+
+
+@kernel(inner=True)
+def _surprise(amount: int, expected: float) -> float:
+    return amount * math.log(amount / expected) if amount else 0.0
 
 
 @kernel(inner=True)
@@ -94,8 +132,8 @@ def _sweep_classes(
 @kernel(inner=True)
 def _sweep_any(job: Record, scratch: Scratch, keys: np.ndarray, first: int, last: int, direction: int) -> int:
     """Any criterion, any number of outputs: score every beginning, then every ending."""
-    unsplit, best = score_along(job, scratch, keys, 0), -1
-    score_along(job, scratch, keys, 1)
+    unsplit, best = score_along(job, scratch, keys, ZERO), -1
+    score_along(job, scratch, keys, ZERO + 1)
     scores = scratch.scores
     for index in range(first, last):
         if keys[index] ^ keys[index + 1] > LOW_HALF:
