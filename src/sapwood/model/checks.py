@@ -1,9 +1,13 @@
 """Proving that a model from a file is consistent, since the kernels that run it check no bounds."""
 
+from zoneinfo import ZoneInfoNotFoundError
+
 import numpy as np
 
 from sapwood.model.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
+from sapwood.model.intervals import Intervals, cue_schema
 from sapwood.model.predictor import Model
+from sapwood.runtime.errors import ModelFileError
 from sapwood.table.columns import zone_named
 from sapwood.table.schema import CALENDAR_PARTS, LOOKUPS, PAIR_SIGNS, Schema
 from sapwood.table.target import Target
@@ -36,6 +40,18 @@ def check_model(model: Model) -> None:
     else:
         n_outputs = sum(counts) if link == "identity" or (link == "softmax" and len(counts) == 1) else 0
     require(len(model.ensemble.base) == n_outputs, "its scores do not match its target")
+    if model.intervals is not None:
+        check_intervals(model.intervals, model.schema)
+
+
+def check_intervals(intervals: Intervals, schema: Schema) -> None:
+    features, spread, errors = intervals.features, intervals.spread, intervals.errors
+    known = is_vector(features, "i8") and _within(features, 1, len(schema.features))
+    require(known, "its intervals use an unknown feature")
+    check_ensemble(spread, cue_schema(len(features)))
+    require(len(spread.base) == 1 and spread.combine == "sum", "its intervals have no single spread")
+    finite = is_vector(errors, "f8") and len(errors) and np.isfinite(errors).all()
+    require(finite and (errors[1:] >= errors[:-1]).all(), "its held-out errors are not in order")
 
 
 def check_targets(targets: tuple[Target, ...]) -> None:
@@ -56,7 +72,14 @@ def check_schema(schema: Schema) -> None:
             ordered = "date" if column.dtype == "datetime" else None if column.dtype == "string" else "number"
             require(column.kind in ("category", ordered), "a column's kind does not match its type")
         if column.zone is not None:
-            zone_named(column.zone)
+            require(column.dtype == "datetime", "a time zone has no date")
+            try:
+                zone_named(column.zone)
+            except ZoneInfoNotFoundError:
+                raise ModelFileError(
+                    f"Column {column.name!r} of the model is in the time zone {column.zone!r}, which this "
+                    "machine does not know; install or upgrade the tzdata package."
+                ) from None
     used = set(schema.used)
     for feature in schema.features:
         require({feature.column, feature.other} - {None} <= used, "a feature has no column")

@@ -43,6 +43,7 @@ def read_document(path: str | os.PathLike[str]) -> Any:
         start = file.read(len(MAGIC))
         if not start or not MAGIC.startswith(start):
             raise ForeignModelError(f"{name} is not a Sapwood model file.")
+        _check_size(path, os.fstat(file.fileno()).st_size)
         whole = memoryview(start + file.read())
     content, digest = whole[:-_DIGEST_BYTES], whole[-_DIGEST_BYTES:]
     if len(content) < _HEADER.size or hashlib.sha256(content).digest() != digest:
@@ -55,8 +56,9 @@ def read_document(path: str | os.PathLike[str]) -> Any:
         )
     _check_size(path, text_size + arrays_size)
     try:
-        unpacked = zlib.decompressobj().decompress(content[_HEADER.size :], text_size + arrays_size + 1)
-        if version < 1 or len(unpacked) != text_size + arrays_size:
+        unpacker = zlib.decompressobj()
+        unpacked = unpacker.decompress(content[_HEADER.size :], text_size + arrays_size + 1)
+        if version < 1 or len(unpacked) != text_size + arrays_size or not unpacker.eof:
             raise ValueError("its header does not match its content")
         return _Reader(memoryview(unpacked)[text_size:]).restore(json.loads(unpacked[:text_size]))
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError, zlib.error) as error:
@@ -70,7 +72,7 @@ def damaged(path: str | os.PathLike[str], cause: str) -> DamagedModelError:
 def _check_size(path: str | os.PathLike[str], size: int) -> None:
     if size > MOST_MODEL_BYTES:
         raise ModelFileError(
-            f"{os.fspath(path)} unpacks to {size:,} bytes; the limit is {MOST_MODEL_BYTES:,}."
+            f"The model in {os.fspath(path)} takes {size:,} bytes; the limit is {MOST_MODEL_BYTES:,}."
         )
 
 
@@ -79,10 +81,14 @@ def _to_json(value: Any, arrays: bytearray) -> Any:
         if value.dtype.kind in "OU":
             return {"$objects": _to_json(value.ravel().tolist(), arrays), "shape": value.shape}
         stored = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+        if stored.dtype.str not in _ARRAY_TYPES:
+            raise ModelFileError(
+                f"A model file holds only plain data, so it cannot hold {value.dtype} arrays."
+            )
         # First bytes of all elements, then second bytes, ...: like bytes compress better together.
         arrays += stored.reshape(-1).view(np.uint8).reshape(-1, stored.itemsize).T.tobytes()
         return {"$array": stored.dtype.str, "shape": value.shape}
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and not isinstance(value.item(), np.generic):
         return _to_json(value.item(), arrays)
     if isinstance(value, float) and not math.isfinite(value):
         return {"$float": repr(value)}

@@ -14,7 +14,7 @@ Record = TypeVar("Record")
 
 
 class UnknownFieldError(ValueError):
-    """A record has a field that only a later release knows."""
+    """A record has a field or an option that only a later release knows."""
 
 
 def to_plain(value: Any) -> Any:
@@ -53,6 +53,8 @@ def _restore(kind: Any, value: Any, where: str) -> Any:
         return kind(**{name: _restore(fields[name], item, f"{where}.{name}") for name, item in value.items()})
     if kind is Any or type(value) is (origin or kind) or (kind is float and type(value) is int):
         return value
-    if origin is Literal and isinstance(value, str) and value in options:
+    if origin is Literal and isinstance(value, str):
+        if value not in options:
+            raise UnknownFieldError(f"{where} = {value[:40]!r}")
         return value
     raise TypeError(f"{where} holds the wrong kind of value")

@@ -56,5 +56,5 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
     except ModelFileError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, OSError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError) as error:
         raise damaged(path, str(error)) from error

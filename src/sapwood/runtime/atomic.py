@@ -1,5 +1,6 @@
 """Writing a file so that readers see the old one or the whole new one, never a part."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -25,7 +26,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(written.fileno())
         scratch.replace(target)
     except OSError as error:
-        if error.filename == str(scratch):
+        is_full = error.filename is None and error.errno in (errno.ENOSPC, errno.EFBIG)
+        if is_full or error.filename == str(scratch):
             raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:

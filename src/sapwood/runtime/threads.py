@@ -1,5 +1,6 @@
 """One pool of threads for the whole process, and how many of them a call may use."""
 
+import contextlib
 import contextvars
 import functools
 import math
@@ -17,6 +18,12 @@ Result = TypeVar("Result")
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _MOST_THREADS = 256
+
+# Pools of one thread each. One large pool would start a thread whenever it was given work before the
+# last had woken, and so grow without need.
+_idle: list[ThreadPoolExecutor] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # a child inherits the pools but not their threads
 
 # One list for each enclosing `thread_map`, which holds its first failure.
 _failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar(
@@ -57,12 +64,12 @@ def row_ranges(n_rows: int, size: int) -> list[tuple[int, int]]:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> list[Result]:
     """`function` of each item, in order, computed on up to `n_threads` threads.
 
-    The caller works too, and takes whatever the pool has not started, so calls may nest and a busy
-    pool or machine never stalls them.
+    The caller works too, and takes whatever the others have not started, so calls may nest and a busy
+    machine never stalls them.
     """
     items = list(items)
     if n_threads == 1 or len(items) < 2:
-        return [function(item) for item in items]
+        return [_unless_cancelled(function, item) for item in items]
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))
     failures: list[BaseException] = []
@@ -71,19 +78,22 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], n_thre
         _failures.set((*_failures.get(), failures))
         try:
             for index in pending:
-                stop_if_cancelled()
-                results[index] = function(items[index])
+                results[index] = _unless_cancelled(function, items[index])
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [_pool.submit(contextvars.copy_context().run, drain) for _ in items[1:n_threads]]
+    pools, helpers = [_borrow_pool() for _ in items[1:n_threads]], []
     try:
+        with contextlib.suppress(RuntimeError):  # Python is shutting down, or may start no more threads
+            for pool in pools:
+                helpers.append(pool.submit(contextvars.copy_context().run, drain))
         contextvars.copy_context().run(drain)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
     except BaseException as interruption:
         failures.append(interruption)
+    _idle.extend(pools)
     if failures:
         raise failures[0]
     return results
@@ -95,12 +105,13 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _remake_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sapwood")
+def _unless_cancelled(function: Callable[[Item], Result], item: Item) -> Result:
+    stop_if_cancelled()
+    return function(item)
 
 
-_pool: ThreadPoolExecutor
-_remake_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_remake_pool)  # a child inherits the pool but not its threads
+def _borrow_pool() -> ThreadPoolExecutor:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return ThreadPoolExecutor(1, thread_name_prefix="sapwood")

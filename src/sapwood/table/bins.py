@@ -51,7 +51,7 @@ def choose_edges(values: np.ndarray, n_zeros: int, most_bins: int, fewest_rows: 
     ordered = np.sort(np.append(values, 0.0) if n_zeros else values)
     gaps = np.empty((most_bins - 1, 2))
     count = _cut_sorted(ordered, max(n_zeros - 1, 0), fewest_rows, np.empty(len(ordered), np.int64), gaps)
-    return midpoints(gaps[:count, 0], gaps[:count, 1]) + 0.0
+    return np.asarray(midpoints(gaps[:count, 0], gaps[:count, 1]) + 0.0)
 
 
 @kernel

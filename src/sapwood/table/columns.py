@@ -5,7 +5,6 @@ import decimal
 import numbers
 import sys
 import zoneinfo
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from sapwood.runtime.errors import DataError
 
 Level = str | int | float | bool
 
+EXACT_INTEGERS = 2**53
 NANOSECONDS = 10**9
 _NOT_A_TIME = np.iinfo(np.int64).min
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -78,7 +78,7 @@ def is_missing(value: Any) -> bool:
     """Whether a Python value is null, NaN, not-a-time or the empty string."""
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True
-    return value == "" if isinstance(value, str) else bool(value != value)
+    return not value if isinstance(value, str | bytes) else bool(value != value)
 
 
 def spelled(level: Level) -> str:
@@ -93,22 +93,27 @@ def from_array(array: np.ndarray, name: str) -> RawColumn:
         return Numbers(array)
     if kind in "mM":
         unit = np.datetime_data(array.dtype)[0]
-        unit = unit if unit in _TICKS_PER_SECOND else "s"
+        if unit not in _TICKS_PER_SECOND:
+            unit = "ns" if unit in ("ps", "fs", "as") else "s"
         ticks = array.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
         return Times(ticks, _TICKS_PER_SECOND[unit], is_duration=kind == "m")
     if kind == "c":
         raise DataError(f"Complex data not supported: column {name!r} holds complex numbers.")
-    return from_objects((array.astype(str) if kind == "S" else array).tolist(), name)
+    return from_objects(array.tolist(), name)
 
 
-def from_objects(values: Iterable[Any], name: str) -> RawColumn:
+def from_objects(values: list[Any], name: str) -> RawColumn:
     """Python values, typed by what they all are."""
     positions: dict[Any, int] = {}
     try:
         codes = np.array([positions.setdefault(value, len(positions)) for value in values], np.int64)
     except TypeError:
         raise nested_values(name) from None
-    return from_codes(codes, list(positions), name)
+    column = from_codes(codes, list(positions), name)
+    if isinstance(column, Times) and column.zone and any(getattr(value, "fold", 0) for value in values):
+        # When clocks go back, Python calls the two instants that share a clock time equal.
+        return from_codes(np.arange(len(values)), values, name)
+    return column
 
 
 def from_codes(codes: np.ndarray, levels: list[Any], name: str, *, declared: bool = False) -> RawColumn:
@@ -134,12 +139,19 @@ def plain_level(value: Any, name: str) -> Level:
     """A value as the built-in type that a model file can hold."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
+        if abs(int(value)) > sys.float_info.max:
+            raise DataError(f"Column {name!r} holds a whole number beyond 1e308; rescale it.")
         return int(value)
-    if isinstance(value, numbers.Real | decimal.Decimal):
+    if isinstance(value, numbers.Real | decimal.Decimal) and not isinstance(value, np.timedelta64):
         return float(value)
     if isinstance(value, tuple | frozenset | complex):
         raise nested_values(name)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise nested_values(name) from None
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
@@ -206,8 +218,13 @@ def _times(codes: np.ndarray, levels: list[Any], name: str, *, is_duration: bool
     zones = set() if is_duration else {getattr(level, "tzinfo", None) for level in levels}
     if None in zones and len(zones) > 1:
         raise DataError(f"Column {name!r} mixes dates with and without a time zone.")
-    zone = "UTC" if len(zones) > 1 else zone_name(next(iter(zones), None))
+    names = set(map(zone_name, zones))  # pytz has an object for each of a zone's offsets
+    zone = "UTC" if len(names) > 1 else next(iter(names), None)
     instants = [nanoseconds_of(level) for level in levels]
     tick = 1 if any(instant % 1000 for instant in instants) else 1000  # microseconds reach the year 9999
+    if max(map(abs, instants)) // tick >= 2**63:
+        raise DataError(
+            f"Column {name!r} holds dates or durations too large for their precision; round them."
+        )
     ticks = np.array([*(instant // tick for instant in instants), _NOT_A_TIME], np.int64)
     return Times(ticks[codes], NANOSECONDS // tick, is_duration, zone)

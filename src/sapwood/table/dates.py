@@ -37,13 +37,11 @@ def zone_offsets(seconds: np.ndarray, zone: str | None, *, on_clock: bool = Fals
 def calendar_part(clock: np.ndarray, part: Operation) -> np.ndarray:
     """One part of local times, given as whole seconds since 1970."""
     if part == "hour":
-        return clock % DAY // 3600
+        return np.asarray(clock % DAY // 3600)
     days = clock // DAY
     if part == "weekday":
-        return (days + 3) % 7 + 1
+        return np.asarray((days + 3) % 7 + 1)
     months = days.astype("M8[D]").astype("M8[M]")
-    return (
-        months.astype(np.int64) % 12 + 1
-        if part == "month"
-        else days - months.astype("M8[D]").astype(np.int64) + 1
-    )
+    if part == "month":
+        return np.asarray(months.astype(np.int64) % 12 + 1)
+    return np.asarray(days - months.astype("M8[D]").astype(np.int64) + 1)

@@ -38,7 +38,7 @@ class Encoded:
     def in_matrix(self) -> np.ndarray:
         """Which features are columns of `matrix`."""
         plain = np.array([feature.operation == "value" for feature in self.schema.features], bool)
-        return plain & ~np.isin(self.schema.feature_columns, list(self.values))
+        return np.asarray(plain & ~np.isin(self.schema.feature_columns, list(self.values)))
 
     def with_schema(self, schema: Schema) -> "Encoded":
         """The same rows under a schema with the same columns and other features."""

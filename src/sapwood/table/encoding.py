@@ -9,7 +9,7 @@ from sapwood.runtime.errors import DataError, counted, listed, nearest, warn
 from sapwood.table.columns import Labels, Level, Numbers, RawColumn, Times, as_labels, as_numbers, from_codes
 from sapwood.table.dates import zone_offsets
 from sapwood.table.encoded import Encoded
-from sapwood.table.frames import as_table, is_sparse
+from sapwood.table.frames import as_table, is_sparse, unnamed
 from sapwood.table.schema import UNSEEN, Column, Schema
 
 _MOST_SURPRISES_TOLD = 8
@@ -35,6 +35,14 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False) -> Encoded:
         if column.kind == "date":
             clocks[index] = _clock(column, ordered)
     if not quiet and table.n_rows:
+        if (
+            table.names
+            and not schema.named
+            and any(table.names[at] != unnamed(i) for i, at in positions.items())
+        ):
+            surprises.insert(
+                0, "names are ignored and positions used, for the model was fitted without names"
+            )
         gaps = {} if table.matrix is None else _gaps_in_matrix(table.matrix)
         for index in positions:
             if not schema.columns[index].has_missing:
@@ -70,7 +78,8 @@ def missing_surprise(column: Column, count: int) -> str:
 def unseen_surprise(column: Column, levels: list[Level], count: int) -> str:
     near = [(level, nearest(level, column.categories)) for level in levels[:3] if isinstance(level, str)]
     hint = next((f"; is {level!r} meant to be {match!r}?" for level, match in near if match), "")
-    return f"{column.name!r} has a category that training never saw in {counted(count, 'row')} ({listed(levels, 3)}{hint})"
+    rows = counted(count, "row")
+    return f"{column.name!r} has a category that training never saw in {rows} ({listed(levels, 3)}{hint})"
 
 
 def warn_of(surprises: list[str]) -> None:
@@ -107,7 +116,7 @@ def _category_codes(column: Column, raw: RawColumn, surprises: list[str]) -> np.
             commonest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             levels = [labels.levels[index] for index in commonest_first]
             surprises.append(unseen_surprise(column, levels, int(counts.sum())))
-    return codes[labels.codes]
+    return np.asarray(codes[labels.codes])
 
 
 def _as_ordered(column: Column, raw: RawColumn) -> Numbers | Times:
@@ -160,4 +169,4 @@ def _clock(column: Column, raw: Numbers | Times) -> np.ndarray:
     if isinstance(raw, Numbers):  # nothing but missing values
         return np.zeros(len(raw.values), np.int64)
     seconds = np.where(raw.missing(), 0, raw.ticks // raw.per_second)
-    return seconds + zone_offsets(seconds, column.zone)
+    return np.asarray(seconds + zone_offsets(seconds, column.zone))

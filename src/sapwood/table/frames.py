@@ -14,9 +14,11 @@ import numpy as np
 from sapwood.runtime.errors import DataError, listed
 from sapwood.runtime.limits import MOST_COLUMNS
 from sapwood.table.columns import (
+    EXACT_INTEGERS,
     Numbers,
     RawColumn,
     Times,
+    as_labels,
     from_array,
     from_codes,
     from_objects,
@@ -77,7 +79,7 @@ def as_table(table: Any) -> RawTable:
     if isinstance(table, RawTable):
         return table
     if _is(table, "pandas", "DataFrame"):
-        named = any(isinstance(name, str | tuple) for name in table.columns)
+        named = table.columns.tolist() != list(range(table.shape[1]))
         names = [str(name) for name in table.columns] if named else None
         return RawTable(table.shape, lambda at: as_column(table.iloc[:, at], str(table.columns[at])), names)
     if _is(table, "polars", "LazyFrame"):
@@ -90,15 +92,15 @@ def as_table(table: Any) -> RawTable:
         import polars
 
         return as_table(polars.DataFrame(table))
+    if is_sparse(table):  # before dicts, for a DOK matrix is one
+        return _from_matrix(_canonical_csr(table))
     if isinstance(table, Mapping):
         return _from_columns([str(name) for name in table], list(table.values()))
-    if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
-        keys = dict.fromkeys(key for row in table for key in row)
+    if isinstance(table, list | tuple) and table and all(hasattr(row, "keys") for row in table):
+        keys = dict.fromkeys(key for row in table for key in row.keys())  # noqa: SIM118 (a pandas row)
         return as_table({key: [row.get(key) for row in table] for key in keys})
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise DataError(f"Expected a table, not the path {str(table)!r}; read it with sapwood.read_table.")
-    if is_sparse(table):
-        return _from_matrix(_canonical_csr(table))
     array = as_array(table)
     return (
         _from_columns(array.dtype.names, [array[n] for n in array.dtype.names])
@@ -108,24 +110,31 @@ def as_table(table: Any) -> RawTable:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Values as a NumPy array, with masked cells missing and no number turned into text."""
+    """Values as a NumPy array, with masked cells missing and no number rounded or made into text."""
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+        blanks = {"f": np.nan, "m": "NaT", "M": "NaT"}
+        filled = np.array(values.data, None if values.dtype.kind in blanks else object)
+        filled[np.ma.getmaskarray(values)] = blanks.get(values.dtype.kind)
+        return filled
     try:
         array = np.asarray(values)
     except ValueError:
         raise DataError("The rows differ in length.") from None
-    return np.array(values, object) if array.dtype.kind == "U" and isinstance(values, list | tuple) else array
+    if isinstance(values, list | tuple):
+        rounded = array.dtype.kind == "f" and (np.abs(array) >= np.float64(EXACT_INTEGERS)).any()
+        if rounded or array.dtype.kind in "USm":
+            return np.array(values, object)
+    return array
 
 
 def as_column(values: Any, name: str) -> RawColumn:
     """A series, a one-dimensional array or a list from any supported library."""
+    if _is(values, "pandas.api.extensions", "ExtensionArray"):
+        values = sys.modules["pandas"].Series(values)
     if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
         return _from_pandas(values, name)
     if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
-        import polars
-
-        values = polars.Series(values)
+        return _from_arrow(values, name)
     if _is(values, "polars", "Series"):
         return _from_polars(values, name)
     array = as_array(values)
@@ -191,6 +200,29 @@ def _from_pandas(series: Any, name: str) -> RawColumn:
         return from_objects(series.tolist(), name)
     codes, levels = series.factorize()
     return from_codes(codes, levels.tolist(), name)
+
+
+def _from_arrow(array: Any, name: str) -> RawColumn:
+    arrow, dtype = sys.modules["pyarrow"], array.type
+    types = arrow.types
+    if types.is_dictionary(dtype):
+        decoded = _from_arrow(array.cast(dtype.value_type), name)
+        return as_labels(decoded) if isinstance(decoded, Numbers) else decoded
+    if types.is_nested(dtype) or "binary" in str(dtype):
+        raise nested_values(name)
+    if types.is_integer(dtype) or types.is_boolean(dtype):
+        if not array.null_count:
+            return Numbers(np.asarray(array))
+        zero = False if types.is_boolean(dtype) else 0
+        return Numbers(np.asarray(array.fill_null(zero)), np.asarray(array.is_null()))
+    if types.is_floating(dtype) or (types.is_temporal(dtype) and np.asarray(array[:0]).dtype.kind in "mM"):
+        zone = getattr(dtype, "tz", None)
+        return _zoned(np.asarray(array), zone) if zone else from_array(np.asarray(array), name)
+    if "string" not in str(dtype):
+        return from_objects(array.to_pylist(), name)
+    text = arrow.chunked_array(getattr(array, "chunks", [array]), dtype).cast(arrow.large_string())
+    coded = text.combine_chunks().dictionary_encode()
+    return from_codes(np.asarray(coded.indices.fill_null(-1)), coded.dictionary.to_pylist(), name)
 
 
 def _from_polars(series: Any, name: str) -> RawColumn:

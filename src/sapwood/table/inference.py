@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,17 +10,29 @@ import numpy as np
 
 from sapwood.runtime.errors import DataError, listed, suggestion, warn
 from sapwood.runtime.limits import MOST_CATEGORIES
-from sapwood.table.columns import NANOSECONDS, Labels, Level, Numbers, RawColumn, Times, as_labels, spelled
+from sapwood.table.columns import (
+    EXACT_INTEGERS,
+    NANOSECONDS,
+    Labels,
+    Level,
+    Numbers,
+    RawColumn,
+    Times,
+    as_labels,
+    spelled,
+)
 from sapwood.table.dates import DAY, zone_offsets
 from sapwood.table.encoding import ordered_values
 from sapwood.table.frames import RawTable, is_sparse, unnamed
 from sapwood.table.schema import CALENDAR_PARTS, Column, Dtype, Feature, Kind, Schema
 
-EXACT_INTEGERS = 2**53
 IDENTIFIER = "all but unique, like an identifier or free text"
 
 _UNIQUE_SHARE = 0.9
 _FEWEST_ROWS_TO_JUDGE = 20
+_NUMERAL = re.compile(r"\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
+# Further from 1970 than this, float64 seconds lose microseconds.
+_FAR_SECONDS = 2**32
 _NUMBER_DTYPES: dict[str, Dtype] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 
 
@@ -51,12 +63,15 @@ def column_positions(chosen: Any, names: Sequence[str], argument: str) -> list[i
     """The positions that an argument picks out by names, positions or a mask."""
     if chosen is None or (isinstance(chosen, str) and chosen == "from_dtype"):
         return []
-    items = [chosen] if isinstance(chosen, str | int) else list(chosen)
-    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
+    items = list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    if any(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise DataError(f"{argument} is a mask of {len(items):,}, but there are {len(names):,} columns.")
         return np.flatnonzero(items).tolist()
     by_name = {name: position for position, name in enumerate(names)}
     for item in items:
-        if item not in by_name and not (isinstance(item, int | np.integer) and 0 <= item < len(names)):
+        is_position = isinstance(item, int | np.integer) and 0 <= item < len(names)
+        if not (item in by_name if isinstance(item, str) else is_position):
             raise DataError(f"{argument} names {item!r}, which is not a column{suggestion(item, names)}.")
     return [by_name[item] if isinstance(item, str) else int(item) for item in items]
 
@@ -67,8 +82,9 @@ def infer_schema(table: RawTable, hints: Hints | None = None) -> Schema:
     summaries = summarise(table, hints)
     schema = schema_from(table.names, summaries, hints)
     for position in schema.used:
-        if _may_merge(summaries[position]):
-            _warn_if_values_merge(schema.columns[position], table.column(position))
+        if may_merge(summaries[position]):
+            column = schema.columns[position]
+            warn_of_merged(column, merged_values(column, table.column(position)))
     return schema
 
 
@@ -96,9 +112,9 @@ def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hi
                 parts = [part for part in CALENDAR_PARTS if part != "hour" or summary.has_time_of_day]
                 features += [Feature(position, part) for part in parts]
             if names is not None and column.kind == "number" and _counts_rows(name, summary):
-                warn(
-                    f"Column {name!r} looks like a row number or an identifier; it is used unless you drop it."
-                )
+                warn(f"Column {name!r} looks like a row number or an identifier; it is used unless dropped.")
+            if column.dtype == "string" and position not in hints.categorical:
+                _warn_if_numbers_as_text(column)
     for reason in dict.fromkeys(column.set_aside for column in columns if column.set_aside):
         warn(f"Set aside as {reason}: {listed(c.name for c in columns if c.set_aside == reason)}.")
     return Schema(tuple(columns), tuple(features), named=names is not None)
@@ -179,11 +195,25 @@ def _column_from(name: str, summary: Summary, *, declared: bool) -> Column:
 
 def _origin(summary: Summary) -> int:
     """What to subtract so that a float64 keeps neighbouring values apart."""
-    if summary.dtype in ("datetime", "duration"):
-        return int(summary.lowest // NANOSECONDS) if summary.has_nanoseconds else 0
-    if summary.dtype == "integer" and max(summary.highest, -summary.lowest) > EXACT_INTEGERS:
-        return int(float(summary.lowest))
-    return 0
+    if summary.dtype not in ("integer", "datetime", "duration"):
+        return 0
+    nearest_zero = min(max(0, summary.lowest), summary.highest)
+    if summary.dtype == "integer":
+        return int(float(nearest_zero)) if max(summary.highest, -summary.lowest) > EXACT_INTEGERS else 0
+    seconds = int(nearest_zero // NANOSECONDS)
+    return seconds if summary.has_nanoseconds or abs(seconds) > _FAR_SECONDS else 0
+
+
+def _warn_if_numbers_as_text(column: Column) -> None:
+    """Fractions as text, or numbers with a few words such as "n/a" among them, are seldom meant as codes."""
+    levels = [spelled(level) for level in column.categories[:1000]]
+    words = [level for level in levels if not _NUMERAL.fullmatch(level)]
+    reads_as_numbers = len(levels) >= 10 and 10 * len(words) <= len(levels)
+    has_codes = any(word.isdigit() for word in words)  # such as "0042"
+    is_mixed = words and any(isinstance(level, float) for level in column.categories)
+    if is_mixed or (reads_as_numbers and not has_codes and (words or any("." in level for level in levels))):
+        cause = f"and text such as {words[0]!r}" if words else "as text"
+        warn(f"Column {column.name!r} holds numbers {cause}, so they are categories, which have no order.")
 
 
 def _counts_rows(name: str, summary: Summary) -> bool:
@@ -194,7 +224,7 @@ def _counts_rows(name: str, summary: Summary) -> bool:
     return bool(span == summary.n_present or (named_so and span > summary.n_present))
 
 
-def _may_merge(summary: Summary) -> bool:
+def may_merge(summary: Summary) -> bool:
     """Whether the column has more steps between its ends than a float64 is sure to tell apart."""
     if summary.counts is not None or summary.dtype in ("float", "boolean"):
         return False
@@ -202,9 +232,14 @@ def _may_merge(summary: Summary) -> bool:
     return bool((summary.highest - summary.lowest) // step > EXACT_INTEGERS // 2)
 
 
-def _warn_if_values_merge(column: Column, raw: RawColumn) -> None:
+def merged_values(column: Column, raw: RawColumn) -> int:
+    """How many distinct values a float64 cannot tell from a neighbour."""
     present = raw.take(~raw.missing())
     assert not isinstance(present, Labels)
     exact = present.values if isinstance(present, Numbers) else present.ticks
-    if lost := len(np.unique(exact)) - len(np.unique(ordered_values(column, present))):
+    return len(np.unique(exact)) - len(np.unique(ordered_values(column, present).astype(np.float64)))
+
+
+def warn_of_merged(column: Column, lost: int) -> None:
+    if lost:
         warn(f"Column {column.name!r} spans too wide a range: {lost:,} of its values merge with a neighbour.")

@@ -3,7 +3,7 @@
 import datetime
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from sapwood.table.columns import NANOSECONDS, nanoseconds_of, zone_named
 from sapwood.table.encoding import encode
 from sapwood.table.schema import UNSEEN, Column, Feature, Schema
 
+_FLOATS, _INTEGERS = (float, np.floating), {int, bool, np.int64, np.int32}
 _ARITHMETIC = {"difference": operator.sub, "sum": operator.add, "product": operator.mul}
-_CALENDAR = {
+_CALENDAR: dict[str, Callable[[datetime.datetime], int]] = {
     "month": operator.attrgetter("month"),
     "day": operator.attrgetter("day"),
     "weekday": operator.methodcaller("isoweekday"),
@@ -47,6 +48,7 @@ def encode_row(schema: Schema, row: Mapping[str, Any]) -> np.ndarray:
 
 
 def _as_table(schema: Schema, row: Mapping[str, Any]) -> np.ndarray:
+    row = {str(name): value for name, value in row.items()}
     names = [schema.columns[index].name for index in schema.used]
     if absent := [name for name in names if name not in row]:
         raise schema.absent_error(absent, row)
@@ -63,7 +65,8 @@ def _everyday_value(column: Column, value: Any) -> float | None:
         code = column.code_of(value) if type(value) in (str, int, bool) else UNSEEN
         return None if code == UNSEEN else code
     if column.kind == "number" and column.dtype != "duration":
-        return float(value) if isinstance(value, (float, int, np.floating)) and not column.origin else None
+        plain = isinstance(value, _FLOATS) or (type(value) in _INTEGERS and -(2**64) < value < 2**64)
+        return float(value) if plain and not column.origin else None
     if (
         column.kind == "date"
         and type(value) is datetime.datetime

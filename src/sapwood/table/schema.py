@@ -134,7 +134,7 @@ class Schema:
                 raise self.absent_error(absent, names)
         if n_columns != len(self.columns):
             raise DataError(
-                f"X has {n_columns} features, but the model is expecting {len(self.columns)} features as input."
+                f"X has {n_columns} features, but Sapwood is expecting {len(self.columns)} features as input."
             )
         return {index: index for index in self.used}
 

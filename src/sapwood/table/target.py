@@ -40,11 +40,15 @@ def target_columns(y: Any) -> list[tuple[str | None, RawColumn]]:
 
 def check_complete(column: RawColumn) -> None:
     """Refuse a target with missing or infinite values, counting them."""
-    if count := np.count_nonzero(column.missing()):
+    if count := int(column.missing().sum()):
         raise DataError(
             f"The target y is missing (NaN or blank) in {counted(count, 'row')}; drop them first."
         )
-    if isinstance(column, Numbers) and (count := np.count_nonzero(np.isinf(column.values))):
+    if isinstance(column, Labels):
+        count = int(column.counts()[[level in (np.inf, -np.inf) for level in column.levels]].sum())
+    elif isinstance(column, Numbers):
+        count = int(np.isinf(column.values).sum())
+    if count:
         raise DataError(f"The target y is infinite in {counted(count, 'row')}; drop them first.")
 
 
@@ -91,7 +95,7 @@ def codes_among(classes: np.ndarray, column: RawColumn) -> np.ndarray:
     counts = zip(labels.levels, labels.counts(), strict=True)
     if unknown := [level for level, count in counts if count and level not in known]:
         raise DataError(f"The target y holds {listed(unknown)}, not among the classes {listed(known)}.")
-    return np.array([known.get(level, 0) for level in labels.levels], np.int32)[labels.codes]
+    return np.take(np.array([known.get(level, 0) for level in labels.levels], np.int32), labels.codes)
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -106,10 +110,12 @@ def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     weights = np.ascontiguousarray(column.values, np.float64)
     if len(weights) != n_rows:
         raise DataError(f"There are {len(weights):,} sample weights for {counted(n_rows, 'row')}.")
-    if count := np.count_nonzero(column.missing() | np.isinf(weights)):
+    if count := int((column.missing() | np.isinf(weights)).sum()):
         raise DataError(f"The sample weight is missing or infinite in {counted(count, 'row')}.")
-    if count := np.count_nonzero(weights < 0):
+    if count := int((weights < 0).sum()):
         raise DataError(f"The sample weight is negative in {counted(count, 'row')}.")
+    if weights.max(initial=0) > 1e290:  # their sums must stay finite
+        raise DataError("The sample weights hold numbers beyond 1e290; rescale them.")
     if not weights.any():
         raise DataError("All sample weights are zero, so no row is left to learn from.")
     return weights
