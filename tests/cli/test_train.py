@@ -3,14 +3,14 @@ import polars as pl
 import pytest
 
 from sapwood import load
-from sapwood.cli.holdout import held_out_rows
 from sapwood.cli.task import infer_task
 from sapwood.runtime.errors import DataError
 
 
 def test_classification(train, sales):
     result = train("sales.csv --target sold --ignore price --json").json()
-    assert (result["task"], result["rows"], result["held_out_rows"]) == ("classification", 200, 40)
+    assert (result["task"], result["rows"], result["held_out_by"]) == ("classification", 200, "rows")
+    assert abs(result["held_out_rows"] - 40) <= 3
     assert result["columns"] == {"id": "text", "size": "number", "city": "category", "day": "date"}
     assert result["metrics"]["accuracy"] > 0.9
     assert result["baseline"]["accuracy"] == pytest.approx((sales["sold"] == "yes").mean(), abs=0.03)
@@ -19,7 +19,14 @@ def test_classification(train, sales):
 
 def test_regression_is_shown_with_its_columns_and_baseline(train, sales):
     shown = train("sales.csv --target Price --ignore sold,day").out
-    for words in ["regression", "set aside", "40 held-out rows", "RMSE", "No skill", "m.sapwood"]:
+    for words in [
+        "regression",
+        "set aside",
+        "held-out rows, a random fifth",
+        "RMSE",
+        "No skill",
+        "m.sapwood",
+    ]:
         assert words in shown
     assert "day" not in shown
 
@@ -77,6 +84,15 @@ def test_tiny_files_and_one_row_classes(train, tmp_path, rows):
         ("sales.csv --target day", "not numbers or classes"),
         ("sales.csv --target sold --out sales.csv", "replace an input"),
         ("sales.csv --target sold --out nowhere/m.sapwood", "nowhere does not exist"),
+        ("sales.csv --target sold --out m --report m", "a file of its own"),
+        ("sales.csv --target sold --group city --time day", "not both"),
+        ("sales.csv --target sold --time city", "no order in time"),
+        ("sales.csv --target sold --group sold", "cannot also be"),
+        ("sales.csv --target sold --model boosting --time-limit 5", "no --time-limit"),
+        ("sales.csv --target sold --model tree --workers 2", "cannot use --workers"),
+        ("sales.csv --target sold --model forest --checkpoint c", "cannot use --checkpoint"),
+        ("sales.csv --target sold --model boosting --checkpoint sales.csv", "replace an input"),
+        ("*.parquet --target sold", "No file matches"),
         ("absent.csv --target sold", "No such file or directory: absent.csv"),
     ],
 )
@@ -101,18 +117,68 @@ def test_a_fault_is_one_sentence_and_leaves_nothing(sapwood, sales, tmp_path, ar
     ],
 )
 def test_the_task_is_inferred(values, task):
-    assert infer_task(pl.Series(values)) == task
+    assert infer_task(pl.Series(values).unique(), len(values)) == task
 
 
 def test_free_text_is_not_taken_for_classes():
     with pytest.raises(DataError, match="50 different values"):
-        infer_task(pl.Series([f"note {n}" for n in range(50)]))
+        infer_task(pl.Series([f"note {n}" for n in range(50)]), 50)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_holdout_is_shuffled_and_even_and_empties_no_class(seed):
-    classes = np.repeat(np.arange(14), [100, 50, *[1] * 6, *[2] * 6])
-    held = held_out_rows(len(classes), classes, seed)
-    assert np.bincount(classes[held])[:2].tolist() == [20, 10]
-    assert set(classes[~held]) == set(classes)
-    assert (held != held_out_rows(len(classes), classes, seed + 1)).any()
+def test_a_file_sorted_by_its_target_is_held_out_evenly(train, sales):
+    sales.sort("sold").write_csv("sorted.csv")
+    result = train("sorted.csv --target sold --json").json()
+    assert result["baseline"]["accuracy"] == pytest.approx((sales["sold"] == "yes").mean(), abs=0.04)
+
+
+def test_groups_are_held_out_whole(train, tmp_path):
+    """The target is a draw for each patient, which only a split that mixes their rows could predict."""
+    random, patient = np.random.default_rng(0), np.repeat(np.arange(60), 10)
+    table = {
+        "patient": patient,
+        "height": random.normal(size=60)[patient],
+        "y": random.normal(size=60)[patient],
+    }
+    pl.DataFrame(table).write_csv(tmp_path / "t.csv")
+    mixed = train("t.csv --target y --ignore patient --set min_samples_leaf=2 --json").json()
+    whole = train("t.csv --target y --group patient --set min_samples_leaf=2 --json").json()
+    assert mixed["metrics"]["r2"] > 0.9 > 0.2 > whole["metrics"]["r2"]
+    assert (list(whole["columns"]), whole["held_out_by"], whole["held_out_rows"]) == (
+        ["height"],
+        "groups",
+        120,
+    )
+
+
+def test_the_latest_rows_are_held_out(train, tmp_path):
+    step = np.random.default_rng(0).permutation(200)
+    pl.DataFrame({"step": step, "y": step * 1.5}).write_csv(tmp_path / "t.csv")
+    result = train("t.csv --target y --time step --json").json()
+    assert result["baseline"]["mae"] == pytest.approx(1.5 * (179.5 - 79), abs=1.5)
+    assert "the latest fifth of the rows by 'step'" in train("t.csv --target y --time step").out
+
+
+def test_no_score_saves_the_same_trees(train, sales):
+    train("sales.csv --target sold")
+    scored = load("m.sapwood").predict_proba(sales)
+    assert train("sales.csv --target sold --no-score --json").json()["metrics"] == {}
+    assert np.array_equal(load("m.sapwood").predict_proba(sales), scored)
+
+
+@pytest.mark.parametrize("model", ["tree", "forest", "extra-trees", "bagging", "adaboost"])
+def test_each_tree_model_trains_predicts_and_gives_intervals(sapwood, sales, model):
+    more = "" if model == "tree" else "--set n_estimators=10"
+    result = sapwood(f"train sales.csv --target price --model {model} {more} --json").json()
+    assert result["metrics"]["r2"] > 0.6
+    sapwood("predict sales.sapwood sales.csv --interval 0.8 --out p.csv")
+    written = pl.read_csv("p.csv")
+    assert np.array_equal(
+        written["lower", "upper"].to_numpy(), load("sales.sapwood").predict_interval(sales, 0.8)
+    )
+
+
+def test_the_report_is_written_by_train_and_by_evaluate(sapwood, train, sales, tmp_path):
+    assert train("sales.csv --target sold --time day --report a.html --json").json()["rows"] == 200
+    assert "the latest fifth" in (tmp_path / "a.html").read_text()
+    sapwood("evaluate m.sapwood sales.csv --report b.html")
+    assert "sales.csv" in (tmp_path / "b.html").read_text()

@@ -1,6 +1,6 @@
 """The rows that can be learned from or scored: their features, true answers and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,24 +13,51 @@ from sapwood.table.target import weights_of
 
 @dataclass(frozen=True)
 class Examples:
+    """`positions` count the file's rows of data from 0."""
+
     X: pl.DataFrame
     y: pl.Series
     weights: np.ndarray | None
+    positions: np.ndarray
+    groups: pl.Series | None = None
+    time: pl.Series | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def where(self, mask: np.ndarray) -> "Examples":
         weights = None if self.weights is None else self.weights[mask]
-        return Examples(self.X.filter(mask), self.y.filter(mask), weights)
+        groups, time = (None if own is None else own.filter(mask) for own in (self.groups, self.time))
+        return Examples(self.X.filter(mask), self.y.filter(mask), weights, self.positions[mask], groups, time)
 
 
-def usable_examples(X: pl.DataFrame, y: pl.Series, weights: pl.Series | None) -> Examples:
+def usable_examples(
+    X: pl.DataFrame,
+    y: pl.Series,
+    weights: pl.Series | None,
+    groups: pl.Series | None = None,
+    time: pl.Series | None = None,
+) -> Examples:
     """Drop the rows with a blank target or a weight of zero, and say how many."""
+    examples = Examples(X, plain_target(y), None, np.arange(len(y)), groups, time)
+    blank = blank_targets(examples.y)
+    tell_of_blanks(y.name, int(blank.sum()), len(y))
+    if blank.any():
+        examples, weights = examples.where(~blank), None if weights is None else weights.filter(~blank)
+    examples = replace(examples, weights=weights_of(weights, len(examples)))
+    if examples.weights is None or examples.weights.all():
+        return examples
+    tell_of_zero_weights(int(np.sum(examples.weights == 0)))
+    return examples.where(examples.weights > 0)
+
+
+def plain_target(y: pl.Series) -> pl.Series:
     if isinstance(y.dtype, pl.Categorical | pl.Enum):
-        y = y.cast(pl.String)
-    elif y.dtype.is_decimal():
-        y = y.cast(pl.Float64)
+        return y.cast(pl.String)
+    return y.cast(pl.Float64) if y.dtype.is_decimal() else y
+
+
+def blank_targets(y: pl.Series) -> np.ndarray:
     blank = y.is_null()
     if y.dtype.is_float():
         blank |= y.is_nan()
@@ -38,20 +65,19 @@ def usable_examples(X: pl.DataFrame, y: pl.Series, weights: pl.Series | None) ->
             raise DataError(f"The target {y.name!r} is infinite in {counted(count, 'row')}.")
     elif y.dtype == pl.String:
         blank |= y.str.strip_chars() == ""
-    if blank.all():
-        raise DataError(f"The target {y.name!r} is blank in every row.")
-    if blank.any():
-        warn(f"Dropped {counted(int(blank.sum()), 'row')} where the target {y.name!r} is blank.")
-        X, y, weights = (
-            X.filter(~blank),
-            y.filter(~blank),
-            None if weights is None else weights.filter(~blank),
-        )
-    examples = Examples(X, y, weights_of(weights, len(y)))
-    if examples.weights is not None and (count := int(np.sum(examples.weights == 0))):
+    return blank.to_numpy()
+
+
+def tell_of_blanks(target: str, count: int, n_rows: int) -> None:
+    if count == n_rows:
+        raise DataError(f"The target {target!r} is blank in every row.")
+    if count:
+        warn(f"Dropped {counted(count, 'row')} where the target {target!r} is blank.")
+
+
+def tell_of_zero_weights(count: int) -> None:
+    if count:
         warn(f"Dropped {counted(count, 'row')} with a weight of zero.")
-        return examples.where(examples.weights > 0)
-    return examples
 
 
 def no_skill(model: Model, examples: Examples) -> list[float]:
@@ -69,8 +95,9 @@ def no_skill(model: Model, examples: Examples) -> list[float]:
 
 def scores_of(model: Model, examples: Examples, baseline: list[float]) -> list[Score]:
     classes, y = model.target.classes, examples.y
+    groups = None if examples.groups is None else examples.groups.rank("dense").fill_null(0).to_numpy()
     if classes is None:
-        return regression_scores(_numbers(y), model.predict(examples.X), baseline, examples.weights)
+        return regression_scores(_numbers(y), model.predict(examples.X), baseline, examples.weights, groups)
     codes = _codes(y, classes)
     if (codes < 0).all():
         raise _no_known_class(y, classes)
@@ -81,7 +108,7 @@ def scores_of(model: Model, examples: Examples, baseline: list[float]) -> list[S
             f"The target has {labels} in {counted(len(unknown), 'row')}, "
             f"which count as wrong: the model's classes are {listed(classes.tolist())}."
         )
-    return classification_scores(codes, model.predict_proba(examples.X), baseline, examples.weights)
+    return classification_scores(codes, model.predict_proba(examples.X), baseline, examples.weights, groups)
 
 
 def _numbers(y: pl.Series) -> np.ndarray:

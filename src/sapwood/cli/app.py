@@ -10,11 +10,12 @@ from cyclopts import App, CycloptsError, Parameter
 from sapwood import __version__
 from sapwood.cli import terminal
 from sapwood.cli.evaluate import evaluate
+from sapwood.cli.explain import explain
 from sapwood.cli.predict import predict
 from sapwood.cli.train import train
 from sapwood.runtime.errors import SapwoodError, SapwoodWarning
 
-COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate)
+COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain)
 
 app = App(
     name="sapwood",
@@ -48,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         cause = error.strerror or str(error)
         return _fail(f"{cause}: {error.filename}" if error.filename else f"{cause}.")
+    except ModuleNotFoundError as error:  # an extra that is not installed, which the message names
+        return _fail(str(error))
     except MemoryError:
         return _fail("There is not enough memory for this table.")
     except KeyboardInterrupt:

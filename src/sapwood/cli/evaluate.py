@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sapwood.cli.arguments import FileFlags, Flag
+import sapwood
+from sapwood.cli.arguments import FileFlags, Flag, check_destinations
+from sapwood.cli.explain import write_report
+from sapwood.cli.models import open_model
 from sapwood.runtime.errors import DataError, SettingError, counted, warn
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ def evaluate(
     *,
     target: str | None = None,
     weight: str | None = None,
+    report: Path | None = None,
     json: Flag = False,
     reading: FileFlags | None = None,
 ) -> None:
@@ -33,18 +37,22 @@ def evaluate(
         The column of true answers, if not named as in training.
     weight
         The column that says how much each row counts, if not named as in training.
+    report
+        An HTML file to write, which shows how good the model is and why.
     json
         Print one JSON object in place of the table.
     """
     from sapwood.cli import summary
     from sapwood.cli.answers import no_skill, scores_of, usable_examples
-    from sapwood.cli.tables import InputFile
-    from sapwood.model.store import load_model
+    from sapwood.cli.tables import open_input
     from sapwood.table.files.columns import Expected
+    from sapwood.table.files.paths import files_in
     from sapwood.table.files.reading import match_column
 
-    fitted = load_model(model)
-    table = InputFile(file, reading or FileFlags(), fitted)
+    files = files_in(file)
+    check_destinations({"--report": report}, model, *files)
+    fitted = open_model(model)
+    table = open_input(files, reading, fitted)
     if table.source.frame.height == 0:
         raise DataError(f"{table.source.name} has column names but no rows.")
     target = target or fitted.target.name
@@ -57,18 +65,25 @@ def evaluate(
         weight = table.column_name(weight)
     elif trained_weight is not None and not (weight := match_column(table.source, trained_weight)):
         warn(f"The file has no weight column {trained_weight!r}, so every row counts the same.")
-    weights = None if weight is None else table.reader.read(weight, Expected("float", name=trained_weight))
+    weights = None if weight is None else table.read(weight, Expected("float", name=trained_weight))
 
-    y = table.reader.read(target, _expected_target(fitted))
-    examples = usable_examples(table.features_for(fitted), y, weights)
+    y = table.read(target, _expected_target(fitted))
+    group = fitted.notes.get("group") and match_column(table.source, fitted.notes["group"])
+    examples = usable_examples(
+        table.features_for(fitted), y, weights, table.as_categories(group) if group else None
+    )
     # A model fitted in Python records no baseline, so this file's own answers stand in.
-    scores = scores_of(fitted, examples, fitted.notes.get("no_skill") or no_skill(fitted, examples))
+    baseline = fitted.notes.get("no_skill") or no_skill(fitted, examples)
+    scores = scores_of(fitted, examples, baseline)
     if json:
         summary.show_json(fitted, target, len(examples), scores)
-        return
-    summary.show_target(fitted, target, len(examples))
-    weighted = "" if weight is None else f", weighted by {weight!r}"
-    summary.show_scores(scores, f"Scored on {counted(len(examples), 'row')}{weighted}:")
+    else:
+        summary.show_target(fitted, target, len(examples))
+        weighted = "" if weight is None else f", weighted by {weight!r}"
+        grouped = f", with standard errors by {group!r}" if group else ""
+        summary.show_scores(scores, f"Scored on {counted(len(examples), 'row')}{weighted}{grouped}:")
+    if report is not None:
+        write_report(report, sapwood.load(model), examples, baseline, file=file, model_file=model)
 
 
 def _expected_target(model: "Model") -> "Expected":

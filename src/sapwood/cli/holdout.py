@@ -1,20 +1,52 @@
 """Which rows are kept back to score a model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-_ONE_IN = 5
-FEWEST_ROWS = 10
+from sapwood.learn.folds import N_LOTS, Holdout, holdout_of
+from sapwood.learn.streaming.census import Roles
+from sapwood.runtime.seeds import mix, uniforms
+
+_FEWEST_ROWS = 10
+_SHARE = 0.2
+_ENOUGH_ROWS, _FEWEST_WIDE_ROWS, _ENOUGH_CELLS = 200_000, 20_000, 2**24
 
 
-def held_out_rows(n_rows: int, classes: np.ndarray | None, seed: int) -> np.ndarray:
-    """A mask of a random fifth of the rows, even across `classes`; each class keeps a row to learn from."""
-    held = np.zeros(n_rows, bool)
-    if n_rows < FEWEST_ROWS:
-        return held
-    order = np.random.default_rng(seed).permutation(n_rows)
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-    held[order[_ONE_IN // 2 :: _ONE_IN]] = True
-    if classes is not None:
-        held &= np.bincount(classes)[classes] > 1
-    return held
+@dataclass(frozen=True)
+class Split:
+    """A fifth of the rows; of a long table, only as many as give a steady score."""
+
+    roles: Roles
+    n_rows: int
+    user_seed: int
+
+    @property
+    def seed(self) -> int:
+        """Not the model's own, whose inner holdout would then follow this one."""
+        return mix(self.user_seed, 1)
+
+    @property
+    def enough_rows(self) -> int:
+        return min(_ENOUGH_ROWS, max(_FEWEST_WIDE_ROWS, _ENOUGH_CELLS // len(self.roles.columns)))
+
+    @property
+    def holdout(self) -> Holdout:
+        if self.n_rows < _FEWEST_ROWS:
+            return Holdout()
+        return holdout_of(min(_SHARE, self.enough_rows / self.n_rows))
+
+    def is_scored(self, lots: np.ndarray, first_row: int) -> np.ndarray:
+        """The held-out rows; where even one lot holds too many, a sample of them."""
+        expected = self.n_rows * self.holdout.stop / N_LOTS
+        is_drawn = uniforms(self.seed, first_row, len(lots)) * expected < 2 * self.enough_rows
+        return np.asarray(self.holdout.validates(lots) & is_drawn)
+
+    def __str__(self) -> str:
+        share = self.holdout.stop / N_LOTS
+        amount = "fifth" if share == _SHARE else f"{share:.1%}"
+        if self.roles.groups is not None:
+            return f"a random {amount} of the rows, in whole groups of {self.roles.groups!r}"
+        if self.roles.time is not None:
+            return f"the latest {amount} of the rows by {self.roles.time!r}"
+        return f"a random {amount} of the rows"

@@ -2,10 +2,14 @@
 
 import ast
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import sapwood
-from sapwood.runtime.errors import SettingError, listed, suggestion
+from sapwood.runtime.errors import ModelFileError, SettingError, listed, suggestion
+
+if TYPE_CHECKING:
+    from sapwood.model.predictor import Model
 
 # A name for --model, and the start of its two class names in `sapwood`.
 MODELS = {
@@ -23,6 +27,11 @@ DEFAULT_MODEL = "boosting"
 # Where the command's defaults differ from the class's: a tree is asked for in order to be read.
 _PRESETS = {"tree": {"ccp_alpha": "cv"}}
 
+_ABLE = {
+    "--checkpoint": ("auto", "boosting"),
+    "--workers or --scheduler": ("boosting", "forest", "extra-trees", "bagging"),
+}
+
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -35,6 +44,28 @@ def check_model_name(model: str) -> None:
         raise SettingError(
             f"There is no model {model!r}{suggestion(model, MODELS)}; choose {listed(MODELS)}."
         )
+
+
+def check_model_can_use(model: str, flag: str) -> None:
+    if model not in _ABLE[flag]:
+        raise SettingError(
+            f"The model {model!r} cannot use {flag}; pass --model with one of {listed(_ABLE[flag])}."
+        )
+
+
+def open_model(path: Path) -> "Model":
+    """What predicts, in a saved file. A tree model opens without scikit-learn."""
+    from sapwood.model.store import read_saved
+
+    saved = read_saved(path)
+    if saved.estimator == "Autoencoder":
+        raise ModelFileError(f"{path} holds an autoencoder, which predicts nothing; use `sapwood embed`.")
+    model: Model = saved.model or sapwood.load(path).model_
+    if len(model.targets) > 1:
+        raise ModelFileError(
+            f"{path} predicts {len(model.targets)} targets, but the commands take models of one."
+        )
+    return model
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:

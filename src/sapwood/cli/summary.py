@@ -46,6 +46,14 @@ def show_scores(scores: Sequence[Score], heading: str) -> None:
     show_table(rows)
 
 
+def show_leaderboard(candidates: Sequence[Any], task: str) -> None:
+    metric = "Log-loss" if task == "classification" else "RMSE"
+    rows = [(own.name, _rounded(own.loss), f"{own.weight:.0%}", f"{own.seconds:.1f}") for own in candidates]
+    say()
+    say("What was tried, on rows that also chose the rounds and the weights, so a little flattered:")
+    show_table([("Candidate", metric, "Weight", "Seconds"), *rows])
+
+
 def show_json(model: Model, target: str, rows: int, scores: Sequence[Score], **more: Any) -> None:
     classes, columns = model.target.classes, model.schema.columns
     summary = {

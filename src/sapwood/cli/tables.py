@@ -1,39 +1,88 @@
-"""From a file to the columns that a command needs."""
+"""From files to the columns that a command needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from sapwood.cli.arguments import FileFlags
+from sapwood.cli.memory import check_table_fits, size_of
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, counted
 from sapwood.table.files.columns import ColumnReader, Expected
-from sapwood.table.files.reading import match_column, open_table, require_column
+from sapwood.table.files.joining import join_sources
+from sapwood.table.files.paths import files_in, short_names
+from sapwood.table.files.reading import match_column, open_in_blocks, open_table, require_column
 from sapwood.table.files.source import ReadOptions, Source
 from sapwood.table.files.spelling import Spellings
 from sapwood.table.files.text import CELLS
 
 
-class InputFile:
-    """One opened file. Only the columns asked for are typed, so a fault in another one stops nothing."""
+def read_options(flags: FileFlags | None) -> ReadOptions:
+    flags = flags or FileFlags()
+    return ReadOptions(
+        sheet=flags.sheet,
+        header=not flags.no_header,
+        header_row=flags.header_row,
+        separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
+        decimal=flags.decimal,
+        date_format=flags.date_format,
+        missing=flags.missing,
+    )
 
-    def __init__(self, path: Path, flags: FileFlags, model: Model | None = None) -> None:
-        options = ReadOptions(
-            sheet=flags.sheet,
-            header=not flags.no_header,
-            header_row=flags.header_row,
-            separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
-            decimal=flags.decimal,
-            date_format=flags.date_format,
-            missing=flags.missing,
-        )
-        self.source = open_table(path, options)
-        if model is not None and flags.no_header and not self.source.strings_are_final:
-            self.source = _named_by_position(self.source, model)
-        remembered = Spellings.from_notes(model.notes.get("spellings", {})) if model else None
-        self.reader = ColumnReader(self.source, options, remembered)
+
+def open_input(
+    location: Path | list[Path], flags: FileFlags | None, model: Model | None = None
+) -> "InputFile":
+    """A file, a folder or a glob as one table in memory."""
+    files, options = files_in(location), read_options(flags)
+    check_table_fits(size_of(files), "Reading this table whole", "take fewer rows")
+    named = zip(files, short_names(files), strict=True)
+    source, faults = join_sources([replace(open_table(file, options), name=name) for file, name in named])
+    return InputFile(source, options, model, faults=faults)
+
+
+def blocks_of(
+    file: Path, options: ReadOptions, model: Model | None, remembered: Spellings
+) -> Iterator["InputFile"]:
+    """A file a block at a time. `remembered` takes in how each is spelled, once it has been read."""
+    shown = Spellings()
+    for source in open_in_blocks(file, options):
+        block = InputFile(source, options, model, deepcopy(remembered))
+        yield block
+        shown.check_agrees(block.reader.spellings, source.name)
+        shown.add(block.reader.spellings)
+        remembered.add(block.reader.spellings)
+
+
+def spellings_of(model: Model | None) -> Spellings:
+    return Spellings.from_notes(deepcopy(model.notes.get("spellings", {})) if model else {})
+
+
+class InputFile:
+    """An opened table. Only the columns asked for are typed, so a fault in another one stops nothing.
+
+    `faults` says why the files of one table cannot agree on a column.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        model: Model | None = None,
+        remembered: Spellings | None = None,
+        faults: Mapping[str, DataError] | None = None,
+    ) -> None:
+        if model is not None and not options.header and not source.strings_are_final:
+            source = _named_by_position(source, model)
+        self.source, self._faults = source, faults or {}
+        self.reader = ColumnReader(source, options, remembered or spellings_of(model))
+
+    def read(self, name: str, expected: Expected | None = None) -> pl.Series:
+        self._check_sound(name)
+        return self.reader.read(name, expected)
 
     def column_name(self, wanted: str) -> str:
         return require_column(self.source, wanted)
@@ -46,39 +95,42 @@ class InputFile:
             names += map(self.column_name, parts)
         return list(dict.fromkeys(names))
 
+    def matches_for(self, model: Model) -> dict[str, str]:
+        """This table's name for each column that the model uses."""
+        schema, names = model.schema, self.source.frame.columns
+        taken = {column.name for column in schema.columns} | {model.target.name or ""}
+        wanted = [schema.columns[index].name for index in schema.used]
+        found = {name: match for name in wanted if (match := match_column(self.source, name, taken))}
+        if absent := [name for name in wanted if name not in found]:
+            if schema.named:
+                raise schema.absent_error(absent, names)
+            return {
+                schema.columns[index].name: names[at]
+                for index, at in schema.positions_in(None, len(names)).items()
+            }
+        return found
+
     def features_for(self, model: Model) -> pl.DataFrame:
         """The model's columns under the model's names, each read as it was in training."""
-        columns = [model.schema.columns[index] for index in model.schema.used]
-        taken = {column.name for column in model.schema.columns} | {model.target.name or ""}
-        found = {column.name: match_column(self.source, column.name, taken) for column in columns}
-        if not model.schema.named and None in found.values():
-            positions = model.schema.positions_in(None, self.source.frame.width)
-            names = self.source.frame.columns
-            found = {model.schema.columns[index].name: names[at] for index, at in positions.items()}
-        absent = [name for name, match in found.items() if match is None]
-        if absent:
-            raise model.schema.absent_error(absent, self.source.frame.columns)
-
-        typed = []
-        for column in columns:
+        found, typed = self.matches_for(model), []
+        for column in (model.schema.columns[index] for index in model.schema.used):
             expected = Expected(column.dtype, column.categories, column.name)
-            typed.append(self.reader.read(found[column.name] or "", expected).alias(column.name))
+            typed.append(self.read(found[column.name], expected).alias(column.name))
         # With every column set aside, the rows must still be counted.
         return pl.DataFrame(typed) if typed else self.source.frame
 
     def as_categories(self, name: str) -> pl.Series:
         """A column as labels: whole numbers stay numbers, and anything else is kept as it is written."""
         cells = self.source.frame[name]
-        if isinstance(cells.dtype, pl.Date | pl.Datetime | pl.Time):
-            return cells.cast(pl.String)
         if cells.dtype != pl.String or self.source.strings_are_final:
-            return cells
-        text = self.reader.read(name, Expected("string")).alias(CELLS)
+            return as_labels(self.read(name))
+        text = self.read(name, Expected("string")).alias(CELLS)
         is_whole = text.str.contains(r"^-?(0|[1-9][0-9]{0,17})(\.0)?$").all()
         return (text.str.strip_suffix(".0").cast(pl.Int64) if is_whole else text).alias(name)
 
     def as_written(self, name: str, typed_output: bool) -> pl.Series:
         """A column to carry along. For a format with types, it gets one where that loses nothing."""
+        self._check_sound(name)
         cells = self.source.frame[name].alias(CELLS)
         if typed_output and cells.dtype == pl.String and cells.count() and not self.source.strings_are_final:
             whole, fractions = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False)
@@ -87,6 +139,15 @@ class InputFile:
                 if (written.eq_missing(cells) | written.eq_missing(cells + ".0")).all():
                     return typed.alias(name)
         return cells.alias(name)
+
+    def _check_sound(self, name: str) -> None:
+        if name in self._faults:
+            raise self._faults[name]
+
+
+def as_labels(cells: pl.Series) -> pl.Series:
+    """Typed cells that are to be categories; dates can be so only as text."""
+    return cells.cast(pl.String) if isinstance(cells.dtype, pl.Date | pl.Datetime | pl.Time) else cells
 
 
 def _named_by_position(source: Source, model: Model) -> Source:

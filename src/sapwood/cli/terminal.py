@@ -57,10 +57,11 @@ def warning_printer() -> Callable[..., None]:
 
 
 @contextmanager
-def progress(title: str) -> Iterator[None]:
+def progress(title: str, *, in_logs: bool = True) -> Iterator[None]:
     """Show how far the work in the block has come: a bar on a terminal, and one line in a log."""
     if not sys.stderr.isatty():
-        note(f"{title}...")
+        if in_logs:
+            note(f"{title}...")
         yield
         return
     from rich.console import Console

@@ -1,20 +1,24 @@
 """`sapwood train`."""
 
-import warnings
-from dataclasses import asdict, replace
+import functools
+import re
+from dataclasses import asdict
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
 from sapwood.cli import models, terminal
-from sapwood.cli.arguments import FileFlags, Flag, check_destination
-from sapwood.runtime.errors import DataError, SapwoodWarning, SettingError, counted, warn
+from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, check_destinations
+from sapwood.cli.explain import write_report
+from sapwood.runtime.errors import DataError, SettingError, counted, warn
 
 if TYPE_CHECKING:
-    from sapwood.cli.answers import Examples
-    from sapwood.cli.tables import InputFile
-    from sapwood.learn.scores import Score
+    from sapwood.cli.fitting import Trial
+    from sapwood.cli.rows import Training
+
+_WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
 
 
 def train(
@@ -28,17 +32,24 @@ def train(
     ignore: list[str] | None = None,
     categorical: list[str] | None = None,
     weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    checkpoint: Path | None = None,
+    no_score: Flag = False,
+    report: Path | None = None,
     json: Flag = False,
     reading: FileFlags | None = None,
+    cluster: ClusterFlags | None = None,
 ) -> None:
-    """Learn to predict one column of a file, score the model on held-out rows, and save it.
+    """Learn to predict one column of a table, score the model on held-out rows, and save it.
 
     Parameters
     ----------
     file
-        A CSV, TSV, Parquet, xlsx or JSON Lines file.
+        A CSV, TSV, Parquet, xlsx or JSON Lines file; or a folder of them, or a glob in quotes.
     target
         The column to predict.
     out
@@ -51,99 +62,111 @@ def train(
         Columns whose values are labels, though they look like numbers or dates.
     weight
         The column that says how much each row counts.
+    group
+        The column whose rows belong together, such as a patient's. Groups are held out whole.
+    time
+        The column of dates or numbers that orders the rows. The latest are held out.
     settings
         A setting of the model as name=value, such as learning_rate=0.05. Repeat for several.
     seed
         Chooses the held-out rows and the model's random draws.
+    time_limit
+        The seconds that training may take, for auto and the transformers.
+    checkpoint
+        A file in which to keep progress. If the command is killed, run it again to go on.
+    no_score
+        Skip the fit on part of the rows that gives the score, which about halves the time.
+    report
+        An HTML file to write, which shows how good the model is and why.
     json
         Print one JSON object in place of the tables.
     """
-    out = out or Path(f"{file.stem}.sapwood")
-    check_destination(out, file)
+    deadline, cluster = None if time_limit is None else monotonic() + time_limit, cluster or ClusterFlags()
     models.check_model_name(model)
     given = models.parse_settings(settings or ())
+    if checkpoint is not None:
+        models.check_model_can_use(model, "--checkpoint")
+    if cluster.is_wanted:
+        models.check_model_can_use(model, "--workers or --scheduler")
+    if group is not None and time is not None:
+        raise SettingError("Give --group or --time, not both: one split cannot follow the two at once.")
+    if report is not None and no_score:
+        raise SettingError("--report describes the held-out rows, so it cannot go with --no-score.")
 
-    from sapwood.cli import summary
-    from sapwood.cli.answers import no_skill
-    from sapwood.cli.tables import InputFile
-    from sapwood.cli.task import infer_task, target_for
+    from sapwood.cli.fitting import Fitter, open_checkpoint, open_training
+    from sapwood.cli.rows import Wanted
+    from sapwood.table.files.paths import files_in
 
-    table = InputFile(file, reading or FileFlags())
-    target, weight = table.column_name(target), None if weight is None else table.column_name(weight)
-    labels = table.column_names(categorical)
-    examples = _read_examples(table, target, weight, table.column_names(ignore), labels)
-    chosen_task = task or ("classification" if target in labels else infer_task(examples.y))
-    examples = replace(examples, y=target_for(chosen_task, examples.y))
+    files, out = files_in(file), out or Path(f"{_name_of(file)}.sapwood")
+    check_destinations({"--out": out, "--report": report, "--checkpoint": checkpoint}, *files)
+    wanted = Wanted(target, weight, group, time, ignore or [], categorical or [], task)
+    deciding = sorted((name, repr(value)) for name, value in given.items() if name not in _WITHOUT_EFFECT)
+    kept = checkpoint and open_checkpoint(checkpoint, files, (wanted, model, deciding, seed, reading))
 
-    from_flags: dict[str, Any] = {"random_state": seed}
-    if features := [name for name in labels if name in examples.X]:
-        if "categorical_features" in given:
-            raise SettingError("Name the categories with --categorical or with --set, not with both.")
-        from_flags["categorical_features"] = features
-    trial, estimator = (models.make_estimator(model, chosen_task, from_flags | given) for _ in range(2))
-    scores, n_held_out = _held_out_scores(trial, examples, chosen_task, seed)
-    with terminal.progress(f"Fitting on all {counted(len(examples), 'row')}"):
-        fitted = estimator.fit(examples.X, examples.y, sample_weight=examples.weights).model_
-    fitted.notes.update(
-        spellings=asdict(table.reader.spellings),
-        file_columns=table.source.frame.columns,
-        weight=weight,
-        no_skill=no_skill(fitted, examples),
-    )
-    estimator.save(out)
-
-    if json:
-        summary.show_json(
-            fitted, target, len(examples), scores, held_out_rows=n_held_out, model_file=str(out)
+    with open_training(files, wanted, model, reading, cluster, given.get("n_jobs")) as training:
+        make = functools.partial(
+            models.make_estimator, model, training.task, _arguments(training, seed, given)
         )
-        return
-    summary.show_target(fitted, target, len(examples))
-    summary.show_columns(fitted)
-    if scores:
-        summary.show_scores(scores, f"Scored on {counted(n_held_out, 'held-out row')}:")
+        if time_limit is not None and "time_limit" not in make().get_params():
+            raise SettingError(f"The model {model!r} has no --time-limit; use auto, or --set n_estimators.")
+        fitter = Fitter(training, make, kept or None, deadline)
+        trial = None if no_score else fitter.trial(seed)
+        if trial is None and report is not None:
+            raise DataError("There are too few rows to hold any out, so there can be no --report.")
+        if trial is None and not no_score:
+            warn("There are too few rows to hold any out, so the model is not scored.")
+        estimator = fitter.final(trial)
+        estimator.save(out)
+    if kept:
+        kept.remove()
+
+    (_show_json if json else _show)(estimator, training, trial, out)
+    if report is not None and trial is not None:
+        facts: dict[str, Any] = {"n_learned": trial.n_learned, "split": str(trial.split)}
+        write_report(
+            report, trial.estimator, trial.scoring, trial.baseline, file=file, model_file=out, **facts
+        )
+
+
+def _name_of(location: Path) -> str:
+    """A file's name; for a glob, that of the last folder before any wildcard."""
+    while not location.exists() and re.search(r"[*?[]", str(location)):
+        location = location.parent
+    return (location.resolve() if location.is_dir() else location).stem or "model"
+
+
+def _arguments(training: "Training", seed: int, given: dict[str, Any]) -> dict[str, Any]:
+    if not training.labels:
+        return {"random_state": seed} | given
+    if "categorical_features" in given:
+        raise SettingError("Name the categories with --categorical or with --set, not with both.")
+    return {"random_state": seed, "categorical_features": training.labels} | given
+
+
+def _show(estimator: Any, training: "Training", trial: "Trial | None", out: Path) -> None:
+    from sapwood.cli import summary
+
+    summary.show_target(estimator.model_, training.roles.target, len(training.rows))
+    summary.show_columns(estimator.model_)
+    if hasattr(estimator, "leaderboard_"):
+        summary.show_leaderboard(estimator.leaderboard_, training.task)
+    if trial is not None:
+        summary.show_scores(
+            trial.scores, f"Scored on {counted(len(trial.scoring), 'held-out row')}, {trial.split}:"
+        )
     terminal.say()
     terminal.say(f"Saved the model, fitted on all rows, to {out}")
 
 
-def _read_examples(
-    table: "InputFile", target: str, weight: str | None, ignored: list[str], labels: list[str]
-) -> "Examples":
-    import polars as pl
+def _show_json(estimator: Any, training: "Training", trial: "Trial | None", out: Path) -> None:
+    from sapwood.cli import summary
 
-    from sapwood.cli.answers import usable_examples
-
-    def read(name: str) -> pl.Series:
-        return table.as_categories(name) if name in labels else table.reader.read(name)
-
-    source = table.source
-    if target == weight or target in ignored:
-        raise SettingError(f"The target {target!r} cannot also be the --weight or be in --ignore.")
-    if source.frame.height == 0:
-        raise DataError(f"{source.name} has column names but no rows.")
-    features = [name for name in source.frame.columns if name not in (target, weight, *ignored)]
-    if not features:
-        raise DataError(f"{source.name} has no column left from which to predict {target!r}.")
-    weights = None if weight is None else table.reader.read(weight)
-    return usable_examples(pl.DataFrame([read(name) for name in features]), read(target), weights)
-
-
-def _held_out_scores(estimator: Any, examples: "Examples", task: str, seed: int) -> tuple[list["Score"], int]:
-    """Fit on most rows and score on the rest, which take no part in fitting or in early stopping."""
-    from sapwood.cli.answers import no_skill, scores_of
-    from sapwood.cli.holdout import held_out_rows
-
-    classes = examples.y.rank("dense").to_numpy() if task == "classification" else None
-    held = held_out_rows(len(examples), classes, seed)
-    if not held.any():
-        warn("There are too few rows to hold any out, so the model is not scored.")
-        return [], 0
-    learning, scoring = examples.where(~held), examples.where(held)
-    with (
-        warnings.catch_warnings(),
-        terminal.progress(f"Fitting on {counted(len(learning), 'row')} for a score"),
-    ):
-        warnings.simplefilter(
-            "ignore", SapwoodWarning
-        )  # the fit on all rows says what concerns the saved model
-        model = estimator.fit(learning.X, learning.y, sample_weight=learning.weights).model_
-        return scores_of(model, scoring, no_skill(model, learning)), len(scoring)
+    more = {
+        "held_out_rows": len(trial.scoring) if trial else 0,
+        "held_out_by": training.roles.ordering if trial else None,
+        "model_file": str(out),
+    }
+    if hasattr(estimator, "leaderboard_"):
+        more["leaderboard"] = [asdict(candidate) for candidate in estimator.leaderboard_]
+    scores = trial.scores if trial else []
+    summary.show_json(estimator.model_, training.roles.target, len(training.rows), scores, **more)

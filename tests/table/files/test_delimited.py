@@ -57,6 +57,7 @@ def test_files_saved_another_way_give_the_same_table(read, content):
         ("Place,Sale,\n" + CLEAN, 1),
         ("# made by hand\n" + CLEAN, 1),
         (CLEAN.replace("day\n", "day\n,EUR,\n"), 2),
+        (CLEAN.replace("day\n", "day\n-,$,-\n"), 2),
         (CLEAN.replace("01-31\n", "01-31\ncity,price,day\n"), 3),
         (CLEAN + "Total,1207.75,\n", 5),
     ],

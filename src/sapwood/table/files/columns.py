@@ -12,7 +12,7 @@ from sapwood.table.files.numbers import AMBIGUOUS_POINT, is_code, parse_numbers,
 from sapwood.table.files.source import ReadOptions, Source, option
 from sapwood.table.files.speller import Speller
 from sapwood.table.files.spelling import Spellings, any_reading
-from sapwood.table.files.text import CELLS, MISSING_AMONG_VALUES, blanked, tidied, trimmed
+from sapwood.table.files.text import CELLS, MISSING_AMONG_VALUES, blanked, tidied, trimmed, without_markers
 
 _BOOLEANS = {"true": True, "false": False}
 _LOOSE_BOOLEANS = _BOOLEANS | dict.fromkeys(["yes", "y", "t", "1", "1.0"], True)
@@ -55,17 +55,7 @@ class ColumnReader:
             self._remembered.alias(name, expected.name or name)
             kind = "number" if expected.dtype in ("float", "integer") else expected.dtype
             cells = self._typed(name, pl.select(trimmed(pl.lit(cells))).to_series(), kind)
-        return self._without_markers(cells).alias(name)
-
-    def _without_markers(self, cells: pl.Series) -> pl.Series:
-        """Markers that the user chose, such as -999, hold in any format and however the number is spelled."""
-        markers = pl.Series(self.spellings.missing or [], dtype=pl.String)
-        if len(markers) and cells.dtype.is_numeric():
-            numbers = markers.cast(pl.Float64, strict=False)
-            return blanked(cells, cells.cast(pl.Float64).is_in(numbers.implode()))
-        if len(markers) and cells.dtype == pl.String:
-            return blanked(cells, cells.is_in(markers.implode()))
-        return cells
+        return without_markers(cells, self.spellings.missing).alias(name)
 
     def _typed(self, name: str, cells: pl.Series, kind: str | None) -> pl.Series:
         text = blanked(cells, cells.is_in(self._speller.markers))
@@ -170,7 +160,7 @@ class ColumnReader:
         )
         if is_known:
             if len(words) > len(values):
-                advice = f"; pass {option('date_format')} if they are dates" if kind == "datetime" else ""
+                advice = _date_advice(words) if kind == "datetime" else ""
                 raise DataError(f"{found}, which is what the model was trained on{advice}.")
             warn(f"{found}; such cells are read as missing.")
             return True
@@ -185,10 +175,19 @@ class ColumnReader:
         return False
 
 
-def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
+def _are_day_counts(numbers: pl.Series) -> bool:
     """A spreadsheet shows a date that has lost its format as a count of days: 45322 for 2024-01-31."""
-    is_numbers = _DATE_NAME.search(name) and cells.dtype.is_numeric() and cells.count()
-    if is_numbers and cells.is_between(20_000, 60_000).all():
+    return numbers.dtype.is_numeric() and numbers.count() > 0 and numbers.is_between(20_000, 60_000).all()
+
+
+def _date_advice(words: pl.Series) -> str:
+    if _are_day_counts(words.cast(pl.Float64, strict=False)):
+        return "; if they are a spreadsheet's counts of days, format the column as dates and save it again"
+    return f"; pass {option('date_format')} if they are dates"
+
+
+def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
+    if _DATE_NAME.search(name) and _are_day_counts(cells):
         warn(f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.")
 
 

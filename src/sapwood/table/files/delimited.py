@@ -7,7 +7,7 @@ import polars as pl
 
 from sapwood.runtime.errors import DataError, counted, warn
 from sapwood.runtime.limits import MOST_COLUMNS
-from sapwood.table.files.layout import find_table
+from sapwood.table.files.layout import FoundTable, find_table, rest_of_table
 from sapwood.table.files.source import ReadOptions, Source, option
 
 _SEPARATORS = "\t;|,"  # the comma is last because it loses ties: it is also a decimal mark
@@ -16,29 +16,70 @@ _EXCEL_HINT = re.compile(r'"?sep=([ -~\t])"?[,;\t]*(?=\n)')
 _NUMBER_WITH_COMMA = re.compile(r"\W{0,3}[\d. ]+(,[\d.]+)*\W{0,3}|NA")
 
 
-def read_delimited(text: str, name: str, options: ReadOptions) -> Source:
-    """The table in delimited text, every cell still a string."""
-    hint = _EXCEL_HINT.match(text)
-    if hint:
-        text = text[hint.end() :]
-    separator = options.separator or (hint[1] if hint else _find_separator(text, options.header))
-    text = _strictly_quoted(text if text.endswith("\n") else text + "\n", separator, name)
+class DelimitedReader:
+    """Reads delimited text, whole or a block of lines at a time, with every cell still a string."""
 
-    unquoted = pl.Series([text]).str.replace_all('"[^"]*"', "")
-    lines = unquoted.str.split("\n").explode().head(-1)
-    widths = lines.str.count_matches(separator, literal=True) + 1
-    widest = int(widths.to_numpy().max())
-    if widest > MOST_COLUMNS:
-        raise DataError(f"{name} has a row of {widest:,} cells; the limit is {MOST_COLUMNS:,} columns.")
-    if widest * len(widths) > 10 * len(text) + 10**7:  # padding every row to this one would fill the memory
-        raise DataError(f"Row {(widths.arg_max() or 0) + 1:,} of {name} has far more cells than the others.")
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self._name, self._options = name, options
+        self._n_rows = 0
 
-    # A first line as wide as any makes polars pad the narrower ones, such as titles.
-    positions = separator.join(f'"{position}"' for position in range(widest))
-    grid = pl.read_csv(f"{positions}\n{text}".encode(), separator=separator, infer_schema=False)
-    table = find_table(grid, name, options)
-    _check_widths(widths, table.header_row, table.row_numbers, max(table.positions.values()) + 1, name)
-    return Source(name, table.frame, table.row_numbers, separator=separator)
+    def first(self, text: str, *, is_last: bool = True) -> Source:
+        """The table that starts in this text."""
+        hint = _EXCEL_HINT.match(text)
+        if hint:
+            text = text[hint.end() :]
+        options = self._options
+        self._separator = options.separator or (hint[1] if hint else _find_separator(text, options.header))
+        grid, widths = self._grid(text, 0)
+        table = find_table(grid, self._name, options, is_last=is_last)
+        self._positions = table.positions
+        self._model_row = table.header_row or (table.row_numbers[0] if len(table.row_numbers) else 1)
+        self._width = widths[self._model_row - 1]
+        return self._checked(table, widths)
+
+    def more(self, text: str, *, is_last: bool) -> Source:
+        """The next lines of the table."""
+        grid, widths = self._grid(text, self._width)
+        table = rest_of_table(grid, self._name, self._options, self._positions, self._n_rows, is_last=is_last)
+        return self._checked(table, widths)
+
+    def _grid(self, text: str, least_width: int) -> tuple[pl.DataFrame, pl.Series]:
+        """The cells, and how many of them each row has."""
+        name, separator = self._name, self._separator
+        text = _strictly_quoted(text if text.endswith("\n") else text + "\n", separator, name, self._n_rows)
+        unquoted = pl.Series([text]).str.replace_all('"[^"]*"', "")
+        lines = unquoted.str.split("\n").explode().head(-1)
+        widths = lines.str.count_matches(separator, literal=True) + 1
+        widest = max(int(widths.to_numpy().max()), least_width)
+        if widest > MOST_COLUMNS:
+            raise DataError(f"{name} has a row of {widest:,} cells; the limit is {MOST_COLUMNS:,} columns.")
+        if widest * len(widths) > 10 * len(text) + 10**7:  # padding every row would fill the memory
+            row = self._n_rows + (widths.arg_max() or 0) + 1
+            raise DataError(f"Row {row:,} of {name} has far more cells than the others.")
+
+        # A first line as wide as any makes polars pad the narrower ones, such as titles.
+        positions = separator.join(f'"{position}"' for position in range(widest))
+        return pl.read_csv(f"{positions}\n{text}".encode(), separator=separator, infer_schema=False), widths
+
+    def _checked(self, table: FoundTable, widths: pl.Series) -> Source:
+        """A row with a cell too many or too few may have its values under the wrong names."""
+        rows, filled = table.row_numbers, table.width
+        found = widths.gather(rows - 1 - self._n_rows)
+        self._n_rows += len(widths)
+        if filled > self._width and len(rows):
+            at = (found >= filled).arg_max() or 0
+            raise DataError(
+                f"Row {rows[at]:,} of {self._name} has {found[at]:,} cells but row {self._model_row:,} has "
+                f"{self._width:,}: put quotes around text that holds the separator, or pass "
+                f"{option('header_row')} or {option('separator')}."
+            )
+        short = rows.filter(found < filled)
+        if len(short):
+            warn(
+                f"{self._name} has {counted(len(short), 'row')} with fewer than {filled:,} cells (first row "
+                f"{short[0]:,}); the last columns are read as missing there."
+            )
+        return Source(self._name, table.frame, rows, separator=self._separator)
 
 
 def _find_separator(text: str, header: bool) -> str:
@@ -59,7 +100,7 @@ def _find_separator(text: str, header: bool) -> str:
     return best
 
 
-def _strictly_quoted(text: str, separator: str, name: str) -> str:
+def _strictly_quoted(text: str, separator: str, name: str, lines_before: int) -> str:
     """The text with its quotes as polars needs them. People leave inch marks bare, and pad with spaces."""
     if '"' not in text:
         return text
@@ -69,7 +110,7 @@ def _strictly_quoted(text: str, separator: str, name: str) -> str:
 
     def requote(cell: re.Match[str]) -> str:
         if cell["open"]:
-            line = text.count("\n", 0, cell.start()) + 1
+            line = lines_before + text.count("\n", 0, cell.start()) + 1
             raise DataError(f"Line {line:,} of {name} opens a quote that is not closed where its cell ends.")
         return cell["quoted"] or '"' + cell[0].replace('"', '""') + '"'
 
@@ -77,26 +118,3 @@ def _strictly_quoted(text: str, separator: str, name: str) -> str:
     quoted = rf'{pad}(?P<quoted>(?:"[^"]*+")++){pad}(?=[{ends}])'
     unclosed = rf'(?P<open>{pad}"[^"{ends}]*+[{ends}])'
     return re.sub(rf'(?<![^{ends}])(?:{quoted}|{unclosed}|[^"{ends}]*+"[^{ends}]*+)', requote, text)
-
-
-def _check_widths(
-    widths: pl.Series, header_row: int | None, row_numbers: pl.Series, filled: int, name: str
-) -> None:
-    """A row with a cell too many or too few may have its values under the wrong names."""
-    if row_numbers.is_empty():
-        return
-    first = header_row or row_numbers[0]
-    expected, found = widths[first - 1], widths.gather(row_numbers - 1)
-    if filled > expected:
-        row = row_numbers.filter(found >= filled)[0]
-        raise DataError(
-            f"Row {row:,} of {name} has {widths[row - 1]:,} cells but row {first:,} has {expected:,}: "
-            f"put quotes around text that holds the separator, or pass {option('header_row')} "
-            f"or {option('separator')}."
-        )
-    short = row_numbers.filter(found < filled)
-    if len(short):
-        warn(
-            f"{name} has {counted(len(short), 'row')} with fewer than {filled:,} cells (first row "
-            f"{short[0]:,}); the last columns are read as missing there."
-        )

@@ -17,6 +17,7 @@ _ROWS_EXAMINED = 60
 # Loosely a number, a date or a time: enough to tell a row of data from a row of names.
 _VALUE = re.compile(r"[^\w<>]{0,3}\d[\d\s.,:/'+-]*([eET][\d.:+-]+Z?)?[^\w+]{0,2}|(?i:true|false)")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?")
+_NO_UNIT = (None, "-", "--", "[-]", "(-)", "\u2013", "\u2014")
 _REMARK = "^(#( |$)|//|```)"
 
 
@@ -26,17 +27,17 @@ class FoundTable:
     row_numbers: pl.Series
     header_row: int | None
     positions: dict[str, int]  # where each column is in the grid
+    width: int  # of the grid, up to the last column that has a name or data
 
 
-def find_table(grid: pl.DataFrame, name: str, options: ReadOptions) -> FoundTable:
+def find_table(grid: pl.DataFrame, name: str, options: ReadOptions, *, is_last: bool = True) -> FoundTable:
     """Cut a grid of strings down to named columns of data. Every filled row left out is reported."""
     grid = grid.select(trimmed(pl.all()))
     position_of = {column: position for position, column in enumerate(grid.columns)}
     grid = grid.select(column.name for column in grid if column.null_count() < grid.height)
     if grid.width == 0:
         raise DataError(f"{name} is empty.")
-    filled = grid.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-    remarks = (filled == 1) & grid.to_series().str.contains(_REMARK).fill_null(False) & (grid.width > 1)
+    filled, remarks = _filled_and_remarks(grid)
     rows = ((filled > 0) & ~remarks).arg_true()
     skipped = remarks.arg_true().to_list()
     if options.header_row is not None:
@@ -54,21 +55,12 @@ def find_table(grid: pl.DataFrame, name: str, options: ReadOptions) -> FoundTabl
         )
 
     body = rows[first:]
-    doubtful = _repeats_of(grid, rows[top]) if options.header else []
+    doubtful = [row for row in _rows_like(grid, head[top]) if row > rows[top]] if options.header else []
     if options.header and len(body) > 1 and _is_units(head[first], head[first + 1 :]):
         doubtful.append(body[0])
-    if len(body) > 1 and _is_total(grid, body[-1]):
+    if is_last and len(body) > 1 and _is_total(grid, body[-1]):
         doubtful.append(body[-1])
-    if options.header_row is None:
-        skipped += [*rows[:top], *doubtful]
-        body = body.filter(~body.is_in(doubtful))
-    elif doubtful:
-        warn(f"Read as data what may be names, units or totals in {name} ({_row_list(doubtful)}).")
-    if skipped:
-        warn(
-            f"Skipped {counted(len(set(skipped)), 'row')} of titles, notes, units or totals in {name} "
-            f"({_row_list(skipped)})."
-        )
+    body = _without(body, [*skipped, *rows[:top]], doubtful, name, options)
 
     labels = head[top] if options.header else (None,) * grid.width
     if grid.width == 1 and len(body):  # with one column, a blank line between values is a missing value
@@ -80,7 +72,57 @@ def find_table(grid: pl.DataFrame, name: str, options: ReadOptions) -> FoundTabl
         row_numbers=body + 1,
         header_row=rows[top] + 1 if options.header else None,
         positions={label: position_of[column] for column, label in names.items()},
+        width=max(position_of[column] for column in names) + 1,
     )
+
+
+def rest_of_table(
+    grid: pl.DataFrame,
+    name: str,
+    options: ReadOptions,
+    positions: dict[str, int],
+    first: int,
+    *,
+    is_last: bool,
+) -> FoundTable:
+    """A later stretch of a table whose columns are known. The grid starts after `first` rows of the file."""
+    grid = grid.select(trimmed(pl.all()))
+    own = grid.select(pl.nth(list(positions.values())))
+    filled, remarks = _filled_and_remarks(own)
+    remarks &= options.header_row is None
+    has_cells = grid.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    rows = (has_cells & ~remarks).arg_true()
+    if own.width == 1 and len(rows):
+        rows = pl.int_range(rows[-1] + 1 if is_last else len(filled), eager=True)
+    doubtful = _rows_like(own, tuple(positions)) if options.header else []
+    if is_last and len(rows) and _is_total(own, rows[-1]):
+        doubtful.append(rows[-1])
+    skipped = (remarks.arg_true() + first).to_list()
+    body = _without(rows + first, skipped, [row + first for row in doubtful], name, options)
+    data = own[body - first]
+    width = max([*positions.values(), *(at for at, cells in enumerate(grid) if cells.count())]) + 1
+    return FoundTable(pl.DataFrame(dict(zip(positions, data, strict=True))), body + 1, None, positions, width)
+
+
+def _filled_and_remarks(grid: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    filled = grid.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    return filled, (filled == 1) & grid.to_series().str.contains(_REMARK).fill_null(False) & (grid.width > 1)
+
+
+def _without(
+    body: pl.Series, skipped: list[int], doubtful: list[int], name: str, options: ReadOptions
+) -> pl.Series:
+    """The rows of data. Doubtful ones are left out unless the user has said where the data begins."""
+    if options.header_row is None:
+        skipped, body = skipped + doubtful, body.filter(~body.is_in(doubtful))
+    elif doubtful:
+        warn(f"Read as data what may be names, units or totals in {name} ({_row_list(doubtful)}).")
+    if skipped:
+        warn(
+            f"Skipped {counted(len(set(skipped)), 'row')} of titles, notes, units or totals in {name} "
+            f"({_row_list(skipped)})."
+        )
+    return body
 
 
 def _row_list(rows: list[int]) -> str:
@@ -158,7 +200,7 @@ def _is_units(row: Row, below: list[Row]) -> bool:
     if any(_is_word(cell) and cell == other[n] for other in below for n, cell in enumerate(row)):
         return False
     words = _words_above_values(row, below)
-    return words > 1 or words == sum(map(bool, row))
+    return words > 1 or words == sum(cell not in _NO_UNIT for cell in row) > 0
 
 
 def _is_total(grid: pl.DataFrame, row: int) -> bool:
@@ -169,10 +211,10 @@ def _is_total(grid: pl.DataFrame, row: int) -> bool:
     return _TOTAL.fullmatch(label) is not None and (grid.to_series(position) == label).sum() == 1
 
 
-def _repeats_of(grid: pl.DataFrame, header: int) -> list[int]:
-    """Later copies of the header, as files joined end to end have."""
-    names = [(column, label) for column, label in zip(grid.columns, grid.row(header), strict=True) if label]
+def _rows_like(grid: pl.DataFrame, header: Row) -> list[int]:
+    """Copies of the header, as files joined end to end have."""
+    names = [(column, label) for column, label in zip(grid.columns, header, strict=True) if label]
     if len(names) < 2:
         return []
     same = grid.select(pl.all_horizontal(pl.col(column) == label for column, label in names)).to_series()
-    return [row for row in same.arg_true() if row > header]
+    return same.arg_true().to_list()

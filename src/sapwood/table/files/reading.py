@@ -4,17 +4,21 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import polars as pl
 
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 from sapwood.table.files.columns import ColumnReader, Expected
-from sapwood.table.files.delimited import read_delimited
-from sapwood.table.files.source import ReadOptions, Source, option
-from sapwood.table.files.text import decode, trimmed
+from sapwood.table.files.delimited import DelimitedReader
+from sapwood.table.files.parquet import readable, without_index
+from sapwood.table.files.source import ReadOptions, Source, option, typed_source
+from sapwood.table.files.text import blocks_of_lines, decode, trimmed
 
+BLOCK_BYTES = 2**25
+
+_UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
@@ -84,9 +88,30 @@ def open_table(path: str | os.PathLike[str], options: ReadOptions) -> Source:
     text = decode(data, name)
     if not text or text.isspace():
         raise DataError(f"{name} is empty.")
-    if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text):
+    if _is_json(suffix, text):
         return _read_json(text, name)
-    return read_delimited(text, name, options)
+    return DelimitedReader(name, options).first(text)
+
+
+def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[Source]:
+    """`open_table`, but a long file of delimited text comes a block of lines at a time."""
+    if not _can_be_cut(path) or options.sheet is not None:
+        yield open_table(path, options)
+        return
+    reader = DelimitedReader(path.name, options)
+    with path.open("rb") as file:
+        for number, (block, is_last) in enumerate(blocks_of_lines(file, BLOCK_BYTES)):
+            yield (reader.more if number else reader.first)(decode(block, path.name), is_last=is_last)
+
+
+def _can_be_cut(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size <= BLOCK_BYTES:
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if start.startswith((*_WORKBOOK_STARTS, *_UTF_16_STARTS, b"PAR1")) or b"\0" in start:
+        return False
+    return not _is_json(path.suffix.lower(), start.decode("utf-8-sig", "replace"))
 
 
 def match_column(source: Source, wanted: str, taken: Collection[str] = ()) -> str | None:
@@ -111,11 +136,13 @@ def _folded(name: str) -> str:
 
 
 def _read_parquet(data: bytes, name: str) -> Source:
-    try:
+    with readable(name):
         frame = pl.read_parquet(data)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise DataError(f"{name} is damaged or is not a Parquet file.") from None
-    return Source(name, frame, pl.int_range(1, frame.height + 1, eager=True), strings_are_final=True)
+    return typed_source(name, pl.DataFrame([frame[column] for column in without_index(frame.columns)]))
+
+
+def _is_json(suffix: str, text: str) -> bool:
+    return suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text) is not None
 
 
 def _read_json(text: str, name: str) -> Source:

@@ -49,6 +49,12 @@ class Source:
     stored_as_numbers: frozenset[str] = frozenset()  # workbook columns whose 1.234 is no matter of spelling
 
 
+def typed_source(name: str, frame: pl.DataFrame, first_row: int = 0) -> Source:
+    """Columns that already have their types, as Parquet's do."""
+    numbers = pl.int_range(first_row + 1, first_row + frame.height + 1, eager=True)
+    return Source(name, frame, numbers, strings_are_final=True)
+
+
 def option(argument: str) -> str:
     """An argument of `read_table` as a message names it, for users of the command and of Python."""
     flag = _FLAGS.get(argument, "--" + argument.replace("_", "-"))

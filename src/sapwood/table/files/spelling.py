@@ -6,6 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from sapwood.runtime.errors import DataError
+from sapwood.table.files.source import option
+
 Readings = Mapping[str, pl.Series]  # the same cells under each spelling; null where it does not fit
 
 
@@ -24,10 +27,29 @@ class Spellings:
     def from_notes(cls, notes: Mapping[str, Any]) -> "Spellings":
         return cls(**{name: notes[name] for name in cls.__dataclass_fields__ if name in notes})
 
+    def add(self, later: "Spellings") -> None:
+        """Take in what a later part of the same table showed."""
+        if later.semicolons != self.semicolons:  # the old marks went with the old separator
+            self.decimals = {}
+        self.missing, self.semicolons = later.missing, later.semicolons
+        for name in ("decimals", "date_orders", "date_formats", "units"):
+            getattr(self, name).update(getattr(later, name))
+
+    def check_agrees(self, later: "Spellings", file: str) -> None:
+        """Refuse a file whose later rows show that its earlier ones were misread."""
+        for field_name, argument in (("decimals", "decimal"), ("date_orders", "date_format")):
+            own = getattr(self, field_name)
+            for column, spelling in getattr(later, field_name).items():
+                if own.get(column, spelling) != spelling:
+                    raise DataError(
+                        f"Column {column!r} of {file} reads as {own[column]!r} in its first rows, but as "
+                        f"{spelling!r} further on: write it one way, or pass {option(argument)}."
+                    )
+
     def alias(self, name: str, name_in_training: str) -> None:
         for by_column in (self.decimals, self.date_orders, self.date_formats, self.units):
             if name_in_training in by_column:
-                by_column[name] = by_column[name_in_training]
+                by_column.setdefault(name, by_column[name_in_training])
 
 
 def best_fits(readings: Readings) -> list[str]:

@@ -1,5 +1,8 @@
 """Cells as text: decoding, tidying, and the markers that mean "missing"."""
 
+from collections.abc import Collection, Iterator
+from typing import IO
+
 import charset_normalizer
 import polars as pl
 
@@ -29,6 +32,28 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def blocks_of_lines(file: IO[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
+    """Whole lines, about `size` bytes at a time, and whether they are the last."""
+    block = file.read(size)
+    while more := file.read(size):
+        end = _end_of_last_row(block)
+        if end:
+            yield block[:end], False
+        block = block[end:] + more
+    yield block, True
+
+
+def _end_of_last_row(block: bytes) -> int:
+    """Where the last line ends that is outside quotes. A bare inch mark upsets the count, so if none
+    seems to be, the last line of all is taken; a cut inside quotes is then refused as an open quote."""
+    last = end = block.rfind(b"\n")
+    quotes = block.count(b'"', 0, max(end, 0))
+    while quotes % 2 and end > 0:
+        earlier = block.rfind(b"\n", 0, block.rfind(b'"', 0, end))
+        quotes, end = quotes - block.count(b'"', earlier + 1, end), earlier
+    return (end if end > 0 else last) + 1
+
+
 def trimmed(cells: pl.Expr) -> pl.Expr:
     """Cells without their outer spaces; a cell of nothing else is null."""
     inner = cells.str.strip_chars(_OUTER_SPACE)
@@ -45,3 +70,13 @@ def tidied(cells: pl.Series) -> pl.Series:
 def blanked(cells: pl.Series, where: pl.Series) -> pl.Series:
     """The cells with null wherever `where` is true."""
     return cells.set(where.fill_null(False), None) if where.any() else cells
+
+
+def without_markers(cells: pl.Series, chosen: Collection[str] | None) -> pl.Series:
+    """Markers that the user chose, such as -999, hold in any format and however the number is spelled."""
+    markers = pl.Series(list(chosen or ()), dtype=pl.String)
+    if len(markers) and cells.dtype.is_numeric():
+        return blanked(cells, cells.cast(pl.Float64).is_in(markers.cast(pl.Float64, strict=False).implode()))
+    if len(markers) and cells.dtype == pl.String:
+        return blanked(cells, cells.is_in(markers.implode()))
+    return cells

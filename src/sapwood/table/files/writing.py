@@ -4,6 +4,7 @@ import io
 import math
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -12,6 +13,7 @@ import polars as pl
 
 from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import DataError, SettingError, counted, warn
+from sapwood.table.files.parquet import common_type
 
 XLSX_ROWS = 1_048_575  # below the header
 XLSX_COLUMNS = 16_384
@@ -90,11 +92,17 @@ def _flattened(frame: pl.DataFrame) -> Iterator[pl.Series]:
 def _write_parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
     # polars cannot append to a Parquet file, so the parts wait on disk and are then streamed into one.
     with tempfile.TemporaryDirectory(prefix="sapwood-") as folder:
-        parts: list[Path] = []
+        parts: list[pl.LazyFrame] = []
+        types: defaultdict[int, set[pl.DataType]] = defaultdict(set)
         for frame in frames:
-            parts.append(Path(folder, f"{len(parts)}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False).sink_parquet(stream)
+            path = Path(folder, f"{len(parts)}.parquet")
+            frame.write_parquet(path, compression="lz4")
+            parts.append(pl.scan_parquet(path, glob=False))
+            for position, dtype in enumerate(frame.dtypes):
+                types[position].add(dtype)
+        common = {at: common_type(own) or pl.String for at, own in types.items() if len(own) > 1}
+        casts = [pl.nth(position).cast(dtype) for position, dtype in common.items()]
+        pl.concat([part.with_columns(casts) for part in parts], parallel=False).sink_parquet(stream)
 
 
 def _write_workbook(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:

@@ -1,0 +1,80 @@
+"""Telling, before any work is done, that it cannot fit in memory. Each estimate errs on the low side."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sapwood.runtime.errors import DataError
+from sapwood.table.files.parquet import ParquetFile
+from sapwood.table.files.paths import is_parquet
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_BYTES_A_TYPED_CELL = 10  # the column, the rows chosen for a score, and their bins or ranks
+_BYTES_A_TEXT_CELL = 40  # the bytes, the text and a string for each cell come first
+_BYTES_A_BINNED_CELL, _BYTES_A_BINNED_ROW = 2, 26
+_BYTES_A_NODE = 108  # it is copied once, as the trees are joined
+_NODES_A_ROW = {"classification": 0.05, "regression": 1.0}
+
+
+class Size(NamedTuple):
+    """A table's size: exact for Parquet, and judged from the first lines of text."""
+
+    rows: int
+    cells: int
+    is_text: bool
+
+
+def size_of(files: list[Path]) -> Size:
+    rows, cells, is_text = zip(*map(_size_of_file, files), strict=True)
+    return Size(sum(rows), sum(cells), any(is_text))
+
+
+def check_table_fits(size: Size, work: str, advice: str) -> None:
+    _check(size.cells * (_BYTES_A_TEXT_CELL if size.is_text else _BYTES_A_TYPED_CELL), work, advice)
+
+
+def check_bins_fit(n_rows: int, n_columns: int) -> None:
+    needed = n_rows * (n_columns * _BYTES_A_BINNED_CELL + _BYTES_A_BINNED_ROW)
+    _check(needed, f"Boosting on {n_rows:,} rows", "--ignore some columns, or use a cluster with --scheduler")
+
+
+def check_trees_fit(estimator: Any, task: str, n_rows: int) -> None:
+    """A forest of trees that grow without a limit is far larger than its table."""
+    settings = estimator.get_params(deep=False)
+    is_unlimited = all(
+        settings.get(name) is None for name in ("max_depth", "max_leaf_nodes", "max_samples", "estimator")
+    )
+    n_trees, leaf = settings.get("n_estimators"), settings.get("min_samples_leaf", 1)
+    if hasattr(estimator, "_fit_with") and is_unlimited and type(n_trees) is int and type(leaf) is int:
+        needed = n_trees * n_rows * _NODES_A_ROW[task] / max(leaf, 1) * _BYTES_A_NODE
+        advice = "pass --model boosting, or smaller trees with --set min_samples_leaf=50"
+        _check(needed, f"Growing {n_trees:,} full trees on {n_rows:,} rows", advice)
+
+
+def memory_limit() -> float:
+    """The machine's memory, or its container's."""
+    limits = [Path(name).read_text().strip() for name in _CGROUP_LIMITS if Path(name).is_file()]
+    machine = (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else float("inf")
+    )
+    return min([machine, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _check(needed: float, work: str, advice: str) -> None:
+    if needed > (limit := memory_limit()):
+        raise DataError(
+            f"{work} needs at least {needed / 1e9:,.1f} GB of memory, but there are {limit / 1e9:,.1f} GB; {advice}."
+        )
+
+
+def _size_of_file(path: Path) -> Size:
+    if is_parquet(path):
+        file = ParquetFile.at(path, path.name)
+        return Size(file.n_rows, file.n_rows * len(file.types), False)
+    if not path.is_file():
+        return Size(0, 0, True)
+    with path.open("rb") as text:
+        start = text.read(2**18)
+    times = path.stat().st_size / max(len(start), 1)
+    lines, separators = start.count(b"\n"), max(map(start.count, (b",", b";", b"\t", b"|")))
+    return Size(int(lines * times), int((lines + separators) * times), True)

@@ -1,0 +1,171 @@
+"""The work of `predict`: a block of rows at a time, here or on workers."""
+
+import functools
+import itertools
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from sapwood.cli.tables import InputFile, blocks_of, spellings_of
+from sapwood.model.predictor import Model
+from sapwood.runtime import progress
+from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
+from sapwood.table.files.parquet import ParquetFile, Piece
+from sapwood.table.files.paths import is_parquet, short_names
+from sapwood.table.files.source import ReadOptions, typed_source
+from sapwood.table.files.writing import check_writable
+
+if TYPE_CHECKING:
+    from sapwood.distributed.cluster import Cluster
+
+_recording = threading.Lock()  # warnings are caught for a whole process at once
+
+
+@dataclass(frozen=True)
+class Request:
+    options: ReadOptions
+    keep: list[str]
+    coverage: float | None
+    out: Path | None
+
+
+class _Block(NamedTuple):
+    place: str
+    features: pl.DataFrame
+    kept: list[pl.Series]
+
+
+class _Answer(NamedTuple):
+    place: str
+    frame: pl.DataFrame
+    warnings: list[str]
+
+
+_Opener = Callable[[Model], _Block]
+
+
+class Predictions:
+    def __init__(self, model: Model, files: list[Path], request: Request) -> None:
+        self._model, self._request = model, request
+        if request.coverage is not None:
+            _check_intervals(model, request.coverage)
+        named = zip(files, short_names(files), strict=True)
+        self._files = [ParquetFile.at(path, name) if is_parquet(path) else path for path, name in named]
+        self._check_size(sum(file.n_rows for file in self._files if isinstance(file, ParquetFile)))
+        self.n_rows = 0
+
+    def frames(self, cluster: "Cluster | None") -> Iterator[pl.DataFrame]:
+        """The output, in the order of the input. What the model warns of is told once, not for every block."""
+        answers, told = self._answers(cluster), set()
+        first = list(itertools.islice(answers, 2))
+        for place, frame, messages in itertools.chain(first, answers):
+            for message in messages:
+                if (kind := re.sub(r"[\d,]+ (row|cell)s?|\(.*?\)", "", message)) not in told:
+                    told.add(kind)
+                    warn(message if len(first) == 1 else f"In {place}, and perhaps further on: {message}")
+            self.n_rows += frame.height
+            progress.report("Rows", self.n_rows)
+            yield frame
+
+    def _answers(self, cluster: "Cluster | None") -> Iterator[_Answer]:
+        answer = functools.partial(_answer, self._request.coverage)
+        if cluster is None:
+            return (answer(None, opener, self._model) for opener in self._openers())
+        from sapwood.distributed.crew import DaskCrew
+        from sapwood.learn.streaming.parts import Task
+
+        crew, n_jobs = DaskCrew(cluster), min(cluster.workers().values())
+        model = crew.shared(self._model)
+        return crew.map(
+            Task(functools.partial(answer, n_jobs, opener), [model]) for opener in self._openers()
+        )
+
+    def _openers(self) -> Iterator[_Opener]:
+        """Parquet is read where it is predicted. Text is read here, as each block's spelling bears on the next."""
+        model, request, n_rows = self._model, self._request, 0
+        filled = [file for file in self._files if isinstance(file, Path) or file.n_rows]
+        for file in filled or self._files[:1]:
+            if isinstance(file, ParquetFile):
+                columns = _needed(file, model, request)
+                yield from (
+                    functools.partial(_open_piece, piece, columns, request) for piece in file.pieces()
+                )
+                continue
+            for table in blocks_of(file, request.options, model, spellings_of(model)):
+                self._check_size(n_rows := n_rows + table.source.frame.height)
+                yield functools.partial(_opened, _block_of(table, model, request))
+
+    def _check_size(self, n_rows: int) -> None:
+        if self._request.out is not None:
+            check_writable(self._request.out, n_rows)
+
+
+def _check_intervals(model: Model, coverage: float) -> None:
+    if model.target.classes is not None:
+        raise SettingError(
+            "--interval is for amounts, but the model predicts classes; see its probabilities."
+        )
+    n_errors = 0 if model.intervals is None else len(model.intervals.errors)
+    if (n_errors + 1) * (1 - coverage) / 2 + 1e-9 < 1:
+        raise SapwoodError(
+            f"The model kept {n_errors:,} held-out errors, too few for --interval {coverage}; "
+            "ask for less, or train it on more rows and without --no-score."
+        )
+
+
+def _needed(file: ParquetFile, model: Model, request: Request) -> list[str]:
+    """Columns that are matched by position are all needed."""
+    names = InputFile(typed_source(file.name, pl.DataFrame(schema=file.types)), request.options, model)
+    try:
+        features = list(names.matches_for(model).values())
+    except SapwoodError as error:
+        raise type(error)(f"In {file.name}: {error}") from None
+    needed = {*features, *names.column_names(request.keep)}
+    return [name for name in file.types if name in needed or not (features and model.schema.named)]
+
+
+def _open_piece(piece: Piece, columns: list[str], request: Request, model: Model) -> _Block:
+    source = typed_source(piece.name, piece.read(columns), piece.start)
+    return _block_of(InputFile(source, request.options, model), model, request)
+
+
+def _opened(block: _Block, model: Model) -> _Block:
+    return block
+
+
+def _block_of(table: InputFile, model: Model, request: Request) -> _Block:
+    typed_output = request.out is not None and request.out.suffix.lower() in (".parquet", ".xlsx")
+    kept = [table.as_written(name, typed_output) for name in table.column_names(request.keep)]
+    name, rows = table.source.name, table.source.row_numbers
+    place = f"rows {rows[0]:,} to {rows[-1]:,} of {name}" if len(rows) else name
+    return _Block(place, table.features_for(model), kept)
+
+
+def _answer(coverage: float | None, n_jobs: int | None, opener: _Opener, model: Model) -> _Answer:
+    with _recording, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        place, features, kept = opener(model)
+        columns = _predicted(model, features, coverage, n_jobs)
+    if clashes := {cells.name for cells in kept} & {cells.name for cells in columns}:
+        raise SettingError(
+            f"--keep cannot copy {listed(sorted(clashes))}, since the output has a column of that name."
+        )
+    return _Answer(place, pl.DataFrame([*kept, *columns]), [str(warning.message) for warning in caught])
+
+
+def _predicted(model: Model, X: pl.DataFrame, coverage: float | None, n_jobs: int | None) -> list[pl.Series]:
+    classes = model.target.classes
+    if classes is None:
+        bounds = () if coverage is None else model.predict_interval(X, coverage, n_jobs).T
+        return list(map(pl.Series, ("prediction", "lower", "upper"), (model.predict(X, n_jobs), *bounds)))
+    scores, labels = model.scores(X, n_jobs), pl.Series(classes.tolist())
+    chosen, probabilities = model.labels_from(scores), model.probabilities_from(scores)
+    prediction = pl.Series("prediction", chosen.tolist() if chosen.dtype == object else chosen, labels.dtype)
+    names = (f"probability_{label}" for label in labels.cast(pl.String))
+    return [prediction, *map(pl.Series, names, probabilities.T)]

@@ -1,0 +1,159 @@
+"""The rows that `train` learns from, and the form that they take where they fit in memory."""
+
+import inspect
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import polars as pl
+
+from sapwood.cli.answers import Examples, usable_examples
+from sapwood.cli.holdout import Split
+from sapwood.cli.memory import check_trees_fit
+from sapwood.cli.tables import InputFile
+from sapwood.cli.task import settle_task, target_as
+from sapwood.learn.folds import lots_by_group, lots_by_row, lots_by_time
+from sapwood.learn.streaming.census import Roles
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.table.files.spelling import Spellings
+from sapwood.table.frames import as_column
+
+if TYPE_CHECKING:
+    from sapwood.distributed.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the flags say of the columns."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    time: str | None
+    ignored: list[str]
+    labels: list[str]
+    task: str | None
+
+    def as_named_in(self, table: InputFile) -> "Wanted":
+        """The same, with each column as the table spells it."""
+        target, ignored, labels = (
+            table.column_name(self.target),
+            *map(table.column_names, (self.ignored, self.labels)),
+        )
+        weight, group, time = (
+            name and table.column_name(name) for name in (self.weight, self.group, self.time)
+        )
+        if target in (weight, group, time, *ignored):
+            raise SettingError(
+                f"The target {target!r} cannot also be in --weight, --group, --time or --ignore."
+            )
+        task = self.task or ("classification" if target in labels else None)
+        return Wanted(target, weight, group, time, ignored, labels, task)
+
+    def needs(self, name: str) -> bool:
+        return name not in self.ignored or name in (self.weight, self.group, self.time)
+
+    def read(self, table: InputFile, name: str) -> pl.Series:
+        return table.as_categories(name) if name in (*self.labels, self.group) else table.read(name)
+
+    def roles_among(self, columns: list[str]) -> Roles:
+        features = tuple(
+            name for name in columns if name not in (self.target, self.weight, self.group, *self.ignored)
+        )
+        if not features:
+            raise DataError(f"The table has no column left from which to predict {self.target!r}.")
+        return Roles(features, self.target, self.weight, self.group, self.time)
+
+
+class Rows(Protocol):
+    def __len__(self) -> int: ...
+
+    def parted(self, split: Split) -> "tuple[Rows, Examples] | None":
+        """The rows to learn from and those to score on, unless either would be empty."""
+
+    def answers(self) -> Examples:
+        """The rows' targets and weights, or a large sample of them."""
+
+    def fit(self, estimator: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Training:
+    """`notes` is what a model keeps of its file, to read others like it."""
+
+    rows: Rows
+    roles: Roles
+    task: str
+    labels: list[str]
+    notes: dict[str, Any]
+
+
+def training_of(
+    rows: Rows, roles: Roles, task: str, wanted: Wanted, columns: list[str], spellings: Spellings
+) -> Training:
+    notes = {
+        "spellings": asdict(spellings),
+        "file_columns": columns,
+        "weight": roles.weight,
+        "group": roles.groups,
+    }
+    return Training(rows, roles, task, [name for name in wanted.labels if name in roles.features], notes)
+
+
+def load_training(table: InputFile, wanted: Wanted, cluster: "Cluster | None") -> Training:
+    wanted, columns = wanted.as_named_in(table), table.source.frame.columns
+    if table.source.frame.height == 0:
+        raise DataError(f"{table.source.name} has column names but no rows.")
+    roles = wanted.roles_among(columns)
+    typed = {name: wanted.read(table, name) for name in roles.columns}
+    weights, groups, time = (
+        None if name is None else typed[name] for name in (roles.weight, roles.groups, roles.time)
+    )
+    X = pl.DataFrame([typed[name] for name in roles.features])
+    examples = usable_examples(X, typed[roles.target], weights, groups, time)
+    task, dtype = settle_task(examples.y.unique(maintain_order=True), len(examples), wanted.task)
+    rows = RowsInMemory(replace(examples, y=target_as(dtype, examples.y)), task, cluster)
+    return training_of(rows, roles, task, wanted, columns, table.reader.spellings)
+
+
+@dataclass(frozen=True)
+class RowsInMemory:
+    examples: Examples
+    task: str
+    cluster: "Cluster | None"
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def parted(self, split: Split) -> "tuple[Rows, Examples] | None":
+        examples = self.examples
+        if examples.groups is not None:
+            lots = lots_by_group(as_column(examples.groups, "group"), split.seed).of_rows
+        elif examples.time is not None:
+            lots = lots_by_time(as_column(examples.time, "time")).of_rows
+        else:
+            classes = examples.y.rank("dense").to_numpy() - 1 if self.task == "classification" else None
+            lots = lots_by_row(len(examples), split.seed, classes)
+        learns, is_scored = split.holdout.trains(lots), split.is_scored(lots, 0)
+        if not (learns.any() and is_scored.any()):
+            return None
+        return replace(self, examples=examples.where(learns)), examples.where(is_scored)
+
+    def answers(self) -> Examples:
+        return self.examples
+
+    def fit(self, estimator: Any) -> None:
+        own = self.examples
+        check_trees_fit(estimator, self.task, len(own))
+        if self.cluster is not None:
+            from sapwood.distributed.fitting import fit_trees
+
+            fit_trees(self.cluster, estimator, own.X, own.y, own.weights)
+            return
+        # By name where the column is in the table, so that a model of sequences knows to pass it over.
+        order = {
+            "groups": own.groups,
+            "time": own.time.name if own.time is not None and own.time.name in own.X else own.time,
+        }
+        takes = inspect.signature(estimator.fit).parameters
+        given = {name: value for name, value in order.items() if value is not None and name in takes}
+        estimator.fit(own.X, own.y, sample_weight=own.weights, **given)

@@ -1,0 +1,65 @@
+"""Any files as Parquet, which can be read again and again a piece at a time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from sapwood.cli.rows import Wanted
+from sapwood.cli.tables import InputFile, blocks_of
+from sapwood.runtime import progress
+from sapwood.runtime.errors import DataError
+from sapwood.table.files.columns import Expected
+from sapwood.table.files.parquet import ParquetFile, column_names
+from sapwood.table.files.paths import is_parquet, short_names
+from sapwood.table.files.source import ReadOptions, typed_source
+from sapwood.table.files.spelling import Spellings
+
+
+@dataclass(frozen=True)
+class Spooled:
+    """`columns` are all of the table's, though `files` may lack those that are ignored."""
+
+    files: list[ParquetFile]
+    columns: list[str]
+    wanted: Wanted
+    spellings: Spellings
+
+    @property
+    def markers(self) -> list[str] | None:
+        return self.spellings.missing
+
+
+def spool(paths: list[Path], options: ReadOptions, wanted: Wanted, folder: Path) -> Spooled:
+    """Parquet files as they are; any others typed a block at a time, and copied into `folder`."""
+    kinds = {is_parquet(path): path.name for path in paths}
+    if len(kinds) > 1:
+        raise DataError(f"Of {kinds[True]} and {kinds[False]} only one is Parquet; name files of one format.")
+    if False in kinds:
+        return _spool_text(paths, options, wanted, folder)
+    files = list(map(ParquetFile.at, paths, short_names(paths)))
+    columns = column_names(files)
+    names = InputFile(typed_source(files[0].name, pl.DataFrame(schema=columns)), options)
+    return Spooled(files, columns, wanted.as_named_in(names), names.reader.spellings)
+
+
+def _spool_text(paths: list[Path], options: ReadOptions, wanted: Wanted, folder: Path) -> Spooled:
+    files: list[ParquetFile] = []
+    spellings, columns, texts = Spellings(), [], set()
+    for path, name in zip(paths, short_names(paths), strict=True):
+        for number, block in enumerate(blocks_of(path, options, None, spellings)):
+            source = block.source
+            if not files:
+                wanted, columns = wanted.as_named_in(block), source.frame.columns
+            # Text stays text, even where one block of it holds only digits.
+            typed = [
+                block.read(own, Expected("string")) if own in texts else wanted.read(block, own)
+                for own in filter(wanted.needs, source.frame.columns)
+            ]
+            texts |= {cells.name for cells in typed if cells.dtype == pl.String and cells.count()}
+            copy = folder / f"{len(files)}.parquet"
+            pl.DataFrame(typed).write_parquet(copy, compression="lz4")
+            place = f"{name} from row {source.row_numbers[0]:,}" if number and source.frame.height else name
+            files.append(ParquetFile.at(copy, place))
+            progress.report("Blocks of text read", len(files))
+    return Spooled(files, columns, wanted, spellings)

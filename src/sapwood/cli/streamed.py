@@ -1,0 +1,168 @@
+"""The rows that `train` learns from, where they are read a piece at a time."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sapwood.cli.answers import Examples, blank_targets, plain_target, tell_of_blanks, tell_of_zero_weights
+from sapwood.cli.holdout import Split
+from sapwood.cli.rows import Rows, Training, Wanted, training_of
+from sapwood.cli.spool import Spooled
+from sapwood.cli.tables import as_labels
+from sapwood.cli.task import settle_task, target_as
+from sapwood.estimators.streaming import fit_parts
+from sapwood.learn.folds import Holdout
+from sapwood.learn.streaming.census import Place, Roles, take_census
+from sapwood.learn.streaming.parts import Crew, Parts
+from sapwood.runtime.errors import DataError
+from sapwood.runtime.limits import MOST_CLASSES
+from sapwood.runtime.seeds import uniforms
+from sapwood.table.files.parquet import Piece, column_names, pieces_of
+from sapwood.table.files.text import without_markers
+
+_ANSWERS_SAMPLED = 1_000_000
+
+
+@dataclass(frozen=True)
+class UsablePiece:
+    """A piece's rows that have a target and a weight; with a `sieve`, only those that train under it."""
+
+    piece: Piece
+    first_position: int
+    roles: Roles
+    labels: Sequence[str]
+    markers: Sequence[str] | None
+    target_type: pl.DataType | None = None
+    sieve: tuple[Place, Holdout] | None = None
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        frame = self.rows(columns)[0]
+        return pl.DataFrame([frame[name] for name in columns])
+
+    def rows(self, columns: Sequence[str]) -> tuple[pl.DataFrame, np.ndarray]:
+        """These columns and those that are no features, and each row's position in the whole table."""
+        frame, blank, weightless = self.all_rows(columns)
+        rows = np.flatnonzero(~(blank | weightless))
+        frame = frame if len(rows) == len(frame) else frame[rows]
+        if self.target_type is not None:
+            frame = _replaced(frame, target_as(self.target_type, frame[self.roles.target]))
+        if self.sieve is not None:
+            place, holdout = self.sieve
+            learns = holdout.trains(place.lots_of(place.rows_of(frame)))
+            frame, rows = frame.filter(learns), rows[learns]
+        return frame, rows + self.first_position
+
+    def all_rows(self, columns: Sequence[str]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+        """Every row; which have a blank target; and which others weigh nothing."""
+        roles = self.roles
+        stored = self.piece.read(list(dict.fromkeys([*columns, *roles.without_features().columns])))
+        cells = (without_markers(own.alias("cells"), self.markers).alias(own.name) for own in stored)
+        frame = pl.DataFrame([as_labels(own) if own.name in self.labels else own for own in cells])
+        frame = _replaced(frame, plain_target(frame[roles.target]))
+        blank, weightless = blank_targets(frame[roles.target]), np.zeros(len(frame), bool)
+        if roles.weight is not None and frame[roles.weight].dtype != pl.String:
+            weightless = (frame[roles.weight].to_physical().cast(pl.Float64, strict=False) == 0).fill_null(
+                False
+            ).to_numpy() & ~blank
+        return frame, blank, weightless
+
+
+def stream_training(table: Spooled, crew: Crew) -> Training:
+    wanted: Wanted = table.wanted
+    roles = wanted.roles_among(column_names(table.files))
+    labels = [*wanted.labels, *([] if roles.groups is None else [roles.groups])]
+    pieces = [piece for piece in pieces_of(table.files, roles.columns, labels) if piece.n_rows]
+    if not pieces:
+        raise DataError(f"{table.files[0].name} has column names but no rows.")
+    starts = itertools.accumulate((piece.n_rows for piece in pieces), initial=0)
+    members = [UsablePiece(*own, roles, labels, table.markers) for own in zip(pieces, starts, strict=False)]
+    parts = Parts(members, [piece.name for piece in pieces], crew)
+
+    levels, n_blank, n_weightless = zip(*parts.map_all(_look_at_target), strict=True)
+    n_given = sum(piece.n_rows for piece in pieces)
+    tell_of_blanks(roles.target, sum(n_blank), n_given)
+    if not (n_rows := n_given - sum(n_blank) - sum(n_weightless)):
+        raise DataError("All sample weights are zero, so no row is left to learn from.")
+    tell_of_zero_weights(sum(n_weightless))
+    task, dtype = settle_task(pl.concat(levels).unique(maintain_order=True), n_rows, wanted.task)
+    parts = replace(parts, members=[replace(member, target_type=dtype) for member in members])
+    return training_of(
+        StreamedRows(parts, roles, task, n_rows), roles, task, wanted, table.columns, table.spellings
+    )
+
+
+@dataclass(frozen=True)
+class StreamedRows:
+    parts: Parts
+    roles: Roles
+    task: str
+    n_rows: int
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def parted(self, split: Split) -> tuple[Rows, Examples] | None:
+        parts, places = take_census(self.parts, self.roles, self.task == "classification", None, split.seed)
+        held = list(parts.map(functools.partial(_held_out, split, place) for place in places))
+        scoring, n_learning = (
+            self._examples([rows for rows, _ in held], self.roles.features),
+            sum(count for _, count in held),
+        )
+        if not (len(scoring) and n_learning):
+            return None
+        members = [
+            replace(own, sieve=(place, split.holdout))
+            for own, place in zip(parts.members, places, strict=True)
+        ]
+        return replace(self, parts=replace(parts, members=members), n_rows=n_learning), scoring
+
+    def answers(self) -> Examples:
+        return self._examples(
+            list(self.parts.map_all(functools.partial(_sample, _ANSWERS_SAMPLED / self.n_rows))), ()
+        )
+
+    def fit(self, estimator: Any) -> None:
+        fit_parts(estimator, self.parts, self.roles)
+
+    def _examples(self, found: list[tuple[pl.DataFrame, np.ndarray]], features: Sequence[str]) -> Examples:
+        frame, roles = pl.concat([own for own, _ in found]), self.roles
+        weights, groups, time = (
+            None if name is None else frame[name] for name in (roles.weight, roles.groups, roles.time)
+        )
+        return Examples(
+            pl.DataFrame([frame[name] for name in features]),
+            frame[roles.target],
+            None if weights is None else weights.cast(pl.Float64).to_numpy(),
+            np.concatenate([positions for _, positions in found]),
+            groups,
+            time,
+        )
+
+
+def _look_at_target(part: Any) -> tuple[pl.Series, int, int]:
+    frame, blank, weightless = part.all_rows(())
+    levels = frame[part.roles.target].filter(~(blank | weightless)).unique(maintain_order=True)
+    return levels.head(MOST_CLASSES + 1), int(blank.sum()), int(weightless.sum())
+
+
+def _held_out(split: Split, place: Place, part: Any) -> tuple[tuple[pl.DataFrame, np.ndarray], int]:
+    """The rows to score, and how many there are to learn from."""
+    frame, positions = part.rows(part.roles.features)
+    lots = place.lots_of(place.rows_of(frame))
+    is_scored = split.is_scored(lots, place.first_row)
+    return (frame.filter(is_scored), positions[is_scored]), int(split.holdout.trains(lots).sum())
+
+
+def _sample(share: float, part: Any) -> tuple[pl.DataFrame, np.ndarray]:
+    frame, positions = part.rows(())
+    is_drawn = uniforms(0, part.first_position, part.piece.n_rows)[positions - part.first_position] < share
+    return frame.filter(is_drawn), positions[is_drawn]
+
+
+def _replaced(frame: pl.DataFrame, cells: pl.Series) -> pl.DataFrame:
+    return frame.replace_column(frame.get_column_index(cells.name), cells)

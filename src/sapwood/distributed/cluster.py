@@ -1,0 +1,130 @@
+"""Waiting on a cluster whose workers may leave, without ever waiting for good."""
+
+import asyncio
+import concurrent.futures
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster
+
+from sapwood.runtime.errors import SapwoodError, SettingError
+from sapwood.runtime.threads import usable_cores
+
+Result = TypeVar("Result")
+
+TIMEOUT = 120.0
+
+_LOOK_EVERY = 0.25
+_LOOPBACK = "127.0.0.1"
+
+
+class ClusterError(SapwoodError):
+    """The cluster cannot finish the work: its workers or its scheduler are gone, or out of reach."""
+
+
+class Cluster:
+    """A client, and the seconds for which it may have no workers."""
+
+    def __init__(self, client: Any, timeout: float) -> None:
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise SettingError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        self.client, self.timeout = client, timeout
+
+    def workers(self) -> dict[str, int]:
+        """The threads of each worker that takes tasks, once there is one."""
+        deadline = time.monotonic() + self.timeout
+        while not (running := self._ask_scheduler("ncores_running")):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"The cluster has had no running worker for {self.timeout:g} seconds; start some, "
+                    "or see in their logs whether they ran out of memory."
+                )
+            time.sleep(_LOOK_EVERY)
+        return running
+
+    def members(self) -> dict[str, int]:
+        """Every worker, even one that takes no tasks for want of memory."""
+        return self._ask_scheduler("ncores")
+
+    def wait(self, work: Callable[[], Awaitable[Result]], check: Callable[[], object]) -> Result:
+        """Run `work` in the client's event loop. Meanwhile `check` is called often, and may end it by raising."""
+
+        async def run() -> Result:
+            return await work()
+
+        self._check_connected()
+        running = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([running], _LOOK_EVERY).done:
+                check()
+            return running.result()
+        except KilledWorker:
+            raise repeated_deaths() from None
+        except concurrent.futures.CancelledError:
+            self._check_connected()
+            raise
+        finally:
+            running.cancel()
+
+    def result(self, future: Any) -> Any:
+        """Dask computes a lost result again by itself, so this needs only some worker to be there."""
+        return self.wait(lambda: self.client.gather(future, asynchronous=True), self.workers)
+
+    def _ask_scheduler(self, question: str) -> dict[str, int]:
+        deadline = time.monotonic() + self.timeout
+
+        def check() -> None:
+            self._check_connected()
+            if time.monotonic() > deadline:
+                raise ClusterError(f"The Dask scheduler has not answered for {self.timeout:g} seconds.")
+
+        try:
+            return self.wait(lambda: getattr(self.client.scheduler, question)(), check)
+        except OSError as error:
+            raise ClusterError("The connection to the Dask scheduler is lost.") from error
+
+    def _check_connected(self) -> None:
+        if self.client.status != "running":
+            raise ClusterError("The connection to the Dask scheduler is lost or closed.")
+
+
+def repeated_deaths() -> ClusterError:
+    return ClusterError(
+        "One worker after another died on the same rows, most likely for want of memory; "
+        "use more workers or larger ones."
+    )
+
+
+@contextmanager
+def local_client(n_workers: int, n_threads: int | None = None) -> Iterator[Any]:
+    """A client of new worker processes, which share this machine's cores and listen only on loopback."""
+    with (
+        dask.config.set(
+            {"distributed.worker.profile.enabled": False, "distributed.scheduler.http.routes": []}
+        ),
+        LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=n_threads or max(1, usable_cores() // n_workers),
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",  # the scheduler opens this port even with no dashboard
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=None,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def remote_client(address: str, timeout: float) -> Any:
+    try:
+        return Client(address, timeout=timeout, set_as_default=False)
+    except OSError:
+        raise ClusterError(f"No Dask scheduler answered at {address} in {timeout:g} seconds.") from None
+    except ValueError:
+        raise SettingError(f"A scheduler's address reads like tcp://host:8786, not {address!r}.") from None

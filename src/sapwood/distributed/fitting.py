@@ -1,0 +1,89 @@
+"""Fitting on a cluster."""
+
+import functools
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from distributed import default_client
+
+from sapwood.distributed.cluster import TIMEOUT, Cluster
+from sapwood.distributed.crew import DaskCrew
+from sapwood.distributed.forests import grow_on
+from sapwood.distributed.tables import table_of
+from sapwood.estimators.streaming import can_stream, fit_parts
+from sapwood.learn.streaming.census import Roles
+from sapwood.runtime.errors import DataError, SettingError, suggestion
+
+Fitted = TypeVar("Fitted")
+
+
+def fit(
+    model: Fitted,
+    data: Any,
+    *,
+    target: str,
+    client: Any = None,
+    weight: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    ignore: Collection[str] = (),
+    timeout: float = TIMEOUT,
+) -> Fitted:
+    """Fit a model on a cluster, to the same bits as its own `fit` would on the same rows in the same order.
+
+    Parameters
+    ----------
+    model : estimator
+        Gradient boosting, whose rows are spread over the workers; or a forest, extra trees or bagged
+        trees, whose trees are.
+    data : path, list of paths or dask.dataframe.DataFrame
+        Parquet files that the driver and every worker can read. A folder or a glob is read in sorted order.
+    target : str
+        The column to predict.
+    client : distributed.Client, optional
+        By default, the client made last.
+    weight : str, optional
+        The column that says how much each row counts.
+    groups, time : str, optional
+        For boosting, the column that inner splits follow. A time column is also a feature.
+    ignore : list of str, optional
+        Columns to leave out.
+    timeout : float, default 120
+        The seconds to wait, whenever the cluster has no workers, before raising `ClusterError`.
+
+    Returns
+    -------
+    estimator
+        `model`, fitted.
+    """
+    if not (can_stream(model) or hasattr(model, "_fit_with")):
+        raise SettingError(f"{type(model).__name__} cannot be fitted on a cluster; boosting and forests can.")
+    if not can_stream(model) and (groups is not None or time is not None):
+        raise SettingError(f"{type(model).__name__} makes no inner splits, so it takes no groups or time.")
+    table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
+    for name in [target, weight, groups, time, *ignored]:
+        if name is not None and name not in table.columns:
+            raise DataError(f"The table has no column {name!r}{suggestion(name, table.columns)}.")
+    features = tuple(name for name in table.columns if name not in (target, weight, groups, *ignored))
+    roles, cluster = Roles(features, target, weight, groups, time), Cluster(client or _last_client(), timeout)
+    if can_stream(model):
+        fit_parts(model, table.parts(roles.columns, DaskCrew(cluster)), roles)
+    else:
+        rows = table.whole(roles.columns, cluster)
+        fit_trees(
+            cluster, model, rows[list(features)], rows[target], None if weight is None else rows[weight]
+        )
+    return model
+
+
+def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    forest._fit_with(functools.partial(grow_on, cluster), X, y, sample_weight)
+
+
+def _last_client() -> Any:
+    try:
+        return default_client()
+    except ValueError:
+        raise SettingError(
+            "There is no Dask client: make a distributed.Client and pass it as client=."
+        ) from None

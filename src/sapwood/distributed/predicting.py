@@ -1,0 +1,72 @@
+"""Predicting lazily, a partition at a time."""
+
+import functools
+import itertools
+from typing import Any
+
+import pandas as pd
+from dask import delayed
+
+from sapwood.distributed.tables import ParquetTable, table_of
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import SettingError
+from sapwood.table.files.parquet import Piece
+
+
+def predict(model: Any, data: Any) -> Any:
+    """A lazy Dask Series, `prediction`, for Parquet paths or a Dask DataFrame.
+
+    It has the DataFrame's index and partitions. For files, the index numbers the rows from 0.
+    """
+    return _lazily(_labels, _fitted(model), data)
+
+
+def predict_proba(model: Any, data: Any) -> Any:
+    """A lazy Dask DataFrame with `probability_CLASS` for each class, indexed as by `predict`."""
+    fitted = _fitted(model)
+    if fitted.target.classes is None:
+        raise SettingError("The model predicts numbers, so it has no class probabilities.")
+    return _lazily(_probabilities, fitted, data)
+
+
+def _fitted(model: Any) -> Model:
+    if "model_" not in vars(model) or len(model.model_.targets) != 1:
+        raise SettingError("Predicting on a cluster needs a fitted Sapwood model with one target.")
+    fitted: Model = model.model_
+    return fitted
+
+
+def _lazily(answer: Any, model: Model, data: Any) -> Any:
+    import dask.dataframe as dd  # slow to import, and workers that only train need none of it
+
+    table, schema = table_of(data), model.schema
+    positions = schema.positions_in(table.columns, len(table.columns)).values()
+    columns = [table.columns[at] for at in positions] if schema.named and positions else table.columns
+    shared = delayed(model, traverse=False)  # one key, so that a worker gets it once
+    if not isinstance(table, ParquetTable):
+        frame = data[columns]
+        meta = answer(None, model, frame._meta.index)
+        return frame.map_partitions(functools.partial(_of_partition, answer), shared, meta=meta)
+    pieces = table.pieces(columns)
+    starts = itertools.accumulate((piece.n_rows for piece in pieces), initial=0)
+    jobs = [functools.partial(_of_piece, answer, *own, columns) for own in zip(pieces, starts, strict=False)]
+    return dd.from_delayed([delayed(job)(shared) for job in jobs], meta=answer(None, model, pd.RangeIndex(0)))
+
+
+def _of_partition(answer: Any, frame: Any, model: Model) -> Any:
+    return answer(frame, model, frame.index)
+
+
+def _of_piece(answer: Any, piece: Piece, start: int, columns: list[str], model: Model) -> Any:
+    return answer(piece.read(columns), model, pd.RangeIndex(start, start + piece.n_rows))
+
+
+def _labels(rows: Any, model: Model, index: Any) -> Any:
+    kinds = pd.Series([0.0] if model.target.classes is None else model.target.classes)
+    return pd.Series(model.predict(rows, 1) if len(index) else [], index, kinds.dtype, "prediction")
+
+
+def _probabilities(rows: Any, model: Model, index: Any) -> Any:
+    assert model.target.classes is not None
+    names = [f"probability_{label}" for label in model.target.classes.tolist()]
+    return pd.DataFrame(model.predict_proba(rows, 1) if len(index) else None, index, names, float)

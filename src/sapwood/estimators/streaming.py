@@ -1,0 +1,27 @@
+"""Fitting boosting to a table in parts."""
+
+from typing import Any
+
+from sapwood.learn.dataset import Reading
+from sapwood.learn.streaming.census import Roles
+from sapwood.learn.streaming.parts import Parts
+from sapwood.learn.streaming.source import open_source
+from sapwood.runtime import progress
+from sapwood.runtime.errors import SettingError
+from sapwood.runtime.seeds import seed_from
+
+
+def can_stream(estimator: Any) -> bool:
+    return hasattr(estimator, "_fit_source")
+
+
+def fit_parts(estimator: Any, parts: Parts, roles: Roles) -> None:
+    """Give the estimator the model that `fit` would give it on the parts' rows, one part after another."""
+    if estimator.warm_start and estimator.__sklearn_is_fitted__():
+        raise SettingError("A warm start needs the table in memory; set warm_start=False to fit afresh.")
+    class_weight, seed = getattr(estimator, "class_weight", None), seed_from(estimator.random_state)
+    classify = estimator.__sklearn_tags__().estimator_type == "classifier"
+    reading = Reading(classify, class_weight, estimator.categorical_features, estimator.monotonic_cst)
+    with progress.printing(estimator.verbose):
+        source = open_source(parts, roles, reading, seed)
+        estimator._fit_source(source, source.monotonic, seed)

@@ -1,0 +1,257 @@
+"""Counting every part's rows and classes, so that each can number its rows as one table would."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.learn.folds import Ordering, lots_by_group, lots_by_row, lots_by_time
+from sapwood.learn.streaming.parts import Part, Parts
+from sapwood.runtime.errors import DataError, SettingError, counted
+from sapwood.runtime.exact import exact_sum
+from sapwood.table.columns import NANOSECONDS, Labels, Numbers, RawColumn
+from sapwood.table.frames import RawTable, as_column, as_table
+from sapwood.table.target import (
+    Target,
+    check_complete,
+    class_weights,
+    classes_of,
+    codes_among,
+    numbers_of,
+    weights_of,
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column that is read is for."""
+
+    features: tuple[str, ...]
+    target: str
+    weight: str | None = None
+    groups: str | None = None
+    time: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        names = [*self.features, self.target, self.weight, self.groups, self.time]
+        return list(dict.fromkeys(name for name in names if name is not None))
+
+    @property
+    def ordering(self) -> Ordering:
+        return "groups" if self.groups is not None else "rows" if self.time is None else "time"
+
+    @property
+    def ordered_by(self) -> str | None:
+        return self.time if self.groups is None else self.groups
+
+    def without_features(self) -> "Roles":
+        return replace(self, features=())
+
+
+class Rows(NamedTuple):
+    """A part's rows that have a weight. The table's first columns are the features."""
+
+    table: RawTable
+    y: np.ndarray
+    weight: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """What one part must know of the whole table.
+
+    `earlier` counts the rows (of each class) in the parts before it. `lots` has one for each of the
+    part's distinct groups or times, and `digest` tells whether its targets are still those first read.
+    """
+
+    name: str
+    roles: Roles
+    target: Target
+    class_weights: np.ndarray | None
+    seed: int
+    first_row: int
+    n_rows: int
+    earlier: np.ndarray | int
+    digest: int
+    lots: np.ndarray | None = None
+
+    def rows_of(self, frame: Any) -> Rows:
+        table, weight = _weighted(self.roles, frame)
+        column = _column(table, self.roles.target)
+        if _digest(column) != self.digest:
+            raise DataError(
+                f"The rows of {self.name} changed between two readings. Files must stay as they are "
+                "during training, and a DataFrame that is shuffled or sampled must be persisted first."
+            )
+        classes = self.target.classes
+        y = numbers_of(column) if classes is None else codes_among(classes, column)
+        if self.class_weights is None:
+            return Rows(table, y, weight)
+        weight = self.class_weights[y] if weight is None else weight * self.class_weights[y]
+        kept = np.flatnonzero(weight)
+        return Rows(table, y, weight) if weight.all() else Rows(table.take(kept), y[kept], weight[kept])
+
+    def lots_of(self, rows: Rows) -> np.ndarray:
+        if self.lots is not None:
+            return np.asarray(self.lots[self.distinct_in(rows)[1]])
+        classes = None if self.target.classes is None else rows.y
+        return lots_by_row(self.n_rows, self.seed, classes, self.earlier)
+
+    def distinct_in(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct groups or times, and each row's position among them."""
+        assert self.roles.ordered_by is not None
+        column = _column(rows.table, self.roles.ordered_by)
+        if count := np.count_nonzero(column.missing()):
+            noun = "time" if self.roles.groups is None else "group"
+            raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
+        if isinstance(column, Labels):
+            used, positions = np.unique(column.codes, return_inverse=True)
+            return np.array(column.levels, object)[used], positions
+        if isinstance(column, Numbers):
+            return np.unique(column.values, return_inverse=True)
+        unit = {1: "s", 10**3: "ms", 10**6: "us", NANOSECONDS: "ns"}[column.per_second]
+        return np.unique(column.ticks.view(f"m8[{unit}]"), return_inverse=True)
+
+
+class Census(NamedTuple):
+    """The parts that have rows to learn from, and the place of each."""
+
+    parts: Parts
+    places: list[Place]
+
+    @property
+    def n_rows(self) -> int:
+        return self.places[-1].first_row + self.places[-1].n_rows
+
+
+class _Count(NamedTuple):
+    n_given: int
+    n_rows: int
+    digest: int = 0
+    classes: np.ndarray = np.empty(0)
+    rows: np.ndarray = np.empty(0)  # of each class
+    weights: Sequence[Fraction] = ()
+    labels: Sequence[Any] = ()  # the classes, and those whose rows all weigh nothing
+
+
+def take_census(parts: Parts, roles: Roles, classify: bool, class_weight: Any, seed: int) -> Census:
+    """Read the target and the weights, and then the groups or times if there are any."""
+    if roles.groups is not None and roles.time is not None:
+        raise SettingError("Give groups or time, not both: one split cannot follow the two at once.")
+    counts = list(parts.map_all(functools.partial(_count, roles, classify)))
+    if not any(count.n_rows for count in counts):
+        if any(count.n_given for count in counts):
+            raise DataError("All sample weights are zero, so no row is left to learn from.")
+        raise DataError("The table has no rows to learn from.")
+    classes, factors, sizes = None, None, np.array([count.n_rows for count in counts])
+    earlier = np.cumsum(sizes) - sizes
+    if classify:
+        classes, by_class, factors = _merge_classes(counts, class_weight)
+        sizes, earlier = by_class.sum(axis=1), np.cumsum(by_class, axis=0) - by_class
+    filled, starts = np.flatnonzero(sizes).tolist(), np.cumsum(sizes) - sizes
+    target = Target(roles.target, classes)
+    places = [
+        Place(
+            parts.names[at],
+            roles,
+            target,
+            factors,
+            seed,
+            int(starts[at]),
+            int(sizes[at]),
+            earlier[at],
+            counts[at].digest,
+        )
+        for at in filled
+    ]
+    parts = parts.take(filled)
+    return Census(parts, places if roles.ordering == "rows" else _with_lots(parts, places))
+
+
+def _count(roles: Roles, classify: bool, part: Part) -> _Count:
+    frame = part.read(roles.without_features().columns)
+    table, weight = _weighted(roles, frame)
+    if not table.n_rows:
+        return _Count(len(frame), 0)
+    column = _column(table, roles.target)
+    check_complete(column)
+    count = _Count(len(frame), table.n_rows, _digest(column))
+    if not classify:
+        return count
+    classes, codes = classes_of(column)
+    rows, labels = np.bincount(codes), classes
+    weights = [Fraction(own) for own in rows.tolist()]
+    if weight is not None:
+        by_class = np.split(weight[np.argsort(codes, kind="stable")], np.cumsum(rows)[:-1])
+        weights, given = list(map(exact_sum, by_class)), _column(as_table(frame), roles.target)
+        labels = classes_of(given.take(~given.missing()))[0]
+    return count._replace(classes=classes, rows=rows, weights=weights, labels=labels.tolist())
+
+
+def _merge_classes(
+    counts: list[_Count], class_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """All classes, parts x classes of the rows that keep a weight, and each class's weight."""
+    classes, codes = classes_of(_joined([count.classes for count in counts if count.n_rows]))
+    rows, totals, unread = (
+        np.zeros((len(counts), len(classes)), np.int64),
+        [Fraction()] * len(classes),
+        iter(codes),
+    )
+    for own, count in zip(rows, counts, strict=True):
+        for n_rows, weight, code in zip(count.rows, count.weights, unread, strict=False):
+            own[code] = n_rows
+            totals[code] += weight
+    if class_weight is None:
+        return classes, rows, None
+    labels = list({label for count in counts for label in count.labels})
+    factors = class_weights(class_weight, classes, np.array(totals, np.float64), labels)
+    if not factors.any():
+        raise SettingError("class_weight is zero for every class, so no row is left to learn from.")
+    return classes, rows * (factors > 0), factors
+
+
+def _with_lots(parts: Parts, places: list[Place]) -> list[Place]:
+    found = list(parts.map(functools.partial(_distinct_counts, place) for place in places))
+    column, repeats = _joined([values for values, _ in found]), np.concatenate([own for _, own in found])
+    by_time = places[0].roles.ordering == "time"
+    lots = lots_by_time(column, repeats) if by_time else lots_by_group(column, places[0].seed, repeats)
+    each = np.split(lots.of_rows, np.cumsum([len(own) for _, own in found])[:-1])
+    return [replace(place, lots=own) for place, own in zip(places, each, strict=True)]
+
+
+def _distinct_counts(place: Place, part: Part) -> tuple[np.ndarray, np.ndarray]:
+    values, positions = place.distinct_in(place.rows_of(part.read(place.roles.without_features().columns)))
+    return values, np.bincount(positions)
+
+
+def _weighted(roles: Roles, frame: Any) -> tuple[RawTable, np.ndarray | None]:
+    table = as_table(frame)
+    if roles.weight is None or not table.n_rows:
+        return table, None
+    column = _column(table, roles.weight)
+    if isinstance(column, Numbers) and not column.missing().any() and not column.values.any():
+        return table.take(np.empty(0, np.int64)), np.empty(0)
+    weight = weights_of(frame[roles.weight], table.n_rows)
+    assert weight is not None
+    return (table, weight) if weight.all() else (table.take(np.flatnonzero(weight)), weight[weight > 0])
+
+
+def _column(table: RawTable, name: str) -> RawColumn:
+    return table.column((table.names or []).index(name))
+
+
+def _joined(values: list[np.ndarray]) -> RawColumn:
+    return as_column(np.concatenate(values), "y")
+
+
+def _digest(column: RawColumn) -> int:
+    if isinstance(column, Labels):
+        marks = np.array([*(zlib.crc32(repr(level).encode()) for level in column.levels), 0], np.uint32)
+        return zlib.crc32(marks[column.codes].tobytes())
+    return zlib.crc32((column.values if isinstance(column, Numbers) else column.ticks).tobytes())

@@ -1,0 +1,89 @@
+"""A table in parts, and the crew that works on them: threads here, or a cluster's workers."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from sapwood.learn.source import Shards, ThreadShards
+from sapwood.runtime import progress
+from sapwood.runtime.errors import DataError
+from sapwood.runtime.threads import stop_if_cancelled, thread_map
+
+Result = TypeVar("Result")
+
+
+class Part(Protocol):
+    def read(self, columns: Sequence[str]) -> Any:
+        """These columns, in this order, as a frame."""
+
+
+class Task(NamedTuple):
+    """`function(*parts)`, to be called wherever the parts can be read. Both must pickle."""
+
+    function: Callable[..., Any]
+    parts: Sequence[Any] = ()
+
+    def __call__(self) -> Any:
+        stop_if_cancelled()
+        return self.function(*self.parts)
+
+
+class Crew(Protocol):
+    def map(self, tasks: Iterable[Task]) -> Iterator[Any]:
+        """The results in order, with few of them waiting here at a time."""
+
+    def shard_count(self, n_rows: int, suggested: int) -> int:
+        """How many shards suit this crew, given what would suit one machine."""
+
+    def shards(self, tasks: Sequence[Task]) -> Shards:
+        """The tasks' results, kept where they were made."""
+
+
+@dataclass(frozen=True)
+class ThreadCrew:
+    n_threads: int
+
+    def map(self, tasks: Iterable[Task]) -> Iterator[Any]:
+        pending = iter(tasks)
+        while some := list(itertools.islice(pending, self.n_threads)):
+            yield from thread_map(Task.__call__, some, self.n_threads)
+
+    def shard_count(self, n_rows: int, suggested: int) -> int:
+        return suggested
+
+    def shards(self, tasks: Sequence[Task]) -> Shards:
+        return ThreadShards(thread_map(Task.__call__, tasks, self.n_threads))
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each member is a Part, or something that its crew turns into one. `names` are for messages."""
+
+    members: Sequence[Any]
+    names: Sequence[str]
+    crew: Crew
+
+    def map(self, jobs: Iterable[Callable[[Part], Result]]) -> Iterator[Result]:
+        """Each job's result on the part in its position."""
+        each = zip(jobs, self.members, self.names, strict=True)
+        tasks = [Task(functools.partial(_naming_faults, name, job), [part]) for job, part, name in each]
+        for done, result in enumerate(self.crew.map(tasks), 1):
+            progress.report("Reading", done, len(tasks))
+            yield result
+
+    def map_all(self, job: Callable[[Part], Result]) -> Iterator[Result]:
+        return self.map([job] * len(self.members))
+
+    def take(self, positions: Sequence[int]) -> "Parts":
+        return Parts([self.members[at] for at in positions], [self.names[at] for at in positions], self.crew)
+
+
+def _naming_faults(name: str, job: Callable[[Part], Result], part: Part) -> Result:
+    try:
+        return job(part)
+    except DataError as error:
+        if name in str(error):
+            raise
+        raise DataError(f"In {name}: {error}") from None

@@ -1,0 +1,43 @@
+"""Several opened files as one table."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from sapwood.runtime.errors import DataError
+from sapwood.table.files.parquet import absent_error, agreed_type, cast_to, common_type, is_blank
+from sapwood.table.files.source import Source
+
+
+def join_sources(sources: list[Source]) -> tuple[Source, dict[str, DataError]]:
+    """Their rows in turn, by column name. A column that they cannot agree on is left blank, and comes with
+    the error to raise if it is ever needed."""
+    sources = [source for source in sources if source.frame.height] or sources[:1]
+    first = sources[0]
+    if len(sources) == 1:
+        return first, {}
+    if other := next((own for own in sources if own.strings_are_final != first.strings_are_final), None):
+        raise DataError(f"Of {first.name} and {other.name} only one is Parquet; name files of one format.")
+    row_numbers, columns, faults = pl.concat([source.row_numbers for source in sources]), [], {}
+    for name in dict.fromkeys(name for source in sources for name in source.frame.columns):
+        try:
+            columns.append(_joined(name, sources))
+        except DataError as fault:
+            columns.append(pl.Series(name, []).extend_constant(None, len(row_numbers)))
+            faults[name] = fault
+    stored = frozenset.intersection(*(source.stored_as_numbers for source in sources))
+    name = f"{first.name} and the rest"
+    return replace(
+        first, name=name, frame=pl.DataFrame(columns), row_numbers=row_numbers, stored_as_numbers=stored
+    ), faults
+
+
+def _joined(name: str, sources: list[Source]) -> pl.Series:
+    if lacking := next((source for source in sources if name not in source.frame), None):
+        raise absent_error(lacking.name, [name], next(own.name for own in sources if name in own.frame))
+    columns = [source.frame[name] for source in sources]
+    telling = {
+        cells.dtype: own.name for cells, own in zip(columns, sources, strict=True) if not is_blank(cells)
+    }
+    dtype = common_type(cells.dtype for cells in columns) or agreed_type(name, telling)
+    return pl.concat([cast_to(pl.DataFrame([cells]), {name: dtype}).to_series() for cells in columns])
