@@ -1,0 +1,101 @@
+"""Comparing an export with its model on real rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from sapwood.export.parts import input_columns
+from sapwood.export.runners import TABLE, run_duckdb, run_onnx, run_postgresql, run_sqlite
+from sapwood.export.sql.dialect import Dialect
+from sapwood.export.sql.query import to_sql
+from sapwood.model.predictor import Model, apply_link
+from sapwood.runtime.errors import DataError
+from sapwood.table.schema import Column
+
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """`difference` is the largest in a prediction or a probability; `spread` is their range, or 1."""
+
+    n_rows: int
+    difference: float | None  # None where only labels were compared
+    spread: float
+    n_other_labels: int
+
+    @property
+    def holds(self) -> bool:
+        return (self.difference or 0) <= TOLERANCE * self.spread and not self.n_other_labels
+
+
+def check_sql(
+    model: Model, frame: pl.DataFrame, dialect: Dialect, server: str = "", *, probabilities: bool = True
+) -> Agreement:
+    """Run the model's query on the rows. PostgreSQL needs the address of a `server`."""
+    frame, is_remote = _as_inputs(model, frame), dialect.name == "PostgreSQL"
+    sql = to_sql(model, TABLE, dialect, schema="pg_temp" if is_remote else None, probabilities=probabilities)
+    # A database would refuse two such names, though the query reads neither.
+    stored = frame.select(
+        {dialect.name_key(name): pl.nth(at) for at, name in enumerate(frame.columns)}.values()
+    )
+    if is_remote:
+        rows = run_postgresql(sql, stored, server)
+    else:
+        rows = (run_duckdb if dialect.name == "DuckDB" else run_sqlite)(sql, stored)
+    cells, n_targets = np.array(rows, object), len(model.targets)
+    return _compare(model, frame, cells[:, :n_targets], cells[:, n_targets:].astype(np.float64))
+
+
+def check_onnx(model: Model, frame: pl.DataFrame, content: bytes) -> Agreement:
+    """Run the content of an .onnx file on the rows."""
+    frame = _as_inputs(model, frame)
+    predictions, *shares = run_onnx(content, frame)
+    return _compare(model, frame, predictions, np.hstack([np.empty((frame.height, 0)), *shares]))
+
+
+def _as_inputs(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    """The model's columns in the types that they had in training."""
+    if not frame.height:
+        raise DataError("There are no rows to check the export on.")
+    given = {series.name: series for series in frame}
+    blank = pl.repeat(None, frame.height, eager=True)
+    columns = input_columns(model.schema)
+    return pl.DataFrame([_typed(c, blank if c.set_aside else given[c.name]).alias(c.name) for c in columns])
+
+
+def _typed(column: Column, series: pl.Series) -> pl.Series:
+    if column.dtype == "string":
+        return series.cast(pl.String)
+    if column.dtype == "duration":
+        return series if series.dtype == pl.Duration else series.cast(pl.Duration("ns"))
+    if column.dtype == "datetime":
+        series = series if series.dtype == pl.Datetime else series.cast(pl.Datetime("us"))
+        return series.dt.convert_time_zone("UTC") if column.zone else series.dt.replace_time_zone(None)
+    if series.dtype.is_integer() or (column.dtype == "boolean" and series.dtype == pl.Boolean):
+        return series
+    return series.cast(pl.Float64, strict=False)
+
+
+def _compare(model: Model, frame: pl.DataFrame, predictions: np.ndarray, shares: np.ndarray) -> Agreement:
+    scores, predictions = model.scores(frame), predictions.reshape(frame.height, -1)
+    if model.target.classes is None:
+        numbers = apply_link(model.ensemble.link, scores)
+        finite = numbers[np.isfinite(numbers)]
+        # Predictions that barely vary are still allowed the last bits of their size.
+        spread = max(np.ptp(finite), np.abs(finite).max() * 1e-6) if finite.size else 0
+        return Agreement(
+            frame.height, _largest_gap(numbers, predictions.astype(np.float64)), float(spread), 0
+        )
+    labels = model.labels_from(scores).reshape(frame.height, -1)
+    own = model.probabilities_from(scores)
+    difference = (
+        _largest_gap(np.hstack(own) if isinstance(own, list) else own, shares) if shares.size else None
+    )
+    return Agreement(frame.height, difference, 1.0, int((labels != predictions).any(axis=1).sum()))
+
+
+def _largest_gap(expected: np.ndarray, given: np.ndarray) -> float:
+    differs = expected != given
+    return float(np.abs(expected[differs] - given[differs]).max(initial=0))

@@ -1,0 +1,1 @@
+"""A tree model as one SELECT over the user's own table."""

@@ -1,0 +1,136 @@
+"""What every database spells alike, and what each must say for itself."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from sapwood.export.parts import ExportError
+from sapwood.export.sql.steps import Steps
+from sapwood.table.columns import NANOSECONDS, Level
+from sapwood.table.schema import Column, Operation
+
+_BRANCHES = 16
+
+
+class Dialect(ABC):
+    """Methods take and return SQL text. A user's words enter only through `identifier` and `text`."""
+
+    name: ClassVar[str]
+    double: ClassVar[str]
+    long_integer: ClassVar[str]
+    greatest: ClassVar[str] = "greatest"
+    most_columns: ClassVar[float] = math.inf
+    from_hex: ClassVar[str]
+    """Text from its UTF-8 bytes in hexadecimal."""
+    exact_text: ClassVar[str]
+    """A cell as text that compares byte by byte, whatever the column's collation."""
+    fence: ClassVar[str] = ""
+    """Ends a step, so that the planner does not copy its expressions into every place that reads them."""
+
+    def identifier(self, name: str) -> str:
+        if not name or "\0" in name or name != name.encode(errors="replace").decode():
+            raise ExportError(f"{self.name} cannot hold the name {name!r}.")
+        return '"' + name.replace('"', '""') + '"'
+
+    def name_key(self, name: str) -> bytes:
+        """Two names with one key are the same name to the database."""
+        return name.encode(errors="replace").lower()
+
+    def text(self, text: str) -> str:
+        """A literal. Backslashes and line ends, whose meaning hangs on settings and editors, go in as bytes."""
+        if text.isprintable() and "\\" not in text:
+            return "'" + text.replace("'", "''") + "'"
+        try:
+            return self.from_hex.format(text.encode().hex())
+        except UnicodeEncodeError:
+            raise ExportError(f"{self.name} cannot hold the text {text!r}.") from None
+
+    def literal(self, value: Level) -> str:
+        if isinstance(value, str):
+            return self.text(value)
+        return self.number(value) if isinstance(value, float) else str(value).upper()
+
+    def operand(self, constant: str, beside: str) -> str:
+        """A constant that is to be compared with the column `beside`."""
+        return constant
+
+    def source(self, table: str, n_splits: int) -> str:
+        """What the first step selects from."""
+        return f"{table} AS source"
+
+    def without_nan(self, number: str) -> str:
+        return f"nullif({number}, {self.number(math.nan)})"
+
+    def number_in(self, cell: str, column: Column) -> str:
+        """A cell of a column of numbers, as a double less the origin; NULL where missing."""
+        if column.origin:
+            return f"CAST(CAST({cell} AS {self.long_integer}) - ({column.origin}) AS {self.double})"
+        return self.without_nan(f"CAST({cell} AS {self.double})")
+
+    def instant(self, steps: Steps, cell: str, column: Column) -> tuple[str, str]:
+        """Names for the whole seconds and the nanoseconds in a cell of dates or durations."""
+        ticks = steps.define("ticks", self.nanoseconds(cell, column))
+        rest = f"({ticks} % {NANOSECONDS} + {NANOSECONDS}) % {NANOSECONDS}"
+        seconds = self.quotient(f"({ticks} - {rest})", NANOSECONDS)
+        return steps.define("seconds", f"CAST({seconds} AS BIGINT)"), steps.define("nanoseconds", rest)
+
+    def nanoseconds(self, cell: str, column: Column) -> str:
+        raise NotImplementedError
+
+    def quotient(self, whole: str, divisor: int) -> str:
+        return f"{whole} / {divisor}"
+
+    def by_range(self, value: str, bounds: Sequence[Level], results: Sequence[str]) -> str:
+        """The result for the range that holds `value`, by a search; each bound starts the next range."""
+        if not bounds:
+            return results[0]
+        size = -(-len(results) // _BRANCHES)
+        branches = []
+        for start in range(0, len(results), size):
+            stop = start + size
+            inner = self.by_range(value, bounds[start : stop - 1], results[start:stop])
+            if stop < len(results):
+                branches.append(
+                    f"WHEN {value} < {self.operand(self.literal(bounds[stop - 1]), value)} THEN {inner}"
+                )
+        return f"CASE {' '.join(branches)} ELSE {inner} END"
+
+    def slot(self, value: str, slots: dict[Level, int]) -> str:
+        """The slot of a text or a number; NULL where it has none."""
+        levels = sorted(slots)
+        groups = [levels[start : start + _BRANCHES] for start in range(0, len(levels), _BRANCHES)]
+        matches = [
+            " ".join(
+                f"WHEN {self.operand(self.literal(level), value)} THEN {slots[level]}" for level in group
+            )
+            for group in groups
+        ]
+        return self.by_range(
+            value, [group[0] for group in groups[1:]], [f"CASE {value} {own} END" for own in matches]
+        )
+
+    @abstractmethod
+    def number(self, value: float) -> str:
+        """A literal that the database reads as exactly this double."""
+
+    @abstractmethod
+    def calendar_part(self, clock: str, part: Operation) -> str:
+        """One part of a local time, given as whole seconds since 1970."""
+
+    @abstractmethod
+    def element(self, numbers: list[float], position: str) -> str:
+        """The entry at a position counted from 0."""
+
+    @abstractmethod
+    def is_among(self, slot: str, slots: list[int], n_slots: int) -> str:
+        """A test for a set of any size."""
+
+    @abstractmethod
+    def median(self, values: list[str], weights: list[int], half: int) -> str:
+        """The least value at which the weights up to it reach `half`."""
+
+
+def needs_zone(column: Column) -> str:
+    """What a query says of a column that has lost its time zone."""
+    return f"Column {column.name!r} must be a timestamp with a time zone, as in training"

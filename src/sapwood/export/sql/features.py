@@ -1,0 +1,92 @@
+"""From the user's columns to the features that trees test."""
+
+import functools
+
+from sapwood.export.parts import cannot_hold, has_long_integers, missing_slot, slots_of, unseen_slot
+from sapwood.export.sql.dialect import Dialect
+from sapwood.export.sql.sqlite import SQLite
+from sapwood.export.sql.steps import Steps
+from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
+from sapwood.table.columns import NANOSECONDS
+from sapwood.table.schema import PAIR_SIGNS, Schema
+
+MOST_SLOTS_AS_BITS = 63
+
+
+class Features:
+    """Each method returns a name in `steps`, and defines it only once."""
+
+    def __init__(self, schema: Schema, dialect: Dialect, steps: Steps) -> None:
+        self._schema, self._dialect, self._steps = schema, dialect, steps
+        self.read_names: set[str] = set()
+        self._instant, self._clock = (
+            functools.cache(self._define_instant),
+            functools.cache(self._define_clock),
+        )
+        self._value, self._slot = functools.cache(self._define_value), functools.cache(self._define_slot)
+
+    def cell(self, name: str) -> str:
+        """A column of the user's table. Unqualified, SQLite would take an absent one for text."""
+        self.read_names.add(name)
+        return f"source.{self._dialect.identifier(name)}"
+
+    def define(self, index: int) -> str:
+        """A number, NULL where missing; for a category its slot or, where there are few, that slot's bit."""
+        feature, dialect, define = self._schema.features[index], self._dialect, self._steps.define
+        if self._schema.is_category[index]:
+            slot = self._slot(feature.column)
+            as_bit = self._schema.category_counts[index] + 2 <= MOST_SLOTS_AS_BITS
+            return define("bit", f"CAST(1 AS BIGINT) << {slot}") if as_bit else slot
+        if feature.table is not None:
+            entry = dialect.element(feature.table.tolist(), self._slot(feature.column))
+            return define(feature.operation, dialect.without_nan(entry))
+        if feature.other is not None:
+            first, second = self._value(feature.column), self._value(feature.other)
+            second = f"nullif({second}, 0)" if feature.operation == "ratio" else second
+            return define(
+                feature.operation, dialect.without_nan(f"{first} {PAIR_SIGNS[feature.operation]} {second}")
+            )
+        if feature.operation == "value":
+            return self._value(feature.column)
+        part = dialect.calendar_part(self._clock(feature.column), feature.operation)
+        return define(feature.operation, f"CAST({part} AS {dialect.double})")
+
+    def _define_value(self, index: int) -> str:
+        column, dialect = self._schema.columns[index], self._dialect
+        in_seconds = column.dtype == "duration" and isinstance(dialect, SQLite)  # which has no type for them
+        if in_seconds and column.origin:
+            raise cannot_hold(dialect.name, "durations to the nanosecond", column)
+        if in_seconds or column.dtype not in ("datetime", "duration"):
+            return self._steps.define("value", dialect.number_in(self.cell(column.name), column))
+        seconds, nanoseconds = self._instant(index)
+        whole = f"{seconds} - ({column.origin})" if column.origin else seconds
+        fraction = f"CAST({nanoseconds} AS {dialect.double}) / {dialect.number(float(NANOSECONDS))}"
+        return self._steps.define("value", f"CAST({whole} AS {dialect.double}) + {fraction}")
+
+    def _define_instant(self, index: int) -> tuple[str, str]:
+        column = self._schema.columns[index]
+        return self._dialect.instant(self._steps, self.cell(column.name), column)
+
+    def _define_clock(self, index: int) -> str:
+        zone, (seconds, _) = self._schema.columns[index].zone, self._instant(index)
+        if zone is None or zone == "UTC":
+            return seconds
+        changes, offsets = offset_changes(zone)
+        folded = f"least({seconds}, {CYCLE_START} + abs({seconds} - {CYCLE_START}) % {CYCLE})"
+        moment = self._steps.define("moment", folded)
+        offset = self._dialect.by_range(moment, changes.tolist(), [f"({own})" for own in offsets.tolist()])
+        return self._steps.define("clock", f"{seconds} + {offset}")
+
+    def _define_slot(self, index: int) -> str:
+        column, dialect = self._schema.columns[index], self._dialect
+        long_integers = column.dtype == "integer" and has_long_integers(column)
+        if long_integers and isinstance(dialect, SQLite) and max(map(int, column.categories)) >= 2**63:
+            raise cannot_hold(dialect.name, "integers past 2^63", column)
+        if column.dtype == "string" or long_integers:
+            text = dialect.exact_text.format(f"coalesce(CAST({self.cell(column.name)} AS TEXT), '')")
+            slot = dialect.slot(self._steps.define("text", text), slots_of(column, as_text=True))
+        else:
+            value = self._value(index)
+            found = dialect.slot(value, slots_of(column, as_text=False))
+            slot = f"CASE WHEN {value} IS NULL THEN {missing_slot(column)} ELSE {found} END"
+        return self._steps.define("slot", f"coalesce({slot}, {unseen_slot(column)})")

@@ -1,0 +1,130 @@
+"""The whole query: from scores to labels and probabilities, and the steps around them."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from sapwood.export.parts import ExportError, class_spans, target_suffixes
+from sapwood.export.sql.dialect import Dialect
+from sapwood.export.sql.duckdb import DuckDB
+from sapwood.export.sql.features import Features
+from sapwood.export.sql.postgresql import PostgreSQL
+from sapwood.export.sql.sqlite import SQLite
+from sapwood.export.sql.steps import Steps
+from sapwood.export.sql.trees import Forest
+from sapwood.model.ensemble import LEAF
+from sapwood.model.predictor import Model
+from sapwood.runtime.errors import SettingError, listed, suggestion
+
+DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgresql": PostgreSQL()}
+
+_MOST_STEPS = 300
+_MOST_ARGUMENTS = 100
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
+_NEGLIGIBLE_EXPONENT = -700  # PostgreSQL raises an error where exp() or a quotient would underflow
+
+Outputs = list[tuple[str, str]]
+"""The name and the expression of each column of the result."""
+
+
+def dialect_named(name: str) -> Dialect:
+    key = "postgresql" if str(name).lower() == "postgres" else str(name).lower()
+    if key not in DIALECTS:
+        raise SettingError(
+            f"There is no dialect {name!r}{suggestion(name, DIALECTS)}; choose {listed(DIALECTS)}."
+        )
+    return DIALECTS[key]
+
+
+def to_sql(
+    model: Model,
+    table: str,
+    dialect: Dialect,
+    *,
+    schema: str | None = None,
+    keep: Sequence[str] = (),
+    probabilities: bool = True,
+) -> str:
+    """A SELECT with one row for each of the table's, in the order in which the database reads them."""
+    if not all(isinstance(name, str) for name in (table, "" if schema is None else schema, *keep)):
+        raise SettingError("table, schema and the columns in keep must be given by name, as text.")
+    steps = Steps()
+    features = Features(model.schema, dialect, steps)
+    outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
+    scores = Forest(model, dialect, steps, features).scores()
+    outputs += _predictions(model, dialect, steps, scores, probabilities)
+
+    names = dict.fromkeys([*(column.name for column in model.schema.columns), *keep])
+    read = {dialect.name_key(name) for name in features.read_names}
+    _check_distinct(dialect, (name for name in names if dialect.name_key(name) in read), "table's")
+    _check_distinct(dialect, (name for name, _ in outputs), "result's")
+    lists = steps.lists(expression for _, expression in outputs)
+    if len(lists) > _MOST_STEPS:
+        raise ExportError(
+            f"{dialect.name} cannot hold a sum of {model.ensemble.n_trees:,} trees in one query."
+        )
+    if (width := max(map(len, (*lists, outputs)))) > dialect.most_columns:
+        raise ExportError(
+            f"{dialect.name} holds {dialect.most_columns:,} columns in a query, but the model needs {width:,} at once."
+        )
+
+    qualified = ".".join(dialect.identifier(part) for part in (schema, table) if part is not None)
+    source = dialect.source(qualified, int(np.count_nonzero(model.ensemble.nodes.feature != LEAF)))
+    noun = "stage" if table.lower().startswith("step") else "step"  # a step must not hide the table
+    chain = []
+    for number, selected in enumerate(lists, 1):
+        chain.append(f"{noun}{number} AS (\n  SELECT{','.join(selected)}\n  FROM {source}{dialect.fence}\n)")
+        source = f"{noun}{number}"
+    columns = ",".join(f"\n  {expression} AS {dialect.identifier(name)}" for name, expression in outputs)
+    return f"SELECT{columns}\nFROM (WITH {', '.join(chain)} SELECT * FROM {source}) AS scored"
+
+
+def _predictions(
+    model: Model, dialect: Dialect, steps: Steps, scores: list[str], probabilities: bool
+) -> Outputs:
+    suffixes, link = target_suffixes(model), model.ensemble.link
+    if model.target.classes is None:
+        numbers = [_exp(dialect, score) if link == "exp" else score for score in scores]
+        return [(f"prediction{suffix}", number) for suffix, number in zip(suffixes, numbers, strict=True)]
+    labels, shares = [], []
+    for suffix, (classes, span) in zip(suffixes, class_spans(model), strict=True):
+        own = [dialect.number(0.0), scores[0]] if link == "logistic" else scores[span]
+        best = steps.define("best", _grouped(own, lambda group: f"{dialect.greatest}({', '.join(group)})"))
+        pairs = zip(own, classes.tolist(), strict=True)
+        first_best = " ".join(f"WHEN {score} THEN {dialect.literal(label)}" for score, label in pairs)
+        labels.append((f"prediction{suffix}", steps.define("label", f"CASE {best} {first_best} END")))
+        if not probabilities:
+            continue
+        if link != "identity":
+            own = [steps.define("odds", _exp(dialect, f"{score} - {best}", bounded=True)) for score in own]
+        total = steps.define("total", _grouped(own, lambda group: f"({' + '.join(group)})"))
+        for label, amount in zip(classes.tolist(), own, strict=True):
+            spelling = str(label).lower() if isinstance(label, bool) else label
+            shares.append((f"probability{suffix}_{spelling}", f"{amount} / {total}"))
+    return labels + shares
+
+
+def _exp(dialect: Dialect, power: str, *, bounded: bool = False) -> str:
+    overflow = f"WHEN {power} > {dialect.number(_LARGEST_EXPONENT)} THEN {dialect.number(math.inf)} "
+    underflow = f"WHEN {power} < {_NEGLIGIBLE_EXPONENT} THEN {dialect.number(0.0)}"
+    return f"CASE {'' if bounded else overflow}{underflow} ELSE exp({power}) END"
+
+
+def _grouped(items: list[str], join: Callable[[list[str]], str]) -> str:
+    """Join any number of items, a limited number at a time."""
+    while len(items) > 1:
+        groups = (items[start : start + _MOST_ARGUMENTS] for start in range(0, len(items), _MOST_ARGUMENTS))
+        items = [join(group) if len(group) > 1 else group[0] for group in groups]
+    return items[0]
+
+
+def _check_distinct(dialect: Dialect, names: Iterable[str], whose: str) -> None:
+    seen: dict[bytes, str] = {}
+    for name in names:
+        if (key := dialect.name_key(name)) in seen:
+            raise ExportError(
+                f"{dialect.name} cannot tell the {whose} columns {seen[key]!r} and {name!r} apart."
+            )
+        seen[key] = name
