@@ -42,7 +42,10 @@ class Inspectable:
         n_repeats, seed = whole("n_repeats", n_repeats, 1), seed_from(random_state)
         probe, _ = probe_of(self, X)
         truth = read_truth(targets_of(self), y, sample_weight, probe.n_rows)
-        return permutation_importance(probe, truth, columns_in_use(self), n_repeats, seed)
+        kept = np.flatnonzero(truth.weights)
+        return permutation_importance(
+            probe.take(kept), truth.take(kept), columns_in_use(self), n_repeats, seed
+        )
 
     def partial_dependence(
         self,
@@ -68,12 +71,15 @@ class Inspectable:
             raise DataError(
                 f"Column {described.name!r} has no effect: it was set aside as {described.set_aside}."
             )
+        weights = weights_of(sample_weight, probe.n_rows)
+        if weights is not None:
+            probe, weights = probe.take(np.flatnonzero(weights)), weights[weights > 0]
         cells = grid_for(probe, position, most) if grid is None else as_column(grid, described.name)
         if grid is not None:
             if not len(cells.missing()):
                 raise SettingError("The grid is empty.")
             probe.check_cells(position, cells)
-        found = partial_dependence(probe, position, cells, weights_of(sample_weight, probe.n_rows))
+        found = partial_dependence(probe, position, cells, weights)
         is_plain = found.average.shape[1] == 1 and not is_classifier(self)
         return Dependence(found.column, found.grid, found.average[:, 0]) if is_plain else found
 

@@ -1,13 +1,14 @@
 """Asking an estimator for all that its report shows, on samples small enough to take seconds."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sapwood.estimators.explaining import columns_in_use, probe_of, targets_of
-from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.explain.cells import cell_text, percent, shortened
+from sapwood.estimators.tree import DecisionTree, DecisionTreeRegressor
+from sapwood.explain.cells import percent
 from sapwood.explain.dependence import grid_for, partial_dependence
 from sapwood.explain.importance import permutation_importance
 from sapwood.explain.probe import Probe, sample_of, unwarned
@@ -22,9 +23,11 @@ from sapwood.runtime.errors import SapwoodError, counted
 from sapwood.table.frames import RawTable
 from sapwood.table.target import Target
 
-_SHUFFLED_ROWS, _MOST_REPEATS = 200_000, 5  # predictions for all columns and repeats together
-_MOST_ROWS, _FEWEST_ROWS, _EFFECT_ROWS = 5000, 100, 300
-_MOST_SHUFFLED_COLUMNS, _N_EFFECTS, _N_REASONS = 100, 3, 8
+# Predictions for all shuffles together, and the most columns shuffled. Networks take longer a row, and
+# have no gains to say which columns can be left out.
+_FOR_TREES, _FOR_OTHERS = (200_000, 100), (30_000, 1000)
+_MOST_ROWS, _FEWEST_ROWS, _MOST_REPEATS = 5000, 50, 5
+_EFFECT_ROWS, _N_EFFECTS, _N_REASONS = 300, 3, 8
 _SKETCH_COLUMNS, _SKETCH_LEAVES, _SKETCH_DEPTH, _MOST_LEAVES_SHOWN = 12, 7, 3, 12
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -46,8 +49,9 @@ def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: 
         )
 
     in_use, is_trees = columns_in_use(estimator), isinstance(model, Model)
-    columns = in_use[:_MOST_SHUFFLED_COLUMNS] if is_trees else in_use
-    allowed = max(_SHUFFLED_ROWS // max(len(columns), 1), _FEWEST_ROWS)
+    n_predictions, most_columns = _FOR_TREES if is_trees else _FOR_OTHERS
+    columns = in_use[:most_columns]
+    allowed = max(n_predictions // max(len(columns), 1), _FEWEST_ROWS)
     sample, few = sample_of(probe.n_rows, min(allowed, _MOST_ROWS)), sample_of(probe.n_rows, _EFFECT_ROWS)
     n_repeats = min(allowed // len(sample), _MOST_REPEATS)
     importance = permutation_importance(probe.take(sample), truth.take(sample), columns, n_repeats, 0)
@@ -60,12 +64,12 @@ def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: 
             partial_dependence(probe.take(few), column, grid_for(probe, column, 20), truth.weights[few])
         )
 
-    explained = _telling_row(predictions, truth.losses(predictions))
+    explained = _telling_row(predictions)
     with unwarned(), progress.reporting(None):
         found = Findings(
-            estimator=type(estimator).__name__,
+            estimator=" ".join(repr(estimator).split()),
             size=_size(model) if is_trees else "",
-            is_exportable=is_trees,
+            is_trees=is_trees,
             is_savable=model is not None,
             provenance=provenance,
             probe=probe,
@@ -92,16 +96,14 @@ def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: 
 
 def _size(model: Any) -> str:
     n_leaves = np.count_nonzero(model.ensemble.nodes.feature == LEAF)
-    return f" of {counted(model.ensemble.n_trees, 'tree')} and {n_leaves:,} {'leaf' if n_leaves == 1 else 'leaves'}"
+    leaves = "1 leaf" if n_leaves == 1 else f"{n_leaves:,} leaves"
+    return f"It holds {counted(model.ensemble.n_trees, 'tree')} with {leaves} in all."
 
 
-def _telling_row(predictions: np.ndarray, losses: np.ndarray) -> int:
-    """Of the half that is predicted best, a row well away from the average, so that it has reasons to show."""
-    good = (
-        np.flatnonzero(losses <= np.median(losses)) if predictions.shape[1] == 1 else np.arange(len(losses))
-    )
-    distances = np.abs(predictions[good] - predictions.mean(axis=0)).sum(axis=1)
-    return int(good[np.argsort(distances, kind="stable")[len(good) * 9 // 10]])
+def _telling_row(predictions: np.ndarray) -> int:
+    """A row whose prediction is well away from the average, so that it has reasons to show."""
+    distances = np.abs(predictions - predictions.mean(axis=0)).sum(axis=1)
+    return int(np.argsort(distances, kind="stable")[len(distances) * 9 // 10])
 
 
 def _intervals(estimator: Any, probe: Probe) -> dict[float, np.ndarray]:
@@ -124,23 +126,29 @@ def _own_tree(estimator: Any, probe: Probe) -> Sketch | None:
 def _imitating_tree(
     probe: Probe, target: Target, predictions: np.ndarray, ranked: list[int]
 ) -> Sketch | None:
-    """A small tree fitted to the predictions. With two classes it follows the chance, which says more."""
+    """A small tree fitted to the predicted numbers or probabilities."""
     rows, columns = sample_of(probe.n_rows, _MOST_ROWS), ranked[:_SKETCH_COLUMNS]
-    if not columns:
+    y = predictions[rows]
+    if not columns or not np.ptp(y, axis=0).any():
         return None
-    names, predicted = [probe.schema.columns[column].name for column in columns], predictions[rows]
+    names = [probe.schema.columns[column].name for column in columns]
     table = RawTable((len(rows), len(columns)), lambda at: probe.cells(columns[at]).take(rows), names)
-    labels = [] if target.classes is None else target.classes.tolist()
-    kind = DecisionTreeClassifier if len(labels) > 2 else DecisionTreeRegressor
-    tree = kind(max_depth=_SKETCH_DEPTH, max_leaf_nodes=_SKETCH_LEAVES, min_samples_leaf=0.02, random_state=0)
-    y = np.array(labels, object)[predicted.argmax(axis=1)] if len(labels) > 2 else predicted[:, -1]
-    if len(labels) <= 2:  # a split that changes next to nothing is not worth reading
-        tree.set_params(min_impurity_decrease=0.005 * float(np.var(y)))
-    score = tree.fit(table, y).score(table, y)
+    variance = float(y.var(axis=0).mean())
+    tree = DecisionTreeRegressor(
+        max_depth=_SKETCH_DEPTH,
+        max_leaf_nodes=_SKETCH_LEAVES,
+        min_samples_leaf=0.02,
+        min_impurity_decrease=0.005 * variance,  # a split that changes less is not worth reading
+        random_state=0,
+    ).fit(table, y)
     if tree.get_n_leaves() == 1:
         return None
-    subject = f"chance of {shortened(cell_text(labels[1]), 24)}" if len(labels) == 2 else "predictions"
-    fidelity = f"accounts for {percent(round(score, 2))} of the variation in the model's {subject}"
-    if len(labels) > 2:
-        fidelity = f"agrees with the model on {percent(score)} of rows"
+    imitated = tree.predict(table).reshape(y.shape)
+    share = 1 - float(np.mean((imitated - y) ** 2)) / variance
+    fidelity = f"accounts for {percent(round(share, 2))} of their variation"
+    if target.classes is not None:
+        agreement = float(np.mean(imitated.argmax(axis=1) == y.argmax(axis=1)))
+        fidelity += f", and picks the same class in {percent(agreement)} of rows"
+    # Leaves that hold each class's mean probability are a classification tree's.
+    tree.model_ = replace(tree.model_, targets=(replace(target, name=None),))
     return Sketch(tree.to_svg(), tree.rules(), rows, tree.apply(table), fidelity)

@@ -53,6 +53,14 @@ class Room(NamedTuple):
     in_set: np.ndarray  # bool, by category code + 1; the last entry is for all higher codes
 
 
+class Edge(NamedTuple):
+    """The way into a node: its player's `kept` with and without the last test, and how each row stands."""
+
+    kept: float
+    kept_before: float
+    standing: np.ndarray
+
+
 def make_path(n_levels: int, n_players: int) -> Path:
     node, player, earlier = np.zeros((3, n_levels), np.int64)
     return Path(node, player, earlier, np.ones(n_levels), np.zeros(n_players, np.int64))
@@ -121,26 +129,32 @@ def survey(
 
 
 @kernel(inner=True)
-def _test_rows(game: Game, path: Path, room: Room, level: int, block: np.ndarray) -> None:
-    """Set how each row stands at the left child that has just been entered."""
-    nodes, parent = game.nodes, path.node[level - 1]
-    cells, threshold = block[game.line[nodes.feature[parent]]], nodes.threshold[parent]
-    before, standing = room.standing[path.earlier[level]], room.standing[level]
-    missing_left = nodes.missing_left[parent]
-    if threshold == threshold:
-        for row in range(len(cells)):
-            left = (cells[row] <= threshold) | ((cells[row] != cells[row]) & missing_left)
-            standing[row] = _FAILS_HERE + left if before[row] == _PASSES else _FAILED_EARLIER
-        return
-    start, last = nodes.set_start[parent], len(room.in_set) - 1
-    codes = game.categories[start : start + nodes.set_size[parent]]
-    for code in codes:
-        room.in_set[code + 1] = True
+def _test_order(
+    cells: np.ndarray, threshold: float, missing_left: bool, before: np.ndarray, standing: np.ndarray
+) -> None:
+    """Set how each row stands at a left child, from how it stood `before` with the same player."""
     for row in range(len(cells)):
-        left = missing_left if cells[row] != cells[row] else room.in_set[min(int(cells[row]) + 1, last)]
+        left = (cells[row] <= threshold) | ((cells[row] != cells[row]) & missing_left)
+        standing[row] = _FAILS_HERE + left if before[row] == _PASSES else _FAILED_EARLIER
+
+
+@kernel(inner=True)
+def _test_set(
+    cells: np.ndarray,
+    codes: np.ndarray,
+    missing_left: bool,
+    before: np.ndarray,
+    standing: np.ndarray,
+    in_set: np.ndarray,
+) -> None:
+    """The same for a test by category."""
+    for code in codes:
+        in_set[code + 1] = True
+    for row in range(len(cells)):
+        left = missing_left if cells[row] != cells[row] else in_set[min(int(cells[row]) + 1, len(in_set) - 1)]
         standing[row] = _FAILS_HERE + left if before[row] == _PASSES else _FAILED_EARLIER
     for code in codes:
-        room.in_set[code + 1] = False
+        in_set[code + 1] = False
 
 
 @kernel(inner=True)
@@ -151,44 +165,44 @@ def _turn_right(standing: np.ndarray) -> None:
 
 
 @kernel(inner=True)
-def _hand_down(path: Path, room: Room, level: int, share: float, points: np.ndarray) -> None:
-    """The product at `level`: the one above, with this player's new factor in place of its old one."""
-    kept, kept_before, standing = path.kept[level], path.kept[path.earlier[level]], room.standing[level]
-    for point in range(len(points)):
-        t = points[point]
+def _hand_down(edge: Edge, share: float, rule: np.ndarray, above: np.ndarray, products: np.ndarray) -> None:
+    """A node's products: those above it, with the player's new factor in place of its old one."""
+    kept, kept_before, standing = edge
+    for point in range(rule.shape[1]):
+        t = rule[0, point]
         over_old = 1 / (kept_before * (1 - t) + t)
         if_passes, if_fails = (kept * (1 - t) + t) * over_old, kept * (1 - t) * over_old
-        above, products = room.products[level - 1, point], room.products[level, point]
         for row in range(len(standing)):
             change = if_fails if standing[row] == _FAILS_HERE else share
-            products[row] = above[row] * (if_passes if standing[row] == _PASSES else change)
+            products[point, row] = above[point, row] * (if_passes if standing[row] == _PASSES else change)
 
 
 @kernel(inner=True)
 def _hand_up(
-    path: Path,
-    room: Room,
-    level: int,
-    offset: int,
-    sums: np.ndarray,
+    edge: Edge,
     scale: float,
+    sums: np.ndarray,
     rule: np.ndarray,
     credit: np.ndarray,
+    above: np.ndarray,
+    above_is_set: bool,
 ) -> None:
     """Credit the player for `scale * sums`, the total of the leaves below, and add that to the parent's."""
-    kept, kept_before, standing = path.kept[level], path.kept[path.earlier[level]], room.standing[level]
-    is_first = not room.has_sum[level - 1, offset]
-    room.has_sum[level - 1, offset] = True
+    kept, kept_before, standing = edge
     for point in range(rule.shape[1]):
         t, weight = rule[0, point], rule[1, point]
         taken_back = (1 - kept_before) / (kept_before * (1 - t) + t)
         if_passes = weight * ((1 - kept) / (kept * (1 - t) + t) - taken_back)
         if_fails = weight * (-1 / (1 - t) - taken_back)
-        own, above = sums[point], room.sums[level - 1, offset, point]
         for row in range(len(standing)):
-            amount, rate = scale * own[row], if_fails if standing[row] == _FAILS_HERE else 0.0
+            amount, rate = scale * sums[point, row], if_fails if standing[row] == _FAILS_HERE else 0.0
             credit[row] += amount * (if_passes if standing[row] == _PASSES else rate)
-            above[row] = amount + (0.0 if is_first else above[row])
+            above[point, row] = amount + (above[point, row] if above_is_set else 0.0)
+
+
+@kernel(inner=True)
+def _edge_at(path: Path, standing: np.ndarray, level: int) -> Edge:
+    return Edge(path.kept[level], path.kept[path.earlier[level]], standing[level])
 
 
 @kernel
@@ -212,12 +226,19 @@ def add_credits(
             if not is_leaf and side < 2:
                 level += 1
                 share = _enter(game, path, root, level, side)
-                if side == 0:
-                    _test_rows(game, path, room, level, block)
-                    room.has_sum[level - 1] = False
+                standing, before = room.standing[level], room.standing[path.earlier[level]]
+                cells, missing_left = block[game.line[nodes.feature[node]]], nodes.missing_left[node]
+                if side == 1:
+                    _turn_right(standing)
+                elif nodes.threshold[node] == nodes.threshold[node]:
+                    _test_order(cells, nodes.threshold[node], missing_left, before, standing)
                 else:
-                    _turn_right(room.standing[level])
-                _hand_down(path, room, level, share, rule[0])
+                    codes = game.categories[nodes.set_start[node] :][: nodes.set_size[node]]
+                    _test_set(cells, codes, missing_left, before, standing, room.in_set)
+                for offset in range(trees.width[tree] if side == 0 else 0):
+                    room.has_sum[level - 1, offset] = False
+                edge = _edge_at(path, room.standing, level)
+                _hand_down(edge, share, rule, room.products[level - 1], room.products[level])
                 side = 0
                 continue
             if level == 0:
@@ -230,6 +251,8 @@ def add_credits(
                     scale, sums = 1.0 * room.has_sum[level, offset], room.sums[level, offset]
                 if scale != 0:
                     credit = credits[path.player[level], trees.output[tree] + offset]
-                    _hand_up(path, room, level, offset, sums, scale, rule, credit)
+                    above, is_set = room.sums[level - 1, offset], room.has_sum[level - 1, offset]
+                    _hand_up(_edge_at(path, room.standing, level), scale, sums, rule, credit, above, is_set)
+                    room.has_sum[level - 1, offset] = True
             side = 1 if _leave(game, path, root, level) else 2
             level -= 1

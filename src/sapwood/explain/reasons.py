@@ -50,7 +50,7 @@ class Effects:
                 "column. Such effects need not add up."
             )
         if self.is_median:
-            return "The model predicts its trees' weighted median; these Shapley values explain their weighted mean."
+            return "The model predicts its trees' weighted median; these effects explain their weighted mean."
         return "Effects are exact Shapley values."
 
     def effect_text(self, amount: float, scale: float, sign: str = "+") -> str:
@@ -146,7 +146,7 @@ def reasons_for(effects: Effects, most: int) -> Reasons:
         start = float(effects.base @ contrast)
         levels = [effects.level_text(score, scale) for score in (start, start + amounts.sum())]
     if effects.target.classes is None:
-        prediction = rounded(predicted[0], None if effects.link == "exp" else min(scale, abs(predicted[0])))
+        prediction = rounded(predicted[0], None if effects.link == "exp" else scale)
     else:
         prediction = (
             f"{cell_text(effects.target.classes.tolist()[predicted.argmax()])} ({percent(predicted.max())})"

@@ -12,7 +12,7 @@ from sapwood.explain.cells import shortened
 WIDTH, HEIGHT = 340, 240
 
 _TOP, _BOTTOM, _RIGHT = 8, HEIGHT - 40, WIDTH - 14
-_LETTER_WIDTH, _MOST_LETTERS = 6.4, 17
+_LETTER_WIDTH, _MOST_LETTERS = 6.8, 18
 _MOST_LINE_POINTS = 400
 
 
@@ -75,7 +75,7 @@ def guide(x: Sequence[float], y: Sequence[float]) -> Series:
 
 
 def chart(title: str, caption: str, x: Axis, y: Axis, series: Sequence[Series]) -> Chart:
-    left = (22 if y.label else 8) + _LETTER_WIDTH * max((len(text) for _, text in y.ticks), default=0)
+    left = (28 if y.label else 8) + _LETTER_WIDTH * max((len(text) for _, text in y.ticks), default=0)
 
     def across(values: np.ndarray) -> np.ndarray:
         return np.round(left + (values - x.low) / (x.high - x.low) * (_RIGHT - left), 1)

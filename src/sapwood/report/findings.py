@@ -47,11 +47,11 @@ class Sketch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`predictions` is rows x outputs. `ranked` holds the columns that were shuffled, most important first."""
+    """`predictions` is rows x outputs. `ranked` holds the shuffled columns, most important first."""
 
     estimator: str
     size: str
-    is_exportable: bool
+    is_trees: bool
     is_savable: bool
     provenance: Provenance
     probe: Probe

@@ -6,6 +6,7 @@ import os
 import shlex
 from dataclasses import dataclass, field
 from typing import Any
+from xml.etree import ElementTree
 
 import jinja2
 from markupsafe import Markup
@@ -57,6 +58,7 @@ def render(found: Findings) -> Report:
         leaderboard=workings.leaderboard_lines(found),
         training=workings.training_chart(found),
         tree=found.sketch and Markup(found.sketch.svg),  # its maker has escaped its text
+        tree_width=found.sketch and ElementTree.fromstring(found.sketch.svg).get("width"),
         rules=found.sketch and workings.rule_lines(found, found.sketch),
         importance=workings.importance_lines(found),
         effects=workings.effect_charts(found),
@@ -83,7 +85,7 @@ def _commands(found: Findings) -> list[tuple[str, str]]:
         ),
         ("Explain one prediction", f"sapwood explain {model} new.csv --row 1"),
     ]
-    if found.is_exportable:
+    if found.is_trees:
         commands += [
             ("Export it as a query", f"sapwood export {model} --to sql --out model.sql"),
             ("Export it for ONNX Runtime", f"sapwood export {model} --to onnx --out model.onnx"),

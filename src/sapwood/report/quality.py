@@ -91,7 +91,7 @@ def _calibration(found: Findings) -> Chart:
     said, seen = _binned_means(chances, happened, found.truth.weights)
     return chart(
         "Calibration",
-        f"The stated chance of {subject}, against how often it came true. Dots on the dashes can be believed.",
+        f"The stated chance of {subject}, against how often it came true. The dashes are ideal.",
         share_axis("Stated chance"),
         share_axis("Came true"),
         [guide([0, 1], [0, 1]), Series(said, seen), Series(said, seen, "dots")],

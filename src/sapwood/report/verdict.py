@@ -15,11 +15,16 @@ _Z = 1.96
 _FEW_ROWS = 100
 _MEANINGS = {
     "accuracy": ("Accuracy", "Share of rows classed rightly"),
-    "log_loss": ("Log-loss", "How far off the probabilities are; lower is better"),
+    "log_loss": ("Log-loss", "The probabilities' error; 0 is perfect"),
     "auc": ("AUC", "How well it ranks rows; 1 is perfect"),
     "mae": ("Mean absolute error", "The average miss"),
     "rmse": ("Root mean squared error", "Counts large misses more"),
-    "r2": ("R²", "Share of the variance explained; 1 is perfect"),
+    "r2": ("R²", "Variance explained; 1 is perfect"),
+}
+_CLAIMS = {
+    True: ", which were declared held out from training.",
+    False: ", which it was trained on.",
+    None: ".",
 }
 
 
@@ -101,7 +106,9 @@ def _card(score: Score, n_effective: float) -> Card:
     def text(value: float) -> str:
         if score.name == "accuracy":
             return percent(round(value, 12))
-        return rounded(value, 0.1 if score.name in ("auc", "r2") else score.value)
+        return (
+            rounded(value, 0.1 if score.name in ("auc", "r2") else max(value, score.value)) if value else "0"
+        )
 
     low = high = score.value
     if score.name == "accuracy":  # Wilson's interval, which still has a width where no row is wrong
@@ -122,18 +129,13 @@ def _validation(found: Findings) -> str:
     source, rows = found.provenance, counted(len(found.y), "row")
     if source.n_learned is not None:
         text = (
-            f"Scored on {rows} that the model never saw ({source.split}). Everything below describes that "
-            f"trial model, fitted on the other {source.n_learned:,}. The saved model was then fitted on all rows."
+            f"Scored on {rows} that the model never saw ({source.split}). Everything below describes "
+            f"that trial model, fitted on the other {source.n_learned:,}. The saved model was then fitted "
+            "on all rows."
         )
     else:
         text = f"Scored on the {rows} " + ("given" if source.file is None else f"of {source.file}")
-        text += {
-            True: ", which were declared held out from training.",
-            False: ", which it was trained on.",
-        }.get(
-            source.held_out,
-            ".",  # type: ignore[arg-type]
-        )
+        text += _CLAIMS[source.held_out]
     if np.ptp(found.truth.weights):
         text += " Rows count by their weights."
     if not source.baseline:
@@ -145,7 +147,8 @@ def _cautions(found: Findings, scores: list[Score]) -> list[str]:
     cautions, by_name = [], {score.name: score.value for score in scores}
     if found.provenance.held_out is None:
         cautions.append(
-            "Sapwood cannot tell whether the model was trained on these rows. If it was, the figures flatter it."
+            "Sapwood cannot tell whether the model was trained on these rows. "
+            "If it was, the figures flatter it."
         )
     elif not found.provenance.held_out:
         cautions.append("Scores on training rows flatter a model. Expect it to do worse on new rows.")

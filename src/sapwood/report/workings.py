@@ -1,7 +1,6 @@
 """What the model is made of and what it leans on: columns, candidates, rules, importance and effects."""
 
 import datetime
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,9 +38,12 @@ def bars_for(amounts: Sequence[float], *, stacked: bool = False) -> list[Bar]:
 
 
 def column_lines(found: Findings) -> list[tuple[Column, str]]:
-    """Columns with what is known of each; those set aside come first."""
-    columns = sorted(found.probe.schema.columns, key=lambda column: column.set_aside is None)
-    return [(column, _detail(column)) for column in columns[:_MOST_COLUMNS]]
+    """Columns with what is known of each: those set aside, then the rest from the most important."""
+    columns, rank = found.probe.schema.columns, {column: at for at, column in enumerate(found.ranked)}
+    order = sorted(
+        range(len(columns)), key=lambda at: -1 if columns[at].set_aside else rank.get(at, len(rank))
+    )
+    return [(columns[at], _detail(columns[at])) for at in order[:_MOST_COLUMNS]]
 
 
 def _detail(column: Column) -> str:
@@ -74,7 +76,7 @@ def leaderboard_lines(found: Findings) -> list[tuple[str, str, Bar, str, str]]:
 def training_chart(found: Findings) -> Chart | None:
     if found.curve is None or len(found.curve) < 2:
         return None
-    step = "Round" if found.is_exportable else "Epoch"
+    step = "Round" if found.is_trees else "Epoch"
     steps, best = np.arange(1, len(found.curve) + 1), int(np.nan_to_num(found.curve, nan=np.inf).argmin())
     return chart(
         "Training curve",
@@ -87,30 +89,19 @@ def training_chart(found: Findings) -> Chart | None:
 
 def rule_lines(found: Findings, sketch: Sketch) -> list[tuple[list[str], str, int, str]]:
     """Each rule's conditions and outcome, the scored rows that meet it, and what was true of them."""
-    lines = []
+    lines, classes = [], found.truth.targets[0].classes
     for rule in sketch.rules:
         truth, actual = found.truth.take(sketch.rows[sketch.leaves == rule.leaf]), ""
-        if len(truth.y) and not found.classes:
+        if len(truth.y) and classes is None:
             actual = found.amount(truth.mean(truth.y[:, 0])[0])
-        elif len(truth.y):
-            totals = np.bincount(truth.y[:, 0] + 1, truth.weights, len(found.classes) + 1)
-            code = (
-                1
-                if sketch.fidelity and len(found.classes) == 2
-                else found.classes.index(cell_text(rule.prediction))
+        elif len(truth.y) and classes is not None:
+            actual = percent(
+                round(truth.mean(truth.y[:, 0] == classes.tolist().index(rule.prediction))[0], 12)
             )
-            actual = f"{percent(totals[code + 1] / totals.sum())} {found.classes[code]}"
         conditions = [shortened(condition, _LONGEST_CONDITION) for condition in rule.conditions]
-        lines.append((conditions, _outcome(found, sketch, rule), len(truth.y), actual))
+        outcome = found.amount(rule.prediction) if classes is None else rule.outcome
+        lines.append((conditions, outcome, len(truth.y), actual))
     return lines
-
-
-def _outcome(found: Findings, sketch: Sketch, rule: Any) -> str:
-    if not found.classes:
-        return found.amount(rule.prediction)
-    if sketch.fidelity and len(found.classes) == 2:
-        return f"{percent(round(rule.prediction, 12))} {found.classes[1]}"
-    return cell_text(rule.prediction)
 
 
 def importance_lines(found: Findings) -> list[tuple[str, Bar, str, str]]:
@@ -185,8 +176,7 @@ def _place(value: Any, first: Any) -> float:
         return float(value)
     if isinstance(value, int):
         return float(value - first)
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if isinstance(value, datetime.datetime):
-        return (value.replace(tzinfo=None) - datetime.datetime.min).total_seconds()
-    return math.nan  # past the year 9999
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return float(np.array(value, "m8[us]").astype(np.float64))
+    clock = value.replace(tzinfo=None) if isinstance(value, datetime.datetime) else value
+    return float(np.array(clock, "M8[us]").astype(np.float64))

@@ -1,0 +1,74 @@
+"""Shapley values beside the peers', on models with as many trees and leaves. Run it on a quiet machine."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+import xgboost
+
+import sapwood
+from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show
+from benchmarks.shap_oracle import for_shap
+from sapwood.model.ensemble import LEAF
+
+
+def compare(title: str, X: Any, y: Any, n_trees: int, n_leaves: int, n_rows: int) -> None:
+    shared = {"n_estimators": n_trees, "learning_rate": 0.1, "n_jobs": THREADS, "random_state": 0}
+    ours = sapwood.GradientBoostingClassifier(
+        **shared, max_leaf_nodes=n_leaves, min_samples_leaf=20, early_stopping=False
+    ).fit(X, y)
+    light = lightgbm.LGBMClassifier(**shared, num_leaves=n_leaves, verbose=-1).fit(X, y)
+    extreme = xgboost.XGBClassifier(
+        **shared, max_leaves=n_leaves, max_depth=0, grow_policy="lossguide", enable_categorical=True
+    ).fit(X, y)
+    rows, ensemble = X[:n_rows], ours.model_.ensemble
+    matrix = xgboost.DMatrix(rows, enable_categorical=True)
+    contenders = {
+        "Sapwood": lambda: ours.explain(rows).values,
+        "LightGBM": lambda: light.predict(rows, pred_contrib=True),
+        "XGBoost": lambda: extreme.get_booster().predict(matrix, pred_contribs=True),
+    }
+    leaves = {
+        "Sapwood": np.count_nonzero(ensemble.nodes.feature == LEAF),
+        "LightGBM": sum(tree["num_leaves"] for tree in light.booster_.dump_model()["tree_info"]),
+        "XGBoost": sum(tree.count("leaf=") for tree in extreme.get_booster().get_dump()),
+    }
+    notes = {name: f"{count:,} leaves" for name, count in leaves.items()}
+    if isinstance(X, np.ndarray):
+        explainer = for_shap(ensemble)
+        contenders["shap"] = lambda: explainer.shap_values(rows)
+    ours.explain(rows[:1])  # loads the compiled kernels
+    timed = race(contenders)
+    if "shap" in timed:
+        notes["shap"] = (
+            f"Sapwood's trees; values differ by {np.abs(timed['shap'][1] - timed['Sapwood'][1]).max():.1e}"
+        )
+    title = f"{title}: {n_trees} trees of {n_leaves} leaves, {n_rows:,} rows"
+    show(title, {name: seconds for name, (seconds, _) in timed.items()}, notes)
+
+
+def shallow() -> None:
+    compare("Dense", *dense_table(50_000), 300, 8, 5000)
+
+
+def medium() -> None:
+    compare("Dense", *dense_table(50_000), 100, 63, 1000)
+
+
+def deep() -> None:
+    compare("Dense", *dense_table(100_000), 20, 1023, 200)
+
+
+def categories() -> None:
+    X, y = real_table("adult", "income")
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    compare("adult", X, (y == y.iloc[0]).astype(int), 100, 31, 2000)
+
+
+def few_rows() -> None:
+    for n_rows in (1, 10):
+        compare("Dense", *dense_table(50_000), 100, 63, n_rows)
+
+
+if __name__ == "__main__":
+    run_chosen([shallow, medium, deep, categories, few_rows])
