@@ -190,7 +190,7 @@ def test_categories_are_matched_by_value(fitted):
 def test_columns_are_matched_by_name(fitted):
     model, X, expected = fitted
     np.testing.assert_array_equal(model.predict_proba(X.assign(extra=[[1]] * len(X)).iloc[:, ::-1]), expected)
-    with pytest.raises(DataError, match="'age'.*'Age'"):
+    with pytest.raises(DataError, match=r"'age'.*'Age'"):
         model.predict(X.rename(columns={"age": "Age"}))
     with pytest.raises(DataError, match="2 features"):
         model.predict(X.to_numpy()[:, :2])

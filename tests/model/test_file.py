@@ -101,7 +101,9 @@ def test_every_cut_and_every_changed_byte_is_noticed(path):
             path.unlink()  # quicker than overwriting, which waits for the disk
             path.write_bytes(damaged)
             is_foreign = damaged is changed and at < len(MAGIC)
-            with pytest.raises(ForeignModelError if is_foreign else DamagedModelError, match="model.sapwood"):
+            with pytest.raises(
+                ForeignModelError if is_foreign else DamagedModelError, match=r"model\.sapwood"
+            ):
                 sapwood.load(path)
 
 
@@ -213,7 +215,7 @@ def test_a_full_disk_leaves_the_old_model_whole(model, path):
     content, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(content) // 2, limits[1]))
     try:
-        with pytest.raises(OSError, match="model.sapwood"):
+        with pytest.raises(OSError, match=r"model\.sapwood"):
             model.save(path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -88,6 +88,13 @@ def test_neighbouring_ticks_stay_apart(start, unit):
     assert (np.diff(encode(schema_for(dates), {"when": dates}).block()[0]) > 0).all()
 
 
+def test_dates_at_and_past_the_ends_of_pythons_calendar():
+    schema = schema_for([date.astimezone(OSLO) for date in NIGHT])
+    assert encode_row(schema, {"when": dt.datetime.max.replace(tzinfo=dt.UTC)})[1:3].tolist() == [1, 1]
+    far = pd.Categorical(np.array(["2000-01-01", "20000-03-04"], "M8[s]"))
+    assert encode(schema_for(far), {"when": far}).block()[1:3, 1].tolist() == [3, 4]
+
+
 def test_dates_without_a_time_of_day_get_no_hour():
     schema = schema_for([dt.datetime(2024, month, 1, tzinfo=OSLO) for month in (1, 7)])
     assert [schema.feature_name(index) for index in range(len(schema.features))] == [

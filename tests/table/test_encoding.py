@@ -95,5 +95,5 @@ def test_predict_one_takes_the_rows_of_a_frame_whatever_its_labels():
     model = GradientBoostingRegressor(n_estimators=5, target_statistics=True)
     model.fit(frame, frame[2020] + (frame["kind"] == "a") + frame["day"].dt.hour)
     assert [model.predict_one(row) for row in frame.to_dict("records")] == model.predict(frame).tolist()
-    with pytest.raises(DataError, match="needs the column 'kind'.*is 'Kind' meant"):
+    with pytest.raises(DataError, match=r"needs the column 'kind'.*is 'Kind' meant"):
         model.predict_one({2020: 1, "Kind": "a", "day": None})

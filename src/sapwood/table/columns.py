@@ -200,18 +200,18 @@ def zone_named(name: str) -> datetime.tzinfo:
 
 def nanoseconds_of(value: Any) -> int:
     """A date, a time of day or a duration as nanoseconds; a date with a zone counts from 1970 UTC."""
+    value = getattr(value, "asm8", value)  # pandas' values hold more than Python's can
     if isinstance(value, np.datetime64 | np.timedelta64):
         times = from_array(np.array([value]), "")
         assert isinstance(times, Times)
         return int(times.ticks[0]) * (NANOSECONDS // times.per_second)
-    extra = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value, None)
     elif isinstance(value, datetime.date) and not isinstance(value, datetime.datetime):
         value = datetime.datetime.combine(value, datetime.time())
     if isinstance(value, datetime.datetime):
         value -= _EPOCH if value.tzinfo is None else _EPOCH.replace(tzinfo=datetime.UTC)
-    return int(((value.days * 86400 + value.seconds) * 10**6 + value.microseconds) * 1000 + extra)
+    return int(((value.days * 86400 + value.seconds) * 10**6 + value.microseconds) * 1000)
 
 
 def _times(codes: np.ndarray, levels: list[Any], name: str, *, is_duration: bool) -> Times:

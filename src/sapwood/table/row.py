@@ -71,6 +71,7 @@ def _everyday_value(column: Column, value: Any) -> float | None:
         column.kind == "date"
         and type(value) is datetime.datetime
         and (value.tzinfo is None) == (column.zone is None)
+        and datetime.MINYEAR < value.year < datetime.MAXYEAR  # another zone's clock may lie past the ends
     ):
         seconds, fraction = divmod(nanoseconds_of(value), NANOSECONDS)
         return (seconds - column.origin) + fraction / NANOSECONDS
