@@ -1,5 +1,6 @@
 """Gradient boosting."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -8,11 +9,12 @@ import numpy as np
 
 from sapwood.estimators import arguments
 from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from sapwood.learn.boosting.defaults import FEWEST_ROWS_TO_STOP_EARLY, UNLIMITED, Wishes
+from sapwood.learn.boosting.defaults import FEWEST_ROWS_TO_STOP_EARLY, SHAPES, UNLIMITED, Wishes
 from sapwood.learn.boosting.fit import fit_boosting
 from sapwood.learn.boosting.losses import LossName
 from sapwood.learn.dataset import Dataset, Reading, make_dataset
 from sapwood.learn.folds import NEVER_HELD, Holdout, Lots, draw_lots
+from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.source import MemorySource, Source
 from sapwood.model.predictor import Model
 from sapwood.runtime import progress
@@ -21,7 +23,7 @@ from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.bins import MOST_BINS
 from sapwood.table.encoding import encode
-from sapwood.table.schema import Schema
+from sapwood.table.schema import UNSEEN, Schema
 from sapwood.table.target import Target
 
 Auto = Literal["auto"]
@@ -30,8 +32,11 @@ _SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
         Rounds of boosting; with early stopping, the most that are tried.
     learning_rate : float or "auto", default="auto"
         The factor that shrinks each tree.
+    tree_shape : "best_first", "symmetric", "random_cuts" or "auto", default="auto"
+        Whether a tree takes its best split next, one test a level, or the best of a few drawn cuts.
+        "auto" tries each on held-out rows; with a given `max_leaf_nodes` it is "best_first".
     max_leaf_nodes : int, None or "auto", default="auto"
-        The most leaves in a tree, which grows best-first. None sets no limit.
+        The most leaves in a tree. None sets no limit.
     max_depth : int or None, default=None
         The most splits between the root and a leaf.
     min_samples_leaf : int, float or "auto", default="auto"
@@ -50,6 +55,9 @@ _SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
         Number columns to take as categories. Text and category columns need no naming.
     target_statistics : bool or "auto", default="auto"
         Whether categories also get out-of-fold target statistics and frequencies.
+    column_pairs : bool or "auto", default="auto"
+        Whether trees may test differences, sums, products and ratios of the strongest number columns.
+        "auto" keeps them where held-out rows gain. They need early stopping.
     monotonic_cst : dict or list of -1, 0 and 1, default=None
         Columns in which the prediction may only fall or only rise.
     early_stopping : bool or "auto", default="auto"
@@ -76,6 +84,8 @@ _SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
         The rounds in the model.
     learning_rate_ : float
         The rate that was used.
+    tree_shape_ : str
+        The shape that was used.
     validation_loss_ : ndarray
         The held-out loss after each round that early stopping tried.
     feature_importances_ : ndarray
@@ -85,7 +95,7 @@ _SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
 
 
 class _GradientBoosting(TreeEstimator):
-    _saved_state = ("learning_rate_", "validation_loss_", "_seed", "_saw_all_rows")
+    _saved_state = ("learning_rate_", "tree_shape_", "validation_loss_", "_seed", "_saw_all_rows")
 
     loss: str
     n_estimators: int | Auto
@@ -132,10 +142,13 @@ class _GradientBoosting(TreeEstimator):
             X, y, sample_weight, *(() if earlier is None else (earlier.schema, earlier.targets))
         )
         seed = seed_from(self.random_state) if earlier is None else self._seed
-        validates = X_val is not None or y_val is not None
+        validates = any(part is not None for part in (X_val, y_val, sample_weight_val))
         wishes = self._wishes(dataset.schema, dataset.n_rows, dataset.targets[0], validates)
         if earlier is not None:
             wishes = self._continuing(wishes, validates)
+            _refuse_new_categories(dataset)
+        elif wishes.stops_early:
+            warn_of_leaks(dataset, by_group=groups is not None)
 
         datasets, lots = [dataset], Lots(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
         if groups is not None or time is not None or (wishes.stops_early and not validates):
@@ -185,7 +198,7 @@ class _GradientBoosting(TreeEstimator):
                 source, wishes, monotonic, seed, thread_count(self.n_jobs), given=given, earlier=earlier
             )
         self.model_, self.learning_rate_ = boosted.model, boosted.settings.learning_rate
-        self.validation_loss_ = boosted.validation_loss
+        self.tree_shape_, self.validation_loss_ = boosted.shape, boosted.validation_loss
         self._seed: int = seed
         self._saw_all_rows = wishes.refits or not wishes.stops_early or given is not None
         return self
@@ -206,7 +219,16 @@ class _GradientBoosting(TreeEstimator):
         if stops_early is None:
             by_default = n_rounds is None and n_rows >= FEWEST_ROWS_TO_STOP_EARLY
             stops_early = has_validation_rows or patience is not None or by_default
-        n_features = given("max_features", arguments.feature_count, len(schema.features))
+        features_a_node = None
+        if given("max_features", arguments.feature_count, len(schema.features)) is not None:
+            features_a_node = functools.partial(arguments.feature_count, "max_features", self.max_features)
+        if given("column_pairs", arguments.flag) and not stops_early:
+            raise SettingError(
+                "column_pairs=True needs early stopping, whose held-out rows choose the pairs."
+            )
+        shape = given("tree_shape", arguments.one_of, SHAPES)
+        if shape == "symmetric" and self.monotonic_cst is not None:
+            raise SettingError("Symmetric trees cannot keep monotonic_cst; choose another tree_shape.")
         return Wishes(
             *self._checked_loss(0 if target.classes is None else len(target.classes)),
             stops_early=stops_early,
@@ -218,7 +240,9 @@ class _GradientBoosting(TreeEstimator):
             fewest_rows=given("min_samples_leaf", arguments.row_count, n_rows),
             fewest_rows_to_split=arguments.row_count("min_samples_split", self.min_samples_split, n_rows, 2),
             row_share=given("subsample", arguments.real, "(0, 1]"),
-            feature_share=None if n_features is None else n_features / max(len(schema.features), 1),
+            shape=shape,
+            features_a_node=features_a_node,
+            column_pairs=given("column_pairs", arguments.flag),
             l2=given("l2_regularization", arguments.real, "[0, inf)"),
             most_bins=arguments.whole("max_bins", self.max_bins, 2, MOST_BINS),
             target_statistics=given("target_statistics", arguments.flag),
@@ -231,7 +255,7 @@ class _GradientBoosting(TreeEstimator):
         """The wishes for adding rounds to the present model."""
         if wishes.n_rounds is not None and wishes.n_rounds < self.n_estimators_:
             raise SettingError(
-                f"With warm_start, n_estimators must be at least the {self.n_estimators_} rounds already fitted."
+                f"With warm_start, n_estimators must be at least the {self.n_estimators_} already fitted."
             )
         if wishes.stops_early and self._saw_all_rows and not has_validation_rows:
             raise SettingError(
@@ -240,13 +264,14 @@ class _GradientBoosting(TreeEstimator):
             )
         if (wishes.loss == "poisson") != (self.model_.ensemble.link == "exp"):
             raise SettingError("A warm start cannot change to or from the Poisson loss.")
-        return replace(wishes, learning_rate=wishes.learning_rate or self.learning_rate_)
+        shape = wishes.shape or ("best_first" if self.monotonic_cst is not None else self.tree_shape_)
+        return replace(wishes, learning_rate=wishes.learning_rate or self.learning_rate_, shape=shape)
 
     def _validation_rows(
         self, dataset: Dataset, wishes: Wishes, X_val: Any, y_val: Any, weight: Any
     ) -> Dataset:
         if X_val is None or y_val is None:
-            raise DataError("X_val and y_val must be given together.")
+            raise DataError("X_val and y_val must be given together, and sample_weight_val needs both.")
         if not wishes.stops_early:
             raise SettingError("X_val and y_val are for early stopping, but early_stopping is False.")
         classify, class_weight = dataset.targets[0].classes is not None, getattr(self, "class_weight", None)
@@ -275,6 +300,7 @@ class GradientBoostingClassifier(TreeClassifier, _GradientBoosting):
         loss: str = "log_loss",
         n_estimators: int | Auto = "auto",
         learning_rate: float | Auto = "auto",
+        tree_shape: str = "auto",
         max_leaf_nodes: int | Auto | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: float | Auto = "auto",
@@ -285,6 +311,7 @@ class GradientBoostingClassifier(TreeClassifier, _GradientBoosting):
         max_bins: int = 255,
         categorical_features: Any = None,
         target_statistics: bool | Auto = "auto",
+        column_pairs: bool | Auto = "auto",
         monotonic_cst: Any = None,
         class_weight: Any = None,
         early_stopping: bool | Auto = "auto",
@@ -338,6 +365,7 @@ class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):
         alpha: float = 0.9,
         n_estimators: int | Auto = "auto",
         learning_rate: float | Auto = "auto",
+        tree_shape: str = "auto",
         max_leaf_nodes: int | Auto | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: float | Auto = "auto",
@@ -348,6 +376,7 @@ class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):
         max_bins: int = 255,
         categorical_features: Any = None,
         target_statistics: bool | Auto = "auto",
+        column_pairs: bool | Auto = "auto",
         monotonic_cst: Any = None,
         early_stopping: bool | Auto = "auto",
         validation_fraction: float | Auto = "auto",
@@ -367,6 +396,16 @@ class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):
     def _checked_loss(self, n_classes: int) -> tuple[LossName, float]:
         names: tuple[LossName, ...] = ("squared_error", "absolute_error", "huber", "quantile", "poisson")
         return arguments.one_of("loss", self.loss, names), arguments.real("alpha", self.alpha, "(0, 1)")
+
+
+def _refuse_new_categories(dataset: Dataset) -> None:
+    for index in dataset.schema.used:
+        column = dataset.schema.columns[index]
+        if column.kind == "category" and (dataset.features.column(index) == UNSEEN).any():
+            raise DataError(
+                f"Column {column.name!r} has categories that the first fit never saw, "
+                "which a warm start cannot learn; fit afresh."
+            )
 
 
 def _squeezed(scores: np.ndarray) -> np.ndarray:

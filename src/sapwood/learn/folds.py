@@ -63,15 +63,21 @@ class Lots(NamedTuple):
 
     def holdout(self, share: float) -> Holdout:
         """`holdout_of`, or an empty one where that would leave no rows to train or none to validate."""
-        return next(iter(self._usable([holdout_of(share)])), Holdout())
+        return next(iter(usable([holdout_of(share)], rows_by_lot(self.of_rows))), Holdout())
 
     def folds(self, count: int) -> list[Holdout]:
         """Those of `folds_of` that have rows on both sides."""
-        return self._usable(folds_of(count, self.ordering))
+        return usable(folds_of(count, self.ordering), rows_by_lot(self.of_rows))
 
-    def _usable(self, holdouts: Sequence[Holdout]) -> list[Holdout]:
-        drawn = np.flatnonzero(np.bincount(self.of_rows))
-        return [own for own in holdouts if own.validates(drawn).any() and own.trains(drawn).any()]
+
+def rows_by_lot(lots: np.ndarray) -> np.ndarray:
+    return np.bincount(lots, minlength=NEVER_HELD + 1)
+
+
+def usable(holdouts: Sequence[Holdout], by_lot: np.ndarray) -> list[Holdout]:
+    """The holdouts that have rows on both sides, given the number of rows that drew each lot."""
+    drawn = np.flatnonzero(by_lot)
+    return [own for own in holdouts if own.validates(drawn).any() and own.trains(drawn).any()]
 
 
 def draw_lots(dataset: Dataset, seed: int, X: Any = None, groups: Any = None, time: Any = None) -> Lots:

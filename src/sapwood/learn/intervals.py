@@ -1,5 +1,7 @@
 """Learning from held-out errors how wide each row's interval must be."""
 
+import functools
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +14,13 @@ from sapwood.learn.boosting.journal import keeping
 from sapwood.learn.boosting.losses import Loss
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.folds import Holdout
-from sapwood.learn.source import MemorySource
+from sapwood.learn.source import Batch, MemorySource, Source
 from sapwood.learn.statistics import fit_lookups
 from sapwood.model.ensemble import concatenate
 from sapwood.model.intervals import Intervals, as_cues
+from sapwood.model.predictor import Model
 from sapwood.runtime.seeds import uniforms
-from sapwood.table.schema import LOOKUPS
+from sapwood.table.schema import LOOKUPS, Schema
 from sapwood.table.target import Target
 
 MOST_ERRORS = 10_000
@@ -41,6 +44,21 @@ def cues_for(model: Any) -> np.ndarray:
 def few_enough(n_rows: int) -> np.ndarray:
     """The positions of at most MOST_ERRORS rows, evenly spaced."""
     return np.linspace(0, n_rows - 1, min(n_rows, MOST_ERRORS)).round().astype(np.int64)
+
+
+def with_intervals(model: Model, source: Source, rows: np.ndarray, predictions: np.ndarray) -> Model:
+    """The model with intervals from predictions for these rising row numbers, made without seeing them."""
+    chosen, features = few_enough(len(rows)), cues_for(model)
+    gather = functools.partial(_cues_and_targets, model.schema, features, rows[chosen])
+    found = np.hstack(source.reduce(gather, operator.add))
+    return replace(model, intervals=learn_intervals(features, found[:-1], predictions[chosen], found[-1]))
+
+
+def _cues_and_targets(
+    schema: Schema, features: np.ndarray, rows: np.ndarray, batch: Batch
+) -> list[np.ndarray]:
+    own = rows[(rows >= batch.first_row) & (rows < batch.first_row + len(batch.y))] - batch.first_row
+    return [np.vstack([batch.features.take(own).with_schema(schema).block(features=features), batch.y[own]])]
 
 
 def learn_intervals(

@@ -31,6 +31,13 @@ class Lookups:
     ordering: Ordering
     seed: int
 
+    def of(self, features: np.ndarray) -> "Lookups":
+        """The same with just these features."""
+        schema, folded = (
+            own.with_features(own.features[index] for index in features) for own in (self.schema, self.folded)
+        )
+        return replace(self, schema=schema, folded=schema if self.folded is self.schema else folded)
+
     def encoded(self, batch: Batch) -> Encoded:
         """The batch's features as training must see them."""
         if self.folded is self.schema:

@@ -148,6 +148,12 @@ def concatenate(parts: Sequence[TreeEnsemble]) -> TreeEnsemble:
     )
 
 
+def renumbered(ensemble: TreeEnsemble, numbers: np.ndarray) -> TreeEnsemble:
+    """The ensemble with feature `f` known as `numbers[f]`."""
+    feature = np.append(numbers, LEAF).astype(np.int32)[ensemble.nodes.feature]
+    return replace(ensemble, nodes=ensemble.nodes._replace(feature=feature))
+
+
 def parents_of(nodes: Nodes) -> np.ndarray:
     """Each node's parent, for the nodes of a single tree; the root's is -1."""
     parents, splits = np.full(len(nodes.feature), -1), np.flatnonzero(nodes.feature != LEAF)

@@ -1,4 +1,4 @@
-"""Conformal intervals: past errors, each relative to its row's expected size of error, put around new rows."""
+"""Conformal intervals: held-out errors, each relative to its row's expected error, put around new rows."""
 
 import math
 import numbers
@@ -52,8 +52,9 @@ def interval_from(model: Any, table: Any, coverage: float, n_jobs: int | None) -
     errors = _intervals_of(model).errors
     outside = math.floor((len(errors) + 1) * (1 - coverage) / 2 + 1e-9)
     if not outside:
+        needed = math.ceil(2 / (1 - coverage) - 1 - 1e-9)
         raise SapwoodError(
-            f"A coverage of {coverage} needs {math.ceil(2 / (1 - coverage) - 1 - 1e-9):,} held-out errors, but "
+            f"A coverage of {coverage} needs {needed:,} held-out errors, but "
             f"the model has {len(errors):,}; ask for less, or call calibrate(X, y) with more rows."
         )
     return _around(model, table, errors[[outside - 1, -outside]], n_jobs)

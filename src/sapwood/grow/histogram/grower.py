@@ -15,6 +15,7 @@ from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import mix
 
 _POOL_BYTES = 2**29
+_DEEPEST_SYMMETRIC = 16
 
 _TALLY = np.dtype(
     [
@@ -40,12 +41,17 @@ class Grower(NamedTuple):
     wanted: np.ndarray  # ... and nodes whose histograms are to be built
 
 
-def make_grower(splitter: Splitter, most_leaves: int, batch: int) -> Grower:
+def deepest_symmetric(n_cells: int) -> int:
+    """The depth of the deepest symmetric tree for which a whole level's histograms can be held."""
+    return min(max(1, (_POOL_BYTES // (24 * max(n_cells, 1))).bit_length()), _DEEPEST_SYMMETRIC)
+
+
+def make_grower(splitter: Splitter, most_leaves: int, batch: int, is_symmetric: bool = False) -> Grower:
     """A grower that asks for up to `batch` splits at a time, and can be used for tree after tree."""
     n_cells, n_nodes = int(splitter.offsets[-1]), most_leaves * (2 if batch == 1 else 4)
     affordable = _POOL_BYTES // (24 * max(n_cells, 1))
-    batch = max(1, min(batch, affordable // 8))
-    n_histograms = 2 * batch + 1 + min(n_nodes // 2, affordable)
+    batch = most_leaves if is_symmetric else max(1, min(batch, affordable // 8))
+    n_histograms = most_leaves // 2 if is_symmetric else 2 * batch + 1 + min(n_nodes // 2, affordable)
     tally = np.zeros(1, _TALLY)
     tally["batch"] = batch
     waiting, ahead, chosen, free, splits, wanted = (

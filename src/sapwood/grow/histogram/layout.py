@@ -48,7 +48,6 @@ RULES = np.dtype(
         ("fewest_rows_to_split", np.int64),
         ("features_a_node", np.int64),
         ("category_smoothing", np.float64),  # in rows
-        ("noise", np.float64),
         ("random_cuts", np.int64),  # how many drawn cuts of a feature are tried; 0 for all its cuts
         ("is_symmetric", np.int64),
         # These three are in the units of the integer sums.

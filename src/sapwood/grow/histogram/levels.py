@@ -21,7 +21,6 @@ from sapwood.grow.histogram.splitter import (
     try_categories,
 )
 from sapwood.runtime.jit import kernel
-from sapwood.runtime.seeds import uniform
 
 
 @kernel(inner=True)
@@ -96,13 +95,8 @@ def find_level_split(
                 totals[0] += _take_test(splitter, node, rules, pool[node.histogram], feature, best_cut)
             else:
                 _add_gains(splitter, node, rules, pool[node.histogram], feature)
-        luck = 1 - rules.noise * uniform(key - 1, -1 - feature)
-        lowest, stride = 0, 1
-        if rules.random_cuts and not splitter.is_category[feature]:
-            stride = max(1, n_bins // rules.random_cuts)
-            lowest = np.int64(uniform(key, -1 - feature) * stride)
-        for cut in range(lowest, n_bins, stride):
-            if totals[cut] * luck > best:
-                best, best_feature, best_cut = totals[cut] * luck, feature, cut
+        for cut in range(n_bins):
+            if totals[cut] > best:
+                best, best_feature, best_cut = totals[cut], feature, cut
     for member in level:
         _take_test(splitter, nodes[member], rules, pool[nodes[member].histogram], best_feature, best_cut)

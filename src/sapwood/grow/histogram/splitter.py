@@ -53,19 +53,19 @@ def _score(node: Any, gradient: float, hessian: float, l2: float) -> float:
 
 @kernel(inner=True)
 def _bounded_score(node: Any, rules: Any, gradient: int, hessian: int, count: int, direction: int) -> float:
-    """Both children's score where these sums go left, or 0 where that breaks a rule."""
+    """Both children's score where these sums go left, or minus infinity where that breaks a rule."""
     left_gradient, right_gradient = float(gradient), float(node.gradient - gradient)
     left_hessian, right_hessian = float(hessian), float(node.hessian - hessian)
     if (
         min(count, node.count - count) < rules.fewest_rows
         or min(left_hessian, right_hessian) < rules.least_hessian
     ):
-        return 0.0
+        return -np.inf
     rise = step_of(node, right_gradient, right_hessian, rules.l2) - step_of(
         node, left_gradient, left_hessian, rules.l2
     )
     if rise * direction < 0:
-        return 0.0
+        return -np.inf
     return _score(node, left_gradient, left_hessian, rules.l2) + _score(
         node, right_gradient, right_hessian, rules.l2
     )
@@ -154,7 +154,7 @@ def _try_ordered(
     first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
     n_bins, scores, direction = last - first, splitter.scores, np.int64(splitter.monotonic[feature])
     for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
-        extra, top = missing_sums(node, histogram, last, missing_left), 0.0
+        extra, top = missing_sums(node, histogram, last, missing_left), -np.inf
         if direction == 0 and node.lowest == -np.inf and node.highest == np.inf:
             top = score_cuts(node, rules, histogram, first, n_bins, extra, scores)
         else:
@@ -289,15 +289,14 @@ def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray)
     candidates, n_features = splitter.candidates, len(splitter.candidates)
     own = own_score(node, rules)
     least = least_gain(own, rules)
-    node.gain = standard = 0.0
+    node.gain = 0.0
     for index in range(n_features):
         candidates[index] = index
     for index in range(n_features):
         if index >= rules.features_a_node and node.gain > 0:
             break
         feature = draw_feature(candidates, index, node.key, rules)
-        luck = 1 - rules.noise * uniform(node.key - 1, -1 - feature) if rules.noise else 1.0
-        to_beat = own + max(least, standard / luck)
+        to_beat = own + max(least, node.gain)
         if splitter.is_category[feature]:
             score = try_categories(splitter, node, rules, histogram, feature, to_beat)
         elif rules.random_cuts:
@@ -306,4 +305,3 @@ def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray)
             score = _try_ordered(splitter, node, rules, histogram, feature, to_beat)
         if score > to_beat:
             node.gain = score - own
-            standard = node.gain * luck

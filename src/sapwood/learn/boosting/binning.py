@@ -30,6 +30,11 @@ class Binning:
     offsets: np.ndarray
     typical_weight: float
 
+    def of(self, features: np.ndarray) -> "Binning":
+        """The binning of just these features."""
+        offsets = np.append(0, np.cumsum(np.diff(self.offsets)[features]))
+        return Binning(Bins(*(field[features] for field in self.bins)), offsets, self.typical_weight)
+
 
 def choose_binning(source: Source, lookups: Lookups, most_bins: int, n_threads: int) -> Binning:
     """Bins for the rows that train under the lookups' holdout."""

@@ -8,7 +8,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from sapwood.grow.histogram.grower import Grower, advance, begin, finished_tree, make_grower, receive
+from sapwood.grow.histogram.grower import (
+    Grower,
+    advance,
+    begin,
+    deepest_symmetric,
+    finished_tree,
+    make_grower,
+    receive,
+)
 from sapwood.grow.histogram.layout import NODE
 from sapwood.grow.histogram.rows import GRADIENT_BITS
 from sapwood.grow.histogram.splitter import make_splitter
@@ -18,7 +26,7 @@ from sapwood.learn.boosting.journal import current_journal
 from sapwood.learn.boosting.losses import Loss
 from sapwood.learn.boosting.quantiles import Digit, find_quantiles
 from sapwood.learn.boosting.shard import Bench, Sapling, Shard, Survey
-from sapwood.learn.boosting.trees import Grown, keep_monotone, smooth, to_ensemble
+from sapwood.learn.boosting.trees import Grown, keep_monotone, to_ensemble
 from sapwood.learn.source import Source
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError
@@ -51,10 +59,8 @@ class Settings:
     l2: float
     least_gain: float = 0.0
     category_smoothing: float = 10.0
-    noise: float = 0.0
     random_cuts: int = 0
     is_symmetric: bool = False
-    smoothing: float = 0.0
 
 
 class Booster:
@@ -83,12 +89,14 @@ class Booster:
         n_classes = 0 if source.target.classes is None else len(source.target.classes)
         self._survey = _merge(self._shards.ask("survey", n_classes))
         self.loss, self.base = _scaled(loss, self._survey)
-        self._most_leaves = min(
-            settings.most_leaves,
-            2 ** min(settings.most_depth, 20),
-            max(1, self.n_training // settings.fewest_rows),
-            _MOST_LEAVES,
-        )
+        self._most_depth = settings.most_depth
+        self._most_leaves = min(settings.most_leaves, 2 ** min(settings.most_depth, 20), _MOST_LEAVES)
+        if settings.is_symmetric:
+            deepest = deepest_symmetric(int(recipe.binning.offsets[-1]))
+            self._most_depth = min(self._most_leaves.bit_length() - 1, deepest)
+            self._most_leaves = 2**self._most_depth
+        else:
+            self._most_leaves = min(self._most_leaves, max(1, self.n_training // settings.fewest_rows))
         growers = [self._make_grower() for _ in range(self._n_threads)]
         self._start(len(growers[0].nodes))
         self._benches: queue.SimpleQueue[tuple[Grower, Bench | None]] = queue.SimpleQueue()
@@ -144,6 +152,13 @@ class Booster:
         if self._journal is not None:
             self._journal.record(self._run, trees)
 
+    def rewind(self, n_rounds: int) -> None:
+        """Take back the rounds after `n_rounds`."""
+        while self._grown and self.n_rounds > n_rounds:
+            for _ in range(self.loss.n_outputs):
+                tree = self._grown.pop()
+                self._shards.ask("add_tree", tree.output, tree.nodes, -tree.values)
+
     def validation_loss(self) -> float:
         """The validation rows' mean loss; for the squared error, its root, in the target's units."""
         total = sum(self._shards.ask("validation_loss")) / self._survey.validation_weight
@@ -155,12 +170,10 @@ class Booster:
         numbers, scores = zip(*self._shards.ask("validation_scores"), strict=True)
         return np.concatenate(numbers), np.concatenate(scores)
 
-    def ensemble(self, n_rounds: int | None = None) -> TreeEnsemble:
-        """The first `n_rounds` rounds, or all; earlier trees are always kept."""
+    def ensemble(self) -> TreeEnsemble:
         earlier = self._recipe.earlier
-        n_trees = None if n_rounds is None else max(0, n_rounds - self._earlier_rounds) * self.loss.n_outputs
         base = self.base if earlier is None else np.zeros_like(self.base)
-        added = to_ensemble(self._grown[:n_trees], self._recipe.binning.bins, base, self.loss.link)
+        added = to_ensemble(self._grown, self._recipe.binning.bins, base, self.loss.link)
         return added if earlier is None else concatenate([earlier, added])
 
     def _start(self, n_nodes: int) -> None:
@@ -178,17 +191,15 @@ class Booster:
         binning, settings = self._recipe.binning, self._settings
         splitter = make_splitter(binning.offsets, binning.bins.is_category, self._directions)
         batch = 1 if self._shards.only else _SPLITS_A_REQUEST
-        if settings.is_symmetric:
-            self._most_leaves = batch = 2**settings.most_depth
-        grower = make_grower(splitter, self._most_leaves, batch)
+        grower = make_grower(splitter, self._most_leaves, batch, settings.is_symmetric)
         rules = grower.rules
-        rules["most_leaves"], rules["most_depth"] = self._most_leaves, settings.most_depth
+        rules["most_leaves"], rules["most_depth"] = self._most_leaves, self._most_depth
         rules["fewest_rows"], rules["fewest_rows_to_split"] = (
             settings.fewest_rows,
             settings.fewest_rows_to_split,
         )
         rules["features_a_node"] = max(1, round(settings.feature_share * len(self._directions)))
-        rules["category_smoothing"], rules["noise"] = settings.category_smoothing, settings.noise
+        rules["category_smoothing"] = settings.category_smoothing
         rules["random_cuts"], rules["is_symmetric"] = settings.random_cuts, settings.is_symmetric
         return grower
 
@@ -233,8 +244,6 @@ class Booster:
         loss = self.loss
         if loss.leaf_quantile is None:
             steps = np.empty(len(nodes) // 2 + 1)
-            if self._settings.smoothing:
-                smooth(nodes, self._settings.smoothing)
             steps[nodes["slot"]] = nodes["value"]  # a leaf comes after the nodes that share its slot
             steps *= sapling.hessian_scale / sapling.gradient_scale
             if loss.link == "identity":

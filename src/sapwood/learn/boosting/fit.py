@@ -1,31 +1,40 @@
-"""A whole fit: plain rounds, or early stopping and then a refit on all rows."""
+"""A whole fit: plain rounds, or probes, early stopping and then a refit on all rows."""
 
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sapwood.learn.boosting.binned import Recipe
-from sapwood.learn.boosting.binning import choose_binning
-from sapwood.learn.boosting.booster import Booster, Settings
-from sapwood.learn.boosting.defaults import MOST_ROUNDS, PLAIN_ROUNDS, Wishes, columns_for_statistics, settle
-from sapwood.learn.boosting.losses import Loss
-from sapwood.learn.folds import Holdout, holdout_of
-from sapwood.learn.source import Source
-from sapwood.learn.statistics import fit_lookups, with_lookups
-from sapwood.model.ensemble import TreeEnsemble
+from sapwood.learn.boosting import defaults
+from sapwood.learn.boosting.booster import Settings
+from sapwood.learn.boosting.defaults import MOST_ROUNDS, PLAIN_ROUNDS, Shape, Wishes
+from sapwood.learn.boosting.probes import probe
+from sapwood.learn.boosting.workshop import Stopping, Workshop
+from sapwood.learn.folds import Holdout, folds_of, holdout_of, rows_by_lot, usable
+from sapwood.learn.intervals import with_intervals
+from sapwood.learn.source import Batch, Source
+from sapwood.learn.statistics import with_lookups
 from sapwood.model.predictor import Model
-from sapwood.runtime import progress
 from sapwood.table.schema import Schema
+
+_VALIDATION_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """A fitted model, and the validation loss after each round that was tried."""
+    """A fitted model, how its trees were grown, and the validation loss after each round that was tried."""
 
     model: Model
+    shape: Shape
     settings: Settings
     validation_loss: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+
+def schema_for(source: Source, wishes: Wishes) -> Schema:
+    """The source's schema with the lookups that boosting wants."""
+    columns = [] if source.is_sparse else defaults.columns_for_statistics(wishes, source.schema)
+    return with_lookups(
+        source.schema, columns, 0 if source.target.classes is None else len(source.target.classes)
+    )
 
 
 def fit_boosting(
@@ -39,58 +48,49 @@ def fit_boosting(
     earlier: Model | None = None,
 ) -> Boosted:
     """Boost, on top of `earlier` if there is one. Rows in `given` only ever validate."""
-    n_classes = 0 if source.target.classes is None else len(source.target.classes)
-    loss = Loss(wishes.loss, n_classes if n_classes > 2 else 1, wishes.alpha)
-    settings = settle(wishes, source.n_rows, loss.n_outputs)
-    schema = source.schema
-    if earlier is None and not source.is_sparse:
-        schema = with_lookups(schema, columns_for_statistics(wishes, schema), n_classes)
-    lookups = fit_lookups(source, schema, given or Holdout(), seed)
-    binning = choose_binning(source, lookups, wishes.most_bins, n_threads)
-    recipe = Recipe(
-        lookups, binning, source.is_sparse, n_classes > 0, None if earlier is None else earlier.ensemble
+    schema = schema_for(source, wishes) if earlier is None else earlier.schema
+    workshop = Workshop(source, schema, wishes, monotonic, seed, n_threads, given, earlier)
+    shapes = defaults.shapes_to_try(wishes, source.is_sparse, bool(monotonic.any()))
+    plan, can_learn = workshop.plan(shapes[0]), workshop.n_classes != 1 and bool(schema.features)
+    holdouts = (
+        [] if not (can_learn and wishes.stops_early) else [given] if given else _holdouts(source, wishes)
     )
+    if not holdouts:
+        ensemble = workshop.fit(plan, (wishes.n_rounds or PLAIN_ROUNDS) if can_learn else 0)
+        return Boosted(workshop.model(ensemble), plan.shape, plan.settings)
 
-    def booster_for(recipe: Recipe) -> Booster:
-        return Booster(source, recipe, loss, settings, monotonic, seed, n_threads)
-
-    def finished(ensemble: TreeEnsemble, schema: Schema, curve: list[float]) -> Boosted:
-        if n_classes == 1:
-            ensemble = replace(ensemble, base=np.ones(1), link="identity")
-        model = Model(schema if earlier is None else earlier.schema, (source.target,), ensemble)
-        return Boosted(model, settings, np.array(curve))
-
-    n_rounds, curve = wishes.n_rounds or PLAIN_ROUNDS, []
-    if n_classes == 1 or not schema.features:
-        n_rounds = 0
-    elif wishes.stops_early:
-        holdout = given or holdout_of(wishes.validation_share or 0.15)
-        trial = recipe if given else replace(recipe, lookups=fit_lookups(source, schema, holdout, seed))
-        with booster_for(trial) as booster:
-            if booster.n_validation:
-                patience = wishes.patience or math.ceil(2 / settings.learning_rate)
-                best, curve = stop_early(booster, wishes.n_rounds or MOST_ROUNDS, patience, wishes.tolerance)
-                if given or not wishes.refits:
-                    return finished(booster.ensemble(best), trial.lookups.schema, curve)
-                n_rounds = min(
-                    round(best * source.n_rows / booster.n_training), wishes.n_rounds or MOST_ROUNDS
-                )
-    with booster_for(recipe) as booster:
-        while booster.n_rounds < n_rounds:
-            booster.add_round()
-            progress.report("Boosting", booster.n_rounds, n_rounds)
-        return finished(booster.ensemble(), lookups.schema, curve)
+    most_rounds = wishes.n_rounds or MOST_ROUNDS
+    all_settled = len(shapes) == 1 and wishes.column_pairs is False and wishes.learning_rate is not None
+    if earlier is None and not all_settled and (wishes.refits or wishes.column_pairs):
+        workshop, probes = probe(workshop, shapes, holdouts)
+        rounds = min(defaults.rounds_wanted(source.n_rows, workshop.loss.n_outputs), most_rounds)
+        if wishes.learning_rate is None and wishes.n_rounds is None and wishes.patience is None:
+            most_rounds = round(defaults.OVERRUN * rounds)
+        plan = probes[0].plan.at_rate(wishes.learning_rate or defaults.rate_for(probes[0].n_rounds, rounds))
+    stopping = Stopping(most_rounds, wishes.patience, wishes.tolerance)
+    trial = workshop.trial(plan, holdouts, stopping, "Choosing the number of rounds")
+    if given or not wishes.refits:
+        model = workshop.model(trial.ensembles[0], holdouts[0])
+    else:
+        n_rounds = min(
+            round(trial.n_rounds * source.n_rows / trial.n_training), wishes.n_rounds or MOST_ROUNDS
+        )
+        model = workshop.model(workshop.fit(plan, n_rounds))
+    if not workshop.n_classes:
+        model = with_intervals(model, source, trial.rows, model.labels_from(trial.scores))
+    return Boosted(model, plan.shape, plan.settings, trial.curve)
 
 
-def stop_early(
-    booster: Booster, most_rounds: int, patience: int, tolerance: float
-) -> tuple[int, list[float]]:
-    """Boost until `patience` rounds bring no gain above `tolerance`; returns the best round and the losses."""
-    best_round, best_loss, curve = booster.n_rounds, math.inf, []
-    while booster.n_rounds < min(most_rounds, best_round + patience):
-        booster.add_round()
-        curve.append(booster.validation_loss())
-        if curve[-1] < best_loss - max(tolerance, 1e-7 * curve[0]):
-            best_round, best_loss = booster.n_rounds, curve[-1]
-        progress.report("Choosing the number of rounds", booster.n_rounds)
-    return best_round, curve
+def _holdouts(source: Source, wishes: Wishes) -> list[Holdout]:
+    wanted = [holdout_of(wishes.validation_share or _VALIDATION_SHARE)]
+    if (
+        wishes.validation_share is None
+        and wishes.refits
+        and (count := defaults.folds_wanted(source.n_rows)) > 1
+    ):
+        wanted = folds_of(5, source.ordering)[:count]
+    return usable(wanted, source.reduce(_rows_by_lot, np.add))
+
+
+def _rows_by_lot(batch: Batch) -> np.ndarray:
+    return rows_by_lot(batch.lots)

@@ -6,7 +6,6 @@ import numpy as np
 
 from sapwood.grow.histogram.layout import NODE
 from sapwood.model.ensemble import LEAF, Link, TreeEnsemble, make_nodes, make_trees
-from sapwood.runtime.jit import kernel
 from sapwood.table.bins import MISSING_BIN, Bins
 
 
@@ -69,13 +68,3 @@ def keep_monotone(nodes: np.ndarray, values: np.ndarray, directions: np.ndarray)
     bounded = values.copy()
     bounded[nodes["slot"][left == 0]] = means.clip(lowest, highest)[left == 0]
     return bounded
-
-
-@kernel
-def smooth(nodes: np.ndarray, rows: float) -> None:
-    """Pull each node's value towards its parent's, as if this many rows with that value had joined it."""
-    for index in range(len(nodes)):
-        parent = nodes[index]
-        for side in range(2 if parent.left else 0):
-            child = nodes[parent.left + side]
-            child.value += (parent.value - child.value) * rows / (child.count + rows)

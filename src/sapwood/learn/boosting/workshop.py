@@ -1,0 +1,199 @@
+"""What all runs of boosting on one table share, and how held-out rows judge a run."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.learn.boosting.binned import Recipe
+from sapwood.learn.boosting.binning import choose_binning
+from sapwood.learn.boosting.booster import Booster, Settings
+from sapwood.learn.boosting.defaults import MOST_ROUNDS, Shape, Wishes, features_for, settle
+from sapwood.learn.boosting.losses import Loss
+from sapwood.learn.folds import Holdout
+from sapwood.learn.source import Source
+from sapwood.learn.statistics import Lookups, fit_lookups
+from sapwood.model.ensemble import TreeEnsemble, renumbered
+from sapwood.model.predictor import Model
+from sapwood.runtime import progress
+from sapwood.runtime.seeds import mix
+from sapwood.runtime.threads import thread_map
+from sapwood.table.schema import Schema
+
+_ROUNDS_A_TURN = 10
+
+
+class Plan(NamedTuple):
+    """One way to boost: the trees' shape and settings, and the features that they may test."""
+
+    shape: Shape
+    with_pairs: bool
+    settings: Settings
+    features: np.ndarray
+
+    def at_rate(self, rate: float) -> "Plan":
+        return self._replace(settings=replace(self.settings, learning_rate=rate))
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When to give up. `deadline` is a reading of `time.monotonic`."""
+
+    most_rounds: int = MOST_ROUNDS
+    patience: int | None = None
+    tolerance: float = 0.0
+    deadline: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A plan, run beside some holdouts and cut at its best round: an ensemble for each, the mean loss
+    after each round, and the held-out rows' rising numbers and scores."""
+
+    plan: Plan
+    ensembles: list[TreeEnsemble]
+    n_rounds: int
+    loss: float
+    curve: np.ndarray
+    rows: np.ndarray
+    scores: np.ndarray
+    n_training: float
+    seconds: float
+
+
+class Workshop:
+    """A table with every feature that any plan may use, binned once. Rows in `given` never train."""
+
+    def __init__(
+        self,
+        source: Source,
+        schema: Schema,
+        wishes: Wishes,
+        monotonic: np.ndarray,
+        seed: int,
+        n_threads: int,
+        given: Holdout | None = None,
+        earlier: Model | None = None,
+    ) -> None:
+        self.source, self.schema, self.wishes, self.monotonic = source, schema, wishes, monotonic
+        self.seed, self.n_threads, self.given, self.earlier = seed, n_threads, given, earlier
+        self.n_classes = 0 if source.target.classes is None else len(source.target.classes)
+        self.loss = Loss(wishes.loss, self.n_classes if self.n_classes > 2 else 1, wishes.alpha)
+        self._lookups: dict[Holdout, Lookups] = {}
+        self._binning = choose_binning(source, self.lookups(given or Holdout()), wishes.most_bins, n_threads)
+
+    def with_schema(self, schema: Schema) -> "Workshop":
+        return Workshop(
+            self.source, schema, self.wishes, self.monotonic, self.seed, self.n_threads, self.given
+        )
+
+    def lookups(self, holdout: Holdout) -> Lookups:
+        if holdout not in self._lookups:
+            lookups = fit_lookups(self.source, self.schema, holdout, self.seed)
+            if self.earlier is not None and not _same_tables(lookups.schema, self.schema):
+                # These are other rows than the earlier trees saw, and the trees' tables must stand.
+                lookups = replace(lookups, schema=self.schema, folded=self.schema)
+            self._lookups[holdout] = lookups
+        return self._lookups[holdout]
+
+    def plan(self, shape: Shape, with_pairs: bool = True) -> Plan:
+        features = features_for(self.wishes, shape, self.schema, with_pairs)
+        if self.earlier is not None:
+            features = np.arange(len(self.schema.features))
+        return Plan(
+            shape, with_pairs, settle(self.wishes, shape, self.source.n_rows, len(features)), features
+        )
+
+    def fit(self, plan: Plan, n_rounds: int) -> TreeEnsemble:
+        """Exactly `n_rounds` rounds on all the rows."""
+        with self._booster(plan, self.given or Holdout(), self.seed, self.n_threads) as booster:
+            while booster.n_rounds < n_rounds:
+                booster.add_round()
+                progress.report("Boosting", booster.n_rounds, n_rounds)
+            return renumbered(booster.ensemble(), plan.features)
+
+    def trial(
+        self, plan: Plan, holdouts: Sequence[Holdout], stopping: Stopping, stage: str, n_threads: int = 0
+    ) -> Trial:
+        """Boost beside each holdout in step, until their mean loss stops falling."""
+        started, n_threads = time.monotonic(), n_threads or self.n_threads
+        patience = stopping.patience or math.ceil(2 / plan.settings.learning_rate)
+        with contextlib.ExitStack() as stack:
+
+            def start(index: int) -> Booster:
+                seed, threads = (
+                    mix(self.seed, index) if index else self.seed,
+                    max(1, n_threads // len(holdouts)),
+                )
+                return stack.enter_context(self._booster(plan, holdouts[index], seed, threads))
+
+            boosters = thread_map(start, range(len(holdouts)), n_threads)
+            sizes = np.array([booster.n_validation for booster in boosters])
+            first, curve = boosters[0].n_rounds, list[float]()
+            best, best_loss, done = first, math.inf, first
+            while done < (
+                last := min(stopping.most_rounds, best + (stopping.patience or max(patience, best // 8)))
+            ):
+                if curve and time.monotonic() > stopping.deadline:
+                    break
+                turn = 1 if len(boosters) == 1 or not curve else min(_ROUNDS_A_TURN, last - done)
+                for loss in _take_turn(boosters, turn, n_threads) @ (sizes / sizes.sum()):
+                    curve.append(float(loss))
+                    done += 1
+                    if loss < best_loss - max(stopping.tolerance, 1e-7 * curve[0]):
+                        best, best_loss = done, float(loss)
+                progress.report(stage, done)
+            thread_map(lambda booster: booster.rewind(best), boosters, n_threads)
+            rows, scores = map(
+                np.concatenate, zip(*(own.validation_scores() for own in boosters), strict=True)
+            )
+            ensembles = [renumbered(booster.ensemble(), plan.features) for booster in boosters]
+        order, n_training = np.argsort(rows), float(np.mean([own.n_training for own in boosters]))
+        seconds = time.monotonic() - started
+        return Trial(
+            plan, ensembles, best, best_loss, np.array(curve), rows[order], scores[order], n_training, seconds
+        )
+
+    def model(self, ensemble: TreeEnsemble, holdout: Holdout | None = None) -> Model:
+        """A model with the lookups that were learned outside `holdout`, and no pair that it never tests."""
+        if self.n_classes == 1:
+            ensemble = replace(ensemble, base=np.ones(1), link="identity")
+        if self.earlier is not None:
+            return Model(self.schema, (self.source.target,), ensemble)
+        schema = self.lookups(holdout or self.given or Holdout()).schema
+        kept = np.array([feature.other is None for feature in schema.features], bool)
+        kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
+        schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
+        return Model(schema, (self.source.target,), renumbered(ensemble, np.cumsum(kept) - 1))
+
+    def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
+        recipe = Recipe(
+            self.lookups(holdout).of(plan.features),
+            self._binning.of(plan.features),
+            self.source.is_sparse,
+            self.n_classes > 0,
+            None if self.earlier is None else self.earlier.ensemble,
+        )
+        return Booster(self.source, recipe, self.loss, plan.settings, self.monotonic, seed, n_threads)
+
+
+def _take_turn(boosters: list[Booster], n_rounds: int, n_threads: int) -> np.ndarray:
+    """Rounds x boosters: the validation loss after each further round."""
+
+    def advance(booster: Booster) -> list[float]:
+        losses = []
+        for _ in range(n_rounds):
+            booster.add_round()
+            losses.append(booster.validation_loss())
+        return losses
+
+    return np.array(thread_map(advance, boosters, n_threads)).T
+
+
+def _same_tables(one: Schema, other: Schema) -> bool:
+    pairs = zip(one.features, other.features, strict=True)
+    return all(a.table is None or b.table is None or np.array_equal(a.table, b.table) for a, b in pairs)
