@@ -66,3 +66,17 @@ def test_no_skill_follows_the_weights():
     weights = np.array([1.0, 1.0, 6.0])
     assert class_shares(np.array([0, 0, 2]), 3, weights) == [0.25, 0.0, 0.75]
     assert typical_values(np.array([0.0, 2.0, 9.0]), weights) == [7.0, 9.0]
+
+
+def test_copies_within_a_group_make_a_score_no_surer():
+    random = np.random.default_rng(0)
+    codes, chances, copies = random.integers(0, 2, 300), random.random(300), np.repeat(np.arange(300), 5)
+    shares = np.column_stack([1 - chances, chances])
+    once = [*classification_scores(codes, shares, [0.5, 0.5]), *regression_scores(codes, chances, [0.5, 0.5])]
+    copied = [
+        *classification_scores(codes[copies], shares[copies], [0.5, 0.5], groups=copies),
+        *regression_scores(codes[copies], chances[copies], [0.5, 0.5], groups=copies),
+    ]
+    assert [own.standard_error for own in copied] == pytest.approx(
+        [own.standard_error for own in once], rel=0.01
+    )

@@ -11,11 +11,12 @@ from sapwood import __version__
 from sapwood.cli import terminal
 from sapwood.cli.evaluate import evaluate
 from sapwood.cli.explain import explain
+from sapwood.cli.export import export
 from sapwood.cli.predict import predict
 from sapwood.cli.train import train
 from sapwood.runtime.errors import SapwoodError, SapwoodWarning
 
-COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain)
+COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain, export)
 
 app = App(
     name="sapwood",

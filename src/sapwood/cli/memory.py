@@ -63,7 +63,8 @@ def memory_limit() -> float:
 def _check(needed: float, work: str, advice: str) -> None:
     if needed > (limit := memory_limit()):
         raise DataError(
-            f"{work} needs at least {needed / 1e9:,.1f} GB of memory, but there are {limit / 1e9:,.1f} GB; {advice}."
+            f"{work} needs at least {needed / 1e9:,.1f} GB of memory, "
+            f"but there are {limit / 1e9:,.1f} GB; {advice}."
         )
 
 

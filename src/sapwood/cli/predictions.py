@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
-from sapwood.cli.tables import InputFile, blocks_of, spellings_of
+from sapwood.cli.tables import InputFile, blocks_of, header_of, spellings_of
 from sapwood.model.predictor import Model
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
@@ -61,13 +61,15 @@ class Predictions:
         self.n_rows = 0
 
     def frames(self, cluster: "Cluster | None") -> Iterator[pl.DataFrame]:
-        """The output, in the order of the input. What the model warns of is told once, not for every block."""
+        """The output, in the order of the input. A warning is given once, not for every block."""
         answers, told = self._answers(cluster), set()
         first = list(itertools.islice(answers, 2))
         for place, frame, messages in itertools.chain(first, answers):
             for message in messages:
-                if (kind := re.sub(r"[\d,]+ (row|cell)s?|\(.*?\)", "", message)) not in told:
-                    told.add(kind)
+                if (
+                    kind := set(re.findall(r"Column .*?(?= [\d,]+ (?:row|cell))", message)) or {message}
+                ) - told:
+                    told |= kind
                     warn(message if len(first) == 1 else f"In {place}, and perhaps further on: {message}")
             self.n_rows += frame.height
             progress.report("Rows", self.n_rows)
@@ -87,7 +89,7 @@ class Predictions:
         )
 
     def _openers(self) -> Iterator[_Opener]:
-        """Parquet is read where it is predicted. Text is read here, as each block's spelling bears on the next."""
+        """Parquet is read where it is predicted. Text is read here: one block's spelling bears on the next."""
         model, request, n_rows = self._model, self._request, 0
         filled = [file for file in self._files if isinstance(file, Path) or file.n_rows]
         for file in filled or self._files[:1]:
@@ -121,7 +123,7 @@ def _check_intervals(model: Model, coverage: float) -> None:
 
 def _needed(file: ParquetFile, model: Model, request: Request) -> list[str]:
     """Columns that are matched by position are all needed."""
-    names = InputFile(typed_source(file.name, pl.DataFrame(schema=file.types)), request.options, model)
+    names = header_of(file.name, file.types, request.options)
     try:
         features = list(names.matches_for(model).values())
     except SapwoodError as error:

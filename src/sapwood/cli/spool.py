@@ -1,18 +1,18 @@
 """Any files as Parquet, which can be read again and again a piece at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from sapwood.cli.rows import Wanted
-from sapwood.cli.tables import InputFile, blocks_of
+from sapwood.cli.tables import blocks_of, header_of
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError
 from sapwood.table.files.columns import Expected
 from sapwood.table.files.parquet import ParquetFile, column_names
 from sapwood.table.files.paths import is_parquet, short_names
-from sapwood.table.files.source import ReadOptions, typed_source
+from sapwood.table.files.source import ReadOptions
 from sapwood.table.files.spelling import Spellings
 
 
@@ -39,22 +39,24 @@ def spool(paths: list[Path], options: ReadOptions, wanted: Wanted, folder: Path)
         return _spool_text(paths, options, wanted, folder)
     files = list(map(ParquetFile.at, paths, short_names(paths)))
     columns = column_names(files)
-    names = InputFile(typed_source(files[0].name, pl.DataFrame(schema=columns)), options)
+    names = header_of(files[0].name, columns, options)
     return Spooled(files, columns, wanted.as_named_in(names), names.reader.spellings)
 
 
 def _spool_text(paths: list[Path], options: ReadOptions, wanted: Wanted, folder: Path) -> Spooled:
     files: list[ParquetFile] = []
-    spellings, columns, texts = Spellings(), [], set()
+    spellings, columns, texts = Spellings(), dict[str, None](), set[str]()
     for path, name in zip(paths, short_names(paths), strict=True):
         for number, block in enumerate(blocks_of(path, options, None, spellings)):
             source = block.source
-            if not files:
-                wanted, columns = wanted.as_named_in(block), source.frame.columns
+            columns |= dict.fromkeys(source.frame.columns)
+            here = replace(wanted, ignored=block.column_names(wanted.ignored, if_present=True)).as_named_in(
+                block
+            )
             # Text stays text, even where one block of it holds only digits.
             typed = [
-                block.read(own, Expected("string")) if own in texts else wanted.read(block, own)
-                for own in filter(wanted.needs, source.frame.columns)
+                block.read(own, Expected("string")) if own in texts else here.read(block, own)
+                for own in filter(here.needs, source.frame.columns)
             ]
             texts |= {cells.name for cells in typed if cells.dtype == pl.String and cells.count()}
             copy = folder / f"{len(files)}.parquet"
@@ -62,4 +64,6 @@ def _spool_text(paths: list[Path], options: ReadOptions, wanted: Wanted, folder:
             place = f"{name} from row {source.row_numbers[0]:,}" if number and source.frame.height else name
             files.append(ParquetFile.at(copy, place))
             progress.report("Blocks of text read", len(files))
-    return Spooled(files, columns, wanted, spellings)
+    return Spooled(
+        files, list(columns), wanted.as_named_in(header_of(paths[0].name, columns, options)), spellings
+    )

@@ -15,7 +15,7 @@ from sapwood.table.files.columns import ColumnReader, Expected
 from sapwood.table.files.joining import join_sources
 from sapwood.table.files.paths import files_in, short_names
 from sapwood.table.files.reading import match_column, open_in_blocks, open_table, require_column
-from sapwood.table.files.source import ReadOptions, Source
+from sapwood.table.files.source import ReadOptions, Source, typed_source
 from sapwood.table.files.spelling import Spellings
 from sapwood.table.files.text import CELLS
 
@@ -57,6 +57,11 @@ def blocks_of(
         remembered.add(block.reader.spellings)
 
 
+def header_of(name: str, columns: Iterable[str], options: ReadOptions) -> "InputFile":
+    """A table with these columns and no rows, in which to look up names."""
+    return InputFile(typed_source(name, pl.DataFrame(schema=list(columns))), options)
+
+
 def spellings_of(model: Model | None) -> Spellings:
     return Spellings.from_notes(deepcopy(model.notes.get("spellings", {})) if model else {})
 
@@ -87,12 +92,14 @@ class InputFile:
     def column_name(self, wanted: str) -> str:
         return require_column(self.source, wanted)
 
-    def column_names(self, wanted: Iterable[str] | None) -> list[str]:
+    def column_names(self, wanted: Iterable[str] | None, *, if_present: bool = False) -> list[str]:
         """The columns in a repeated flag. Commas separate names, unless a column is named with them."""
         names: list[str] = []
         for item in wanted or ():
             parts = [item] if match_column(self.source, item) else filter(None, item.split(","))
-            names += map(self.column_name, parts)
+            names += (
+                self.column_name(part) for part in parts if not if_present or match_column(self.source, part)
+            )
         return list(dict.fromkeys(names))
 
     def matches_for(self, model: Model) -> dict[str, str]:

@@ -42,8 +42,8 @@ def infer_task(levels: pl.Series, n_rows: int) -> str:
             )
     elif levels.dtype == pl.String and distinct > max(20, n_rows // 2):
         raise DataError(
-            f"The target {levels.name!r} is text with {distinct:,} different values in {n_rows:,} rows, such as "
-            f"{levels[0][:40]!r}; pass --task classification if those really are classes."
+            f"The target {levels.name!r} is text with {distinct:,} different values in {n_rows:,} rows, "
+            f"such as {levels[0][:40]!r}; pass --task classification if those really are classes."
         )
     return "classification"
 

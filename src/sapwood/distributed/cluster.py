@@ -52,7 +52,7 @@ class Cluster:
         return self._ask_scheduler("ncores")
 
     def wait(self, work: Callable[[], Awaitable[Result]], check: Callable[[], object]) -> Result:
-        """Run `work` in the client's event loop. Meanwhile `check` is called often, and may end it by raising."""
+        """Run `work` in the client's event loop. `check` is called often, and may end it by raising."""
 
         async def run() -> Result:
             return await work()

@@ -41,7 +41,8 @@ class _Merged:
             return
         if _kind(whole) != _kind(part):
             raise DataError(
-                f"Column {self._name!r} holds {_kind(whole)} in {self._first_place}, but {_kind(part)} in {place}."
+                f"Column {self._name!r} holds {_kind(whole)} in {self._first_place}, "
+                f"but {_kind(part)} in {place}."
             )
         whole.n_present += part.n_present
         if whole.dtype != part.dtype:
