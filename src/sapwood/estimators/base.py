@@ -159,6 +159,11 @@ class TreeEstimator(TreeExplainable, Exportable, Estimator):
             raise self._not_fitted()
         return self.model_
 
+    @property
+    def _trees(self) -> Model:
+        """The model, for what needs it to be trees alone."""
+        return self._model
+
     def _staged_scores(self, X: Any, trees_a_stage: int) -> Iterator[np.ndarray]:
         return self._model.engine.staged_scores(encode(self.schema_, X), trees_a_stage)
 

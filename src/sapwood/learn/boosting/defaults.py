@@ -25,7 +25,6 @@ OVERRUN = 3  # a run at a chosen rate stops at this many times the rounds wanted
 # Sets of more categories than this are chosen by their noise; their statistics serve better alone.
 _MOST_CATEGORIES_IN_SETS = 32
 _LOWEST_RATE, _HIGHEST_RATE = 0.03, 0.15
-_AMPLE_VALIDATION_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def rounds_wanted(n_rows: int, n_outputs: int) -> float:
 
 def folds_wanted(n_rows: int) -> int:
     """How many fifths of a table validate in turn: one fifth of a small table is too noisy to go by."""
-    return next((count for count in (1, 2) if count * n_rows >= 5 * _AMPLE_VALIDATION_ROWS), 5)
+    return 5 if n_rows < 1500 else 4 if n_rows < 5000 else 2 if n_rows < 50_000 else 1
 
 
 def columns_for_statistics(wishes: Wishes, schema: Schema) -> list[int]:

@@ -24,7 +24,7 @@ from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map
 from sapwood.table.schema import Schema
 
-_ROUNDS_A_TURN = 10
+_SECONDS_A_TURN = 0.05
 
 
 class Plan(NamedTuple):
@@ -93,7 +93,7 @@ class Workshop:
 
     def lookups(self, holdout: Holdout) -> Lookups:
         if holdout not in self._lookups:
-            lookups = fit_lookups(self.source, self.schema, holdout, self.seed)
+            lookups = fit_lookups(self.source, self.schema, holdout, mix(self.seed, holdout.first))
             if self.earlier is not None and not _same_tables(lookups.schema, self.schema):
                 # These are other rows than the earlier trees saw, and the trees' tables must stand.
                 lookups = replace(lookups, schema=self.schema, folded=self.schema)
@@ -140,7 +140,9 @@ class Workshop:
             ):
                 if curve and time.monotonic() > stopping.deadline:
                     break
-                turn = 1 if len(boosters) == 1 or not curve else min(_ROUNDS_A_TURN, last - done)
+                # No turn passes `last`, which only grows, so the clock has no say in the result.
+                pace = len(curve) / max(time.monotonic() - started, 1e-9)
+                turn = max(1, min(int(pace * _SECONDS_A_TURN), last - done))
                 for loss in _take_turn(boosters, turn, n_threads) @ (sizes / sizes.sum()):
                     curve.append(float(loss))
                     done += 1

@@ -1,0 +1,98 @@
+"""The table transformer as a member of Auto's blend. Importing this needs the `neural` extra."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.folds import Holdout, Lots
+from sapwood.model.checks import check_model, require
+from sapwood.model.predictor import Model
+from sapwood.model.records import from_plain
+from sapwood.neural.supervised import NetworkModel, output_count
+from sapwood.neural.table import TableModel, fit_table
+from sapwood.runtime.threads import thread_count
+from sapwood.table.encoded import Encoded
+from sapwood.table.encoding import encode
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedModel(NetworkModel):
+    """A score is the trees' part plus `weight` times the mean of the transformers' scores."""
+
+    trees: Model
+    transformers: tuple[TableModel, ...]
+    weight: float
+
+    def outputs(self, table: Any, n_jobs: int | None) -> np.ndarray:
+        rows, n_threads = encode(self.schema, table), thread_count(n_jobs)
+        mean = np.mean([_scores(own, rows, n_threads) for own in self.transformers], axis=0)
+        return np.asarray(self.trees.engine.scores(rows, n_threads) + self.weight * mean)
+
+    def score_one(self, row: Mapping[str, Any]) -> np.ndarray:
+        mean = np.mean([own.score_one(row) for own in self.transformers], axis=0)
+        return np.asarray(self.trees.score_one(row) + self.weight * mean)
+
+    def check(self) -> None:
+        check_model(self.trees)
+        super().check()
+        require(self.transformers and 0 < self.weight <= 1, "its transformers have no weight")
+        for part in self.transformers:
+            part.check()
+        for model in (self.trees, *self.transformers):
+            same = model.schema.columns == self.schema.columns
+            require(same and output_count(model.target) == output_count(self.target), "its members differ")
+
+
+class FoldNetworks:
+    """A transformer for each fold, which that fold's rows stop."""
+
+    def __init__(self, dataset: Dataset, lots: Lots, seed: int, n_threads: int) -> None:
+        kind = TableTransformerRegressor if dataset.targets[0].classes is None else TableTransformerClassifier
+        self._defaults = kind(n_estimators=1, random_state=seed, n_jobs=n_threads)
+        self._dataset, self._lots, self._n_threads = dataset, lots, n_threads
+        self._fitted: list[TableModel] = []
+
+    def fit(self, folds: list[Holdout], deadline: float) -> np.ndarray:
+        dataset, lots, defaults = self._dataset, self._lots, self._defaults
+        scores = np.zeros((dataset.n_rows, output_count(dataset.targets[0])))
+        for index, fold in enumerate(folds):
+            trains, held = (np.flatnonzero(side(lots.of_rows)) for side in (fold.trains, fold.validates))
+            learning, validation = dataset.take(trains), dataset.take(held)
+            plan, now = defaults._plan(), time.monotonic()
+            plan = replace(
+                plan, seed=plan.seed + index, deadline=now + (deadline - now) / (len(folds) - index)
+            )
+            study = defaults._study(learning, validation, lots._replace(of_rows=lots.of_rows[trains]))
+            model = fit_table(
+                learning, validation.features, study, *defaults._network_arguments(), plan
+            ).model
+            scores[held] = _scores(model, validation.features, self._n_threads)
+            self._fitted.append(model)
+        return scores
+
+    def beside(self, trees: Model, weight: float) -> Any:
+        shared: dict[str, Any] = {
+            "schema": trees.schema,
+            "targets": trees.targets,
+            "shift": 0.0,
+            "scale": 1.0,
+        }
+        return MixedModel(**shared, trees=trees, transformers=tuple(self._fitted), weight=weight)
+
+
+def restored(plain: Any) -> Any:
+    """A saved MixedModel, proved consistent."""
+    model = from_plain(MixedModel, plain)
+    model = replace(model, schema=model.trees.schema)
+    model.check()
+    return model
+
+
+def _scores(model: TableModel, rows: Encoded, n_threads: int) -> np.ndarray:
+    outputs = model.outputs_of(rows.with_schema(model.schema), range(len(model.members)), n_threads)
+    return model.shift + model.scale * outputs.astype(np.float64)

@@ -1,0 +1,58 @@
+"""Out-of-fold scores of the simple models that a blend has to beat, on the same scale as its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sapwood.grow.exact.grower import TreeSettings
+from sapwood.learn.cart import fit_tree, fit_validated_tree, row_weights
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.folds import Holdout, Lots
+from sapwood.model.engine import Engine
+from sapwood.runtime.seeds import uniforms
+
+_MOST_LEAVES = 12
+_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**18, 2000
+
+
+def no_skill_scores(dataset: Dataset, lots: Lots, folds: list[Holdout]) -> np.ndarray:
+    """Rows x outputs, from the other folds' mean or class shares."""
+    classes, y, weight = dataset.targets[0].classes, dataset.y[:, 0], row_weights(dataset)
+    found = np.ones((dataset.n_rows, 1 if classes is None else len(classes)))
+    for trains, held in _sides(lots, folds):
+        shares = weight[trains] / weight[trains].sum()
+        found[held] = shares @ y[trains] if classes is None else np.bincount(y[trains], shares, len(classes))
+    return _as_scores(dataset, found)
+
+
+def small_tree_scores(
+    dataset: Dataset, lots: Lots, folds: list[Holdout], seed: int, n_threads: int
+) -> np.ndarray:
+    """Rows x outputs, from a tree of a few leaves, pruned by cross-validation. It learns from a sample."""
+    classes = dataset.targets[0].classes
+    dataset = replace(dataset, monotonic=np.zeros_like(dataset.monotonic))
+    size = max(_SAMPLE_CELLS // len(dataset.schema.features), _FEWEST_SAMPLE_ROWS)
+    drawn = uniforms(seed, 0, dataset.n_rows) < size / dataset.n_rows
+    settings = TreeSettings("squared_error" if classes is None else "entropy", max_leaf_nodes=_MOST_LEAVES)
+    sample, sample_lots = dataset.take(np.flatnonzero(drawn)), lots._replace(of_rows=lots.of_rows[drawn])
+    alpha = fit_validated_tree(sample, settings, sample_lots, 3, False, seed, n_threads).alpha
+    found = np.ones((dataset.n_rows, 1 if classes is None else len(classes)))
+    for trains, held in _sides(lots, folds):
+        learning = dataset.take(trains[drawn[trains]] if drawn[trains].any() else trains)
+        tree = fit_tree(learning, replace(settings, ccp_alpha=alpha), seed, n_threads).tree
+        found[held] = Engine(tree).scores(dataset.features.take(held), n_threads)
+    return _as_scores(dataset, found)
+
+
+def _sides(lots: Lots, folds: list[Holdout]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for fold in folds:
+        yield np.flatnonzero(fold.trains(lots.of_rows)), np.flatnonzero(fold.validates(lots.of_rows))
+
+
+def _as_scores(dataset: Dataset, found: np.ndarray) -> np.ndarray:
+    """Class shares as raw scores. No share counts as less than one row's, or one miss would be infinite."""
+    if dataset.targets[0].classes is None:
+        return found
+    logs = np.log(np.maximum(found, 1 / dataset.n_rows))
+    return np.asarray(logs[:, 1:] - logs[:, :1] if logs.shape[1] == 2 else logs)
