@@ -1,0 +1,233 @@
+"""What the neural estimators share. Torch is imported only once one is made."""
+
+import importlib
+import math
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+
+from sapwood.estimators import arguments
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.calibrating import Calibratable
+from sapwood.learn.dataset import Dataset
+from sapwood.learn.folds import Lots
+from sapwood.model.checks import require
+from sapwood.model.records import from_plain, to_plain
+from sapwood.model.store import Saved
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.threads import thread_count
+from sapwood.table.encoded import Encoded
+from sapwood.table.schema import Schema
+
+if TYPE_CHECKING:
+    from sapwood.neural.layers import Shape
+    from sapwood.neural.supervised import Fitted, Study
+    from sapwood.neural.training import Plan
+
+Auto = Literal["auto"]
+
+_FEWEST_ROWS_TO_STOP_EARLY = 100
+_MOST_ROWS_HELD = 20_000
+
+TRAINING_PARAMETERS = """max_epochs : int or "auto", default="auto"
+        Passes over the rows, along which the learning rate rises and falls. "auto" follows the data's size.
+    batch_size : int or "auto", default="auto"
+    learning_rate : float or "auto", default="auto"
+        AdamW's highest rate.
+    weight_decay : float or "auto", default="auto"
+    early_stopping : bool or "auto", default="auto"
+        Whether held-out rows choose the epoch whose weights are kept. "auto" means yes, from 100 rows up.
+    validation_fraction : float or "auto", default="auto"
+        The share of rows that a network holds out; "auto" is a tenth, up to 20,000 rows.
+    n_iter_no_change : int or "auto", default="auto"
+        The epochs without improvement that end training.
+    time_limit : float or None, default=None
+        Seconds after which training stops, keeping the best weights so far.
+    device : str, default="auto"
+        Where torch trains; "auto" is CUDA where there is one, else the CPU. Predicting uses the CPU.
+    verbose : int, default=0
+        Whether to print progress to standard error.
+    random_state : int, generator or None, default=None
+    n_jobs : int or None, default=None
+        Threads; None uses every core that the process may. The model does not depend on it."""
+
+TRANSFORMER_PARAMETERS = f"""n_estimators : int or "auto", default="auto"
+        Networks whose scores are averaged, each holding out other rows. "auto" is 1 to 5, more for less data.
+    {TRAINING_PARAMETERS}
+
+    Attributes
+    ----------
+    n_estimators_ : int
+        The networks in the model.
+    n_epochs_ : int
+        The epochs that the first of them ran.
+    validation_loss_ : ndarray
+        Its held-out loss after each epoch; for a number, as a share of its variance.
+    schema_ : Schema
+        The columns as they were understood."""
+
+
+class NeuralEstimator(Estimator):
+    """An estimator whose fitted form, `model_`, is a record of networks."""
+
+    model_: Any
+    early_stopping: bool | Auto
+    time_limit: float | None
+    device: str
+    verbose: int
+    random_state: RandomState
+    n_jobs: int | None
+
+    @property
+    def schema_(self) -> Schema:
+        schema: Schema = self._model.schema
+        return schema
+
+    @property
+    def _model(self) -> Any:
+        if "model_" not in vars(self):
+            raise self._not_fitted()
+        return self.model_
+
+    @staticmethod
+    def _model_class() -> type:
+        raise NotImplementedError
+
+    def _keep_arguments(self, given: dict[str, Any]) -> None:
+        importlib.import_module("sapwood.neural")  # says how to install the extra, where it is absent
+        super()._keep_arguments(given)
+
+    def _given(self, name: str, check: Any, *limits: Any) -> Any:
+        """A checked argument, or None for "auto"."""
+        value = getattr(self, name)
+        return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
+
+    def _plan(self) -> "Plan":
+        from sapwood.neural.machine import choose_device
+        from sapwood.neural.training import Plan
+
+        limit = (
+            math.inf if self.time_limit is None else arguments.real("time_limit", self.time_limit, "(0, inf]")
+        )
+        return Plan(
+            seed_from(self.random_state),
+            choose_device(self.device),
+            thread_count(self.n_jobs),
+            epochs=self._given("max_epochs", arguments.whole, 1, 10**9),
+            batch_size=self._given("batch_size", arguments.whole, 1, 10**9),
+            learning_rate=self._given("learning_rate", arguments.real, "(0, 1e30)"),
+            weight_decay=self._given("weight_decay", arguments.real, "[0, 1e30)"),
+            patience=self._given("n_iter_no_change", arguments.whole, 1),
+            deadline=time.monotonic() + limit,
+        )
+
+    def _held_share(self, n_rows: int, *, unasked: bool = True) -> float:
+        """The share of rows to hold out; 0 for none. Unless `unasked`, "auto" holds none out."""
+        share = self._given("validation_fraction", arguments.real, "(0, 1)")
+        stops_early = self._given("early_stopping", arguments.flag)
+        if stops_early is None:
+            stops_early = share is not None or (unasked and n_rows >= _FEWEST_ROWS_TO_STOP_EARLY)
+        return (share or min(0.1, _MOST_ROWS_HELD / n_rows)) if stops_early else 0.0
+
+    def _to_saved(self) -> Saved:
+        saved = super()._to_saved()
+        return replace(saved, state=saved.state | {"network": to_plain(self.model_)}, model=None)
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        state = dict(saved.state)
+        require("network" in state and saved.model is None, "it has no network")
+        network = state.pop("network")
+        estimator = super()._from_saved(replace(saved, state=state))
+        estimator.model_ = from_plain(cls._model_class(), network)
+        estimator.model_.check()
+        return estimator
+
+
+class Transformer(NeuralEstimator):
+    """A supervised estimator whose `model_` has the surface of a tree model."""
+
+    _saved_state = ("n_epochs_", "validation_loss_")
+
+    width: int
+    n_heads: int
+    n_blocks: int
+    dropout: float
+
+    @property
+    def n_estimators_(self) -> int:
+        return len(self._model.members)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each row of `X`."""
+        return np.asarray(self._model.predict(X, self.n_jobs))
+
+    def _network_arguments(self) -> tuple["Shape", float, int | None]:
+        """The shape, the dropout rate and the number of members."""
+        from sapwood.neural.layers import Shape
+        from sapwood.neural.limits import MOST_BLOCKS, MOST_MEMBERS, MOST_WIDTH
+
+        width = arguments.whole("width", self.width, 1, MOST_WIDTH)
+        if width % (n_heads := arguments.whole("n_heads", self.n_heads, 1)):
+            raise SettingError(f"width must be a multiple of n_heads, but they are {width} and {n_heads}.")
+        return (
+            Shape(width, n_heads, arguments.whole("n_blocks", self.n_blocks, 1, MOST_BLOCKS), 2 * width),
+            arguments.real("dropout", self.dropout, "[0, 1)"),
+            self._given("n_estimators", arguments.whole, 1, MOST_MEMBERS),
+        )
+
+    def _validation_rows(self, dataset: Dataset, X_val: Any, y_val: Any, weight: Any) -> Dataset | None:
+        if X_val is None and y_val is None:
+            return None
+        if X_val is None or y_val is None:
+            raise DataError("X_val and y_val must be given together.")
+        if self._given("early_stopping", arguments.flag) is False:
+            raise SettingError("X_val and y_val are for early stopping, but early_stopping is False.")
+        return self._dataset(X_val, y_val, weight, dataset.schema, dataset.targets)
+
+    def _study(self, dataset: Dataset, validation: Dataset | None, lots: Lots) -> "Study":
+        from sapwood.neural.supervised import Study
+        from sapwood.neural.training import usable_weights
+
+        parts = [dataset] if validation is None else [dataset, validation]
+        y = np.concatenate([part.y[:, 0] for part in parts])
+        weight = np.concatenate([usable_weights(part.weight, part.n_rows) for part in parts])
+        return Study(dataset.targets[0], y, weight, lots, self._held_share(dataset.n_rows))
+
+    def _keep(self, fitted: "Fitted", last: Dataset, cues: Encoded | None) -> None:
+        """`last` holds the rows that validated: the user's, or else the training rows."""
+        self.model_ = fitted.model
+        self.validation_loss_, self.n_epochs_, _ = fitted.history
+        if isinstance(self, Calibratable):
+            self._keep_errors(cues, fitted.held_out[-last.n_rows :], last.y[:, 0])
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        estimator = super()._from_saved(saved)
+        has_classes = estimator.model_.target.classes is not None
+        require(has_classes == is_classifier(estimator), "its target is of the wrong kind")
+        return estimator
+
+
+class NeuralClassifier(ClassifierMixin, Transformer):
+    @property
+    def classes_(self) -> np.ndarray:
+        """The sorted labels."""
+        return np.asarray(self._model.target.classes)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows x classes, in the order of `classes_`."""
+        return np.asarray(self._model.predict_proba(X, self.n_jobs))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds of the second class; with more than two classes, rows x scores before the softmax."""
+        scores: np.ndarray = self._model.scores(X, self.n_jobs)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+class NeuralRegressor(RegressorMixin, Calibratable, Transformer):
+    """A transformer that predicts a number."""

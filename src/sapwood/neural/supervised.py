@@ -1,0 +1,199 @@
+"""What the table and sequence transformers share: targets, losses, members and the way to labels."""
+
+import functools
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sapwood.learn.folds import N_LOTS, Holdout, Lots, holdout_of
+from sapwood.learn.intervals import few_enough
+from sapwood.model.checks import check_intervals, check_targets, require
+from sapwood.model.intervals import Intervals, interval_from, quantiles_from
+from sapwood.model.predictor import apply_link
+from sapwood.neural.machine import spread
+from sapwood.neural.training import History, Plan
+from sapwood.neural.weights import HoldsNetworks
+from sapwood.runtime import progress
+from sapwood.table.schema import Schema
+from sapwood.table.target import Target
+
+Member = TypeVar("Member")
+
+_MOST_MEMBERS_UNASKED = 5
+_FEWEST_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NetworkModel(HoldsNetworks):
+    """Networks with the surface of a tree model. A score is `shift + scale * output`, averaged over them."""
+
+    schema: Schema
+    targets: tuple[Target, ...]
+    shift: float
+    scale: float
+    notes: dict[str, Any] = field(default_factory=dict)
+    intervals: Intervals | None = None
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    def outputs(self, table: Any, n_jobs: int | None) -> np.ndarray:
+        raise NotImplementedError
+
+    def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Rows x outputs, before the link."""
+        return self.shift + self.scale * self.outputs(table, n_jobs).astype(np.float64)
+
+    def predict(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.labels_from(self.scores(table, n_jobs))
+
+    def predict_proba(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.probabilities_from(self.scores(table, n_jobs))
+
+    def predict_interval(self, table: Any, coverage: float, n_jobs: int | None = None) -> np.ndarray:
+        return interval_from(self, table, coverage, n_jobs)
+
+    def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
+        return quantiles_from(self, table, quantiles, n_jobs)
+
+    def labels_from(self, scores: np.ndarray) -> np.ndarray:
+        if self.target.classes is None:
+            return scores[:, 0]
+        return np.asarray(self.target.classes[self.probabilities_from(scores).argmax(axis=1)])
+
+    def probabilities_from(self, scores: np.ndarray) -> np.ndarray:
+        assert self.target.classes is not None
+        return apply_link("logistic" if len(self.target.classes) == 2 else "softmax", scores)
+
+    def check(self) -> None:
+        """Prove a model from a file consistent."""
+        require(len(self.targets) == 1, "it does not have one target")
+        check_targets(self.targets)
+        require(math.isfinite(self.shift) and math.isfinite(self.scale), "its target's scale is not finite")
+        if self.intervals is not None:
+            check_intervals(self.intervals, self.schema)
+
+
+def output_count(target: Target) -> int:
+    """One for a number or two classes; else one a class."""
+    return 1 if target.classes is None or len(target.classes) == 2 else len(target.classes)
+
+
+class Split(NamedTuple):
+    trains: np.ndarray
+    held: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The answers to learn. The user's validation rows, if any, come after the rows that have lots.
+
+    `held_share` is 0 where no rows are to be held out.
+    """
+
+    target: Target
+    y: np.ndarray
+    weight: np.ndarray
+    lots: Lots
+    held_share: float
+
+    @functools.cached_property
+    def scaling(self) -> tuple[float, float]:
+        """The shift and scale that give a numeric target unit variance."""
+        if self.target.classes is not None:
+            return 0.0, 1.0
+        y, weight = (own[: len(self.lots.of_rows)] for own in (self.y, self.weight))
+        unit = float(np.abs(y).max()) or 1.0  # so that no square overflows
+        mean = np.average(y / unit, weights=weight)
+        return float(mean * unit), float(np.sqrt(np.average((y / unit - mean) ** 2, weights=weight)) * unit)
+
+    def model_fields(self) -> dict[str, Any]:
+        return {"targets": (self.target,), "shift": self.scaling[0], "scale": self.scaling[1]}
+
+    def losses(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
+        """Each row's squared error in units of the target's variance, or its log-loss."""
+        if self.target.classes is None:
+            wanted = (self.y[rows] - self.scaling[0]) / (self.scaling[1] or 1)
+            return (outputs[:, 0] - torch.from_numpy(wanted).to(outputs)).square()
+        codes = torch.from_numpy(self.y[rows]).to(outputs.device, torch.int64)
+        if len(self.target.classes) == 2:
+            return functional.binary_cross_entropy_with_logits(
+                outputs[:, 0], codes.to(outputs), reduction="none"
+            )
+        return functional.cross_entropy(outputs, codes, reduction="none")
+
+    def splits(self, count: int) -> list[Split]:
+        """A split for each member. They hold out different rows, unless time or the user says which."""
+        lots = self.lots.of_rows
+        if len(self.y) > len(lots) or not self.held_share:
+            return [Split(np.arange(len(lots)), np.arange(len(lots), len(self.y)))] * count
+        size = holdout_of(self.held_share).stop
+        firsts = range(0, 1 if self.lots.ordering == "time" else N_LOTS - size + 1, size)
+        holdouts = (Holdout(first, first + size) for first in firsts)
+        splits = (Split(*map(np.flatnonzero, (own.trains(lots), own.validates(lots)))) for own in holdouts)
+        usable = list(itertools.islice((own for own in splits if all(map(len, own))), count))
+        usable = usable or [Split(np.arange(len(lots)), np.arange(0))]
+        return [usable[member % len(usable)] for member in range(count)]
+
+
+class Fitted(NamedTuple):
+    """A model, its first member's history, and each row's prediction by members that held it out, or NaN."""
+
+    model: Any
+    history: History
+    held_out: np.ndarray
+
+
+def share_budget(
+    plan: Plan, n_members: int | None, n_rows: int, affordable_epochs: float, wanted_epochs: int
+) -> tuple[Plan, int]:
+    """Epochs first, then members, for those of the two that the user left open."""
+    assert plan.batch_size
+    wanted = max(wanted_epochs, math.ceil(_FEWEST_STEPS / math.ceil(n_rows / plan.batch_size)))
+    epochs = plan.epochs or int(np.clip(affordable_epochs, 4, wanted))
+    plan = plan.or_else(epochs=epochs, patience=max(epochs // 4, 5))
+    return plan, n_members or int(np.clip(affordable_epochs / max(epochs, wanted), 1, _MOST_MEMBERS_UNASKED))
+
+
+def fit_members(
+    fit: Callable[[Split, np.random.Generator, Callable[[], None]], tuple[Member, History]],
+    splits: list[Split],
+    plan: Plan,
+) -> tuple[tuple[Member, ...], History, list[Split]]:
+    """Fit a member on each split, side by side. Of those that ran out of time, none joins one that finished."""
+    epochs = itertools.count(1)
+
+    def after_epoch() -> None:
+        progress.report("epochs", next(epochs), len(splits) * (plan.epochs or 0))
+
+    def attempt(index: int) -> tuple[Member, History, Split] | None:
+        if index and time.monotonic() > plan.deadline:
+            return None
+        return *fit(splits[index], np.random.default_rng([plan.seed, index]), after_epoch), splits[index]
+
+    begun = [own for own in spread(attempt, range(len(splits)), plan.n_threads, learning=True) if own]
+    members, histories, used = zip(*([own for own in begun if not own[1].out_of_time] or begun), strict=True)
+    return members, histories[0], list(used)
+
+
+def held_out_predictions(
+    study: Study, splits: list[Split], outputs: Callable[[int, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """For a numeric target, predictions from `outputs(member, rows)` for enough of the held-out rows."""
+    sums, counts = np.zeros((2, len(study.y)))
+    if study.target.classes is None and splits:
+        held = np.unique(np.concatenate([split.held for split in splits]))
+        for member, split in enumerate(splits):
+            if len(rows := np.intersect1d(split.held, held[few_enough(len(held))])):
+                sums[rows] += outputs(member, rows)[:, 0]
+                counts[rows] += 1
+    return study.scaling[0] + study.scaling[1] * sums / np.where(counts, counts, np.nan)
