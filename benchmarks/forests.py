@@ -1,4 +1,4 @@
-"""Exact trees against scikit-learn, scikit-learn-intelex and YDF: `python -m benchmarks.forests [NAME ...]`."""
+"""Exact trees against scikit-learn and its faster rivals: `python -m benchmarks.forests [NAME ...]`."""
 
 import functools
 import pickle
@@ -92,7 +92,7 @@ def one_tree() -> None:
 
 
 def adult() -> None:
-    """scikit-learn gets category codes, which it fits sooner than one-hot columns; making them is not timed."""
+    """scikit-learn gets category codes, which it fits sooner than one-hot columns, ready made."""
     table, y = real_table("adult", "income")
     coded = table.apply(lambda own: own if own.dtype.kind in "if" else own.astype("category").cat.codes)
     for title, name, arguments in (

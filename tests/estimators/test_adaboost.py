@@ -99,6 +99,7 @@ def test_a_perfect_stump_on_missing_values_stops_early_and_is_confident(library)
     X = np.array([-1, 0, 1, np.nan] * 10)[:, None]
     model = AdaBoostClassifier(library.DecisionTreeClassifier(max_depth=1)).fit(X, np.isnan(X[:, 0]))
     assert model.estimator_errors_.tolist() == [0]
+    assert model.estimator_weights_.dtype == np.float64
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], np.isnan(X[:, 0]), atol=1e-6)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from sapwood.grow.exact.grower import Grower, TreeSettings, one_hot
 from sapwood.grow.exact.pruning import pruned
-from sapwood.learn.cart import class_counts, rank_dataset, row_weights, training_leaves
+from sapwood.learn.cart import class_counts, rank_dataset, row_weights
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.forest import leaf_labels, no_trees
 from sapwood.model.engine import Engine
-from sapwood.model.ensemble import TreeEnsemble, concatenate, make_trees
+from sapwood.model.ensemble import LEAF, Nodes, TreeEnsemble, concatenate
 from sapwood.runtime import progress
 from sapwood.runtime.errors import warn
+from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import mix, uniforms
 from sapwood.runtime.threads import stop_if_cancelled
 
@@ -47,7 +48,7 @@ class Rounds(Generic[Member]):
     def add(self, member: Member, weight: float, error: float) -> None:
         """A faultless member outvotes all before it."""
         self.members.append(member)
-        self.weights.append(weight if error > 0 else 1 + sum(self.weights))
+        self.weights.append(weight if error > 0 else 1.0 + sum(self.weights))
         self.errors.append(error)
 
 
@@ -70,13 +71,13 @@ def _boost_classes(
     """SAMME. It stops at a member that is faultless, or no better than guessing."""
     rounds: Rounds[Member] = Rounds([], [], [])
     weight = weight / weight.max()
+    weight = np.maximum(weight / weight.sum(), _LEAST_SHARE)
     for index in range(settings.n_estimators):
         stop_if_cancelled()
-        weight = np.maximum(weight * (1 / weight.sum()), _LEAST_SHARE)
         member, predicted = fit(weight, mix(seed, index))
         wrong = predicted != labels
-        missed = weight * wrong
-        error = float(missed.sum() / weight.sum())
+        missed, total = float((weight * wrong).sum()), float(weight.sum())
+        error = missed / total
         if error == 0:
             rounds.add(member, 1.0, error)
             break
@@ -84,7 +85,8 @@ def _boost_classes(
             break
         say = settings.learning_rate * math.log((1 - error) / error * (n_classes - 1))
         rounds.add(member, say, error)
-        weight = missed + (weight - missed) * math.exp(-say)  # shrinking the rest cannot overflow
+        shrink = math.exp(-say)  # shrinking the right rows cannot overflow
+        weight = _reweighted(weight, wrong, np.array([shrink, 1]) / (missed + (total - missed) * shrink))
         progress.report("Boosting", index + 1, settings.n_estimators)
     if not rounds.members:
         warn(
@@ -92,6 +94,15 @@ def _boost_classes(
             "Give it a stronger estimator, such as a deeper tree."
         )
     return rounds
+
+
+@kernel(allocates=True)
+def _reweighted(weight: np.ndarray, wrong: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """A new array, for a foreign member may keep the old one."""
+    result, if_right, if_wrong = np.empty_like(weight), factors[0], factors[1]
+    for row in range(len(weight)):
+        result[row] = max(weight[row] * (if_wrong if wrong[row] else if_right), _LEAST_SHARE)
+    return result
 
 
 def _boost_numbers(
@@ -183,8 +194,8 @@ def fit_adaboost(
         if len(grown.rows) < len(y):
             predicted = labels[Engine(member).leaves(dataset.features, n_threads)[:, 0]]
         else:
-            predicted = np.empty(len(y), y.dtype)
-            predicted[grown.rows.astype(np.intp)] = labels.astype(y.dtype)[training_leaves(grown)]
+            predicted = np.empty(len(y), np.int32)
+            _label_rows(member.nodes, grown.rows, grown.starts, labels, predicted)
         return _voting_tree(member, labels, votes), predicted
 
     rounds = boost(fit, dataset, settings, seed)
@@ -194,11 +205,31 @@ def fit_adaboost(
     return ensemble, rounds
 
 
+@kernel
+def _label_rows(
+    nodes: Nodes, rows: np.ndarray, starts: np.ndarray, labels: np.ndarray, predicted: np.ndarray
+) -> None:
+    for node in range(len(labels)):
+        if nodes.feature[node] == LEAF:
+            own, label = rows[starts[node] : starts[node] + nodes.rows[node]], labels[node]
+            for index in range(len(own)):
+                predicted[own[index]] = label
+
+
 def _voting_tree(tree: TreeEnsemble, labels: np.ndarray, votes: np.ndarray) -> TreeEnsemble:
-    used, positions = np.unique(labels, return_inverse=True)
     width = votes.shape[1]
-    nodes, trees = tree.nodes._replace(value_start=positions * width), make_trees(np.zeros(1), 1.0, 0, width)
-    return replace(tree, nodes=nodes, trees=trees, values=votes[used].ravel(), base=np.zeros(width))
+    if width == 1:
+        return _with_leaves(tree, votes[:, 0], labels, width)
+    pool, starts = one_hot(labels, width)
+    return _with_leaves(tree, np.where(pool, votes[0, 0], votes[0, 1]), starts, width)
+
+
+def _with_leaves(tree: TreeEnsemble, values: np.ndarray, starts: np.ndarray, width: int) -> TreeEnsemble:
+    nodes, trees = (
+        tree.nodes._replace(value_start=starts),
+        tree.trees._replace(width=np.array([width], np.int32)),
+    )
+    return TreeEnsemble(nodes, trees, tree.categories, values, np.zeros(width))
 
 
 def labelling_tree(tree: TreeEnsemble, n_classes: int) -> TreeEnsemble:
@@ -207,6 +238,4 @@ def labelling_tree(tree: TreeEnsemble, n_classes: int) -> TreeEnsemble:
         labels = (tree.values[tree.nodes.value_start] > 0).astype(np.int64)
     else:
         labels = leaf_labels(tree, 0, n_classes)
-    values, starts = one_hot(labels, n_classes)
-    nodes, trees = tree.nodes._replace(value_start=starts), make_trees(np.zeros(1), 1.0, 0, n_classes)
-    return replace(tree, nodes=nodes, trees=trees, values=values, base=np.zeros(n_classes))
+    return _with_leaves(tree, *one_hot(labels, n_classes), n_classes)

@@ -16,6 +16,7 @@ from sapwood.learn.dataset import Dataset
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.model.quantiles import LeafTargets, leaf_targets_of
 from sapwood.runtime import progress
+from sapwood.runtime.jit import kernel
 from sapwood.runtime.threads import thread_map
 from sapwood.table.target import class_weights
 
@@ -80,10 +81,19 @@ def no_trees(n_scores: int) -> TreeEnsemble:
 
 def leaf_labels(tree: TreeEnsemble, first: int, n_classes: int) -> np.ndarray:
     """For each node of one tree, the likeliest of the classes whose values begin at `first`; 0 if no leaf."""
-    leaves, labels = tree.nodes.feature == LEAF, np.zeros(len(tree.nodes.feature), np.int64)
-    starts, positions = np.unique(tree.nodes.value_start[leaves], return_inverse=True)
-    labels[leaves] = tree.values[starts[:, None] + first + np.arange(n_classes)].argmax(axis=1)[positions]
+    labels = np.zeros(len(tree.nodes.feature), np.int64)
+    _fill_labels(tree.nodes.feature, tree.nodes.value_start, tree.values[first:], n_classes, labels)
     return labels
+
+
+@kernel
+def _fill_labels(
+    feature: np.ndarray, starts: np.ndarray, values: np.ndarray, n_classes: int, labels: np.ndarray
+) -> None:
+    for node in range(len(labels)):
+        for label in range(1, n_classes if feature[node] == LEAF else 0):
+            if values[starts[node] + label] > values[starts[node] + labels[node]]:
+                labels[node] = label
 
 
 def voting(tree: TreeEnsemble, counts: tuple[int, ...]) -> TreeEnsemble:

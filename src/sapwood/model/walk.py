@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.model.ensemble import LEAF, Nodes, Trees
+from sapwood.runtime.intrinsics import prefetch
 from sapwood.runtime.jit import kernel
 
-# Four nodes fit in a cache line. A leaf leads to itself. A category test keeps its set in place of a
-# threshold, as a bit for each code. `test` is the line of the block, above three flags.
+# Four nodes fit in a cache line. A category test keeps its set in place of a threshold, as a bit for each
+# code. A leaf leads to itself, and keeps its `value_start` there, in the spare bits of a NaN. `test` is the
+# line of the block, above three flags.
 _COMPACT = np.dtype(
     {
         "names": ["threshold", "members", "left", "test"],
@@ -18,6 +20,8 @@ _COMPACT = np.dtype(
 )
 _MISSING_RIGHT, _BY_BITS, _BY_SEARCH, _FLAG_BITS = 1, 2, 4, 3
 _NO_MEMBER = 63
+_NAN_BITS = np.uint64(0x7FF8 << 48)
+_NODES_A_ROW = 8
 _TILE_ROWS, _STEPS_AT_ONCE = 256, 3
 
 
@@ -93,7 +97,8 @@ def _fill_compact(nodes: Nodes, bounds: np.ndarray, categories: np.ndarray, comp
         for index in range(bounds[tree], bounds[tree + 1]):
             node = compact[index]
             if nodes.feature[index] == LEAF:
-                node.threshold, node.left, node.test = np.inf, index - bounds[tree], 0
+                node.members = _NAN_BITS | np.uint64(nodes.value_start[index])
+                node.left, node.test = index - bounds[tree], 0
                 continue
             node.threshold, node.left = nodes.threshold[index], nodes.left[index]
             node.test = nodes.feature[index] << _FLAG_BITS | (
@@ -134,14 +139,22 @@ def _step(
 
 @kernel(inner=True)
 def _walk_in_step(
-    compact: np.ndarray, nodes: Nodes, categories: np.ndarray, root: int, block: np.ndarray, walkers: Walkers
+    compact: np.ndarray,
+    nodes: Nodes,
+    categories: np.ndarray,
+    roots: np.ndarray,
+    block: np.ndarray,
+    walkers: Walkers,
 ) -> None:
-    """Take a tile of rows a few levels down, drop those that are at a leaf, and go on with the rest.
+    """In the tree at `roots[0]`, take a tile of rows a few levels down, drop those at a leaf, and repeat.
 
     One row's steps each wait for the last and are hard to predict. Different rows' steps overlap, and
     need no branch.
     """
-    tree, rows, at = compact[root:], walkers.rows, walkers.at
+    root, rows, at = roots[0], walkers.rows, walkers.at
+    tree = compact[root : roots[1] if len(roots) > 1 else len(compact)]
+    for ahead in range(0, min(len(tree), _NODES_A_ROW * block.shape[1]), 4):
+        prefetch(tree, ahead)  # reading a tree in order is quicker than missing the cache all over it
     for first in range(0, block.shape[1], _TILE_ROWS):
         n_walking = min(_TILE_ROWS, block.shape[1] - first)
         for index in range(n_walking):
@@ -170,7 +183,7 @@ def find_leaves(
 ) -> None:
     """Fill rows x trees with the leaf reached, counted from the tree's root."""
     for tree in range(len(trees.root)):
-        _walk_in_step(compact, nodes, categories, trees.root[tree], block, walkers)
+        _walk_in_step(compact, nodes, categories, trees.root[tree:], block, walkers)
         for row in range(block.shape[1]):
             leaves[row, tree] = walkers.leaves[row]
 
@@ -188,10 +201,10 @@ def add_trees_in_step(
 ) -> None:
     """The same as `add_trees`, bit for bit, and faster for all but a few rows."""
     for tree in range(len(trees.root)):
-        _walk_in_step(compact, nodes, categories, trees.root[tree], block, walkers)
-        starts, weight = nodes.value_start[trees.root[tree] :], trees.weight[tree]
+        _walk_in_step(compact, nodes, categories, trees.root[tree:], block, walkers)
+        own, weight = compact[trees.root[tree] :], trees.weight[tree]
         output, width = np.uint64(trees.output[tree]), np.uint64(trees.width[tree])
         for row in range(block.shape[1]):
-            start = np.uint64(starts[walkers.leaves[row]])
+            start = own[walkers.leaves[row]].members ^ _NAN_BITS
             for offset in range(width):
                 scores[row, output + offset] += weight * values[start + offset]

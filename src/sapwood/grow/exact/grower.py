@@ -125,8 +125,6 @@ class Grower:
         """
         ranks, y = self._problem.ranks, self._problem.y
         total = float(weight.sum())
-        if not 0 < total < math.inf:
-            raise DataError(f"The sample weights add up to {total}; rescale them.")
         rows, jobs = np.empty(len(y), np.uint32), self._job.copy()
         scale = state.FULL_SCALE / 4 / _power_of_two(y.shape[1])
         n_rows, n_units = _make_units(weight, _power_of_two(total), scale, rows, self._units)
@@ -250,10 +248,11 @@ class Grower:
         at = wanted[own]
         values = np.zeros((len(at), width))
         firsts, stops = grown["start"][at].astype(np.int64), grown["stop"][at].astype(np.int64)
-        batches = np.flatnonzero(np.diff(np.cumsum(stops - firsts) // _EFFORT_A_CALL, prepend=-1))
-        for batch in map(slice, batches, [*batches[1:], None]):
+        reached = (stops - firsts).cumsum()
+        breaks = reached.searchsorted(np.arange(_EFFORT_A_CALL, reached[-1:].sum(), _EFFORT_A_CALL)).tolist()
+        for batch in map(slice, [0, *breaks], [*breaks, None]):
             stop_if_cancelled()
-            if self._settings.criterion == "absolute_error":
+            if self._settings.criterion == "absolute_error" and len(firsts[batch]):
                 values[batch] = weighted_medians(sample, weight, firsts[batch], stops[batch])
             else:
                 fill_means(sample, weight, firsts[batch], stops[batch], classify, values[batch])
@@ -284,7 +283,8 @@ def _make_units(
     n_rows = n_units = 0
     for row in range(len(weight)):
         units[row] = math.ceil(weight[row] / unit * scale)
-        rows[n_rows] = row
+    for row in range(len(weight)):
+        rows[np.uint64(n_rows)] = row
         n_rows += units[row] > 0
         n_units += units[row]
     return n_rows, n_units

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sapwood.grow.exact.arrange import complete, draw_cut, gather, mark_sides, merge_keys, merge_sides
+from sapwood.grow.exact.arrange import complete, draw_cut, gather, mark_sides
 from sapwood.grow.exact.categories import best_multiway, best_subset
+from sapwood.grow.exact.merging import can_merge_rows, merge_keys, merge_rows, merge_sides
 from sapwood.grow.exact.ranks import Ranks
 from sapwood.grow.exact.sorting import sort_keys
 from sapwood.grow.exact.state import (
@@ -51,26 +52,33 @@ def try_features(
             features[at], features[other] = features[other], features[at]
         job.n_tried += 1
         line = ranks.lines[features[at]]
-        n_keys, low, high = gather(ranks, line, rows, place, job.score == ABSOLUTE, spare)
-        job.effort -= n_keys * job.n_outputs + _EFFORT_A_FEATURE
-        if low == high:
-            continue
-        job.n_varied += 1
-        if n_keys < job.n_items:
-            n_keys = complete(job, line.zero_rank, items, scratch.totals, spare, n_keys)
+        job.effort -= _EFFORT_A_FEATURE
         missing, under, over, drawn = line.n_levels, -1, -1, np.nan
-        if job.random_cuts and not line.is_category:
-            levels = ranks.levels[line.first_level : line.first_level + missing]
-            cut, drawn = draw_cut(levels, uniform(job.node_seed, -2 - at), low, high, spare[:n_keys])
-            under, over = mark_sides(cut, missing, spare[:n_keys])
-            low, high, missing = 0, 1 + (high == missing), 2
-        if under >= 0 and high == 1 and job.n_slots == 1 and job.score != ABSOLUTE:
-            n_keys = merge_sides(job, items, scratch.totals[0], spare[:n_keys], keys)
-        elif job.score != ABSOLUTE and (high - low + 1) * job.n_slots <= n_keys:
-            n_keys = merge_keys(job, items, spare[:n_keys], keys, low, high)
+        if job.score != ABSOLUTE and can_merge_rows(job, line):
+            n_keys = merge_rows(job, items, ranks, line, rows, keys)
+            job.effort -= len(rows)
+            if keys[0] ^ keys[n_keys - 1] <= LOW_HALF:
+                continue
         else:
-            sort_keys(spare[:n_keys], keys, low, high, sorter.counts)
+            n_keys, low, high = gather(ranks, line, rows, place, job.score == ABSOLUTE, spare)
+            job.effort -= n_keys * job.n_outputs
+            if low == high:
+                continue
+            if n_keys < job.n_items:
+                n_keys = complete(job, line.zero_rank, items, scratch.totals, spare, n_keys)
+            if job.random_cuts and not line.is_category:
+                levels = ranks.levels[line.first_level : line.first_level + missing]
+                cut, drawn = draw_cut(levels, uniform(job.node_seed, -2 - at), low, high, spare[:n_keys])
+                under, over = mark_sides(cut, missing, spare[:n_keys])
+                low, high, missing = 0, 1 + (high == missing), 2
+            if job.score == ABSOLUTE or (high - low + 1) * job.n_slots > n_keys:
+                sort_keys(spare[:n_keys], keys, low, high, sorter.counts)
+            elif under >= 0 and high == 1 and job.n_slots == 1:
+                n_keys = merge_sides(job, items, scratch.totals[0], spare[:n_keys], keys)
+            else:
+                n_keys = merge_keys(job, items, spare[:n_keys], keys, low, high)
 
+        job.n_varied += 1
         if line.is_category:
             if job.multiway:
                 set_size = best_multiway(job, scratch, keys[:n_keys], spare, codes)
