@@ -74,9 +74,10 @@ def test_tiny_files_and_one_row_classes(train, tmp_path, rows):
         ("sales.csv --target prise", "did you mean 'price'"),
         ("sales.csv --target sold --ignore town", "no column 'town'"),
         ("sales.csv --target sold --ignore sold", "cannot also be"),
-        ("sales.csv --target sold --set learning_rat=1", "did you mean 'learning_rate'"),
+        ("sales.csv --target sold --model boosting --set learning_rat=1", "did you mean 'learning_rate'"),
         ("sales.csv --target sold --set fast", "name=value"),
-        ("sales.csv --target sold --set learning_rate=fast", "learning_rate"),
+        ("sales.csv --target sold --model boosting --set learning_rate=fast", "learning_rate"),
+        ("sales.csv --target sold --set max_depth=3", "pass --model boosting"),
         ("sales.csv --target sold --model bosting", "did you mean 'boosting'"),
         ("sales.csv --target sold --task regression", "needs numbers"),
         ("sales.csv --target sold --weight city", "must be numbers"),
@@ -182,3 +183,15 @@ def test_the_report_is_written_by_train_and_by_evaluate(sapwood, train, sales, t
     assert "the latest fifth" in (tmp_path / "a.html").read_text()
     sapwood("evaluate m.sapwood sales.csv --report b.html")
     assert "sales.csv" in (tmp_path / "b.html").read_text()
+
+
+def test_auto_is_the_default_and_shows_what_it_tried(sapwood, sales):
+    result = sapwood("train sales.csv --target price --ignore sold --time-limit 0.5 --json").json()
+    assert sum(candidate["weight"] for candidate in result["leaderboard"]) == pytest.approx(1)
+    assert load("sales.sapwood").time_limit <= 0.5
+    assert "Candidate" in sapwood("train sales.csv --target sold --time-limit 0.5").out
+
+
+def test_a_column_that_gives_the_target_away_is_named(train, sales):
+    sales.with_columns(twin=pl.col("price") * 2).write_csv("t.csv")
+    assert "'twin' all but gives away the target" in train("t.csv --target price").err

@@ -104,7 +104,7 @@ def test_faults_in_the_call(workers, folder, table):
     client = workers(3)
     with pytest.raises(DataError, match="did you mean 'grade'"):
         fitted(CLASSIFIER, folder, client, "grde")
-    with pytest.raises(DataError, match="In part-00.parquet: The target y is missing"):
+    with pytest.raises(DataError, match=r"In part-00\.parquet: The target y is missing"):
         fitted(GradientBoostingRegressor(), folder, client, "late")
     with pytest.raises(DataError, match="Parquet paths or a Dask DataFrame"):
         fitted(CLASSIFIER, table, client)
@@ -113,7 +113,7 @@ def test_faults_in_the_call(workers, folder, table):
 
 
 def test_a_killed_worker_costs_only_time(workers, folder, plain, monkeypatch, capsys):
-    """It dies in the middle of a tree, so the new shard must replay both finished trees and this one's splits."""
+    """It dies within a tree, so the new shard must replay finished trees and this one's splits."""
     client, ask, splits = workers(3), shards.DaskShards.ask, iter(range(10**6))
 
     def ask_with_a_death(self, method, *arguments):
@@ -141,6 +141,6 @@ def test_with_no_workers_left_the_wait_ends(workers, folder):
     client = workers(1, or_more=True)
     with (
         reporting(lambda stage, done, total: stage != "Reading" and workers(0)),
-        pytest.raises(distributed.ClusterError, match="no running worker for 0.5 seconds"),
+        pytest.raises(distributed.ClusterError, match=r"no running worker for 0\.5 seconds"),
     ):
         fitted(CLASSIFIER, folder, client, timeout=0.5)

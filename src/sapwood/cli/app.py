@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from sapwood import __version__
 from sapwood.cli import terminal
+from sapwood.cli.embed import embed
 from sapwood.cli.evaluate import evaluate
 from sapwood.cli.explain import explain
 from sapwood.cli.export import export
@@ -16,7 +17,7 @@ from sapwood.cli.predict import predict
 from sapwood.cli.train import train
 from sapwood.runtime.errors import SapwoodError, SapwoodWarning
 
-COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain, export)
+COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain, export, embed)
 
 app = App(
     name="sapwood",

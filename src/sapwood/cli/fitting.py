@@ -18,11 +18,12 @@ from sapwood.cli.answers import Examples, no_skill, scores_of
 from sapwood.cli.arguments import ClusterFlags, FileFlags
 from sapwood.cli.holdout import Split
 from sapwood.cli.memory import check_bins_fit, check_table_fits, size_of
-from sapwood.cli.rows import Rows, Training, Wanted, load_training
+from sapwood.cli.rows import Rows, RowsInMemory, Training, Wanted, load_training
 from sapwood.cli.spool import spool
 from sapwood.cli.streamed import stream_training
 from sapwood.cli.tables import open_input, read_options
 from sapwood.learn.checkpoint import Checkpoint
+from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.scores import Score
 from sapwood.learn.streaming.parts import Crew, ThreadCrew
 from sapwood.model.predictor import Model
@@ -53,7 +54,9 @@ def open_training(
         )
     with ExitStack() as stack:
         if not streams:
-            yield load_training(open_input(files, reading), wanted, stack.enter_context(where.connect()))
+            yield load_training(
+                open_input(files, reading), wanted, model, stack.enter_context(where.connect())
+            )
             return
         if where.scheduler is None:
             n_others = 1 + len(",".join(wanted.ignored).split(","))
@@ -98,6 +101,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Fitter:
+    model: str
     training: Training
     make_estimator: Callable[[], Any]
     checkpoint: Checkpoint | None
@@ -125,6 +129,12 @@ class Fitter:
             estimator = self._fit(rows, "final", 1.0)
             if trial is not None and self.training.task == "regression":
                 _borrow_intervals(estimator, trial)
+            # Of a streamed table, the held-out rows are the only ones at hand.
+            seen = rows.examples if isinstance(rows, RowsInMemory) else trial and trial.scoring
+            if seen and self.model not in ("auto", "sequence"):  # one looks by itself; the other has no table
+                model = estimator.model_
+                dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
+                warn_of_leaks(dataset, by_group=seen.groups is not None)
             estimator.model_.notes.update(
                 self.training.notes, no_skill=no_skill(estimator.model_, rows.answers())
             )

@@ -23,7 +23,7 @@ MODELS = {
     "transformer": "TableTransformer",
     "sequence": "SequenceTransformer",
 }
-DEFAULT_MODEL = "boosting"
+DEFAULT_MODEL = "auto"
 # Where the command's defaults differ from the class's: a tree is asked for in order to be read.
 _PRESETS = {"tree": {"ccp_alpha": "cv"}}
 
@@ -84,11 +84,15 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def make_estimator(model: str, task: str, settings: dict[str, Any]) -> Any:
-    estimator = estimator_class(model, task)(**_PRESETS.get(model, {}))
+    return configured(estimator_class(model, task)(**_PRESETS.get(model, {})), settings)
+
+
+def configured(estimator: Any, settings: dict[str, Any]) -> Any:
     known = estimator.get_params(deep=False)
     for name in settings:
         if name not in known:
-            raise SettingError(
-                f"{type(estimator).__name__} has no setting {name!r}{suggestion(name, known)}."
-            )
+            kind = type(estimator).__name__
+            is_auto = kind in ("AutoClassifier", "AutoRegressor")
+            advice = "; it tunes itself, so pass --model boosting to choose settings" if is_auto else ""
+            raise SettingError(f"{kind} has no setting {name!r}{suggestion(name, known) or advice}.")
     return estimator.set_params(**settings)

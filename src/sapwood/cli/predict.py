@@ -60,14 +60,14 @@ def predict(
     )
     with (cluster or ClusterFlags()).connect() as workers:
         if out is None:
-            _print(predictions.frames(workers), guard_formulas=not no_guard)
+            print_table(predictions.frames(workers), guard_formulas=not no_guard)
             return
         with terminal.progress("Predicting", in_logs=False):
             write_table(predictions.frames(workers), out, guard_formulas=not no_guard)
     terminal.note(f"Wrote {counted(predictions.n_rows, 'row')} to {out}")
 
 
-def _print(frames: Iterable["pl.DataFrame"], guard_formulas: bool) -> None:
+def print_table(frames: Iterable["pl.DataFrame"], guard_formulas: bool) -> None:
     """CSV on stdout: exact for a pipe or a file, and inert for a terminal."""
     from sapwood.table.files.writing import write_delimited
 

@@ -62,7 +62,7 @@ class Predictions:
 
     def frames(self, cluster: "Cluster | None") -> Iterator[pl.DataFrame]:
         """The output, in the order of the input. A warning is given once, not for every block."""
-        answers, told = self._answers(cluster), set()
+        answers, told = self._answers(cluster), set[str]()
         first = list(itertools.islice(answers, 2))
         for place, frame, messages in itertools.chain(first, answers):
             for message in messages:
@@ -89,7 +89,7 @@ class Predictions:
         )
 
     def _openers(self) -> Iterator[_Opener]:
-        """Parquet is read where it is predicted. Text is read here: one block's spelling bears on the next."""
+        """Parquet is read where it is predicted; text here, as one block's spelling bears on the next."""
         model, request, n_rows = self._model, self._request, 0
         filled = [file for file in self._files if isinstance(file, Path) or file.n_rows]
         for file in filled or self._files[:1]:

@@ -9,6 +9,7 @@ import polars as pl
 from sapwood.cli.answers import Examples, usable_examples
 from sapwood.cli.holdout import Split
 from sapwood.cli.memory import check_trees_fit
+from sapwood.cli.sequences import sequence_columns
 from sapwood.cli.tables import InputFile
 from sapwood.cli.task import settle_task, target_as
 from sapwood.learn.folds import lots_by_group, lots_by_row, lots_by_time
@@ -99,7 +100,7 @@ def training_of(
     return Training(rows, roles, task, [name for name in wanted.labels if name in roles.features], notes)
 
 
-def load_training(table: InputFile, wanted: Wanted, cluster: "Cluster | None") -> Training:
+def load_training(table: InputFile, wanted: Wanted, model: str, cluster: "Cluster | None") -> Training:
     wanted, columns = wanted.as_named_in(table), table.source.frame.columns
     if table.source.frame.height == 0:
         raise DataError(f"{table.source.name} has column names but no rows.")
@@ -109,6 +110,9 @@ def load_training(table: InputFile, wanted: Wanted, cluster: "Cluster | None") -
         None if name is None else typed[name] for name in (roles.weight, roles.groups, roles.time)
     )
     X = pl.DataFrame([typed[name] for name in roles.features])
+    if model == "sequence":
+        roles = replace(roles, features=sequence_columns(X, roles.time))
+        X = pl.DataFrame([typed[name] for name in roles.features])
     examples = usable_examples(X, typed[roles.target], weights, groups, time)
     task, dtype = settle_task(examples.y.unique(maintain_order=True), len(examples), wanted.task)
     rows = RowsInMemory(replace(examples, y=target_as(dtype, examples.y)), task, cluster)
@@ -149,11 +153,7 @@ class RowsInMemory:
 
             fit_trees(self.cluster, estimator, own.X, own.y, own.weights)
             return
-        # By name where the column is in the table, so that a model of sequences knows to pass it over.
-        order = {
-            "groups": own.groups,
-            "time": own.time.name if own.time is not None and own.time.name in own.X else own.time,
-        }
+        order = {"groups": own.groups, "time": own.time}
         takes = inspect.signature(estimator.fit).parameters
         given = {name: value for name, value in order.items() if value is not None and name in takes}
         estimator.fit(own.X, own.y, sample_weight=own.weights, **given)

@@ -109,7 +109,7 @@ def train(
         )
         if time_limit is not None and "time_limit" not in make().get_params():
             raise SettingError(f"The model {model!r} has no --time-limit; use auto, or --set n_estimators.")
-        fitter = Fitter(training, make, kept or None, deadline)
+        fitter = Fitter(model, training, make, kept or None, deadline)
         trial = None if no_score else fitter.trial(seed)
         if trial is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no --report.")
@@ -161,7 +161,7 @@ def _show(estimator: Any, training: "Training", trial: "Trial | None", out: Path
 def _show_json(estimator: Any, training: "Training", trial: "Trial | None", out: Path) -> None:
     from sapwood.cli import summary
 
-    more = {
+    more: dict[str, Any] = {
         "held_out_rows": len(trial.scoring) if trial else 0,
         "held_out_by": training.roles.ordering if trial else None,
         "model_file": str(out),

@@ -84,7 +84,7 @@ class Cluster:
                 raise ClusterError(f"The Dask scheduler has not answered for {self.timeout:g} seconds.")
 
         try:
-            return self.wait(lambda: getattr(self.client.scheduler, question)(), check)
+            return dict(self.wait(lambda: getattr(self.client.scheduler, question)(), check))
         except OSError as error:
             raise ClusterError("The connection to the Dask scheduler is lost.") from error
 

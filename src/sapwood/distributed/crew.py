@@ -31,7 +31,8 @@ class DaskCrew:
     def map(self, tasks: Iterable[Task]) -> Iterator[Any]:
         most_pending = _TASKS_AHEAD * self.n_threads
         if isinstance(tasks, Sequence):  # all at once, so that work which partitions share is done once
-            tasks, most_pending = _drained(self._resolve(tasks)), len(tasks)
+            most_pending = len(tasks)
+            tasks = _drained(self._resolve(tasks))
         pending: deque[Any] = deque()
         for task in tasks:
             arguments = (task.function, *task.parts)

@@ -12,7 +12,7 @@ SETTLED = {"learning_rate": 0.3, "column_pairs": False, "validation_fraction": 0
 
 
 def mixed_table(n_rows=3000):
-    """Sorted so that a class and a category are absent from most parts, and a column is blank in the first."""
+    """A class and a category are absent from most parts, and a column is blank in the first."""
     random = np.random.default_rng(0)
     x, shop = random.normal(size=n_rows), random.integers(0, 300, n_rows)
     city = np.where(np.arange(n_rows) > 0.9 * n_rows, "Lima", random.choice(["Oslo", "Rome"], n_rows))

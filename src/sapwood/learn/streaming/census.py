@@ -106,7 +106,7 @@ class Place:
         """The distinct groups or times, and each row's position among them."""
         assert self.roles.ordered_by is not None
         column = _column(rows.table, self.roles.ordered_by)
-        if count := np.count_nonzero(column.missing()):
+        if count := int(np.count_nonzero(column.missing())):
             noun = "time" if self.roles.groups is None else "group"
             raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
         if isinstance(column, Labels):
