@@ -1,4 +1,7 @@
-"""Do SQL and ONNX give the model's own answers? Run as `python -m benchmarks.exports [TABLE[:MODEL[:FORM]] ...]`."""
+"""Do SQL and ONNX give the model's own answers?
+
+Arguments such as `ames`, `adult:forest,tree` or `adult::onnx` choose the tables, models and forms.
+"""
 
 import sys
 import time
@@ -84,17 +87,16 @@ def compare(server: str, table: str, names: str = "", forms: str = "") -> bool:
         for form in forms.split(",") if forms else FORMS:
             start = time.perf_counter()
             found = agreement(model, rows, form, server)
-            holds = found.difference <= 1e-9 * spread and not found.n_other_labels
+            difference, seconds = found.difference / spread, time.perf_counter() - start
+            holds = difference <= 1e-9 and not found.n_other_labels
             all_hold &= holds
-            print(
-                f"  {form:12} difference {found.difference / spread:7.1e}   other labels {found.n_other_labels}"
-                f"{time.perf_counter() - start:8.1f} s   {'' if holds else 'FAILED'}",
-                flush=True,
-            )
+            figures = f"difference {difference:7.1e}   other labels {found.n_other_labels}{seconds:8.1f} s"
+            print(f"  {form:12} {figures}{'' if holds else '   FAILED'}", flush=True)
     return all_hold
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sapwood.SapwoodWarning)
     with postgres.throwaway_server(postgres.programs_folder() or sys.exit(postgres.ABSENT)) as address:
-        sys.exit(not all([compare(address, *chosen.split(":")) for chosen in sys.argv[1:] or TABLES]))
+        results = [compare(address, *chosen.split(":")) for chosen in sys.argv[1:] or TABLES]
+    sys.exit(not all(results))

@@ -127,7 +127,8 @@ def _one_tree(path: Path, form: str, max_depth: int | None) -> str:
     estimator = sapwood.load(path)
     if not hasattr(estimator, "rules"):
         raise SettingError(
-            f"--to {form} shows a single tree, but {path} holds a {type(estimator).__name__}; train with --model tree."
+            f"--to {form} shows a single tree, but {path} holds a {type(estimator).__name__}; "
+            "train with --model tree."
         )
     return (
         estimator.to_svg(max_depth=max_depth)
@@ -139,7 +140,8 @@ def _one_tree(path: Path, form: str, max_depth: int | None) -> str:
 def _described(agreement: "Agreement", *, is_classifier: bool) -> str:
     rows, difference = counted(agreement.n_rows, "row"), agreement.difference
     if not is_classifier:
-        return f"on {rows}, the largest difference is {difference:.2g}, where predictions span {agreement.spread:.6g}"
+        span = f"where predictions span {agreement.spread:.6g}"
+        return f"on {rows}, the largest difference is {difference:.2g}, {span}"
     labels = f"{agreement.n_other_labels:,}" if agreement.n_other_labels else "none"
     largest = "" if difference is None else f", and the largest difference in probability is {difference:.2g}"
     return f"of {rows}, {labels} got another label{largest}"

@@ -12,7 +12,7 @@ class Exportable:
     """A tree model as SQL or ONNX."""
 
     @property
-    def _model(self) -> Model:
+    def _trees(self) -> Model:
         raise NotImplementedError
 
     def to_sql(
@@ -44,7 +44,7 @@ class Exportable:
         """
         kept = [keep] if isinstance(keep, str) else list(keep)
         return to_sql(
-            self._model, table, dialect_named(dialect), schema=schema, keep=kept, probabilities=probabilities
+            self._trees, table, dialect_named(dialect), schema=schema, keep=kept, probabilities=probabilities
         )
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
@@ -60,6 +60,6 @@ class Exportable:
         """
         from sapwood.export.onnx.model import to_onnx
 
-        content = to_onnx(self._model)
+        content = to_onnx(self._trees)
         with replacing(path) as scratch:
             scratch.write_bytes(content)

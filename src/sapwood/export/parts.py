@@ -86,9 +86,8 @@ def distinct_leaves(ensemble: TreeEnsemble, tree: int, n_nodes: int) -> tuple[np
     """A tree's distinct rows of `node_outputs` at leaves, and each leaf's position among them, by node."""
     root, positions = ensemble.trees.root[tree], np.zeros(n_nodes, np.int64)
     leaves = ensemble.nodes.feature[root : root + n_nodes] == LEAF
-    table, positions[leaves] = np.unique(
-        node_outputs(ensemble, tree, n_nodes)[leaves], axis=0, return_inverse=True
-    )
+    outputs = node_outputs(ensemble, tree, n_nodes)[leaves]
+    table, positions[leaves] = np.unique(outputs, axis=0, return_inverse=True)
     return table, positions
 
 

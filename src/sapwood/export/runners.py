@@ -31,9 +31,8 @@ def run_duckdb(sql: str, frame: pl.DataFrame) -> Rows:
     for position, series in enumerate(frame):
         name, is_duration = f"c{position}", series.dtype == pl.Duration
         cells[name] = series.dt.total_microseconds() if is_duration else series
-        columns.append(
-            f"{f'to_microseconds({name})' if is_duration else name} AS {DIALECTS['duckdb'].identifier(series.name)}"
-        )
+        value = f"to_microseconds({name})" if is_duration else name
+        columns.append(f"{value} AS {DIALECTS['duckdb'].identifier(series.name)}")
     with tempfile.TemporaryDirectory() as folder, _reporting("DuckDB", duckdb.Error):
         path = Path(folder, "rows.parquet")
         pl.DataFrame(cells).write_parquet(path)

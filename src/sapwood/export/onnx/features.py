@@ -81,7 +81,7 @@ class Features:
         return op("Add", seconds, op("Gather", offsets, passed))
 
     def _calendar_part(self, clock: str, part: Operation) -> str:
-        """Mod keeps its divisor's sign, so no number that is divided is negative, unless it divides exactly."""
+        """Div rounds towards zero, so it is given a negative number only where that divides exactly."""
         op = self._graph
         time = op("Mod", clock, DAY)
         if part == "hour":

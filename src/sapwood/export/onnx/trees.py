@@ -85,7 +85,7 @@ class Forest:
         nodes, roots = ensemble.nodes, ensemble.trees.root[trees]
         own = np.arange(roots[0], roots[0] + sum(sizes))
         is_leaf, root_of = nodes.feature[own] == LEAF, np.repeat(roots, sizes)
-        # The operator numbers tests and leaves apart. A tree that is one leaf gets a test with it on both sides.
+        # Tests and leaves are numbered apart. A tree that is one leaf gets a test with it on both sides.
         is_test = ~is_leaf | (own == root_of)
         tests, lone = own[is_test], is_leaf[is_test]
         test_numbers, leaf_numbers = np.cumsum(is_test) - 1, np.cumsum(is_leaf) - 1

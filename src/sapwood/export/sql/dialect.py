@@ -21,6 +21,7 @@ class Dialect(ABC):
     long_integer: ClassVar[str]
     greatest: ClassVar[str] = "greatest"
     most_columns: ClassVar[float] = math.inf
+    has_arrays: ClassVar[bool] = True
     from_hex: ClassVar[str]
     """Text from its UTF-8 bytes in hexadecimal."""
     exact_text: ClassVar[str]
@@ -38,7 +39,7 @@ class Dialect(ABC):
         return name.encode(errors="replace").lower()
 
     def text(self, text: str) -> str:
-        """A literal. Backslashes and line ends, whose meaning hangs on settings and editors, go in as bytes."""
+        """A literal. Backslashes and line ends go in as bytes, which no setting or editor changes."""
         if text.isprintable() and "\\" not in text:
             return "'" + text.replace("'", "''") + "'"
         try:

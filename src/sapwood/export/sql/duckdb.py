@@ -1,6 +1,7 @@
 """DuckDB's SQL."""
 
 import math
+from typing import Any
 
 from sapwood.export.sql.dialect import Dialect, needs_zone
 from sapwood.table.schema import Column, Operation
@@ -19,16 +20,21 @@ class DuckDB(Dialect):
         return repr(value) if "e" in repr(value) else f"{value!r}e0"  # with no exponent it is a DECIMAL
 
     def nanoseconds(self, cell: str, column: Column) -> str:
-        coarse = fine = cell
-        if column.kind == "date" and column.zone is None:
-            coarse, fine = f"CAST({cell} AS TIMESTAMP)", f"CAST({cell} AS TIMESTAMP_NS)"
-        guard = ""
+        def coarse(moment: str) -> str:
+            return f"CAST(epoch_us({moment}) AS HUGEINT) * 1000"
+
+        fine, otherwise = f"epoch_ns({cell})", coarse(f"CAST({cell} AS TIMESTAMP)")
+        if column.dtype == "duration":
+            otherwise = coarse(cell)
+        elif column.zone is None:
+            fine = f"epoch_ns(CAST({cell} AS TIMESTAMP_NS))"
+        by_type = {"%NS": fine}
+        if column.zone is not None:
+            by_type["%ZONE"] = coarse(f"CAST({cell} AS TIMESTAMPTZ)")
         if column.zone not in (None, "UTC"):
-            guard = f"WHEN NOT regexp_matches(typeof({cell}), 'ZONE|TZ') THEN error({self.text(needs_zone(column))}) "
-        return (
-            f"CASE {guard}WHEN typeof({cell}) LIKE '%NS' THEN epoch_ns({fine}) "
-            f"ELSE CAST(epoch_us({coarse}) AS HUGEINT) * 1000 END"
-        )
+            by_type["%TZ_NS"], otherwise = by_type.pop("%NS"), f"error({self.text(needs_zone(column))})"
+        branches = " ".join(f"WHEN typeof({cell}) LIKE '{kind}' THEN {own}" for kind, own in by_type.items())
+        return f"CASE {branches} ELSE {otherwise} END"
 
     def quotient(self, whole: str, divisor: int) -> str:
         return f"{whole} // {divisor}"
@@ -49,6 +55,6 @@ class DuckDB(Dialect):
         return f"list_reduce({pairs}, lambda low, high: {step})[1]"
 
 
-def constant_list(numbers: list[float] | list[int], kind: str) -> str:
+def constant_list(numbers: list[Any], kind: str) -> str:
     """One constant to the planner, however long."""
     return f"CAST('{numbers}' AS {kind}[])"

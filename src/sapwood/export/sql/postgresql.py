@@ -26,7 +26,8 @@ class PostgreSQL(Dialect):
         return name.encode(errors="replace")[:63].decode(errors="ignore").encode()
 
     def text(self, text: str) -> str:
-        _refuse_nul(text)
+        if "\0" in text:
+            raise ExportError(f"PostgreSQL cannot hold the NUL character in {text!r}.")
         return super().text(text)
 
     def number(self, value: float) -> str:
@@ -35,8 +36,8 @@ class PostgreSQL(Dialect):
     def source(self, table: str, n_splits: int) -> str:
         """The table behind limits that keep every row, to hold off the JIT compiler.
 
-        It starts on any query whose estimated cost is high, takes minutes over a large model, and cannot
-        be cancelled. A query cannot turn it off, but a limit unknown to the planner cuts the estimate to a tenth.
+        It starts on any query whose estimated cost is high, and is very slow on a large model. A query
+        cannot turn it off, but each limit that the planner cannot know cuts the estimate to a tenth.
         """
         if n_splits > _MOST_SPLITS_TO_COMPILE:
             cost = n_splits * _COST_OF_A_SPLIT * _MOST_ROWS_PLANNED_FOR
@@ -84,8 +85,3 @@ class PostgreSQL(Dialect):
 
 def _array(numbers: list[float] | list[int]) -> str:
     return "'{" + ",".join(map(repr, numbers)) + "}'"
-
-
-def _refuse_nul(text: str) -> None:
-    if "\0" in text:
-        raise ExportError(f"PostgreSQL cannot hold the NUL character in {text!r}.")

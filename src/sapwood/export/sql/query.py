@@ -4,17 +4,14 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
 from sapwood.export.parts import ExportError, class_spans, target_suffixes
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import DuckDB
 from sapwood.export.sql.features import Features
 from sapwood.export.sql.postgresql import PostgreSQL
+from sapwood.export.sql.scores import Scores
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
-from sapwood.export.sql.trees import Forest
-from sapwood.model.ensemble import LEAF
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError, listed, suggestion
 
@@ -53,8 +50,8 @@ def to_sql(
     steps = Steps()
     features = Features(model.schema, dialect, steps)
     outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
-    scores = Forest(model, dialect, steps, features).scores()
-    outputs += _predictions(model, dialect, steps, scores, probabilities)
+    scores = Scores(model, dialect, steps, features)
+    outputs += _predictions(model, dialect, steps, scores.define(), probabilities)
 
     names = dict.fromkeys([*(column.name for column in model.schema.columns), *keep])
     read = {dialect.name_key(name) for name in features.read_names}
@@ -67,11 +64,12 @@ def to_sql(
         )
     if (width := max(map(len, (*lists, outputs)))) > dialect.most_columns:
         raise ExportError(
-            f"{dialect.name} holds {dialect.most_columns:,} columns in a query, but the model needs {width:,} at once."
+            f"{dialect.name} holds {dialect.most_columns:,} columns in a query, "
+            f"but the model needs {width:,} at once."
         )
 
     qualified = ".".join(dialect.identifier(part) for part in (schema, table) if part is not None)
-    source = dialect.source(qualified, int(np.count_nonzero(model.ensemble.nodes.feature != LEAF)))
+    source = dialect.source(qualified, scores.n_splits)
     noun = "stage" if table.lower().startswith("step") else "step"  # a step must not hide the table
     chain = []
     for number, selected in enumerate(lists, 1):

@@ -19,6 +19,7 @@ class SQLite(Dialect):
     double = "REAL"
     greatest = "max"
     most_columns = 2000
+    has_arrays = False
     from_hex = "CAST(x'{}' AS TEXT)"
     exact_text = "CAST({} AS TEXT) COLLATE BINARY"
     fence = " LIMIT -1 OFFSET 0"
