@@ -27,10 +27,8 @@ def test_explains_one_row_counted_from_one(sapwood, sales, tree):
     out, row = sapwood("explain m.sapwood sales.csv --row 3").out, sales[2]
     found, [rule] = tree.explain(row), [rule for rule in tree.rules() if rule.leaf == tree.apply(row)[0]]
     assert f"Row 3 is predicted {tree.predict(row)[0]:,.0f} for price." in out
-    for name in ("size", "city"):
-        assert f"{name} {row[name][0]} {found.values[0, found.columns.index(name)]:+.0f}" in " ".join(
-            out.split()
-        )
+    assert re.search(rf"size +{row['size'][0]:g} +{re.escape(f'{found.values[0, 1]:+.0f}')}\n", out)
+    assert re.search(rf"city +{row['city'][0]} +{re.escape(f'{found.values[0, 2]:+.0f}')}\n", out)
     assert out.count(" then ") == 1 and str(rule) in out
     for wrong in (0, 201):
         assert "from 1 to 200" in sapwood(f"explain m.sapwood sales.csv --row {wrong}", status=1).err
@@ -58,10 +56,12 @@ def test_trains_report_is_of_the_rows_that_its_model_never_saw(sapwood, sales, t
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "Scored on 36 rows that the model never saw" in page and "fitted on the other 144" in page
     # The saved tree has learned every row by heart, so only the trial tree misses any.
-    assert summary["metrics"]["mae"] > 1 and f"misses price by {summary['metrics']['mae']:.3g}" in page
+    assert summary["metrics"]["mae"] > 1 and f"“price” miss by {summary['metrics']['mae']:.3g}" in page
     assert f"would miss by {summary['baseline']['mae']:.0f}" in page and "flatter" not in page
-    misses = re.findall(r"<tr><td>(\d+)</td><td>([\d.]+)</td><td>[\d,.]+</td>", page)
-    assert len(misses) == 8 and all(sales["price"][int(row) - 1] == float(price) for row, price in misses)
+    misses = re.findall(r"<tr><td>(\d+)</td><td>([\d,.]+)</td><td>[\d,.]+</td>", page)
+    assert len(misses) == 8 and all(
+        sales["price"][int(row) - 1] == float(price.replace(",", "")) for row, price in misses
+    )
 
 
 def test_evaluates_report_has_commands_that_run(sapwood, sales, tree, tmp_path):
@@ -77,3 +77,12 @@ def test_evaluates_report_has_commands_that_run(sapwood, sales, tree, tmp_path):
     for command in commands:
         sapwood("", *command)
     assert all((tmp_path / made).stat().st_size for made in ("predictions.csv", "model.sql", "model.onnx"))
+
+
+def test_a_reports_intervals_follow_the_groups(sapwood, sales, tmp_path):
+    pl.concat([sales.drop("sold")] * 5).write_csv("sales.csv")
+    summary = sapwood("train sales.csv --target price --model tree --group id --report r.html --json").json()
+    page = (tmp_path / "r.html").read_text("utf-8")
+    low, high = map(float, re.search(r"<dd>([\d.]+) to ([\d.]+)</dd>", page).groups())
+    assert (high - low) / 2 == pytest.approx(1.96 * summary["standard_errors"]["mae"], abs=0.1)
+    assert "one group" in page

@@ -143,3 +143,14 @@ def test_says_why_it_cannot_explain():
         sapwood.DecisionTreeRegressor().explain(X)
     with pytest.raises(sapwood.SettingError, match="needs a tree model"):
         sapwood.BaggingRegressor(Ridge(), n_estimators=2).fit(X, X[:, 0]).explain(X)
+
+
+def test_a_blend_adds_up_and_reports_its_leaderboard(houses):
+    X, y = houses
+    model = sapwood.AutoRegressor(random_state=0).fit(X[:120], y[:120])
+    np.testing.assert_allclose(totals(model.explain(new_rows(X))), model.predict(new_rows(X)), rtol=1e-11)
+    page = model.report(X[300:], y[300:]).html
+    assert (
+        all(f"<td>{entry.name}</td>" in page for entry in model.leaderboard_)
+        and "Interval coverage</h3>" in page
+    )

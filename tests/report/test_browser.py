@@ -29,7 +29,8 @@ function measure(frame) {
       return parseFloat(view.getComputedStyle(own).fontSize) * Math.hypot(own.getCTM().a, own.getCTM().b);
     })),
     charts: all("figure svg").length,
-    emptyCharts: all("figure svg").filter(own => !own.querySelector(".line[d*=L], .dots[d*=M], circle")).length,
+    emptyCharts: all("figure svg")
+      .filter(own => !own.querySelector(".line[d*=L], .dots[d*=M], circle")).length,
     active: all("script, img, iframe, object, link, a, [onerror], [src], [href]").length,
     fetched: view.performance.getEntriesByType("resource").length,
     title: page.querySelector("h1").textContent,

@@ -9,6 +9,7 @@ import scipy.sparse
 from sklearn import metrics
 
 import sapwood
+from sapwood.report.quality import _binned_means
 
 SECTIONS = ["verdict", "columns", "training", "tree", "importance", "quality", "errors", "row", "commands"]
 
@@ -55,7 +56,7 @@ def test_a_regressors_figures(loans):
     X, y = X[600:], y[600:].to_numpy()
     page, errors = model.report(X, y, held_out=True).html, np.abs(model.predict(X) - y)
     verdict, bounds = section(page, "verdict"), model.predict_interval(X, 0.9)
-    assert f"misses debt by {errors.mean():.1f} on average" in verdict and "is clearly better" in verdict
+    assert f"“debt” miss by {errors.mean():.1f} on average" in verdict and "is clearly better" in verdict
     assert f"would miss by {np.abs(y - np.median(y)).mean():.0f}." in verdict
     assert f"R² {metrics.r2_score(y, model.predict(X)):.3f}" in verdict
     assert "ref text Set aside: all but unique" in section(page, "columns")
@@ -63,7 +64,7 @@ def test_a_regressors_figures(loans):
     assert f"The 90% intervals held {100 * held:.3g}% of" in section(page, "quality")
     in_bern = (X["town"] == "Bern").to_numpy()
     assert f"town Bern {in_bern.sum()} {errors[in_bern].mean():.0f}" in section(page, "errors")
-    assert f"income town {errors.argmax()} {y[errors.argmax()]:.7g}" in section(page, "errors")
+    assert f"income town {errors.argmax()} {y[errors.argmax()]:,.0f}" in section(page, "errors")
     row, predicted = re.search(r"For row (\d+) the model predicts ([\d,.-]+)", section(page, "row")).groups()
     assert float(predicted.replace(",", "")) == pytest.approx(model.predict(X)[int(row)], abs=0.5)
     assert f"This row {predicted}" in section(page, "row")
@@ -76,12 +77,26 @@ def test_a_classifiers_figures_follow_the_weights(loans):
     X, y, weight = X[600:], y[600:], weight[600:]
     page, chances = model.report(X, y, weight).html, model.predict_proba(X)[:, 1]
     accuracy = metrics.accuracy_score(y, model.predict(X), sample_weight=weight)
-    assert f"right in {100 * accuracy:.3g}% of rows" in page and "Scored on the 400 rows" in page
+    assert f"correctly in {100 * accuracy:.3g}% of rows" in page and "Scored on the 400 rows" in page
     area = metrics.roc_auc_score(y, chances, sample_weight=weight)
     precision = metrics.average_precision_score(y == "low", chances, sample_weight=weight)
     assert f"low (AUC {area:.3f})" in page and f"low (average precision {precision:.3f})" in page
     (a, b), (c, d) = metrics.confusion_matrix(y, model.predict(X), sample_weight=weight / 1.5)
     assert f"high {a:.0f} {b:.0f} low {c:.0f} {d:.0f}" in section(page, "quality")
+
+
+@pytest.mark.parametrize("n_rows", [200, 201, 4001])
+def test_calibration_bins_are_even_and_keep_ties_together(n_rows):
+    keys = np.arange(n_rows) / n_rows
+    said, seen = _binned_means(keys, np.arange(n_rows) % 2, np.ones(n_rows))
+    np.testing.assert_allclose([said, seen], [np.arange(0.05, 1, 0.1), [0.5] * 10], atol=0.03)
+    assert _binned_means(1.0 * (keys > 0.95), keys, np.ones(n_rows))[0].tolist() == [0, 1]
+
+
+def test_a_sketch_leaves_out_columns_of_many_labels(loans):
+    X, y = loans
+    X = X.with_columns(street=pl.Series([f"s{row % 300}" for row in range(1200)]))
+    assert "street" not in section(sapwood.DecisionTreeRegressor().fit(X, y).report(X, y).html, "tree")
 
 
 def test_says_what_it_knows_of_how_it_was_validated(loans):
@@ -122,7 +137,7 @@ def test_a_class_that_the_model_never_saw_counts_as_wrong():
     model = sapwood.DecisionTreeClassifier().fit(X, ["a"] * 20 + ["b"] * 20)
     with pytest.warns(sapwood.SapwoodWarning, match="no class 'c', so it is wrong on 10 rows"):
         page = model.report(X, ["a"] * 20 + ["b"] * 10 + ["c"] * 10).html
-    assert "right in 75% of rows" in page and "any other 0 10 0" in section(page, "quality")
+    assert "correctly in 75% of rows" in page and "any other 0 10 ROC" in section(page, "quality")
     with pytest.raises(sapwood.DataError, match="not among the classes"):
         model.report(X, [0] * 40)
 

@@ -84,6 +84,7 @@ def write_report(
         model_file=str(model_file),
         row_numbers=examples.positions + 1,
         target_name=examples.y.name,
+        groups=None if examples.groups is None else examples.groups.rank("dense").fill_null(0).to_numpy(),
     )
     with unwarned(), terminal.progress("Making the report"):
         make_report(estimator, examples.X, examples.y, examples.weights, provenance).save(path)

@@ -104,12 +104,12 @@ class Inspectable:
 class TreeExplainable:
     """What can be learned from an estimator's trees."""
 
-    _model: Any
+    _trees: Any
     n_jobs: int | None
 
     def explain(self, X: Any) -> Explanation:
         """Each column's exact Shapley value in each row's raw score, from the user's own columns."""
-        return explain(self._model, X, self.n_jobs)
+        return explain(self._trees, X, self.n_jobs)
 
 
 def probe_of(estimator: Any, X: Any) -> tuple[Probe, np.ndarray]:

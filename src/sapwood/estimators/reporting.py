@@ -9,7 +9,7 @@ import numpy as np
 from sapwood.estimators.explaining import columns_in_use, probe_of, targets_of
 from sapwood.estimators.tree import DecisionTree, DecisionTreeRegressor
 from sapwood.explain.cells import percent
-from sapwood.explain.dependence import grid_for, partial_dependence
+from sapwood.explain.dependence import Dependence, grid_for, partial_dependence
 from sapwood.explain.importance import permutation_importance
 from sapwood.explain.probe import Probe, sample_of, unwarned
 from sapwood.explain.reasons import effects_on, reasons_for
@@ -28,7 +28,8 @@ from sapwood.table.target import Target
 _FOR_TREES, _FOR_OTHERS = (200_000, 100), (30_000, 1000)
 _MOST_ROWS, _FEWEST_ROWS, _MOST_REPEATS = 5000, 50, 5
 _EFFECT_ROWS, _N_EFFECTS, _N_REASONS = 300, 3, 8
-_SKETCH_COLUMNS, _SKETCH_LEAVES, _SKETCH_DEPTH, _MOST_LEAVES_SHOWN = 12, 7, 3, 12
+_SKETCH_COLUMNS, _SKETCH_LABELS, _SKETCH_LEAVES, _SKETCH_DEPTH = 12, 40, 7, 3
+_MOST_LEAVES_SHOWN = 12
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
@@ -37,7 +38,7 @@ def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: 
     targets, model = targets_of(estimator), vars(estimator).get("model_")
     if len(targets) != 1:
         raise SapwoodError(f"A report is for one target, but the model has {len(targets) or 'none'}.")
-    truth = read_truth(targets, y, sample_weight, probe.n_rows)
+    truth = replace(read_truth(targets, y, sample_weight, probe.n_rows), groups=provenance.groups)
     row_numbers = np.arange(probe.n_rows) if provenance.row_numbers is None else provenance.row_numbers
     if not truth.weights.all():
         kept = np.flatnonzero(truth.weights)
@@ -57,7 +58,7 @@ def make_report(estimator: Any, X: Any, y: Any, sample_weight: Any, provenance: 
     importance = permutation_importance(probe.take(sample), truth.take(sample), columns, n_repeats, 0)
     ranked = sorted(columns, key=lambda column: -importance.values[column])
     plottable = [column for column in ranked if probe.schema.columns[column].kind != "text"]
-    dependences = []
+    dependences: list[Dependence] = []
     for column in plottable[:_N_EFFECTS]:
         progress.report("Tracing effects", len(dependences), _N_EFFECTS)
         dependences.append(
@@ -127,7 +128,11 @@ def _imitating_tree(
     probe: Probe, target: Target, predictions: np.ndarray, ranked: list[int]
 ) -> Sketch | None:
     """A small tree fitted to the predicted numbers or probabilities."""
-    rows, columns = sample_of(probe.n_rows, _MOST_ROWS), ranked[:_SKETCH_COLUMNS]
+    rows = sample_of(probe.n_rows, _MOST_ROWS)
+    # Splits on a column of many labels would fit these rows by chance, and could not be read.
+    most_labels = min(max(len(rows) // 10, 5), _SKETCH_LABELS)
+    readable = [column for column in ranked if len(probe.schema.columns[column].categories) <= most_labels]
+    columns = readable[:_SKETCH_COLUMNS]
     y = predictions[rows]
     if not columns or not np.ptp(y, axis=0).any():
         return None

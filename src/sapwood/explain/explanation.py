@@ -113,4 +113,6 @@ def _shown(column: Column, values: np.ndarray) -> np.ndarray:
         levels = np.array([*column.categories, "missing", "unseen"], object)
         return np.asarray(levels[lookup_positions(values)])
     values = values + float(column.origin)
-    return np.datetime_as_string(values.astype("M8[s]"), "auto") if column.kind == "date" else values
+    return np.asarray(
+        np.datetime_as_string(values.astype("M8[s]"), "auto") if column.kind == "date" else values
+    )

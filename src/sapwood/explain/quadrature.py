@@ -86,7 +86,7 @@ def _enter(game: Game, path: Path, root: int, level: int, side: int) -> float:
     path.node[level], path.player[level], path.earlier[level] = left + side, player, path.latest[player]
     path.kept[level] = path.kept[path.earlier[level]] * share
     path.latest[player] = level
-    return share  # type: ignore[no-any-return]
+    return share
 
 
 @kernel(inner=True)

@@ -16,7 +16,7 @@ from sapwood.table.target import Target
 
 _MOST_ROWS, _FEWEST_ROWS = 2000, 50
 _NODE_VISITS = 5 * 10**8  # a few seconds
-_SWAPS = 50_000  # predictions for all rows and columns together
+_SWAPS = 10_000  # predictions for all rows and columns together
 _FEWEST_SWAPS, _MOST_SWAPS = 8, 200  # for one row and column
 _FEWEST_IN_A_GROUP = 5
 
@@ -134,6 +134,7 @@ def reasons_for(effects: Effects, most: int) -> Reasons:
     contrast, subject = _contrast(effects, predicted)
     amounts = values @ contrast
     ranked = _largest_first(np.abs(amounts))
+    most += len(ranked) == most + 1  # a last column takes no more room than a line for the rest
     scale, rest = float(np.abs(amounts).max(initial=0)), ranked[most:]
     steps = [
         (probe.schema.columns[column].name, cell_texts(probe.cells(column), [0])[0], float(amounts[column]))

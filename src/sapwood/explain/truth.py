@@ -16,12 +16,13 @@ _SMALLEST_PROBABILITY = 1e-15
 class Truth:
     """`y` is rows x targets: numbers, or positions among the classes with -1 for one that is unknown.
 
-    A model with no targets predicts its own error.
+    A model with no targets predicts its own error. Rows in one of the `groups` are not independent.
     """
 
     targets: tuple[Target, ...]
     y: np.ndarray
     weights: np.ndarray
+    groups: np.ndarray | None = None
 
     @property
     def metric(self) -> str:
@@ -30,7 +31,8 @@ class Truth:
         return "rmse" if self.targets[0].classes is None else "log_loss"
 
     def take(self, rows: np.ndarray) -> "Truth":
-        return replace(self, y=self.y[rows], weights=self.weights[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, y=self.y[rows], weights=self.weights[rows], groups=groups)
 
     def losses(self, predictions: np.ndarray) -> np.ndarray:
         """Each row's squared error or log-loss, averaged over the targets."""
@@ -45,9 +47,12 @@ class Truth:
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The weighted mean of a value for each row, and its standard error; one row gives NaN for that."""
         shares = self.weights / self.weights.sum()
-        mean, n_rows = float(shares @ values), np.count_nonzero(shares)
-        variance = np.sum((shares * (values - mean)) ** 2) * n_rows / (n_rows - 1) if n_rows > 1 else np.nan
-        return mean, float(np.sqrt(variance))
+        mean = float(shares @ values)
+        pulls, count = self.by_group(shares * (values - mean)), np.count_nonzero(self.by_group(shares))
+        return mean, float(np.sqrt(pulls @ pulls * count / (count - 1))) if count > 1 else np.nan
+
+    def by_group(self, amounts: np.ndarray) -> np.ndarray:
+        return amounts if self.groups is None else np.bincount(self.groups, amounts)
 
 
 def read_truth(targets: tuple[Target, ...], y: Any, sample_weight: Any, n_rows: int) -> Truth:

@@ -78,10 +78,10 @@ def chart(title: str, caption: str, x: Axis, y: Axis, series: Sequence[Series]) 
     left = (28 if y.label else 8) + _LETTER_WIDTH * max((len(text) for _, text in y.ticks), default=0)
 
     def across(values: np.ndarray) -> np.ndarray:
-        return np.round(left + (values - x.low) / (x.high - x.low) * (_RIGHT - left), 1)
+        return np.asarray(np.round(left + (values - x.low) / (x.high - x.low) * (_RIGHT - left), 1))
 
     def up(values: np.ndarray) -> np.ndarray:
-        return np.round(_BOTTOM + (values - y.low) / (y.high - y.low) * (_TOP - _BOTTOM), 1)
+        return np.asarray(np.round(_BOTTOM + (values - y.low) / (y.high - y.low) * (_TOP - _BOTTOM), 1))
 
     def placed(own: Series) -> Series:
         points = np.array([across(np.asarray(own.x, np.float64)), up(np.asarray(own.y, np.float64))])

@@ -15,6 +15,8 @@ from sapwood.explain.reasons import Reasons
 from sapwood.explain.truth import Truth
 from sapwood.export.rules import Rule
 
+UNNAMED = "the target"
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -33,6 +35,7 @@ class Provenance:
     model_file: str | None = None
     row_numbers: np.ndarray | None = None
     target_name: str | None = None
+    groups: np.ndarray | None = None
 
 
 class Sketch(NamedTuple):
@@ -73,7 +76,7 @@ class Findings:
 
     @property
     def target_name(self) -> str:
-        return self.provenance.target_name or self.truth.targets[0].name or "the target"
+        return self.provenance.target_name or self.truth.targets[0].name or UNNAMED
 
     @property
     def y(self) -> np.ndarray:
@@ -106,5 +109,6 @@ class Findings:
     def answer(self, row: int) -> str:
         """A row's true answer."""
         if not self.classes:
-            return cell_text(float(self.y[row]))
+            exact = f"{self.y[row]:,.15g}"
+            return exact if len(exact) <= 10 else self.amount(self.y[row])
         return "an unknown class" if self.y[row] < 0 else self.classes[self.y[row]]

@@ -12,7 +12,7 @@ from sapwood.report.findings import Findings
 
 N_COLOURS = 8
 
-_MOST_CLASSES_IN_TABLE, _MOST_CURVES = 10, 6
+_MOST_CLASSES_IN_TABLE, _MOST_CURVES = 12, 6
 _MOST_DOTS = 1000
 _ROWS_A_BIN = 15
 
@@ -37,6 +37,8 @@ def confusion_of(found: Findings) -> Confusion:
         names.append("any other")
     totals = totals[: len(names), : len(names)]
     counts = [[f"{total:,.0f}" for total in own] for own in totals]
+    if len(names) > len(shown):  # the corner would mix hits and misses
+        counts[-1][-1], totals[-1, -1] = "", 0
     return Confusion(names, counts, totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300))
 
 
@@ -61,7 +63,8 @@ def class_charts(found: Findings) -> list[Chart]:
         recalls.append(Series(*steps, "line", colour, f"{name} (average precision {average:.3f})"))
     if not rocs:
         return [_calibration(found)]
-    subject = found.classes[1] if is_binary else "each class"
+    subject = "each class" if len(shown) == len(found.classes) else "each of the commonest classes"
+    subject = f"“{found.classes[1]}”" if is_binary else subject
     if is_binary:
         recalls.insert(0, guide([0, 1], [found.truth.mean(found.y == 1)[0]] * 2))
     return [
@@ -85,7 +88,7 @@ def class_charts(found: Findings) -> list[Chart]:
 
 def _calibration(found: Findings) -> Chart:
     if len(found.classes) == 2:
-        subject, chances, happened = found.classes[1], found.predictions[:, 1], found.y == 1
+        subject, chances, happened = f"“{found.classes[1]}”", found.predictions[:, 1], found.y == 1
     else:
         subject, chances, happened = "the predicted class", found.predictions.max(axis=1), found.errors == 0
     said, seen = _binned_means(chances, happened, found.truth.weights)
@@ -150,12 +153,11 @@ def _coverage(found: Findings) -> Chart:
 
 
 def _binned_means(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means of both within up to ten bins of `keys` with about as many rows each."""
+    """The means of both within up to ten bins of `keys` with about as many rows each; ties stay together."""
     n_bins = int(np.clip(len(keys) // _ROWS_A_BIN, 1, 10))
-    edges = np.quantile(keys, np.arange(1, n_bins) / n_bins)
-    bins = np.unique(
-        np.searchsorted(edges, keys) + np.searchsorted(edges, keys, "right"), return_inverse=True
-    )[1]
+    ordered = np.sort(keys)
+    middle_ranks = (np.searchsorted(ordered, keys) + np.searchsorted(ordered, keys, "right") - 1) // 2
+    bins = np.unique(middle_ranks * n_bins // len(keys), return_inverse=True)[1]
     totals = np.bincount(bins, weights)
     return np.bincount(bins, weights * keys) / totals, np.bincount(bins, weights * values) / totals
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from sapwood.explain.cells import percent, rounded
 from sapwood.learn.scores import Score, class_shares, classification_scores, regression_scores, typical_values
-from sapwood.report.findings import Findings
+from sapwood.report.findings import UNNAMED, Findings
 from sapwood.runtime.errors import counted
 
 _Z = 1.96
 _FEW_ROWS = 100
 _MEANINGS = {
-    "accuracy": ("Accuracy", "Share of rows classed rightly"),
+    "accuracy": ("Accuracy", "Share of rows predicted correctly"),
     "log_loss": ("Log-loss", "The probabilities' error; 0 is perfect"),
     "auc": ("AUC", "How well it ranks rows; 1 is perfect"),
     "mae": ("Mean absolute error", "The average miss"),
@@ -50,19 +50,21 @@ class Verdict:
 
 def verdict_of(found: Findings) -> Verdict:
     y, weights, baseline = found.y, found.truth.weights, _baseline(found)
-    n_effective = weights.sum() ** 2 / (weights @ weights)
+    units, name = found.truth.by_group(weights), found.target_name
+    n_effective = units.sum() ** 2 / (units @ units)
+    name = name if name == UNNAMED else f"“{name}”"
     if found.classes:
-        scores = classification_scores(y, found.predictions, baseline, weights)
+        scores = classification_scores(y, found.predictions, baseline, weights, found.truth.groups)
         cards = [_card(score, n_effective) for score in scores]
-        headline = f"The model gets {found.target_name} right in {cards[0].value} of rows."
+        headline = f"The model predicts {name} correctly in {cards[0].value} of rows."
         comparison = (
-            f"Always answering {found.classes[np.argmax(baseline)]} would be right in {cards[0].baseline}."
+            f"Always answering “{found.classes[np.argmax(baseline)]}” would be right in {cards[0].baseline}."
         )
         guess = np.array(baseline)
     else:
-        scores = regression_scores(y, found.predictions[:, 0], baseline, weights)
+        scores = regression_scores(y, found.predictions[:, 0], baseline, weights, found.truth.groups)
         cards = [_card(score, n_effective) for score in (scores[1], scores[0], *scores[2:])]
-        headline = f"The model misses {found.target_name} by {cards[0].value} on average."
+        headline = f"The model's predictions of {name} miss by {cards[0].value} on average."
         comparison = f"Always answering {found.amount(baseline[1])} would miss by {cards[0].baseline}."
         guess = np.array(baseline[:1])
     losses = found.truth.losses(found.predictions)
@@ -112,6 +114,8 @@ def _card(score: Score, n_effective: float) -> Card:
 
     low = high = score.value
     if score.name == "accuracy":  # Wilson's interval, which still has a width where no row is wrong
+        if score.standard_error:
+            n_effective = score.value * (1 - score.value) / score.standard_error**2
         extra = _Z**2 / n_effective
         half = math.sqrt(extra * max(score.value * (1 - score.value), 0) + extra**2 / 4)
         low, high = ((score.value + extra / 2 + side * half) / (1 + extra) for side in (-1, 1))
@@ -138,6 +142,8 @@ def _validation(found: Findings) -> str:
         text += _CLAIMS[source.held_out]
     if np.ptp(found.truth.weights):
         text += " Rows count by their weights."
+    if source.groups is not None:
+        text += " The intervals allow for rows of one group being alike."
     if not source.baseline:
         text += " The no-skill answer comes from these same rows."
     return text
@@ -154,7 +160,7 @@ def _cautions(found: Findings, scores: list[Score]) -> list[str]:
         cautions.append("Scores on training rows flatter a model. Expect it to do worse on new rows.")
     if len(found.y) < _FEW_ROWS:
         cautions.append(f"With only {counted(len(found.y), 'row')} to score, the figures are rough.")
-    if unknown := np.count_nonzero(found.y < 0) * bool(found.classes):
+    if unknown := int(np.sum(found.y < 0)) * bool(found.classes):
         cautions.append(
             f"A class that the model does not know stands in {counted(unknown, 'row')}, counted as wrong."
         )

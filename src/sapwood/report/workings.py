@@ -76,7 +76,7 @@ def leaderboard_lines(found: Findings) -> list[tuple[str, str, Bar, str, str]]:
 def training_chart(found: Findings) -> Chart | None:
     if found.curve is None or len(found.curve) < 2:
         return None
-    step = "Round" if found.is_trees else "Epoch"
+    step = "Round" if found.is_trees or found.leaderboard else "Epoch"
     steps, best = np.arange(1, len(found.curve) + 1), int(np.nan_to_num(found.curve, nan=np.inf).argmin())
     return chart(
         "Training curve",
