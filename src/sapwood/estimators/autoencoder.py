@@ -38,11 +38,11 @@ class Autoencoder(TransformerMixin, NeuralEstimator):
         for pixels and otherwise of the scale (see `scaling`). Mask and swap: the share of cells. "auto"
         masks 15% of a table's cells, and leaves pixels and networks with no hidden layer alone.
     noise_type : "auto", "gaussian", "mask" or "swap", default="auto"
-        For a given `noise`, "auto" is Gaussian where all columns are numbers, and else swaps cells between rows.
+        With `noise`, "auto" is Gaussian unless there are categories, and then swaps cells between rows.
     scaling : "auto", "columns" or "shared", default="auto"
-        Whether each number column is divided by its own standard deviation, or all by one. "auto" shares one
-        for pixels (16 columns or more that mostly span one range) and, like PCA, where `hidden` is () and
-        all columns are numbers.
+        Whether each number column is divided by its own standard deviation, or all by one. "auto" shares
+        one for pixels (16 columns or more that mostly span one range) and, like PCA, where `hidden` is ()
+        and all columns are numbers.
     categorical_features : list of names or positions, or a mask, default=None
         Number columns to take as categories. Text and category columns need no naming.
     {TRAINING_PARAMETERS}
@@ -141,17 +141,17 @@ class Autoencoder(TransformerMixin, NeuralEstimator):
         return self._repaired(X, only_missing=True)
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
-        """Each row's mean error over its cells: squared and standardised for numbers, log-loss for categories."""
-        return np.asarray(self._model.errors(*self._rows(X)))
+        """Each row's mean error a cell: squared and standardised for numbers, log-loss for categories."""
+        return np.asarray(self._model.measures(*self._rows(X))[:, 0])
 
     def anomaly_score(self, X: Any, *, by_column: bool = False) -> np.ndarray:
-        """Higher is stranger: a row's reconstruction error plus its code's squared distance from the usual one.
+        """Higher is stranger: a row's reconstruction error plus its code's distance from the middle.
 
-        Each part averages 1 over the training rows. With `by_column`, rows x input columns: each column's
-        share of the score, so that a row's add up to it.
+        Over the training rows the two parts average 0.2 and 1. With `by_column`, rows x input columns: each
+        column's share of the score, so that a row's add up to it.
         """
-        model = self._model
-        return np.asarray((model.anomaly_shares if by_column else model.anomaly_scores)(*self._rows(X)))
+        rows, n_threads = self._rows(X)
+        return np.asarray(self._model.anomaly_scores(rows, by_column, n_threads))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of a code's numbers: "code_0", "code_1", ..."""

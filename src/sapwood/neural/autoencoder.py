@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sapwood.model.checks import check_schema, is_vector, require
+from sapwood.model.checks import check_schema, require
 from sapwood.neural.cells import Layout, Scales
 from sapwood.neural.layers import Linear, Random
 from sapwood.neural.limits import MOST_BLOCKS, MOST_UNITS
@@ -25,6 +25,9 @@ Container = Literal["numpy", "pandas", "polars"]
 
 _ROUNDS_OF_FILLING = 8
 _PIECE_UNITS = 2**17
+_RAREST = 1e-6
+# Ordinary rows' errors have a long tail, which at full weight hides the rows that lie far out.
+_ERROR_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,20 @@ class AutoencoderNetwork(nn.Module):
             errors = torch.column_stack([errors, *losses])
         return errors * torch.from_numpy(~missing).to(outputs) if has_gaps else errors
 
+    def departures(self, outputs: Tensor) -> Tensor:
+        """How far each cell of a decoded row is from the mean row: a squared distance, or a divergence."""
+        numbers, *scores = outputs.split([len(self.layout.numbers), *self.layout.sizes.tolist()], dim=1)
+        shares = (
+            torch.tensor(self.scales.shares).clamp_min(_RAREST).split(self.layout.sizes.tolist())
+            if scores
+            else ()
+        )
+        divergences = (
+            functional.kl_div(usual.log(), own.softmax(1), reduction="none").sum(1).relu()
+            for own, usual in zip(scores, shares, strict=True)
+        )
+        return torch.column_stack([numbers.square(), *divergences])
+
     def likeliest(self, outputs: Tensor) -> np.ndarray:
         """Outputs as cells. The choice that stands for all rare categories is never made."""
         units, layout = outputs.detach().numpy(), self.layout
@@ -96,7 +113,7 @@ class AutoencoderNetwork(nn.Module):
         return np.column_stack([units[:, : len(layout.numbers)], *choices])
 
     def completed(self, cells: np.ndarray) -> Tensor:
-        """The inputs for these cells. A network that cannot see gaps gets its own guesses in them, in rounds."""
+        """The inputs for these cells. A network that cannot see gaps fills them with its guesses, in rounds."""
         gaps, guessed = np.isnan(cells), cells
         if gaps.any() and not self.design.sees_gaps:
             count = len(self.layout.numbers)
@@ -113,12 +130,10 @@ class AutoencoderNetwork(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class Usual:
-    """What training rows are like: their mean error, their mean code, and a matrix that makes their codes'
-    mean squared distance from it 1."""
+    """The training rows' mean error, and their codes' mean distance from the middle."""
 
     error: float
-    code: np.ndarray
-    whitening: np.ndarray
+    distance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,46 +166,29 @@ class AutoencoderModel(HoldsNetworks):
             lambda cells: self._values(network.encode(network.completed(cells))), rows, n_threads
         )
 
-    def errors(self, rows: Encoded, n_threads: int) -> np.ndarray:
-        """Each row's mean error over the cells that it has."""
-        return self._each(
-            lambda cells: self._parts(cells, self.network.completed(cells))[0].sum(1), rows, n_threads
+    def measures(self, rows: Encoded, n_threads: int) -> np.ndarray:
+        """Rows x (error, distance), each a mean over the cells that the row has."""
+        return self._each(lambda cells: self._measures(cells).sum(1), rows, n_threads)
+
+    def anomaly_scores(self, rows: Encoded, by_column: bool, n_threads: int) -> np.ndarray:
+        weights = np.array([_ERROR_WEIGHT / self.usual.error, 1 / self.usual.distance])
+        if not by_column:
+            return np.asarray(self.measures(rows, n_threads) @ weights)
+        layout, shares = self.network.layout, np.zeros((rows.n_rows, len(self.schema.columns)))
+        shares[:, self.schema.feature_columns[np.append(layout.numbers, layout.categories)]] = self._each(
+            lambda cells: self._measures(cells) @ torch.from_numpy(weights), rows, n_threads
         )
+        return shares
 
-    def anomaly_scores(self, rows: Encoded, n_threads: int) -> np.ndarray:
-        def scores(cells: np.ndarray) -> Tensor:
-            errors, distances = self._parts(cells, self.network.completed(cells))
-            return errors.sum(1) / self.usual.error + distances
+    def _measures(self, cells: np.ndarray) -> Tensor:
+        """Rows x cells x (error, distance), each over the number of the row's cells.
 
-        return self._each(scores, rows, n_threads)
-
-    def anomaly_shares(self, rows: Encoded, n_threads: int) -> np.ndarray:
-        """Rows x columns, adding up to the scores. A column has its own error, and of the code's distance
-        the part that its departure from the mean accounts for (input times gradient)."""
-        layout = self.network.layout
-        to_columns = self.schema.feature_columns
-        of_cells = torch.from_numpy(to_columns[np.append(layout.numbers, layout.categories)])
-        of_units = torch.from_numpy(to_columns[layout.feature_of_unit])
-
-        def shares(cells: np.ndarray) -> Tensor:
-            inputs = self.network.completed(cells).requires_grad_()
-            with torch.enable_grad():
-                errors, distances = self._parts(cells, inputs)
-                (slopes,) = torch.autograd.grad(distances.sum(), inputs)
-            zeros = errors.new_zeros(len(cells), len(self.schema.columns))
-            pushes = zeros.index_add(1, of_units, (inputs * slopes)[:, : layout.n_units]).relu()
-            pushes = pushes.index_add(1, of_cells, torch.full_like(errors, 1e-30))  # evenly, if none pushes
-            own = zeros.index_add(1, of_cells, errors / self.usual.error)
-            return own + distances[:, None] * pushes / pushes.sum(1, keepdim=True)
-
-        return self._each(shares, rows, n_threads)
-
-    def _parts(self, cells: np.ndarray, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Each cell's part in its row's mean error, and each code's squared distance from the usual one."""
-        codes = self.network.encode(inputs)
-        n_present = torch.from_numpy(np.maximum((~np.isnan(cells)).sum(axis=1, keepdims=True), 1))
-        white = (codes - torch.tensor(self.usual.code)) @ torch.tensor(self.usual.whitening)
-        return self.network.errors(self.network.decode(codes), cells) / n_present, white.square().sum(1)
+        A network may stretch its code as it likes, so a code's distance is measured through the decoder.
+        """
+        network, present = self.network, torch.from_numpy(~np.isnan(cells))
+        outputs = network.decode(network.encode(network.completed(cells)))
+        both = torch.stack([network.errors(outputs, cells), network.departures(outputs) * present], dim=2)
+        return both / present.sum(1).clamp_min(1)[:, None, None]
 
     def _values(self, codes: Tensor) -> Tensor:
         layout, scales = self.network.layout, self.scales
@@ -224,13 +222,7 @@ class AutoencoderModel(HoldsNetworks):
         sizes, usual = (self.design.latent_dim, *self.design.hidden), self.usual
         possible = len(sizes) <= MOST_BLOCKS + 1 and all(0 < size <= MOST_UNITS for size in sizes)
         require(possible, "its network has an impossible shape")
-        fits = is_vector(usual.code, "f8", sizes[0]) and usual.whitening.dtype == "f8"
-        require(
-            fits and usual.whitening.shape == (sizes[0], sizes[0]),
-            "its usual code does not match its network",
-        )
-        finite = np.isfinite(usual.code).all() and np.isfinite(usual.whitening).all()
-        require(finite and 0 < usual.error < math.inf, "its usual code or error is not finite")
+        require(0 < usual.error < math.inf and 0 < usual.distance < math.inf, "its usual error is not finite")
         require(self.network, "it has no network")
 
 

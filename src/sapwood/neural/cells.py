@@ -98,10 +98,6 @@ class Layout:
     def n_units(self) -> int:
         return len(self.numbers) + int(self.sizes.sum())
 
-    @functools.cached_property
-    def feature_of_unit(self) -> np.ndarray:
-        return np.append(self.numbers, np.repeat(self.categories, self.sizes))
-
     def cells(self, scales: Scales, rows: Encoded, *, fitting: bool = False) -> np.ndarray:
         """Rows x features, numbers first: standardised values, then choices; NaN where missing."""
         block = rows.block()

@@ -20,7 +20,7 @@ _MOST_STEPS = 60
 def fit_head(
     features: np.ndarray, study: Study, rows: np.ndarray, splits: list[Split], n_threads: int
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The head's weights, fitted on `rows`, and the held-out predictions of the fits that chose its penalty."""
+    """The head's weights, fitted on `rows`, and held-out predictions from the fits that chose its penalty."""
     centre, scale = features[rows].mean(axis=0), features[rows].std(axis=0)
     scale = (scale + 0.05 * scale.mean() + 1e-4) * np.float32(np.sqrt(features.shape[1]))
     standard = torch.from_numpy((features - centre) / scale)

@@ -54,7 +54,10 @@ def choose_scales(dataset: Dataset, random: np.random.Generator) -> tuple[Scale,
         cuts = grown.gaps[collapse_alphas(grown.tree.nodes)[0] > _LEAST_GAIN * impurity / len(y)].ravel()
         present = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         quantiles = np.quantile(present, np.linspace(0, 1, _N_QUANTILES + 1), method="nearest")
-        knots = np.unique(np.append(quantiles, cuts[~np.isnan(cuts)]))
+        # Where one value fills most rows, the quantiles of the distinct values are what spans the rest.
+        spanning = np.quantile(np.unique(present), np.linspace(0, 1, _N_QUANTILES + 1), method="nearest")
+        crowded = spanning if len(np.unique(quantiles)) < len(quantiles) else []
+        knots = np.unique(np.concatenate([quantiles, crowded, cuts[~np.isnan(cuts)]]))
         scales.append(Scale(knots, float(np.searchsorted(knots, quantiles[_N_QUANTILES // 2]))))
     return tuple(scales)
 

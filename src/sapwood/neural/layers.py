@@ -23,7 +23,7 @@ def drawn(random: Random, spread: float, *shape: int) -> nn.Parameter:
 
 
 def dropout(x: Tensor, rate: float, random: Random) -> Tensor:
-    """Zero about `rate` of the entries, keeping the mean. A random byte each is far faster than torch's draw."""
+    """Zero about `rate` of the entries, keeping the mean. Random bytes come far faster than torch's draws."""
     cut = min(round(rate * 256), 255)
     if random is None or not cut:
         return x

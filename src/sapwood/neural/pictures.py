@@ -22,7 +22,7 @@ _MOST_POINTS = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Attention:
-    """`weights` is layers x heads x tokens x tokens: how much each token (a row) reads from each (a column)."""
+    """`weights` is layers x heads x tokens x tokens: how much each row's token reads from each column's."""
 
     tokens: list[str]
     weights: np.ndarray
@@ -43,7 +43,8 @@ class Attention:
             title = f"layer {own}, " + ("mean of heads" if head is None else f"head {head % n_heads}")
             left, top = place % 3 * side + margin, place // 3 * (side + 20) + margin + 24
             parts.append(
-                f'<g transform="translate({left} {top})"><text y="{-margin - 4}" font-weight="bold">{title}</text>'
+                f'<g transform="translate({left} {top})">'
+                f'<text y="{-margin - 4}" font-weight="bold">{title}</text>'
                 f"{_square(names, weights[: len(names), : len(names)], cell)}</g>"
             )
         height = math.ceil(len(layers) / 3) * (side + 20) + 24
@@ -115,9 +116,10 @@ def codes_svg(codes: np.ndarray, labels: Sequence[str] | None = None, legend: st
 
 def _svg(width: int, height: int, name: str, parts: list[str]) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-        f'role="img" aria-label="{name}" font-size="11" font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" '
-        f'fill="{_INK}">\n<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="{name}" font-size="11" '
+        f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" fill="{_INK}">\n'
+        '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
     )
 
 

@@ -49,7 +49,7 @@ class Encoder(NamedTuple):
 
 
 def load_encoder(source: Any, max_length: int, n_outputs: int) -> Encoder:
-    """From a folder or a name on the Hugging Face hub. Only JSON and safetensors are read, so no code runs."""
+    """From a folder or a name on the Hugging Face hub. Only JSON and safetensors are read: no code runs."""
     from safetensors import SafetensorError
 
     if not isinstance(source, str | os.PathLike):

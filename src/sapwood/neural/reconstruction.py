@@ -34,6 +34,7 @@ _USUAL_MASKING = 0.15
 _BUDGET_PRODUCTS = 7e11  # weights times rows: a minute or two of one core
 _WANTED_EPOCHS, _FEWEST_STEPS = 40, 1500
 _MOST_ROWS_DESCRIBED = 20_000
+_LEAST_ERROR = 1e-4  # where rows come back all but exactly, what error is left means nothing
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,11 @@ def fit_autoencoder(
     history = train(
         network, lesson, plan, random, lambda: progress.report("epochs", next(epochs), plan.epochs)
     )
-    unknown = Usual(1.0, np.zeros(design.latent_dim), np.zeros((design.latent_dim, 0)))
-    model = AutoencoderModel(rows.schema, scales, design, arrays_of(network), unknown, container)
+    model = AutoencoderModel(rows.schema, scales, design, arrays_of(network), Usual(1.0, 1.0), container)
     sample = rows.take(np.sort(random.permutation(rows.n_rows)[:_MOST_ROWS_DESCRIBED]))
-    codes = model.codes(sample, plan.n_threads)
-    usual = _usual(codes, model.errors(sample, plan.n_threads))
-    return Encoding(
-        replace(model, usual=usual), history, int(np.sum(~codes.any(axis=0))) if design.sparse else 0
-    )
+    usual = Usual(*model.measures(sample, plan.n_threads).mean(axis=0).clip(_LEAST_ERROR).tolist())
+    n_dead_units = np.sum(~model.codes(sample, plan.n_threads).any(axis=0)) if design.sparse else 0
+    return Encoding(replace(model, usual=usual), history, int(n_dead_units))
 
 
 def corrupted(cells: np.ndarray, n_numbers: int, noise: Noise, random: np.random.Generator) -> np.ndarray:
@@ -164,12 +162,3 @@ def _cell_reader(layout: Layout, scales: Scales, rows: Encoded) -> Callable[[np.
     for start, stop in row_ranges(rows.n_rows, rows.block_rows(cells.shape[1])):
         cells[start:stop] = read(slice(start, stop))
     return cells.__getitem__
-
-
-def _usual(codes: np.ndarray, errors: np.ndarray) -> Usual:
-    centred = codes - codes.mean(axis=0)
-    variances, directions = np.linalg.eigh(centred.T @ centred / len(codes))
-    floored = np.maximum(variances, 0) + 1e-4 * variances.mean() + 1e-9
-    whitening = directions / np.sqrt(floored * max(np.sum(variances / floored), 1))
-    # Where rows come back all but exactly, what error is left means nothing.
-    return Usual(max(float(errors.mean()), 1e-4), codes.mean(axis=0), whitening)

@@ -32,9 +32,8 @@ from sapwood.neural.vocabulary import Vocabulary
 from sapwood.neural.weights import arrays_of, check_shape, filled
 from sapwood.runtime.threads import thread_count
 
-_BUDGET_TOKENS = 15e6  # a few minutes of one core at the default size
-_WANTED_EPOCHS = 30
-_LR, _WD = 2e-3, 0.1
+_BUDGET_TOKENS = 13e6  # two or three minutes of one core at the default size
+_WANTED_STEPS = 1_200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -158,9 +157,9 @@ def fit_sequences(
     check_size(_fresh(reader, shape, n_outputs))
     inputs = tokenise(reader, sequences, max_length, fitting=True)
     sizes = sizes_of(inputs)[:n_rows]
-    plan = plan.or_else(batch_size=32, learning_rate=_LR, weight_decay=_WD)
+    plan = plan.or_else(batch_size=32, learning_rate=3e-3, weight_decay=0.1)
     work = float(np.sum(10 + sizes * (1 + sizes / 300)))
-    plan, n_members = share_budget(plan, n_members, n_rows, _BUDGET_TOKENS / work, _WANTED_EPOCHS)
+    plan, n_members = share_budget(plan, n_members, n_rows, _BUDGET_TOKENS / work, _WANTED_STEPS)
 
     def fit(split: Split, random: np.random.Generator, after: Callable[[], None]) -> tuple[Any, History]:
         network = _fresh(reader, shape, n_outputs, random, rate)

@@ -48,15 +48,12 @@ def holds_text(schema: Schema) -> bool:
 
 
 def read_sequences(rows: Any, schema: Schema | None = None, aside: tuple[str, ...] = ()) -> Sequences:
-    """Sequences of the kind that a fitted `schema` has. At fit, a table's columns named in `aside` are unused."""
+    """Sequences of the kind that a fitted `schema` has. At fit, the columns named in `aside` are unused."""
     if isinstance(rows, str | bytes) or not (
         hasattr(rows, "__len__") or hasattr(rows, "__array__") or _is_table(rows)
     ):
         raise DataError(f"{_FORMS}, not one {type(rows).__name__}; put a single sequence in a list.")
-    if _is_table(rows):
-        found = _from_table(as_table(rows), schema, aside)
-    else:
-        found = _from_items(rows, schema)
+    found = _from_table(as_table(rows), schema, aside) if _is_table(rows) else _from_items(rows, schema)
     if schema is not None and holds_text(found.schema) != holds_text(schema):
         kinds = ("numbers", "text") if holds_text(found.schema) else ("text", "numbers")
         raise DataError(f"The model was fitted on {kinds[0]}, but these rows hold {kinds[1]}.")
@@ -98,7 +95,7 @@ def _from_table(table: RawTable, schema: Schema | None, aside: tuple[str, ...]) 
         elif not column.missing().all():
             raise DataError(
                 f"A sequence is one column of text, or a column of numbers for each step, but {name!r} "
-                f"does not hold numbers and the table has {counted(len(names), 'column')}: {listed(names, 4)}."
+                f"is not numbers and the table has {counted(len(names), 'column')}: {listed(names, 4)}."
             )
     return Sequences(
         _schema(names, text=False, named=table.names is not None), series=list(map(_trimmed, steps))
@@ -111,10 +108,15 @@ def _from_items(rows: Any, schema: Schema | None) -> Sequences:
     names = [str(name) if named else unnamed(0)]
     items = rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows)
     single = [isinstance(item, str) or not hasattr(item, "__len__") for item in items]
-    if all(single) and all(isinstance(item, str) or is_missing(item) for item in items):
-        if schema is None or holds_text(schema) or not all(map(is_missing, items)):
-            texts = [str(item) if isinstance(item, str) else "" for item in items]
-            return Sequences(_schema(names, text=True, named=named), texts=texts)
+    # Rows that are all missing are of whichever kind the model reads.
+    kinds = {
+        isinstance(item, str)
+        for item, one in zip(items, single, strict=True)
+        if not (one and is_missing(item))
+    }
+    if kinds == {True} or (not kinds and (schema is None or holds_text(schema))):
+        texts = [str(item) if isinstance(item, str) else "" for item in items]
+        return Sequences(_schema(names, text=True, named=named), texts=texts)
     series = []
     for row, (item, is_single) in enumerate(zip(items, single, strict=True)):
         if is_single and not is_missing(item):

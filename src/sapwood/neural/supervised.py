@@ -29,6 +29,7 @@ Member = TypeVar("Member")
 
 _MOST_MEMBERS_UNASKED = 5
 _FEWEST_STEPS = 300
+_USUAL_EPOCHS = (8, 25)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -154,12 +155,13 @@ class Fitted(NamedTuple):
 
 
 def share_budget(
-    plan: Plan, n_members: int | None, n_rows: int, affordable_epochs: float, wanted_epochs: int
+    plan: Plan, n_members: int | None, n_rows: int, affordable_epochs: float, wanted_steps: int
 ) -> tuple[Plan, int]:
     """Epochs first, then members, for those of the two that the user left open."""
     assert plan.batch_size
-    wanted = max(wanted_epochs, math.ceil(_FEWEST_STEPS / math.ceil(n_rows / plan.batch_size)))
-    epochs = plan.epochs or int(np.clip(affordable_epochs, 4, wanted))
+    n_batches = math.ceil(n_rows / plan.batch_size)
+    wanted = max(int(np.clip(wanted_steps / n_batches, *_USUAL_EPOCHS)), math.ceil(_FEWEST_STEPS / n_batches))
+    epochs = plan.epochs or int(np.clip(affordable_epochs, 2, wanted))
     plan = plan.or_else(epochs=epochs, patience=max(epochs // 4, 5))
     return plan, n_members or int(np.clip(affordable_epochs / max(epochs, wanted), 1, _MOST_MEMBERS_UNASKED))
 
@@ -169,7 +171,7 @@ def fit_members(
     splits: list[Split],
     plan: Plan,
 ) -> tuple[tuple[Member, ...], History, list[Split]]:
-    """Fit a member on each split, side by side. Of those that ran out of time, none joins one that finished."""
+    """Fit a member on each split. Those that ran out of time are dropped if any other finished."""
     epochs = itertools.count(1)
 
     def after_epoch() -> None:

@@ -35,14 +35,14 @@ from sapwood.table.row import encode_row
 from sapwood.table.schema import Schema
 
 _PIECE_TOKENS = 4096
-_BUDGET_TOKENS = 40e6  # a few minutes of one core at the default size
-_WANTED_EPOCHS = 60
-_LR, _WD, _INIT, _BS, _CELL, _BUMP = 6e-3, 0.1, 0.1, 128, 0.1, 1.0
+_BUDGET_TOKENS = 25e6  # about two minutes of one core at the default size
+_WANTED_STEPS = 2_800
 
 
 class ColumnTokens(nn.Module):
-    """Each feature's token. A number's is the sum of a step for each knot that it has passed, and a share
-    of the next step; a category's is its own vector. A missing cell adds a vector to the usual value's."""
+    """Each feature's token. A category's is its own vector, and a number's lies on the line between two
+    knots' vectors. Those are running sums of `steps`, which learn trends, plus `bumps`, which learn what is
+    peculiar to one value. A missing cell adds a vector to the usual value's."""
 
     def __init__(
         self, scales: tuple[Scale, ...], is_category: np.ndarray, width: int, random: Random
@@ -60,9 +60,9 @@ class ColumnTokens(nn.Module):
             (np.cumsum(~is_category) - 1) * self.n_steps,
         )
         self.step_size = counts[~is_category, None, None] ** -0.5
-        self.steps = drawn(random, _INIT, int((~is_category).sum()), self.n_steps, width)
+        self.steps = drawn(random, 0.1, int((~is_category).sum()), self.n_steps, width)
         self.bumps = drawn(random, 0, *self.steps.shape)
-        self.levels = drawn(random, _INIT / 3, int(levels.sum()), width)
+        self.levels = drawn(random, 0.03, int(levels.sum()), width)
         self.missing = drawn(random, 0, len(scales), width)
         self.names = drawn(random, 0.3, len(scales), width)
 
@@ -73,7 +73,7 @@ class ColumnTokens(nn.Module):
         entries = np.where(absent & self.is_category, self.unknown, self.starts + whole.astype(np.int64))
         curves = (self.steps * torch.from_numpy(self.step_size).to(self.steps)).cumsum(1)
         usual = torch.from_numpy(self.usual[~self.is_category]).to(curves.device, torch.int64)
-        curves = curves - curves.take_along_dim(usual[:, None, None], 1) + _BUMP * self.bumps
+        curves = curves - curves.take_along_dim(usual[:, None, None], 1) + self.bumps
         table = torch.cat([curves.flatten(0, 1), curves.new_zeros(1, curves.shape[2]), self.levels])
         tokens = nn.functional.embedding_bag(
             torch.from_numpy(np.stack([entries, entries + (fraction > 0)], -1).reshape(-1, 2)).to(
@@ -110,8 +110,11 @@ class TableNetwork(nn.Module):
         self.head = Linear(shape.width, n_outputs, random, gain=0.1)
 
     def forward(self, places: np.ndarray, random: Random = None) -> Tensor:
-        if random is not None and _CELL:
-            places = np.where(random.random(places.shape, np.float32) < _CELL, np.float32(-1), places)
+        if random is not None:  # the more columns there are, the more of them the others can stand in for
+            hidden = random.random(places.shape, np.float32) < min(
+                self.rate * min(places.shape[1] / 30, 2), 0.5
+            )
+            places = np.where(hidden, np.float32(-1), places)
         x = dropout(self.tokens(places), self.rate, random)
         x = torch.cat([self.summary + x.sum(1, keepdim=True) / max(x.shape[1], 1) ** 0.5, x], dim=1)
         for block in self.blocks:  # of the last block's outputs, only the summary's is needed
@@ -189,10 +192,10 @@ def fit_table(
         else (dataset.y - study.scaling[0]) / (study.scaling[1] or 1)
     )
     dataset = replace(dataset, y=y, weight=study.weight[: dataset.n_rows])
-    batch_size = int(np.clip(dataset.n_rows // 50, 32, _BS))
-    plan = plan.or_else(batch_size=batch_size, learning_rate=_LR, weight_decay=_WD)
+    batch_size = int(np.clip(dataset.n_rows // 50, 32, 128))
+    plan = plan.or_else(batch_size=batch_size, learning_rate=6e-3, weight_decay=0.1)
     work = dataset.n_rows * n_tokens * (1 + n_tokens / 200)
-    plan, n_members = share_budget(plan, n_members, dataset.n_rows, _BUDGET_TOKENS / work, _WANTED_EPOCHS)
+    plan, n_members = share_budget(plan, n_members, dataset.n_rows, _BUDGET_TOKENS / work, _WANTED_STEPS)
 
     def fit(
         split: Split, random: np.random.Generator, after: Callable[[], None]

@@ -42,7 +42,7 @@ class Patches:
     def row(self, steps: np.ndarray, most: int) -> Row:
         if len(steps) and steps.shape[1] != len(self.centre):
             raise DataError(
-                f"The model was fitted on series of {counted(len(self.centre), 'channel')}, not {steps.shape[1]}."
+                f"The model's series have {counted(len(self.centre), 'channel')}, not {steps.shape[1]}."
             )
         kept = steps[: most * self.size]
         padded = np.full((max(math.ceil(len(kept) / self.size), 1) * self.size, len(self.centre)), np.nan)
@@ -128,7 +128,7 @@ def rows_of(reader: Reader, sequences: Sequences, most: int) -> Iterator[Row]:
 
 
 def tokenise(reader: Reader, sequences: Sequences, most: int, *, fitting: bool = False) -> list[np.ndarray]:
-    """Each row's input. Warnings count the rows that were cut, and those with characters new to the model."""
+    """Each row's input. Warnings count the rows that were cut, and those with unknown characters."""
     inputs, n_cut, n_strange = [], 0, 0
     strangers: dict[str, None] = {}
     for row in rows_of(reader, sequences, most):

@@ -1,0 +1,198 @@
+"""`sapwood embed`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter, validators
+
+import sapwood
+from sapwood.cli import models, terminal
+from sapwood.cli.arguments import FileFlags, Flag, check_destinations
+from sapwood.cli.predict import print_table
+from sapwood.runtime.atomic import replacing
+from sapwood.runtime.errors import DataError, ModelFileError, SettingError, counted, listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sapwood.cli.tables import InputFile
+
+
+def embed(
+    file: Path,
+    /,
+    *,
+    out: Path | None = None,
+    latent_dim: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    anomaly: Flag = False,
+    filled: Path | None = None,
+    plot: Path | None = None,
+    label: str | None = None,
+    keep: list[str] | None = None,
+    ignore: list[str] | None = None,
+    categorical: list[str] | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    save: Path | None = None,
+    model: Path | None = None,
+    no_guard: Flag = False,
+    reading: FileFlags | None = None,
+) -> None:
+    """Write a short code for each row with an autoencoder; also find odd rows, fill gaps and draw the codes.
+
+    Parameters
+    ----------
+    file
+        A CSV, TSV, Parquet, xlsx or JSON Lines file; or a folder of them, or a glob in quotes.
+    out
+        A .csv, .tsv, .parquet or .xlsx file for the codes. By default, CSV is printed.
+    latent_dim
+        The numbers in a code. By default, half the columns, up to 32.
+    anomaly
+        Add each row's anomaly_score, and the anomaly_column with the largest share of it.
+    filled
+        A file to write the table to, with its missing cells filled in.
+    plot
+        An .svg file to draw the codes in, in two dimensions.
+    label
+        A column that colours the plot. It is not encoded.
+    keep
+        Columns of the file to copy beside the codes. Repeat the flag, or separate names with commas.
+    ignore
+        Columns not to encode.
+    categorical
+        Columns whose values are labels, though they look like numbers or dates.
+    settings
+        A setting of the autoencoder as name=value, such as noise=0.2. Repeat for several.
+    seed
+        Chooses the autoencoder's random draws.
+    save
+        Where to save the autoencoder.
+    model
+        A saved autoencoder to use, in place of fitting one.
+    no_guard
+        Write CSV text untouched, even where a spreadsheet would run it as a formula.
+    """
+    given = ({} if latent_dim is None else {"latent_dim": latent_dim}) | models.parse_settings(settings or ())
+    if model is not None and (given or ignore or categorical or save):
+        raise SettingError(
+            "--model is already fitted, so it takes no --latent-dim, --set, --ignore, --categorical or --save."
+        )
+    if plot is not None and plot.suffix.lower() != ".svg":
+        raise SettingError(f"--plot draws SVG, so its name must end in .svg, unlike {plot}.")
+
+    from sapwood.cli.tables import open_input
+    from sapwood.table.files.paths import files_in
+    from sapwood.table.files.writing import check_writable, write_table
+
+    files = files_in(file)
+    outputs = {"--out": out, "--filled": filled, "--plot": plot, "--save": save}
+    check_destinations(outputs, *files, *([model] if model else []))
+    encoder = _opened(model) if model else models.configured(sapwood.Autoencoder(random_state=seed), given)
+    table = open_input(files, reading, encoder.model_ if model else None)
+    if not (n_rows := table.source.frame.height):
+        raise DataError(f"{table.source.name} has column names but no rows.")
+    for path in filter(None, (out, filled)):
+        check_writable(path, n_rows)
+    label = label and table.column_name(label)
+    kept = [table.as_written(name, _is_typed(out)) for name in table.column_names(keep)]
+    if clashes := [own.name for own in kept if _is_output(own.name)]:
+        raise SettingError(f"--keep cannot copy {listed(clashes)}, since the output uses such names.")
+
+    if model is None:
+        X = _fit(encoder, table, [label or "", *table.column_names(ignore)], table.column_names(categorical))
+    else:
+        X = table.features_for(encoder.model_)
+    codes = encoder.transform(X)
+    result = _result(encoder, X, codes, kept, anomaly)
+    if save is not None:
+        encoder.save(save)
+        terminal.note(f"Saved the autoencoder to {save}")
+    if filled is not None:
+        write_table(_filled_table(encoder, table, X, _is_typed(filled)), filled, guard_formulas=not no_guard)
+        terminal.note(f"Wrote the filled-in table to {filled}")
+    if plot is not None:
+        _draw(plot, codes, table, label)
+    if out is None:
+        print_table([result], guard_formulas=not no_guard)
+        return
+    write_table(result, out, guard_formulas=not no_guard)
+    terminal.note(f"Wrote the codes of {counted(n_rows, 'row')} to {out}")
+
+
+def _opened(path: Path) -> Any:
+    encoder = sapwood.load(path)
+    if not isinstance(encoder, sapwood.Autoencoder):
+        raise ModelFileError(f"{path} holds a {type(encoder).__name__}, but --model takes an autoencoder.")
+    return encoder
+
+
+def _is_typed(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
+
+
+def _is_output(name: str) -> bool:
+    return name in ("anomaly_score", "anomaly_column") or (name.startswith("code_") and name[5:].isdigit())
+
+
+def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]) -> "pl.DataFrame":
+    """Fit on the table's columns but those ignored, and return them."""
+    import polars as pl
+
+    names = [name for name in table.source.frame.columns if name not in ignored]
+    if not names:
+        raise DataError(f"{table.source.name} has no column left to encode.")
+    X = pl.DataFrame([table.as_categories(name) if name in labels else table.read(name) for name in names])
+    if labels and encoder.categorical_features is not None:
+        raise SettingError("Name the categories with --categorical or with --set, not with both.")
+    if labels:
+        encoder.set_params(categorical_features=[name for name in labels if name in names])
+    with terminal.progress(f"Fitting on {counted(X.height, 'row')}"):
+        encoder.fit(X)
+    encoder.model_.notes.update(
+        spellings=asdict(table.reader.spellings), file_columns=table.source.frame.columns
+    )
+    return X
+
+
+def _result(
+    encoder: Any, X: "pl.DataFrame", codes: Any, kept: "list[pl.Series]", anomaly: bool
+) -> "pl.DataFrame":
+    import polars as pl
+
+    columns = [*kept, *map(pl.Series, encoder.get_feature_names_out(), codes.T)]
+    if anomaly:
+        shares = encoder.anomaly_score(X, by_column=True)
+        names = pl.Series("anomaly_column", [column.name for column in encoder.schema_.columns])
+        columns += [pl.Series("anomaly_score", shares.sum(axis=1)), names.gather(shares.argmax(axis=1))]
+    return pl.DataFrame(columns)
+
+
+def _filled_table(encoder: Any, table: "InputFile", X: "pl.DataFrame", typed: bool) -> "pl.DataFrame":
+    """All the file's columns. One that had no gap to fill stays as it was written."""
+    import polars as pl
+
+    whole = encoder.impute(X)
+    changed = {
+        theirs: whole[ours].alias(theirs)
+        for ours, theirs in table.matches_for(encoder.model_).items()
+        if not whole[ours].equals(X[ours])
+    }
+    names = table.source.frame.columns
+    return pl.DataFrame(
+        [changed[name] if name in changed else table.as_written(name, typed) for name in names]
+    )
+
+
+def _draw(path: Path, codes: Any, table: "InputFile", label: str | None) -> None:
+    from sapwood.neural.pictures import codes_svg
+
+    labels = (
+        None
+        if label is None
+        else ["(missing)" if own is None else str(own) for own in table.as_categories(label)]
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(codes_svg(codes, labels, label or ""), encoding="utf-8")
+    terminal.note(f"Drew the codes in {path}")
