@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from sapwood.grow.exact.ranks import MEDIUM, NARROW, WIDE, Ranks
-from sapwood.grow.exact.state import LOW_HALF, Record
+from sapwood.grow.exact.state import AHEAD, LOW_HALF, Record
+from sapwood.runtime.intrinsics import prefetch
 from sapwood.runtime.jit import kernel
 
 _SEARCH_COST = 12  # of one binary search, in cells scanned
@@ -34,6 +35,8 @@ def gather(
 def _gather_dense(ranks: np.ndarray, stride: int, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, int]:
     low, high = LOW_HALF, 0
     for index in range(len(rows)):
+        if index + AHEAD < len(rows):
+            prefetch(ranks, rows[np.uint64(index + AHEAD)] * stride)
         rank = np.int64(ranks[rows[index] * np.uint64(stride)])
         keys[index] = rank << 32 | index
         low, high = min(low, rank), max(high, rank)  # type: ignore[assignment]

@@ -7,6 +7,7 @@ import numpy as np
 from sapwood.grow.exact.medians import place_by_target
 from sapwood.grow.exact.state import (
     ABSOLUTE,
+    AHEAD,
     FULL_SCALE,
     LOGARITHMIC,
     QUADRATIC,
@@ -15,6 +16,7 @@ from sapwood.grow.exact.state import (
     Sample,
     Scratch,
 )
+from sapwood.runtime.intrinsics import prefetch
 from sapwood.runtime.jit import kernel
 
 
@@ -44,6 +46,14 @@ def make_items(job: Record, sample: Sample, rows: np.ndarray, scratch: Scratch) 
 
 
 @kernel(inner=True)
+def _send_for(units: np.ndarray, y: np.ndarray, rows: np.ndarray, index: int) -> None:
+    if index + AHEAD < len(rows):
+        row = rows[np.uint64(index + AHEAD)]
+        prefetch(units, row)
+        prefetch(y, row * y.shape[1])
+
+
+@kernel(inner=True)
 def _class_items(
     job: Record,
     units: np.ndarray,
@@ -59,6 +69,7 @@ def _class_items(
     for output in range(job.n_outputs):
         own = items[output * len(rows) :]
         for index in range(len(rows)):
+            _send_for(units, y, rows, index)
             item, weight, slot = own[index], units[rows[index]], np.uint32(y[rows[index], output])
             item.weight, item.slot, item.count = weight, slot, 1
             totals[slot].weight += weight
@@ -106,6 +117,7 @@ def _number_items(
         lowest = highest = first = y[rows[0], output]
         weight, excess = 0, 0.0
         for index in range(len(rows)):
+            _send_for(units, y, rows, index)
             target = y[rows[index], output]
             lowest, highest = min(lowest, target), max(highest, target)
             weight += units[rows[index]]

@@ -79,7 +79,8 @@ def rank_table(table: Encoded, directions: np.ndarray, n_threads: int) -> Ranks:
     lines["size"][dense], lines["n_levels"][dense] = table.n_rows, n_levels
     lines["first_level"][dense] = len(sparse_levels) + np.cumsum(n_levels) - n_levels
     levels = np.concatenate([sparse_levels, *(levels for _, levels in ranked)])
-    return Ranks(lines, pools[NARROW], pools[MEDIUM], pools[WIDE], sparse, levels + 0.0)
+    levels += 0.0  # no threshold is -0
+    return Ranks(lines, pools[NARROW], pools[MEDIUM], pools[WIDE], sparse, levels)
 
 
 def _pool(
@@ -114,12 +115,15 @@ def _rank_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n_levels = -1
     if highest - lowest < min(_WHOLE_SPAN, 4 * len(values)):
         n_levels = _rank_whole(values, lowest, np.zeros(int(highest - lowest) + 2, np.uint32), ranks, levels)
-    if n_levels < 0:  # NumPy sorts far more slowly where there is a NaN
-        missing = np.isnan(values)
+    if n_levels < 0 and not (missing := np.isnan(values)).any():
+        n_levels = _rank_in_order(values, np.argsort(values), ranks, levels)
+    elif n_levels < 0:  # NumPy sorts far more slowly where there is a NaN
         present = np.flatnonzero(~missing)
         n_levels = _rank_in_order(values, present[np.argsort(values[present])], ranks, levels)
         ranks[missing] = n_levels
-    return ranks.astype(np.min_scalar_type(ranks.max()), copy=False), levels[:n_levels].copy()
+    return ranks.astype(np.min_scalar_type(ranks.max()), copy=False), levels if n_levels == len(
+        levels
+    ) else levels[:n_levels].copy()
 
 
 @kernel

@@ -25,6 +25,9 @@ LOW_HALF = 2**32 - 1
 FULL_SCALE = 2.0**61
 """No sum of weights or of amounts passes this, so twice any sum still fits an int64."""
 
+AHEAD = 32
+"""How many steps early a loop asks for what it will read from a scattered place."""
+
 TIE = 1 + 1e-11
 """A gain must pass the best so far by this factor, so that rounding never decides between equals."""
 

@@ -9,8 +9,21 @@ import math
 import numpy as np
 
 from sapwood.grow.exact.medians import add_item, median_and_error
-from sapwood.grow.exact.state import ABSOLUTE, LOGARITHMIC, LOW_HALF, QUADRATIC, TIE, ZERO, Record, Scratch
+from sapwood.grow.exact.state import (
+    ABSOLUTE,
+    AHEAD,
+    LOGARITHMIC,
+    LOW_HALF,
+    QUADRATIC,
+    TIE,
+    ZERO,
+    Record,
+    Scratch,
+)
+from sapwood.runtime.intrinsics import prefetch
 from sapwood.runtime.jit import kernel
+
+_FEWEST_UNCACHED = 4096
 
 
 @kernel(inner=True)
@@ -40,6 +53,14 @@ def sweep(job: Record, scratch: Scratch, keys: np.ndarray, direction: int) -> in
 
 
 @kernel(inner=True)
+def _item_at(items: np.ndarray, keys: np.ndarray, index: int) -> int:
+    """The position of a key's item. In a large node, a later key's item is sent for too."""
+    if index + _FEWEST_UNCACHED < len(keys):
+        prefetch(items, keys[np.uint64(index + AHEAD)] & LOW_HALF)
+    return keys[np.uint64(index)] & LOW_HALF  # type: ignore[no-any-return]
+
+
+@kernel(inner=True)
 def _sweep_one_slot(
     job: Record, items: np.ndarray, total_amount: int, keys: np.ndarray, first: int, last: int
 ) -> int:
@@ -48,7 +69,7 @@ def _sweep_one_slot(
     mean, bar, best = total_amount / total, job.gain * TIE / total, -1
     weight = amount = 0
     for index in range(last):
-        item = items[keys[index] & LOW_HALF]
+        item = items[np.uint32(_item_at(items, keys, index))]
         weight += item.weight
         amount += item.amount
         excess, product = amount - weight * mean, float(weight) * float(total - weight)
@@ -72,7 +93,7 @@ def _sweep_logarithms(
     bar, best = job.gain * to_bar, -1
     weight = amount = 0
     for index in range(last):
-        item = items[keys[index] & LOW_HALF]
+        item = items[np.uint32(_item_at(items, keys, index))]
         weight += item.weight
         amount += item.amount
         excess, product = amount - weight * mean, float(weight) * float(total - weight)
@@ -112,7 +133,7 @@ def _sweep_classes(
     unsplit = right_squares / total
     bar, best, weight = unsplit + job.gain * TIE if job.gain >= 0 else -1.0, -1, 0
     for index in range(last):
-        item = items[keys[index] & LOW_HALF]
+        item = items[np.uint32(_item_at(items, keys, index))]
         step = sums[item.slot, 0] + item.weight  # the class's sum before this item, plus its sum after
         left_squares += float(item.weight) * step
         right_squares -= float(item.weight) * (sums[item.slot, 1] - step)
