@@ -1,6 +1,7 @@
 """Do SQL and ONNX give the model's own answers?
 
-Arguments such as `ames`, `adult:forest,tree` or `adult::onnx` choose the tables, models and forms.
+Arguments such as `ames`, `adult:forest,tree` or `adult::onnx` choose the tables, models and forms. A
+fourth part sets one whole number, as in `ames:auto::time_limit=5`.
 """
 
 import sys
@@ -74,11 +75,12 @@ def fitted(table: str, name: str, X: pl.DataFrame, y: pl.Series, **settings: Any
     return getattr(sapwood, MODELS[name] + TABLES[table][1])(random_state=0, **settings).fit(X, y).model_
 
 
-def compare(server: str, table: str, names: str = "", forms: str = "") -> bool:
+def compare(server: str, table: str, names: str = "", forms: str = "", setting: str = "") -> bool:
+    key, _, number = setting.partition("=")
     X, y = real_rows(table)
     spread, all_hold = y.std() if TABLES[table][1] == "Regressor" else 1, True
     for name in names.split(",") if names else MODELS:
-        model = fitted(table, name, X, y)
+        model = fitted(table, name, X, y, **({key: int(number)} if key else {}))
         rows, n_splits = (
             with_hard_rows(model, X, HARD_ROWS),
             np.count_nonzero(model.ensemble.nodes.feature >= 0),

@@ -1,4 +1,4 @@
-"""Every export, run for real, against the model: on made-up models that hold everything, and on fitted ones."""
+"""Every export, run for real, against the model: on made-up models of every kind, and on fitted ones."""
 
 import datetime
 import functools

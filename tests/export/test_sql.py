@@ -123,6 +123,12 @@ def test_text_that_is_no_number_or_date_is_an_error(run, dialect, values):
         run("CREATE TABLE t AS SELECT CAST('n/a' AS text) AS x", tree_on(x=values).to_sql("t", dialect))
 
 
+def test_text_that_was_loaded_as_another_type_is_an_error(run, dialect):
+    respelled = "7.0" if dialect == "sqlite" else "true"
+    with pytest.raises(DATABASE_ERRORS, match="must hold text"):
+        run(f"CREATE TABLE t AS SELECT {respelled} AS x", tree_on(x=["Yes", "No", "7"]).to_sql("t", dialect))
+
+
 def test_dates_may_be_dates_timestamps_or_text(run, dialect):
     sql = tree_on(x=np.array(["2024-01-01", "2024-01-02", "2024-01-03"], "M8[D]")).to_sql("t", dialect)
     for kind in ("date", "timestamp", "text"):

@@ -54,9 +54,9 @@ def unseen_slot(column: Column) -> int:
 def slots_of(column: Column, *, as_text: bool) -> dict[Level, int]:
     """The slot of each category; as text, that of "" too."""
     if as_text:
-        return {text: column.code_of(text) for text in map(spelled, column.categories)} | {
-            "": missing_slot(column)
-        }
+        slots: dict[Level, int] = {text: column.code_of(text) for text in map(spelled, column.categories)}
+        slots[""] = missing_slot(column)
+        return slots
     return {float(level): code for code, level in enumerate(column.categories)}
 
 

@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from google.protobuf.message import EncodeError
+from google.protobuf.message import EncodeError  # type: ignore[import-untyped,unused-ignore]
 from onnx import helper
 
 from sapwood.export.onnx.features import Features

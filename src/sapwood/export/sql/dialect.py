@@ -24,8 +24,10 @@ class Dialect(ABC):
     has_arrays: ClassVar[bool] = True
     from_hex: ClassVar[str]
     """Text from its UTF-8 bytes in hexadecimal."""
-    exact_text: ClassVar[str]
-    """A cell as text that compares byte by byte, whatever the column's collation."""
+    byte_order: ClassVar[str]
+    """The collation that compares text byte by byte."""
+    is_respelled: ClassVar[str]
+    """Whether a cell is of a type that loses a category's spelling, as when "Yes" is read as true."""
     fence: ClassVar[str] = ""
     """Ends a step, so that the planner does not copy its expressions into every place that reads them."""
 
@@ -68,6 +70,12 @@ class Dialect(ABC):
         if column.origin:
             return f"CAST(CAST({cell} AS {self.long_integer}) - ({column.origin}) AS {self.double})"
         return self.without_nan(f"CAST({cell} AS {self.double})")
+
+    def text_in(self, cell: str, column: Column) -> str:
+        """A cell of a column of text; "" where missing."""
+        failure = self.failure(f"Column {column.name!r} must hold text, as in training", cell)
+        text = f"WHEN {self.is_respelled.format(cell)} THEN {failure} ELSE CAST({cell} AS TEXT)"
+        return f"CASE WHEN {cell} IS NULL THEN '' {text} END COLLATE {self.byte_order}"
 
     def instant(self, steps: Steps, cell: str, column: Column) -> tuple[str, str]:
         """Names for the whole seconds and the nanoseconds in a cell of dates or durations."""
@@ -114,6 +122,10 @@ class Dialect(ABC):
     @abstractmethod
     def number(self, value: float) -> str:
         """A literal that the database reads as exactly this double."""
+
+    @abstractmethod
+    def failure(self, message: str, cell: str) -> str:
+        """Text whose evaluation stops the query with the message."""
 
     @abstractmethod
     def calendar_part(self, clock: str, part: Operation) -> str:

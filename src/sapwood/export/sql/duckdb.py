@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from sapwood.export.parts import cannot_hold
 from sapwood.export.sql.dialect import Dialect, needs_zone
 from sapwood.table.schema import Column, Operation
 
@@ -12,12 +13,16 @@ class DuckDB(Dialect):
     double = "DOUBLE"
     long_integer = "HUGEINT"
     from_hex = "decode(unhex('{}'))"
-    exact_text = 'CAST({} AS VARCHAR) COLLATE "binary"'
+    byte_order = '"binary"'
+    is_respelled = "typeof({}) IN ('BOOLEAN', 'FLOAT', 'DOUBLE')"
 
     def number(self, value: float) -> str:
         if not math.isfinite(value):
             return f"CAST('{value}' AS DOUBLE)"
         return repr(value) if "e" in repr(value) else f"{value!r}e0"  # with no exponent it is a DECIMAL
+
+    def failure(self, message: str, cell: str) -> str:
+        return f"error({self.text(message)})"
 
     def nanoseconds(self, cell: str, column: Column) -> str:
         def coarse(moment: str) -> str:
@@ -25,6 +30,8 @@ class DuckDB(Dialect):
 
         fine, otherwise = f"epoch_ns({cell})", coarse(f"CAST({cell} AS TIMESTAMP)")
         if column.dtype == "duration":
+            if column.origin:
+                raise cannot_hold(self.name, "durations to the nanosecond", column)
             otherwise = coarse(cell)
         elif column.zone is None:
             fine = f"epoch_ns(CAST({cell} AS TIMESTAMP_NS))"
@@ -32,7 +39,7 @@ class DuckDB(Dialect):
         if column.zone is not None:
             by_type["%ZONE"] = coarse(f"CAST({cell} AS TIMESTAMPTZ)")
         if column.zone not in (None, "UTC"):
-            by_type["%TZ_NS"], otherwise = by_type.pop("%NS"), f"error({self.text(needs_zone(column))})"
+            by_type["%TZ_NS"], otherwise = by_type.pop("%NS"), self.failure(needs_zone(column), cell)
         branches = " ".join(f"WHEN typeof({cell}) LIKE '{kind}' THEN {own}" for kind, own in by_type.items())
         return f"CASE {branches} ELSE {otherwise} END"
 

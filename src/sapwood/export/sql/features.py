@@ -83,7 +83,7 @@ class Features:
         if long_integers and isinstance(dialect, SQLite) and max(map(int, column.categories)) >= 2**63:
             raise cannot_hold(dialect.name, "integers past 2^63", column)
         if column.dtype == "string" or long_integers:
-            text = dialect.exact_text.format(f"coalesce(CAST({self.cell(column.name)} AS TEXT), '')")
+            text = dialect.text_in(self.cell(column.name), column)
             slot = dialect.slot(self._steps.define("text", text), slots_of(column, as_text=True))
         else:
             value = self._value(index)

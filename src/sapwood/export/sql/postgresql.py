@@ -19,7 +19,8 @@ class PostgreSQL(Dialect):
     long_integer = "numeric"
     most_columns = 1664
     from_hex = "convert_from(decode('{}', 'hex'), 'UTF8')"
-    exact_text = 'CAST({} AS text) COLLATE "C"'
+    byte_order = '"C"'
+    is_respelled = "pg_typeof({}) IN ('boolean'::regtype, 'float4'::regtype, 'float8'::regtype)"
     fence = " OFFSET 0"
 
     def name_key(self, name: str) -> bytes:
@@ -32,6 +33,10 @@ class PostgreSQL(Dialect):
 
     def number(self, value: float) -> str:
         return f"'{value!r}'::float8"
+
+    def failure(self, message: str, cell: str) -> str:
+        # A failed cast quotes its text. Without the cell, the planner would try it at once.
+        return f"CAST(CAST({self.text(message + ': ')} || {cell} AS integer) AS text)"
 
     def source(self, table: str, n_splits: int) -> str:
         """The table behind limits that keep every row, to hold off the JIT compiler.
@@ -55,7 +60,7 @@ class PostgreSQL(Dialect):
         ticks = f"extract(epoch FROM {moment}) * {NANOSECONDS}"
         if column.zone in (None, "UTC"):
             return ticks
-        failure = f"CAST({self.text(needs_zone(column) + ': ')} || {cell} AS numeric)"
+        failure = f"CAST({self.failure(needs_zone(column), cell)} AS numeric)"
         return f"CASE WHEN pg_typeof({cell}) = 'timestamptz'::regtype THEN {ticks} ELSE {failure} END"
 
     def calendar_part(self, clock: str, part: Operation) -> str:

@@ -62,7 +62,7 @@ def to_sql(
         raise ExportError(
             f"{dialect.name} cannot hold a sum of {model.ensemble.n_trees:,} trees in one query."
         )
-    if (width := max(map(len, (*lists, outputs)))) > dialect.most_columns:
+    if (width := max(len(outputs), *map(len, lists))) > dialect.most_columns:
         raise ExportError(
             f"{dialect.name} holds {dialect.most_columns:,} columns in a query, "
             f"but the model needs {width:,} at once."

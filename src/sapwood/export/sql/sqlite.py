@@ -21,7 +21,8 @@ class SQLite(Dialect):
     most_columns = 2000
     has_arrays = False
     from_hex = "CAST(x'{}' AS TEXT)"
-    exact_text = "CAST({} AS TEXT) COLLATE BINARY"
+    byte_order = "BINARY"
+    is_respelled = "typeof({}) = 'real'"
     fence = " LIMIT -1 OFFSET 0"
 
     def number(self, value: float) -> str:
@@ -37,7 +38,7 @@ class SQLite(Dialect):
         return f"ifnull({constant}, {beside})"
 
     def source(self, table: str, n_splits: int) -> str:
-        failure = self._fail("The database must be encoded in UTF-8")
+        failure = self.failure("The database must be encoded in UTF-8")
         return f"{table} AS source WHERE CASE hex('a') WHEN '61' THEN 1 ELSE {failure} END"
 
     def without_nan(self, number: str) -> str:
@@ -93,9 +94,9 @@ class SQLite(Dialect):
         return f"(SELECT min(column1) FROM ({ranked}) WHERE reached >= {half})"
 
     def _checked(self, cell: str, test: str, value: str, column: Column, wanted: str) -> str:
-        failure = self._fail(f"Column {column.name!r} must hold {wanted}")
+        failure = self.failure(f"Column {column.name!r} must hold {wanted}")
         return f"CASE WHEN {test} THEN {value} WHEN {cell} <> '' THEN {failure} END"
 
-    def _fail(self, message: str) -> str:
+    def failure(self, message: str, cell: str = "") -> str:
         """A SELECT cannot raise an error, but a bad JSON path is quoted in one."""
         return f"json_extract('{{}}', {self.text(message)})"
