@@ -37,7 +37,7 @@ def open_input(
     location: Path | list[Path], flags: FileFlags | None, model: Model | None = None
 ) -> "InputFile":
     """A file, a folder or a glob as one table in memory."""
-    files, options = files_in(location), read_options(flags)
+    files, options = location if isinstance(location, list) else files_in(location), read_options(flags)
     check_table_fits(size_of(files), "Reading this table whole", "take fewer rows")
     named = zip(files, short_names(files), strict=True)
     source, faults = join_sources([replace(open_table(file, options), name=name) for file, name in named])

@@ -19,12 +19,27 @@ Result = TypeVar("Result")
 
 TIMEOUT = 120.0
 
-_LOOK_EVERY = 0.25
+_POLL_EVERY, _LOOK_EVERY, _LONGEST_STEP = 0.005, 0.25, 5.0
 _LOOPBACK = "127.0.0.1"
+_SECONDS_TO_STOP = 0.5
+# A terminal sends Ctrl-C to the workers too; it is the driver that stops them.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 class ClusterError(SapwoodError):
     """The cluster cannot finish the work: its workers or its scheduler are gone, or out of reach."""
+
+
+class Patience:
+    """A time-out that is looked at often, and that stands still while this process is suspended."""
+
+    def __init__(self, seconds: float) -> None:
+        self._left, self._last_look = seconds, time.monotonic()
+
+    def is_over(self) -> bool:
+        now = time.monotonic()
+        self._left, self._last_look = self._left - min(now - self._last_look, _LONGEST_STEP), now
+        return self._left < 0
 
 
 class Cluster:
@@ -37,9 +52,9 @@ class Cluster:
 
     def workers(self) -> dict[str, int]:
         """The threads of each worker that takes tasks, once there is one."""
-        deadline = time.monotonic() + self.timeout
+        patience = Patience(self.timeout)
         while not (running := self._ask_scheduler("ncores_running")):
-            if time.monotonic() > deadline:
+            if patience.is_over():
                 raise ClusterError(
                     f"The cluster has had no running worker for {self.timeout:g} seconds; start some, "
                     "or see in their logs whether they ran out of memory."
@@ -73,14 +88,23 @@ class Cluster:
 
     def result(self, future: Any) -> Any:
         """Dask computes a lost result again by itself, so this needs only some worker to be there."""
-        return self.wait(lambda: self.client.gather(future, asynchronous=True), self.workers)
+        return self.gather([future], self.workers)[0]
+
+    def gather(self, futures: list[Any], check: Callable[[], object]) -> list[Any]:
+        async def results() -> list[Any]:
+            for future in futures:  # Dask's own waiting logs a traceback when it is called off
+                while not future.done():
+                    await asyncio.sleep(_POLL_EVERY)
+            return list(await self.client.gather(futures, asynchronous=True))
+
+        return self.wait(results, check)
 
     def _ask_scheduler(self, question: str) -> dict[str, int]:
-        deadline = time.monotonic() + self.timeout
+        patience = Patience(self.timeout)
 
         def check() -> None:
             self._check_connected()
-            if time.monotonic() > deadline:
+            if patience.is_over():
                 raise ClusterError(f"The Dask scheduler has not answered for {self.timeout:g} seconds.")
 
         try:
@@ -114,11 +138,24 @@ def local_client(n_workers: int, n_threads: int | None = None) -> Iterator[Any]:
             dashboard_address=f"{_LOOPBACK}:0",  # the scheduler opens this port even with no dashboard
             scheduler_kwargs={"dashboard": False},
             memory_limit=None,
+            preload=[_IGNORE_CTRL_C],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield client
+        try:
+            yield client
+        except BaseException:
+            client.close()
+            cluster.sync(_stop_at_once, list(cluster.workers.values()))
+            raise
+
+
+async def _stop_at_once(nannies: list[Any]) -> None:
+    """Left to itself, a closing cluster gives each busy worker seconds to finish."""
+    await asyncio.gather(
+        *(nanny.close(timeout=_SECONDS_TO_STOP) for nanny in nannies), return_exceptions=True
+    )
 
 
 def remote_client(address: str, timeout: float) -> Any:

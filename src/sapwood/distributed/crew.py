@@ -12,9 +12,11 @@ from sapwood.distributed.keeper import Keeper
 from sapwood.distributed.shards import DaskShards
 from sapwood.learn.source import Shards
 from sapwood.learn.streaming.parts import Task
+from sapwood.runtime.progress import announce
 
 # Several shards a thread bound the partitions that one task holds, and let a dead worker's rows spread.
 _MOST_ROWS_A_SHARD = 2**22
+_FEWEST_ROWS_THAT_PAY = 200_000
 _TASKS_AHEAD = 4
 
 
@@ -22,7 +24,7 @@ class DaskCrew:
     """A part may also be a Delayed that gives one."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+        self.cluster, self._has_advised = cluster, False
 
     @property
     def n_threads(self) -> int:
@@ -47,6 +49,9 @@ class DaskCrew:
         return self.cluster.client.submit(functools.partial(_same, value), pure=False)
 
     def shard_count(self, n_rows: int, suggested: int) -> int:
+        if n_rows < _FEWEST_ROWS_THAT_PAY and not self._has_advised:
+            self._has_advised = True
+            announce(f"{n_rows:,} rows are few for a cluster; one process fits the same model much sooner")
         n_threads = self.n_threads
         return n_threads * -(-n_rows // (n_threads * _MOST_ROWS_A_SHARD))
 

@@ -37,9 +37,9 @@ class Message(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """Each shard's answer to the last request, or else their sum; `lost` shards are not there to ask."""
+    """Each shard's pickled answer to the last request, or else their sum; `lost` shards are not there to ask."""
 
-    answers: dict[str, Any]
+    answers: dict[str, bytes]
     total: np.ndarray | None
     lost: list[str]
 
@@ -75,11 +75,8 @@ class Keeper(WorkerPlugin):
             if others
             else await here
         )
-        return {
-            "answers": to_serialize(reply.answers),
-            "total": to_serialize(reply.total),
-            "lost": reply.lost,
-        }
+        # Wrapped, an array travels without being copied; plain values are quicker left as they are.
+        return reply._asdict() | {"total": None if reply.total is None else to_serialize(reply.total)}
 
     def _answer(self, keys: Sequence[str], message: Message) -> Reply:
         return _joined(thread_map(functools.partial(self._ask, message), keys, self._worker.state.nthreads))
@@ -94,7 +91,11 @@ class Keeper(WorkerPlugin):
                 kept.number = message.number
             if kept.number != message.number:
                 return Reply({}, None, [key])
-            return Reply({}, kept.answer, []) if message.is_summed else Reply({key: kept.answer}, None, [])
+            return (
+                Reply({}, kept.answer, [])
+                if message.is_summed
+                else Reply({key: pickle.dumps(kept.answer)}, None, [])
+            )
 
 
 def keep(key: str, version: str, make: Any, *parts: Any) -> None:

@@ -93,9 +93,8 @@ class DaskShards:
         if absent := [index for index in range(len(self._tasks)) if index not in self._homes]:
             self._make(absent)
         if futures := [self._homes[index].future for index in self._behind]:
-            client = self._cluster.client
             try:
-                self._cluster.wait(lambda: client.gather(futures, asynchronous=True), self._check_builders)
+                self._cluster.gather(futures, self._check_builders)
             except _StalledError as stalled:
                 return stalled.indices
         return []
@@ -151,7 +150,9 @@ class DaskShards:
     def _answers(self, reply: Reply) -> list[Any]:
         if reply.total is not None:
             return [reply.total]
-        return [reply.answers[self._homes[index].future.key] for index in range(len(self._tasks))]
+        return [
+            pickle.loads(reply.answers[self._homes[index].future.key]) for index in range(len(self._tasks))
+        ]
 
     def _failure(self, error: OSError) -> ClusterError:
         return ClusterError(

@@ -69,8 +69,9 @@ def test_folders_and_globs_are_read_in_sorted_order(tmp_path):
     assert files_in(tmp_path) == files_in(tmp_path / "*") == expected
     assert files_in([tmp_path / "b.csv", tmp_path / "[x].csv"]) == [expected[2], expected[0]]
     (tmp_path / "a").rename(tmp_path / "year=2024")
+    (tmp_path / "_temporary").rename(tmp_path / "year=2025")
     with pytest.warns(SapwoodWarning, match="'year' in the names of the folders"):
-        files_in(tmp_path)
+        files_in(tmp_path / "*" / "*.csv")
 
 
 def test_the_row_labels_of_pandas_are_no_column(tmp_path):

@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,23 +16,33 @@ _SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".
 
 def files_in(location: Location | Iterable[Location]) -> list[Path]:
     """A folder's or a glob's files in sorted order; a list's in the order given."""
-    if not isinstance(location, str | os.PathLike):
-        files = [file for item in location for file in files_in(item)]
-        if not files:
-            raise DataError("The list of files is empty.")
-        return files
-    path = Path(location)
+    places = [location] if isinstance(location, str | os.PathLike) else list(location)
+    files = [file for place in places for file in _files_at(Path(place))]
+    if not files:
+        raise DataError(f"No file matches {listed(map(os.fspath, places)) or 'an empty list'}.")
+    # Spark and Hive leave a column out of the files, and name folders such as year=2024 for its values.
+    keys = Counter(
+        part.partition("=")[0]
+        for part in {part for file in files for part in file.parent.parts}
+        if "=" in part
+    )
+    if varying := sorted(key for key, count in keys.items() if count > 1):
+        warn(f"The values of {listed(varying)} in the names of the folders are not read as a column.")
+    return files
+
+
+def _files_at(path: Path) -> list[Path]:
     if path.is_dir():
         return _in_folder(path)
     if path.exists():
         return [path]
     if not glob.has_magic(str(path)):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(location))
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     matches = [Path(match) for match in sorted(glob.glob(str(path.expanduser()), recursive=True))]
-    files = [file for match in matches if _is_shown(match.name) for file in files_in(match)]
-    if not files:
-        raise DataError(f"No file matches {os.fspath(location)}.")
-    return list(dict.fromkeys(files))
+    if not matches:
+        raise DataError(f"No file matches {path}.")
+    shown = [match for match in matches if _is_shown(match.name) and match.exists()]
+    return list(dict.fromkeys(file for match in shown for file in _files_at(match)))
 
 
 def is_parquet(path: Path) -> bool:
@@ -55,8 +66,6 @@ def _in_folder(folder: Path) -> list[Path]:
         raise DataError(f"The folder {folder} holds no Parquet, CSV, TSV, JSON Lines or xlsx file.")
     if others := sorted(set(shown) - set(tables)):
         warn(f"Passed over {listed(map(str, others), 3)} in {folder}; name files with a glob to read them.")
-    if keys := {part.partition("=")[0] for path in tables for part in path.parts[:-1] if "=" in part}:
-        warn(f"The values of {listed(sorted(keys))} in the names of the folders under {folder} are not read.")
     return [folder / path for path in tables]
 
 
