@@ -44,10 +44,10 @@ def regions() -> None:
 def pruning_curve() -> None:
     table = PENGUINS.drop_nulls("body_mass_g")
     figure, panel = plt.subplots(figsize=(7, 3.6))
-    for rule, colour in (("min", COLOURS[1]), ("1se", COLOURS[2])):
+    for rule, colour, style in (("min", COLOURS[1], "-"), ("1se", COLOURS[2], "--")):
         tree = sapwood.DecisionTreeRegressor(ccp_alpha="cv", ccp_rule=rule)
         n_leaves = tree.fit(table.drop("body_mass_g"), table["body_mass_g"]).get_n_leaves()
-        panel.axvline(n_leaves, color=colour, linestyle="--", label=f'ccp_rule="{rule}": {n_leaves} leaves')
+        panel.axvline(n_leaves, color=colour, linestyle=style, label=f'ccp_rule="{rule}": {n_leaves} leaves')
     sizes, loss, error = (tree.ccp_curve_[name] for name in ("n_leaves", "loss", "standard_error"))
     panel.plot(sizes, loss, ".-", color=COLOURS[0], markersize=3, label="held-out loss")
     panel.fill_between(
@@ -69,14 +69,17 @@ def ensembles() -> None:
             n_estimators=200, learning_rate=0.1, max_depth=1
         ),
     }
-    figure, panels = plt.subplots(1, 3, figsize=(11, 3.7), sharey=True)
+    figure, panels = plt.subplots(1, 3, figsize=(11, 3.9), sharey=True)
     for panel, (name, model) in zip(panels, models.items(), strict=True):
         shares = model.set_params(random_state=0).fit(X, y).predict_proba(grid)[:, 1]
         shades = panel.pcolormesh(across, up, shares.reshape(up.shape), cmap="RdBu_r", vmin=0, vmax=1)
         panel.plot([-1, 1], [1, -1], "k--", linewidth=1)
         wrong = 1 - model.score(grid, grid.sum(axis=1) > 0)
         panel.set(
-            title=f"{name}: {wrong:.1%} on the wrong side", xlabel="x1", xticks=[-1, 0, 1], yticks=[-1, 0, 1]
+            title=f"{name}\n{wrong:.1%} of the square is wrong",
+            xlabel="x1",
+            xticks=[-1, 0, 1],
+            yticks=[-1, 0, 1],
         )
     panels[0].set_ylabel("x2")
     figure.colorbar(shades, ax=panels, label="predicted probability")

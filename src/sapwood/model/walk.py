@@ -135,6 +135,7 @@ def _step(
         if walkers.has_missing:
             right ^= (right ^ node.test) & (value != value)
         at[index] = node.left + right
+        prefetch(tree, at[index])  # it arrives while the other rows take their step
 
 
 @kernel(inner=True)
