@@ -21,9 +21,13 @@ SMALL = {"n_estimators": 3, "max_depth": 3, "random_state": 0}
 
 # By the start of an estimator's name: further arguments.
 ARGUMENTS = {
+    "Autoencoder": {"hidden": (6,), "max_epochs": 5},
+    "SequenceTransformer": {"width": 8, "n_heads": 2, "n_estimators": 2, "max_epochs": 3},
+    "TableTransformer": {"width": 4, "n_estimators": 2, "max_epochs": 3},
     "DecisionTree": {"ccp_alpha": "cv", "categorical_split": "multiway"},
     "RandomForest": {"n_estimators": 20, "oob_score": True, "oob_importance": True},
-    "GradientBoosting": {"min_samples_leaf": 5, "target_statistics": True},
+    "GradientBoosting": {"min_samples_leaf": 5, "target_statistics": True, "early_stopping": True},
+    "Auto": {"time_limit": 0.2},
 }
 
 

@@ -77,7 +77,7 @@ def embed(
     given = ({} if latent_dim is None else {"latent_dim": latent_dim}) | models.parse_settings(settings or ())
     if model is not None and (given or ignore or categorical or save):
         raise SettingError(
-            "--model is already fitted, so it takes no --latent-dim, --set, --ignore, --categorical or --save."
+            "--model is already fitted, so drop --latent-dim, --set, --ignore, --categorical and --save."
         )
     if plot is not None and plot.suffix.lower() != ".svg":
         raise SettingError(f"--plot draws SVG, so its name must end in .svg, unlike {plot}.")

@@ -113,7 +113,7 @@ class AutoencoderNetwork(nn.Module):
         return np.column_stack([units[:, : len(layout.numbers)], *choices])
 
     def completed(self, cells: np.ndarray) -> Tensor:
-        """The inputs for these cells. A network that cannot see gaps fills them with its guesses, in rounds."""
+        """The inputs for these cells. A network that cannot see gaps fills them by guessing, in rounds."""
         gaps, guessed = np.isnan(cells), cells
         if gaps.any() and not self.design.sees_gaps:
             count = len(self.layout.numbers)

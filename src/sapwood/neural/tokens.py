@@ -88,6 +88,9 @@ class Wordpieces:
 
     definition: str
 
+    def __getstate__(self) -> dict[str, str]:
+        return {"definition": self.definition}
+
     @functools.cached_property
     def tokenizer(self) -> Any:
         from tokenizers import Tokenizer
@@ -138,9 +141,7 @@ def tokenise(reader: Reader, sequences: Sequences, most: int, *, fitting: bool =
     if n_cut:
         warn(f"Cut {counted(n_cut, 'row')} to the first {most:,} tokens, which is max_length.")
     if n_strange and not fitting:
-        warn(
-            f"Characters that training never saw stand in {counted(n_strange, 'row')}: {listed(strangers, 5)}."
-        )
+        warn(f"Training never saw some characters of {counted(n_strange, 'row')}: {listed(strangers, 5)}.")
     return inputs
 
 
