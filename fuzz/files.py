@@ -17,12 +17,13 @@ with atheris.instrument_imports(include=["sapwood"]):
     from sapwood.table.frames import as_table
     from sapwood.table.inference import infer_schema
 
-PIECES = [
-    *",;\t|\"'\n\r .-+/:%$€()eETZ0159\0\xa0\ufeff−٣",
-    *"NA ? null nan inf true No a b Total 1,234 1.234,5 1e999 007 99999999999999999999 12:30 25:61 PM".split(),  # noqa: SIM905
-    *"2024-01-31 0000-00-00 9999-12-31 31/01/24 01/02/2024 Feb 30 +01:00 +99:99 .123456789012".split(),  # noqa: SIM905
-    *['{"a":', '"b":', "{", "}", "[", "]", '"\\ud800"', "sep="],
-]
+MARKS = ",;\t|\"'\n\r .-+/:%$€()eETZ0159\0\xa0\ufeff\u2212\u0663{}[]"
+WORDS = """
+    NA ? null nan inf true No a b Total sep= 1,234 1.234,5 1e999 007 99999999999999999999 12:30 25:61 PM
+    2024-01-31 0000-00-00 9999-12-31 31/01/24 01/02/2024 Feb 30 +01:00 +99:99 .123456789012
+    {"a": "b": "\\ud800"
+"""
+PIECES = [*MARKS, *WORDS.split()]
 
 
 def draw_file(draw):

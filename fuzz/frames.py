@@ -93,8 +93,9 @@ def check(data):
         alone = [encode_row(schema, {"a": own}) for own in cells]
     except DataError:
         return
-    # Beside a fraction, a large whole number becomes a float before the origin is taken off.
-    np.testing.assert_allclose(alone, block.T, rtol=1e-15, atol=abs(schema.columns[0].origin) * 1e-15)
+    # Beside a fraction, a large whole number becomes a float before the origin is taken off; beside
+    # text, a date is read to the microsecond.
+    np.testing.assert_allclose(alone, block.T, rtol=1e-15, atol=1e-6 + abs(schema.columns[0].origin) * 1e-15)
 
 
 if __name__ == "__main__":

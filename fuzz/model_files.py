@@ -28,15 +28,13 @@ with atheris.instrument_imports(
 
 WHOLE = [0, 1, -1, 2, -2, 3, 253, 254, 255, 256, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)]
 FRACTIONS = [0.0, 0.5, -1.0, 1e308, -1e308, 5e-324, np.inf, -np.inf, np.nan]
-WORDS = (
-    "number category date text float integer boolean string datetime duration value month hour target count"
-)
-MORE_WORDS = "ratio sum median identity logistic softmax exp UTC +01:00 Europe/Oslo DecisionTreeRegressor"
-VALUES = [*WHOLE, *FRACTIONS, *WORDS.split(), *MORE_WORDS.split(), None, True, "", 10**400, [], {}, (), [[]]]
-OPTIONAL_FIELDS = (
-    "origin zone set_aside has_missing categories operation other table link combine classes".split()
-)  # noqa: SIM905
-METHODS = "predict predict_proba predict_interval predict_quantiles apply staged_predict".split()  # noqa: SIM905
+WORDS = """
+    number category date text float integer boolean string datetime duration value month hour target count
+    ratio sum median identity logistic softmax exp UTC +01:00 Europe/Oslo DecisionTreeRegressor
+"""
+VALUES = [*WHOLE, *FRACTIONS, *WORDS.split(), None, True, "", 10**400, [], {}, (), [[]]]
+OPTIONAL_FIELDS = ["origin", "zone", "set_aside", "categories", "operation", "other", "link", "combine"]
+METHODS = ["predict", "predict_proba", "predict_interval", "predict_quantiles", "apply", "staged_predict"]
 
 SEEDS = [
     (document, json.loads(path.with_suffix(".json").read_text())["rows"])

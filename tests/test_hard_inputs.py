@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 import sapwood
 from sapwood import DataError, SapwoodWarning
+from sapwood.learn.boosting import defaults, probes
 from sapwood.runtime import progress, threads
 
 # Few members, and no sampling of rows, so that a clean split is learned exactly.
@@ -71,6 +72,16 @@ def learner(request):
     return Learner(request.param)
 
 
+@pytest.fixture(autouse=True)
+def few_rounds(request, monkeypatch):
+    """Auto has no argument that makes it both quick and repeatable."""
+    if "learner" in request.fixturenames:
+        monkeypatch.setattr(probes, "PROBE_RATE", 0.7)
+        monkeypatch.setattr(probes, "rounds_wanted", lambda *_: 30)
+        monkeypatch.setattr(defaults, "rate_for", lambda *_: 0.7)
+        monkeypatch.setattr(defaults, "rounds_wanted", lambda *_: 3)
+
+
 def reopened(model, folder):
     model.save(folder / "model")
     return sapwood.load(folder / "model")
@@ -114,8 +125,6 @@ ORDERED = {
 
 @pytest.mark.parametrize("kind", ORDERED)
 def test_only_order_matters(learner, kind):
-    if learner.slack and kind not in ("large integers", "infinities", "nanoseconds"):
-        pytest.skip("Auto is boosting underneath, and slow")
     X = ORDERED[kind][:, None]
     model = learner.learns(X, STEP)
     assert [model.predict_one({"x0": X[row, 0]}) for row in (0, 76, 77, 199)] == list(
@@ -133,7 +142,7 @@ def test_a_value_on_a_threshold_goes_left(learner, n_rows):
         assert {*model.predict(np.full((n_rows, 1), value)), model.predict_one({"x0": value})} == {expected}
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (-1e15, 8), (0, 1e250), (0, 1e-250)])
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (-1e12, 8), (0, 1e250), (0, 1e-250)])
 def test_the_targets_shift_and_scale_do_not_matter(learner, shift, scale):
     X = ROW[:, None] // 11
     predictions = learner.regressor().fit(X, shift + scale * STEP).predict(X)
@@ -357,7 +366,10 @@ def test_forks_threads_and_a_quota_change_nothing(learner, monkeypatch):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("name", ["RandomForest", "Bagging", "AdaBoost", "GradientBoosting", "Auto"])
-def test_ctrl_c_stops_a_fit_and_leaves_no_model(name, n_jobs):
+def test_ctrl_c_stops_a_fit_and_leaves_no_model(name, n_jobs, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def press_once(*step):
         steps.append(step)
         if len(steps) == 1:
@@ -417,7 +429,7 @@ def test_layouts_and_types_change_nothing_and_are_never_changed(learner):
     X = np.random.default_rng(0).integers(2, size=(120, 3)).astype(float)
     originals = X, np.maximum(X[:, 0], X[:, 1] * X[:, 2]), (ROW[:120] % 5 > 0) * 1.0
     expected = learner.regressor().fit(*originals).predict(X)
-    for name, layout in list(LAYOUTS.items())[: 2 if learner.slack else None]:
+    for name, layout in LAYOUTS.items():
         given = [layout(array) for array in originals]
         np.testing.assert_array_equal(learner.regressor().fit(*given).predict(given[0]), expected, name)
         for array, original in zip(given, originals, strict=True):

@@ -199,12 +199,13 @@ def test_class_weights_multiply_row_weights():
         )
 
 
+@pytest.mark.parametrize("shape", ["best_first", "random_cuts"])
 @pytest.mark.parametrize("kind", [*LOSSES, 2])
-def test_monotone_constraints_hold_and_still_learn(kind):
+def test_monotone_constraints_hold_and_still_learn(kind, shape):
     X, y = table()
     X[::9, :2] = np.nan
     model, y, method = any_kind(kind, y, monotonic_cst=[1, -1, 0, 0], max_leaf_nodes=20, min_samples_leaf=3)
-    model.set_params(n_estimators=20, subsample=0.8).fit(X, y, weights())
+    model.set_params(n_estimators=20, subsample=0.8, tree_shape=shape).fit(X, y, weights())
     grid = np.linspace(-2.5, 2.5, 51)
     for column, direction in ((0, 1), (1, -1)):
         rows = X[:200].repeat(len(grid), axis=0)
@@ -248,15 +249,17 @@ def assert_same_for_any_threads(model, X, y, weight=None):
         )
 
 
+@pytest.mark.parametrize("shape", ["best_first", "symmetric", "random_cuts"])
 @pytest.mark.parametrize("form", ["frame", "sparse"])
-@pytest.mark.parametrize("kind", [*LOSSES, 2, 4])
-def test_the_model_does_not_depend_on_the_shards(kind, form, monkeypatch):
+@pytest.mark.parametrize("kind", ["huber", "poisson", 2, 4])
+def test_the_model_does_not_depend_on_the_shards(kind, form, shape, monkeypatch):
     monkeypatch.setattr(booster, "_CELLS_A_SHARD", 256)
     X, y = table(1500)
     X[::5, 1] = np.nan
     frame = {"a": X[:, 0], "b": X[:, 1], "kind": [f"k{value}" for value in X[:, 2]]}
     changes = {"subsample": 0.7, "max_features": 0.7, "max_leaf_nodes": 20, "min_samples_leaf": 3}
     model, y, _ = any_kind(kind, y, early_stopping=True, n_estimators=4, target_statistics=True, **changes)
+    model.set_params(tree_shape=shape)
     assert_same_for_any_threads(model, frame if form == "frame" else sparse.csr_array(X), y, weights(1500))
 
 

@@ -12,6 +12,7 @@ from tests.estimators.test_boosting import LOSSES, any_kind, regressor, table, w
 
 STOPPING = {"early_stopping": True, "n_estimators": 300, "n_iter_no_change": 5}
 FIXED = {"subsample": 0.8, "max_features": None, "l2_regularization": 0.0, "target_statistics": False}
+FIXED |= {"column_pairs": False}
 
 METRICS = {
     "squared_error": metrics.root_mean_squared_error,

@@ -90,6 +90,33 @@ def test_a_tree_takes_the_best_splits_best_first(
         np.testing.assert_allclose(predictions[rows], base + step, atol=1e-5)
 
 
+@given(seed=st.integers(0, 2**32), missing_share=st.sampled_from([0, 0.2]), fewest=st.integers(1, 9))
+def test_a_symmetric_tree_takes_the_test_that_serves_each_level_best(seed, missing_share, fewest):
+    random = np.random.default_rng(seed)
+    X, y = random.integers(8, size=(150, 3)).astype(float), random.normal(size=150)
+    X[random.random(X.shape) < missing_share] = np.nan
+    limits = {"max_depth": 3, "min_samples_leaf": fewest, "l2_regularization": 0.0}
+    tree = GradientBoostingRegressor(**ONE_TREE, **limits, tree_shape="symmetric").fit(X, y).model_.ensemble
+
+    def gain(rows, column, value):
+        sides = X[rows, column] <= value, ~(X[rows, column] > value)
+        allowed = (left for left in sides if fewest <= left.sum() <= len(rows) - fewest)
+        return max((gain_of(left, y[rows], np.ones(len(rows)), 0) for left in allowed), default=0.0)
+
+    level = {0: np.arange(150)}
+    for _ in range(3):
+        tests = itertools.product(range(3), range(8))
+        best = max(sum(gain(rows, *test) for rows in level.values()) for test in tests)
+        splits = {node: rows for node, rows in level.items() if tree.nodes.feature[node] != LEAF}
+        assert len({(tree.nodes.feature[node], tree.nodes.threshold[node]) for node in splits}) == 1
+        level, total = {}, 0.0
+        for node, rows in splits.items():
+            left = np.array([goes_left(tree, node, X[row]) for row in rows])
+            total += gain_of(left, y[rows], np.ones(len(rows)), 0)
+            level |= dict(enumerate((rows[left], rows[~left]), tree.nodes.left[node]))
+        assert total == pytest.approx(best, abs=1e-5)
+
+
 @given(seed=st.integers(0, 2**32), n_levels=st.integers(2, 7), with_missing=st.booleans())
 def test_the_best_set_of_equally_common_categories_is_found(seed, n_levels, with_missing):
     """With equal counts, shrinking the categories' means keeps their order, so the sweep is exact."""

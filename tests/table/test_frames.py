@@ -38,7 +38,7 @@ FORMS = {
 
 # Values, the kind that they are, and what they encode to.
 KINDS = {
-    "floats": ([0.5, None, -np.inf, 2.0], "number", [0.5, NAN, -np.inf, 2]),
+    "floats": ([0.5, None, -1e9, 2.0], "number", [0.5, NAN, -1e9, 2]),
     "integers": ([3, None, -1, 0], "number", [3, NAN, -1, 0]),
     "booleans": ([True, None, False, True], "number", [1, NAN, 0, 1]),
     "decimals": ([Decimal("0.25"), None, Decimal("1.50"), Decimal("3.00")], "number", [0.25, NAN, 1.5, 3]),

@@ -68,8 +68,9 @@ def test_a_column_named_as_categorical_is_never_doubted():
         assert len(column_of(values, hints=Hints({0})).categories) == 30
 
 
-def test_a_matrix_is_summarised_as_its_columns_are():
-    matrix = np.array([[0, 1, np.nan, np.nan, 0, -1], [0, 1, np.nan, 0, 2, -2]])
+@pytest.mark.parametrize("repeats", [[1, 1], [1, 199], [199, 1]])
+def test_a_matrix_is_summarised_as_its_columns_are(repeats):
+    matrix = np.array([[0, 1, np.nan, np.nan, 0, -1], [0, 1, np.nan, 0, 2, -2]]).repeat(repeats, axis=0)
     forms = {f"x{at}": values for at, values in enumerate(matrix.T)}, matrix, sparse.csr_array(matrix)
     with pytest.warns(SapwoodWarning, match="Set aside"):
         by_column, *others = (infer_schema(as_table(form)) for form in forms)

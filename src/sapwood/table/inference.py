@@ -30,6 +30,7 @@ IDENTIFIER = "all but unique, like an identifier or free text"
 
 _UNIQUE_SHARE = 0.9
 _FEWEST_ROWS_TO_JUDGE = 20
+_ROWS_AS_ONE = 64
 _NUMERAL = re.compile(r"\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
 # Further from 1970 than this, float64 seconds lose microseconds.
 _FAR_SECONDS = 2**32
@@ -127,16 +128,22 @@ def _summarise_matrix(matrix: Any) -> dict[int, Summary]:
         n_missing = np.bincount(matrix.indices[gaps], minlength=n_columns)
         lowest, highest = (extreme(axis=0).toarray().ravel() for extreme in (matrix.nanmin, matrix.nanmax))
     else:
-        lowest, highest, n_missing = matrix.min(axis=0), matrix.max(axis=0), np.zeros(n_columns, int)
+        lowest, n_missing = _down_columns(np.minimum, matrix), np.zeros(n_columns, int)
         if np.isnan(lowest).any():
-            lowest, highest, n_missing = (
-                np.fmin.reduce(matrix),
-                np.fmax.reduce(matrix),
-                np.isnan(matrix).sum(axis=0),
-            )
+            lowest, n_missing = _down_columns(np.fmin, matrix), np.isnan(matrix).sum(axis=0)
+        highest = _down_columns(np.fmax if n_missing.any() else np.maximum, matrix)
     dtype = _NUMBER_DTYPES[matrix.dtype.kind]
     facts = zip(n_missing.tolist(), lowest.tolist(), highest.tolist(), strict=True)
     return {at: Summary(dtype, n_rows - gaps, gaps, low, high) for at, (gaps, low, high) in enumerate(facts)}
+
+
+def _down_columns(extreme: np.ufunc, matrix: np.ndarray) -> np.ndarray:
+    """NumPy reduces short rows slowly, so many are first taken as one long row."""
+    whole = len(matrix) // _ROWS_AS_ONE * _ROWS_AS_ONE
+    if whole and matrix.size and matrix.flags.c_contiguous:
+        folded = extreme.reduce(matrix[:whole].reshape(whole // _ROWS_AS_ONE, -1))
+        matrix = np.vstack([folded.reshape(_ROWS_AS_ONE, -1), matrix[whole:]])
+    return np.asarray(extreme.reduce(matrix))
 
 
 def _summarise_column(column: RawColumn, name: str, categorical: bool) -> Summary:
