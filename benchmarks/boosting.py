@@ -9,9 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import catboost
 import lightgbm
 import numpy as np
 import xgboost
+from scipy import sparse as scipy_sparse
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 from threadpoolctl import threadpool_limits
@@ -21,6 +24,7 @@ from benchmarks.harness import THREADS, dense_table, race, real_table, run_chose
 
 LEAVES, RATE, LEAF_ROWS, BINS = 63, 0.1, 20, 255
 REPEATS = int(os.environ.get("REPEATS", 3))
+WITHOUT = os.environ.get("WITHOUT", "").split(";")  # peers to leave out, to save time
 
 
 def contenders(rounds: int, regression: bool = False, l2: float = 1.0) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def contenders(rounds: int, regression: bool = False, l2: float = 1.0) -> dict[s
         "l2_regularization": l2,
         "max_bins": BINS,
     }
-    return {
+    models = {
         "Sapwood": getattr(sapwood, f"GradientBoosting{kind}")(**shared, **scikit, early_stopping=False),
         "LightGBM": getattr(lightgbm, f"LGBM{kind}")(**light, min_child_samples=LEAF_ROWS),
         "LightGBM, quantised": getattr(lightgbm, f"LGBM{kind}")(**light, use_quantized_grad=True),
@@ -49,7 +53,23 @@ def contenders(rounds: int, regression: bool = False, l2: float = 1.0) -> dict[s
         "scikit-learn": (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
             **scikit, max_iter=rounds, learning_rate=RATE, early_stopping=False
         ),
+        "CatBoost": getattr(catboost, f"CatBoost{kind}")(
+            iterations=rounds,
+            learning_rate=RATE,
+            grow_policy="Lossguide",
+            max_leaves=LEAVES,
+            depth=16,
+            min_data_in_leaf=LEAF_ROWS,
+            border_count=BINS - 1,
+            l2_leaf_reg=l2,
+            bootstrap_type="No",
+            leaf_estimation_iterations=1,
+            thread_count=THREADS,
+            verbose=0,
+            allow_writing_files=False,
+        ),
     }
+    return {name: model for name, model in models.items() if name not in WITHOUT}
 
 
 def compare_fits(
@@ -59,13 +79,15 @@ def compare_fits(
     X_train, X_test, y_train, y_test = split(X, y)
 
     def view(name: str, table: Any) -> Any:
-        if name != "scikit-learn" or not hasattr(table, "select_dtypes"):
+        """scikit-learn refuses more categories than bins, and CatBoost is many times quicker on codes."""
+        if name not in ("scikit-learn", "CatBoost") or not hasattr(table, "select_dtypes"):
             return table
-        crowded = [c for c in table.select_dtypes("category") if len(table[c].cat.categories) > BINS]
-        return table.assign(**{column: table[column].cat.codes for column in crowded})  # it refuses these
+        most = BINS if name == "scikit-learn" else 0
+        crowded = [c for c in table.select_dtypes("category") if len(table[c].cat.categories) > most]
+        return table.assign(**{column: table[column].cat.codes for column in crowded})
 
     tables = {name: view(name, X_train) for name in models}
-    models["Sapwood"].fit(X_train[:100_000], y_train[:100_000])  # loads the compiled kernels
+    clone(models["Sapwood"]).set_params(n_estimators=1).fit(X_train, y_train)  # loads the compiled kernels
     timed = race(
         {name: lambda name=name: models[name].fit(tables[name], y_train) for name in models}, repeats
     )
@@ -91,7 +113,7 @@ def plain_table(name: str, target: str, classify: bool = True) -> tuple[Any, np.
 def dense() -> None:
     X, y = dense_table(1_333_333)
     models = compare_fits("Fit 1M x 28 dense, 100 trees", contenders(100), X, y)
-    del models["LightGBM, quantised"]
+    models.pop("LightGBM, quantised", None)
     rows = X[:500_000]
     timed = race(
         {name: lambda model=model: model.predict_proba(rows) for name, model in models.items()}, REPEATS
@@ -114,6 +136,72 @@ def dense() -> None:
 
 def flights() -> None:
     compare_fits("Fit flights, 300 trees", contenders(300), *plain_table("flights", "late"))
+
+
+def letter() -> None:
+    compare_fits("Fit letter, 50 rounds of 26 trees", contenders(50), *plain_table("letter", "lettr"))
+
+
+def fashion() -> None:
+    X, y = real_table("fashion_mnist", "label")
+    pixels = X.select_dtypes("number").to_numpy()
+    compare_fits("Fit fashion_mnist, 5 rounds of 10 trees", contenders(5), pixels, y.to_numpy(), 1)
+
+
+def small() -> None:
+    table = plain_table("california_housing", "median_house_value", classify=False)
+    compare_fits("Fit california_housing, 300 trees", contenders(300, regression=True), *table)
+    compare_fits("Fit adult, 300 trees", contenders(300), *plain_table("adult", "income"))
+
+
+def sparse() -> None:
+    """Values are 1 to 5, like counts of words; the class follows a tenth of the columns."""
+    rng, n_rows, n_columns = np.random.default_rng(0), 266_667, 20_000
+    cells = rng.integers(n_columns, size=n_rows * 40), np.arange(n_rows + 1) * 40
+    X = scipy_sparse.csr_matrix((rng.integers(1, 6, n_rows * 40).astype(float), *cells), (n_rows, n_columns))
+    X.sum_duplicates()
+    y = X @ (rng.normal(size=n_columns) * (rng.random(n_columns) < 0.1)) + rng.logistic(size=n_rows) > 0
+    models = {name: model for name, model in contenders(50).items() if name != "scikit-learn"}
+    for name in models.keys() & {"LightGBM", "LightGBM, quantised"}:
+        models[name].set_params(enable_bundle=False, force_col_wise=True)  # else it prepares for minutes
+    compare_fits("Fit sparse 200k x 20,000 at 0.2%, 50 trees", models, X, y.astype(int), 1)
+
+
+def busy() -> None:
+    X, y = dense_table(266_667)
+    models = {name: model for name, model in contenders(100).items() if name in ("Sapwood", "LightGBM")}
+    compare_fits("Fit 200k x 28 on a quiet machine", models, X, y)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            compare_fits("The same beside one busy process", models, X, y, 1)
+        finally:
+            neighbour.kill()
+
+
+def avx2() -> None:
+    """The dense benchmark again, with Sapwood compiled for a processor that has no AVX-512."""
+    features = "+avx,+avx2,+bmi,+bmi2,+cmov,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sse4.1,+sse4.2,+ssse3"
+    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
+    fastest_peers = {"WITHOUT": "scikit-learn;CatBoost", "REPEATS": "2"}
+    print("\nCompiled for AVX2 only:", flush=True)
+    command = [sys.executable, "-m", "benchmarks.boosting", "dense"]
+    subprocess.run(command, env=os.environ | target | fastest_peers, check=True)
+
+
+def starting() -> None:
+    X, y = real_table("penguins", "species")
+    with tempfile.TemporaryDirectory() as folder:
+        X.assign(species=y).to_csv(Path(folder, "rows.csv"), index=False)
+
+        def run(*words: str) -> None:
+            subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True)
+
+        run("-m", "sapwood", "train", "rows.csv", "--target", "species", "--model", "boosting")
+        runs = {
+            "Sapwood": lambda: run("-m", "sapwood", "predict", "rows.sapwood", "rows.csv"),
+            "import numba, polars": lambda: run("-c", "import numba, polars"),
+        }
+        show("A warm `sapwood predict` of penguins", {name: t[0] for name, t in race(runs, 7).items()})
 
 
 def memory() -> None:
@@ -157,4 +245,4 @@ def compiling() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(THREADS):
-        run_chosen([dense, flights, memory, compiling])
+        run_chosen([dense, flights, letter, fashion, small, sparse, busy, avx2, starting, memory, compiling])

@@ -151,11 +151,13 @@ def _tables(tallies: np.ndarray, outcomes: _Outcomes, ordering: Ordering) -> lis
     total = tallies.sum(axis=1, keepdims=True)
     others = total - (np.cumsum(tallies, axis=1) if ordering == "time" else tallies)
     *sums, weight, _ = np.concatenate([others, total], axis=1)
-    *all_sums, all_weight, all_rows = total.sum(axis=(1, 2))
+    all_weight, all_rows = total[-2:].sum(axis=(1, 2))
     prior_weight = _PRIOR_ROWS * all_weight / all_rows
+    with np.errstate(invalid="ignore"):  # the earliest rows have none before them, and get no statistic
+        priors = [own.sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True) for own in sums]
     means = [
-        (own + prior_weight * whole / all_weight) / (weight + prior_weight)
-        for own, whole in zip(sums, all_sums, strict=True)
+        (own + prior_weight * prior) / (weight + prior_weight)
+        for own, prior in zip(sums, priors, strict=True)
     ]
     frequency = np.repeat(total[-1] / all_rows, len(weight), axis=0)
     return [outcomes.lowest + mean * (outcomes.highest - outcomes.lowest) for mean in means] + [frequency]

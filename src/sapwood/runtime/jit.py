@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 from sapwood.runtime import progress
 
@@ -57,7 +58,11 @@ class _StampedCache(FunctionCache):
         return super()._index_key(signature, codegen), stamp, bool(numba.config.BOUNDSCHECK)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # Numba would first import all that it needs for compiling, which takes longer than a small job.
+        rtsys.initialize(context)
+        compiled = None
+        with contextlib.suppress(OSError):
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce("Compiling for this processor; the result is kept, so later runs start at once.")
         return compiled

@@ -17,13 +17,16 @@ _TILE = 32  # features whose sums are gathered in one pass over the rows
 _UNROLLED = 4
 _STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
 _AHEAD = 24
+# A little padding keeps each row within one cache line; on a huge table the memory matters more.
+_WHOLE_LINES, _MOST_PADDED_ROWS = {12: 16, 24: 32, 28: 32}, 2**22
 
 
 class DenseBins(NamedTuple):
     """The same bytes twice: parting and routing read one feature of many rows, histograms whole rows."""
 
     columns: np.ndarray  # features x padded rows
-    tiles: np.ndarray  # groups of features x rows x features of the group
+    tiles: np.ndarray  # groups of features x rows x the group's features, and padding
+    width: int  # the features in a group
     offsets: np.ndarray
 
     def columns_for(self, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,14 +56,15 @@ def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray) -> De
     """Bins for the first `n_rows` rows of `columns`."""
     n_tiles = max(1, -(-len(columns) // _TILE))
     width = -(-len(columns) // (n_tiles * _UNROLLED)) * _UNROLLED
-    tiles = aligned_zeros((n_tiles, n_rows, width), np.uint8)
-    _transpose(columns, tiles)
-    return DenseBins(columns, tiles, offsets)
+    stride = _WHOLE_LINES.get(width, width) if n_tiles * n_rows <= _MOST_PADDED_ROWS else width
+    tiles = aligned_zeros((n_tiles, n_rows, stride), np.uint8)
+    _transpose(columns, width, tiles)
+    return DenseBins(columns, tiles, width, offsets)
 
 
 @kernel
-def _transpose(columns: np.ndarray, tiles: np.ndarray) -> None:
-    n_rows, width = tiles.shape[1], tiles.shape[2]
+def _transpose(columns: np.ndarray, width: int, tiles: np.ndarray) -> None:
+    n_rows = tiles.shape[1]
     for first in range(0, n_rows, 512):
         for feature in range(len(columns)):
             source, target = columns[feature, first:], tiles[feature // width, first:, feature % width]
@@ -69,12 +73,12 @@ def _transpose(columns: np.ndarray, tiles: np.ndarray) -> None:
 
 
 @kernel(inner=True)
-def _gather(tile: np.ndarray, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray) -> None:
-    width, last = tile.shape[1], len(rows) - 1
+def _gather(tile: np.ndarray, width: int, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray) -> None:
+    stride, last = tile.shape[1], len(rows) - 1
     for position in range(len(rows)):
         coming = np.int64(rows[np.uint64(min(position + _AHEAD, last))])
-        prefetch(tile, coming * width)
-        prefetch(tile, coming * width + width - 1)
+        prefetch(tile, coming * stride)
+        prefetch(tile, coming * stride + width - 1)
         prefetch(gradients, coming)
         row = rows[position]
         (gradient, hessian), bins = to_add(gradients[row]), tile[row]
@@ -89,21 +93,15 @@ def _gather(tile: np.ndarray, rows: np.ndarray, gradients: np.ndarray, sums: np.
 def _build(
     bins: DenseBins, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray, histogram: np.ndarray
 ) -> None:
-    width, offsets = bins.tiles.shape[2], bins.offsets
+    width, offsets = bins.width, bins.offsets
     for tile in range(len(bins.tiles)):
         for first in range(0, max(len(rows), 1), BLOCK_ROWS):
-            _gather(bins.tiles[tile], rows[first : first + BLOCK_ROWS], gradients, sums)
+            _gather(bins.tiles[tile], width, rows[first : first + BLOCK_ROWS], gradients, sums)
             for line in range(width):
                 feature, own = tile * width + line, sums[line * _STRIDE :]
                 if feature < len(bins.columns):
-                    flush(
-                        own,
-                        np.int64(MISSING_BIN),
-                        histogram,
-                        offsets[feature],
-                        offsets[feature + 1],
-                        first > 0,
-                    )  # type: ignore[arg-type]
+                    start, stop = offsets[feature], offsets[feature + 1]
+                    flush(own, np.int64(MISSING_BIN), histogram, start, stop, first > 0)  # type: ignore[arg-type]
                 else:
                     own[0] = own[1] = 0
 

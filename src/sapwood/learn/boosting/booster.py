@@ -27,14 +27,15 @@ from sapwood.learn.boosting.losses import Loss
 from sapwood.learn.boosting.quantiles import Digit, find_quantiles
 from sapwood.learn.boosting.shard import Bench, Sapling, Shard, Survey
 from sapwood.learn.boosting.trees import Grown, keep_monotone, to_ensemble
-from sapwood.learn.source import Source
+from sapwood.learn.source import Source, ThreadShards
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import stop_if_cancelled, thread_map
 
 _MOST_LEAVES = 2**17
-_SPLITS_A_REQUEST = 32
+# Looking further ahead wastes work, which only a network's round trips make worthwhile.
+_SPLITS_A_REQUEST, _SPLITS_A_ROUND_TRIP = 5, 32
 # A request costs tens of microseconds, which fewer cells than this do not repay.
 _CELLS_A_SHARD = 2**19
 # With more cells than this, one call for a whole tree would keep Ctrl-C waiting.
@@ -190,7 +191,8 @@ class Booster:
     def _make_grower(self) -> Grower:
         binning, settings = self._recipe.binning, self._settings
         splitter = make_splitter(binning.offsets, binning.bins.is_category, self._directions)
-        batch = 1 if self._shards.only else _SPLITS_A_REQUEST
+        in_threads = isinstance(self._shards, ThreadShards)
+        batch = 1 if self._shards.only else _SPLITS_A_REQUEST if in_threads else _SPLITS_A_ROUND_TRIP
         grower = make_grower(splitter, self._most_leaves, batch, settings.is_symmetric)
         rules = grower.rules
         rules["most_leaves"], rules["most_depth"] = self._most_leaves, self._most_depth

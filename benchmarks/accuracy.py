@@ -1,0 +1,131 @@
+"""Default settings beside CatBoost's on ten real tables, and what each of boosting's levers is worth.
+
+`python -m benchmarks.accuracy [defaults] [levers]`; TABLES="adult ames" narrows the run.
+"""
+
+import json
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import catboost
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold
+
+import sapwood
+from benchmarks.harness import THREADS, data_folder, real_table, run_chosen
+
+LEVERS: dict[str, dict[str, Any]] = {
+    "best-first trees only": {"tree_shape": "best_first"},
+    "no column pairs": {"column_pairs": False},
+    "no target statistics": {"target_statistics": False},
+    "all features at each node": {"max_features": None},
+    "70% of rows a round": {"subsample": 0.7},
+}
+
+
+class Table(NamedTuple):
+    name: str
+    X: pd.DataFrame
+    y: np.ndarray
+    kind: str
+
+
+class Result(NamedTuple):
+    loss: float
+    seconds: float
+    coverage: float
+
+
+def tables() -> Iterator[Table]:
+    """Dates are spelled out as numbers, since CatBoost takes none."""
+    chosen = os.environ.get("TABLES", "").split()
+    for entry in json.loads((data_folder() / "manifest.json").read_text()):
+        if entry["kind"] != "table" or entry["task"] == "anomaly" or (chosen and entry["name"] not in chosen):
+            continue
+        X, y = real_table(entry["name"], entry["target"])
+        for name, dates in X.select_dtypes(["datetime", "datetimetz"]).items():
+            parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("hour", "dayofweek", "month")}
+            X = X.assign(**parts, **{name: (dates - dates.min()).dt.total_seconds()})
+        X = X.astype({name: float if kind.kind in "biuf" else "category" for name, kind in X.dtypes.items()})
+        if entry["task"] == "regression":
+            yield Table(entry["name"], X, y.to_numpy(float), "Regressor")
+        else:
+            yield Table(entry["name"], X, pd.factorize(y, sort=True)[0], "Classifier")
+
+
+def measure(make: Callable[[], Any], table: Table) -> Result:
+    """Means over shuffled quarters held out in turn: all four of a small table, two or one of a larger."""
+    _, X, y, kind = table
+    n_folds = 4 if len(y) < 10_000 else 2 if len(y) < 100_000 else 1
+    results = []
+    for train, test in list(KFold(4, shuffle=True, random_state=0).split(y))[:n_folds]:
+        model, rows, start = make(), X.iloc[train], time.perf_counter()
+        model.fit(rows, y[train])
+        seconds, coverage = time.perf_counter() - start, np.nan
+        if kind == "Regressor":
+            loss = np.sqrt(np.mean((model.predict(X.iloc[test]) - y[test]) ** 2))
+        else:
+            is_true = model.classes_ == y[test, None]
+            loss = -np.mean(
+                np.log(np.maximum((model.predict_proba(X.iloc[test]) * is_true).sum(axis=1), 1e-7))
+            )
+        if hasattr(model, "predict_interval"):
+            lower, upper = model.predict_interval(X.iloc[test], 0.9).T
+            coverage = np.mean((lower <= y[test]) & (y[test] <= upper))
+        results.append((loss, seconds, coverage))
+    return Result(*np.mean(results, axis=0))
+
+
+def of_sapwood(family: str, table: Table, **settings: Any) -> Result:
+    kind = getattr(sapwood, family + table.kind)
+    return measure(lambda: kind(n_jobs=THREADS, random_state=0, **settings), table)
+
+
+def of_catboost(table: Table) -> Result:
+    categories = list(table.X.select_dtypes("category"))
+    codes = table.X.assign(**{name: table.X[name].cat.codes for name in categories})
+    kind = getattr(catboost, "CatBoost" + table.kind)
+    quiet = {"verbose": 0, "allow_writing_files": False}
+    return measure(
+        lambda: kind(cat_features=categories, thread_count=THREADS, **quiet), table._replace(X=codes)
+    )
+
+
+def defaults() -> None:
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    for y in (rows[:, 0] > 0, rows.argmax(axis=1)):  # so that loading kernels is not timed
+        sapwood.AutoClassifier(time_limit=0.1).fit(rows, y)
+    sapwood.AutoRegressor(time_limit=0.1).fit(rows, rows[:, 0])
+    results: dict[str, list[Result]] = {"CatBoost": [], "GradientBoosting": [], "Auto": []}
+    for table in tables():
+        for name, own in results.items():
+            own.append(of_catboost(table) if name == "CatBoost" else of_sapwood(name, table))
+            loss, seconds, coverage = own[-1]
+            ratio = loss / results["CatBoost"][-1].loss
+            covers = "" if np.isnan(coverage) else f"   90% intervals cover {coverage:.1%}"
+            print(f"{table.name:20}{name:18}{loss:11.5g}{ratio:7.3f}{seconds:7.1f} s{covers}", flush=True)
+    peer = np.array(results.pop("CatBoost"))
+    for name, own in results.items():
+        ratios, seconds = np.array(own)[:, 0] / peer[:, 0], np.array(own)[:, 1].sum()
+        print(
+            f"{name}: median loss ratio {np.median(ratios):.3f}, worst {ratios.max():.3f}, "
+            f"{(ratios < 1).sum()} wins of {len(ratios)}, {seconds / peer[:, 1].sum():.2f} of CatBoost's time"
+        )
+
+
+def levers() -> None:
+    """Boosting's loss with one lever changed, over its loss by default."""
+    for table in tables():
+        default = of_sapwood("GradientBoosting", table).loss
+        for name, settings in LEVERS.items():
+            ratio = of_sapwood("GradientBoosting", table, **settings).loss / default
+            print(f"{table.name:20}{name:28}{ratio:7.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    run_chosen([defaults, levers])

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sapwood
+from sapwood.learn.dataset import Reading, make_dataset
+from sapwood.learn.folds import Holdout, draw_lots, lots_by_group, lots_by_row, lots_by_time
+from sapwood.learn.source import MemorySource
+from sapwood.learn.statistics import fit_lookups, with_lookups
+from sapwood.table.frames import as_column
+
+values = st.lists(st.integers(0, 30), min_size=2, max_size=200).filter(lambda own: len(set(own)) > 1)
+
+
+@given(values, st.integers(0, 99))
+def test_no_group_is_on_both_sides(groups, seed):
+    groups = np.array(groups)
+    lots = lots_by_group(as_column(groups, "g"), seed)
+    assert lots.holdout(0.2)
+    for fold in [lots.holdout(0.2), *lots.folds(5)]:
+        assert not set(groups[fold.trains(lots.of_rows)]) & set(groups[fold.validates(lots.of_rows)])
+
+
+@given(values)
+def test_by_time_all_training_comes_before_all_validation(times):
+    times = np.array(times)
+    lots = lots_by_time(as_column(times, "t"))
+    assert times[lots.holdout(0.2).validates(lots.of_rows)].max() == times.max()
+    for fold in [lots.holdout(0.2), *lots.folds(5)]:
+        assert times[fold.trains(lots.of_rows)].max() < times[fold.validates(lots.of_rows)].min()
+
+
+def test_each_class_of_a_sorted_table_has_its_share():
+    classes = np.repeat([0, 1, 2], [1000, 100, 1])
+    held = Holdout(0, 40).validates(lots_by_row(len(classes), 3, classes))
+    assert np.abs(np.bincount(classes[held], minlength=3) - [200, 20, 0]).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"groups": [1] * 100}, "same group"),
+        ({"groups": [1, 2]}, "100 rows, but groups has 2"),
+        ({"groups": [None, 1, 2, 3] * 25}, "missing in 25 rows"),
+        ({"groups": "shops"}, "did you mean 'shop'"),
+        ({"time": "shop"}, "holds text"),
+        ({"time": "x", "groups": "shop"}, "not both"),
+    ],
+)
+@pytest.mark.parametrize("kind", [sapwood.GradientBoostingRegressor, sapwood.AutoRegressor])
+def test_unusable_splits_are_refused(kind, given, message):
+    X = pd.DataFrame({"x": np.arange(100.0), "shop": ["a", "b"] * 50})
+    with pytest.raises(sapwood.SapwoodError, match=message):
+        kind().fit(X, np.sin(X["x"]), **given)
+
+
+@pytest.mark.parametrize("split", ["rows", "groups", "time"])
+def test_no_statistic_depends_on_its_own_rows_target(split):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"c": rng.choice(list("abcdefgh"), 400), "t": rng.random(400)})
+    y = np.append([0.0, 1.0], rng.random(398))
+    order = {"rows": {}, "groups": {"groups": np.arange(400) % 40}, "time": {"time": "t"}}[split]
+
+    def statistics(y):
+        dataset = make_dataset(X, y, None, Reading(False))
+        source = MemorySource([dataset], *draw_lots(dataset, 0, X, **order))
+        lookups = fit_lookups(source, with_lookups(dataset.schema, [0], 0), Holdout(0, 40), 0)
+        return np.nan_to_num(source.reduce(lambda batch: lookups.encoded(batch).block()[2], None))
+
+    before = statistics(y)
+    for row in range(2, 60):
+        after = statistics(np.where(np.arange(400) == row, 1 - y[row], y))
+        assert after[row] == before[row]
+        if split == "groups":
+            assert np.array_equal(after[row % 40 :: 40], before[row % 40 :: 40])
+        if split == "time":
+            assert np.array_equal(after[X["t"] <= X["t"][row]], before[X["t"] <= X["t"][row]])
+    assert np.ptp(before) > 0.05
