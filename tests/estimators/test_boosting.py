@@ -225,8 +225,8 @@ def test_sparse_and_dense_tables_give_the_same_model(kind):
 
 
 def test_a_wide_sparse_table_is_never_made_dense():
-    n_rows, n_columns = 20_000, 1_000
-    X = sparse.random_array((n_rows, n_columns), density=4e-3, format="csc", random_state=0)
+    n_rows, n_columns = 20_000, 3_000
+    X = sparse.random_array((n_rows, n_columns), density=2e-3, format="csc", random_state=0)
     y, model = X[:, :2].sum(axis=1), regressor(min_samples_leaf=2, n_estimators=12, n_jobs=1)
     model.fit(X[:500, :5], y[:500]).predict(X[:500, :5])
     tracemalloc.start()

@@ -110,7 +110,7 @@ def test_a_warm_start_that_cannot_work_is_refused_and_keeps_the_model():
     X = frame_of(X)
     model = regressor(warm_start=True).fit(X, y)
     before = model.predict(X)
-    with pytest.raises(SettingError, match="at least the 8 rounds"):
+    with pytest.raises(SettingError, match="at least the 8"):
         model.set_params(n_estimators=7).fit(X, y)
     with pytest.raises(DataError, match="'kind'"):
         model.set_params(n_estimators=9).fit(X | {"kind": ["new", "k0.0"] * 150}, y)

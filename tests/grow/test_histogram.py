@@ -106,15 +106,15 @@ def test_a_symmetric_tree_takes_the_test_that_serves_each_level_best(seed, missi
     level = {0: np.arange(150)}
     for _ in range(3):
         tests = itertools.product(range(3), range(8))
-        best = max(sum(gain(rows, *test) for rows in level.values()) for test in tests)
-        splits = {node: rows for node, rows in level.items() if tree.nodes.feature[node] != LEAF}
-        assert len({(tree.nodes.feature[node], tree.nodes.threshold[node]) for node in splits}) == 1
-        level, total = {}, 0.0
-        for node, rows in splits.items():
-            left = np.array([goes_left(tree, node, X[row]) for row in rows])
-            total += gain_of(left, y[rows], np.ones(len(rows)), 0)
-            level |= dict(enumerate((rows[left], rows[~left]), tree.nodes.left[node]))
-        assert total == pytest.approx(best, abs=1e-5)
+        best = max(tests, key=lambda test: sum(gain(rows, *test) for rows in level.values()))
+        for node, rows in list(level.items()):
+            if (expected := gain(rows, *best)) > 1e-9:  # else the leaf waits for the next level's test
+                assert tree.nodes.feature[node] == best[0]
+                left = np.array([goes_left(tree, node, X[row]) for row in rows])
+                assert gain_of(left, y[rows], np.ones(len(rows)), 0) == pytest.approx(expected, abs=1e-5)
+                del level[node]
+                level |= dict(enumerate((rows[left], rows[~left]), tree.nodes.left[node]))
+    assert (tree.nodes.feature[list(level)] == LEAF).all()
 
 
 @given(seed=st.integers(0, 2**32), n_levels=st.integers(2, 7), with_missing=st.booleans())
