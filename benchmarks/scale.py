@@ -85,7 +85,7 @@ def streaming() -> None:
     print(f"\nThe commands on Parquet parts of 28 columns; {TREES} trees of {LEAVES} leaves")
     for name, (seconds, peak) in found.items():
         print(
-            f"  {name:24}{seconds:10.1f} s{seconds / found['train 3M rows'][0]:8.2f}x{peak:8.2f} GB at the peak"
+            f"  {name:24}{seconds:10.1f} s{seconds / found['train 3M rows'][0]:8.2f}x{peak:8.2f} GB at most"
         )
 
 

@@ -187,8 +187,9 @@ def test_the_report_is_written_by_train_and_by_evaluate(sapwood, train, sales, t
 
 def test_auto_is_the_default_and_shows_what_it_tried(sapwood, sales):
     result = sapwood("train sales.csv --target price --ignore sold --time-limit 0.5 --json").json()
-    assert sum(candidate["weight"] for candidate in result["leaderboard"]) == pytest.approx(1)
-    assert load("sales.sapwood").time_limit <= 0.5
+    model = load("sales.sapwood")
+    assert [own["loss"] for own in result["leaderboard"]] == [own.loss for own in model.leaderboard_]
+    assert model.time_limit <= 0.5
     assert "Candidate" in sapwood("train sales.csv --target sold --time-limit 0.5").out
 
 

@@ -47,7 +47,9 @@ def open_training(
     streams = model == "boosting" and (where.is_wanted or size.cells > STREAMED_CELLS)
     if not streams:
         advice = "pass --model boosting, which reads the rows a piece at a time"
-        check_table_fits(size, f"The model {model!r} holds the whole table, which", advice)
+        check_table_fits(
+            size, f"The model {model!r} holds the whole table, which", advice, 2 if model == "auto" else 1
+        )
     elif where.scheduler is not None and not all(map(is_parquet, files)):
         raise SettingError(
             "With --scheduler the workers read the files themselves, so those must be Parquet."

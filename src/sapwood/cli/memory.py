@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from sapwood.runtime.errors import DataError
 from sapwood.table.files.parquet import ParquetFile
 from sapwood.table.files.paths import is_parquet
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_BYTES_A_TYPED_CELL = 10  # the column, the rows chosen for a score, and their bins or ranks
 _BYTES_A_TEXT_CELL = 40  # the bytes, the text and a string for each cell come first
 _BYTES_A_BINNED_CELL, _BYTES_A_BINNED_ROW = 2, 26
 _BYTES_A_NODE = 108  # it is copied once, as the trees are joined
@@ -21,20 +22,20 @@ class Size(NamedTuple):
 
     rows: int
     cells: int
-    is_text: bool
+    bytes_to_hold: float
 
 
 def size_of(files: list[Path]) -> Size:
-    rows, cells, is_text = zip(*map(_size_of_file, files), strict=True)
-    return Size(sum(rows), sum(cells), any(is_text))
+    rows, cells, bytes_to_hold = zip(*map(_size_of_file, files), strict=True)
+    return Size(sum(rows), sum(cells), sum(bytes_to_hold))
 
 
-def check_table_fits(size: Size, work: str, advice: str) -> None:
-    _check(size.cells * (_BYTES_A_TEXT_CELL if size.is_text else _BYTES_A_TYPED_CELL), work, advice)
+def check_table_fits(size: Size, work: str, advice: str, binned_copies: int = 0) -> None:
+    _check(size.bytes_to_hold + binned_copies * _binned(size.rows, size.cells), work, advice)
 
 
 def check_bins_fit(n_rows: int, n_columns: int) -> None:
-    needed = n_rows * (n_columns * _BYTES_A_BINNED_CELL + _BYTES_A_BINNED_ROW)
+    needed = _binned(n_rows, n_rows * n_columns)
     _check(needed, f"Boosting on {n_rows:,} rows", "--ignore some columns, or use a cluster with --scheduler")
 
 
@@ -60,6 +61,10 @@ def memory_limit() -> float:
     return min([machine, *(int(limit) for limit in limits if limit.isdigit())])
 
 
+def _binned(n_rows: int, n_cells: int) -> int:
+    return n_cells * _BYTES_A_BINNED_CELL + n_rows * _BYTES_A_BINNED_ROW
+
+
 def _check(needed: float, work: str, advice: str) -> None:
     if needed > (limit := memory_limit()):
         raise DataError(
@@ -71,11 +76,14 @@ def _check(needed: float, work: str, advice: str) -> None:
 def _size_of_file(path: Path) -> Size:
     if is_parquet(path):
         file = ParquetFile.at(path, path.name)
-        return Size(file.n_rows, file.n_rows * len(file.types), False)
+        a_row = pl.DataFrame(schema=file.types).clear(8).estimated_size() / 8
+        # Twice, for the rows are copied as they are parted for a score.
+        return Size(file.n_rows, file.n_rows * len(file.types), 2 * a_row * file.n_rows)
     if not path.is_file():
-        return Size(0, 0, True)
+        return Size(0, 0, 0)
     with path.open("rb") as text:
         start = text.read(2**18)
     times = path.stat().st_size / max(len(start), 1)
     lines, separators = start.count(b"\n"), max(map(start.count, (b",", b";", b"\t", b"|")))
-    return Size(int(lines * times), int((lines + separators) * times), True)
+    cells = int((lines + separators) * times)
+    return Size(int(lines * times), cells, cells * _BYTES_A_TEXT_CELL)

@@ -37,7 +37,7 @@ class Message(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """Each shard's pickled answer to the last request, or else their sum; `lost` shards are not there to ask."""
+    """Each shard's pickled answer to the last request, or else their sum; `lost` ones are not there."""
 
     answers: dict[str, bytes]
     total: np.ndarray | None
