@@ -39,7 +39,7 @@ def check_bins_fit(n_rows: int, n_columns: int) -> None:
     _check(needed, f"Boosting on {n_rows:,} rows", "--ignore some columns, or use a cluster with --scheduler")
 
 
-def check_trees_fit(estimator: Any, task: str, n_rows: int) -> None:
+def check_trees_fit(estimator: Any, task: str, X: pl.DataFrame) -> None:
     """A forest of trees that grow without a limit is far larger than its table."""
     settings = estimator.get_params(deep=False)
     is_unlimited = all(
@@ -47,7 +47,8 @@ def check_trees_fit(estimator: Any, task: str, n_rows: int) -> None:
     )
     n_trees, leaf = settings.get("n_estimators"), settings.get("min_samples_leaf", 1)
     if hasattr(estimator, "_fit_with") and is_unlimited and type(n_trees) is int and type(leaf) is int:
-        needed = n_trees * n_rows * _NODES_A_ROW[task] / max(leaf, 1) * _BYTES_A_NODE
+        n_rows, n_distinct = X.height, X.hash_rows().n_unique()  # no split parts rows that are alike
+        needed = n_trees * n_distinct * _NODES_A_ROW[task] / max(leaf, 1) * _BYTES_A_NODE
         advice = "pass --model boosting, or smaller trees with --set min_samples_leaf=50"
         _check(needed, f"Growing {n_trees:,} full trees on {n_rows:,} rows", advice)
 
@@ -68,7 +69,7 @@ def _binned(n_rows: int, n_cells: int) -> int:
 def _check(needed: float, work: str, advice: str) -> None:
     if needed > (limit := memory_limit()):
         raise DataError(
-            f"{work} needs at least {needed / 1e9:,.1f} GB of memory, "
+            f"{work} needs about {needed / 1e9:,.1f} GB of memory, "
             f"but there are {limit / 1e9:,.1f} GB; {advice}."
         )
 

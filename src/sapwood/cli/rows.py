@@ -147,7 +147,7 @@ class RowsInMemory:
 
     def fit(self, estimator: Any) -> None:
         own = self.examples
-        check_trees_fit(estimator, self.task, len(own))
+        check_trees_fit(estimator, self.task, own.X)
         if self.cluster is not None:
             from sapwood.distributed.fitting import fit_trees
 

@@ -5,6 +5,7 @@ import itertools
 from typing import Any
 
 import pandas as pd
+import polars as pl
 from dask import delayed
 
 from sapwood.distributed.tables import ParquetTable, table_of
@@ -68,5 +69,5 @@ def _labels(rows: Any, model: Model, index: Any) -> Any:
 
 def _probabilities(rows: Any, model: Model, index: Any) -> Any:
     assert model.target.classes is not None
-    names = [f"probability_{label}" for label in model.target.classes.tolist()]
+    names = [f"probability_{label}" for label in pl.Series(model.target.classes.tolist()).cast(pl.String)]
     return pd.DataFrame(model.predict_proba(rows, 1) if len(index) else None, index, names, float)
