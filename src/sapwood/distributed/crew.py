@@ -48,12 +48,12 @@ class DaskCrew:
         """A part that many tasks need: each worker gets it once, and Dask can send it again."""
         return self.cluster.client.submit(functools.partial(_same, value), pure=False)
 
-    def shard_count(self, n_rows: int, suggested: int) -> int:
+    def plan_shards(self, n_rows: int, n_shards: int, n_threads: int) -> tuple[int, int]:
         if n_rows < _FEWEST_ROWS_THAT_PAY and not self._has_advised:
             self._has_advised = True
             announce(f"{n_rows:,} rows are few for a cluster; one process fits the same model much sooner")
-        n_threads = self.n_threads
-        return n_threads * -(-n_rows // (n_threads * _MOST_ROWS_A_SHARD))
+        in_cluster = self.n_threads
+        return in_cluster * -(-n_rows // (in_cluster * _MOST_ROWS_A_SHARD)), 1
 
     def shards(self, tasks: Sequence[Task]) -> Shards:
         self.cluster.client.register_plugin(Keeper())

@@ -34,8 +34,8 @@ class Crew(Protocol):
     def map(self, tasks: Iterable[Task]) -> Iterator[Any]:
         """The results in order, with few of them waiting here at a time."""
 
-    def shard_count(self, n_rows: int, suggested: int) -> int:
-        """How many shards suit this crew, given what would suit one machine."""
+    def plan_shards(self, n_rows: int, n_shards: int, n_threads: int) -> tuple[int, int]:
+        """How many shards suit this crew and the threads of each, given what would suit one machine."""
 
     def shards(self, tasks: Sequence[Task]) -> Shards:
         """The tasks' results, kept where they were made."""
@@ -50,8 +50,8 @@ class ThreadCrew:
         while some := list(itertools.islice(pending, self.n_threads)):
             yield from thread_map(Task.__call__, some, self.n_threads)
 
-    def shard_count(self, n_rows: int, suggested: int) -> int:
-        return suggested
+    def plan_shards(self, n_rows: int, n_shards: int, n_threads: int) -> tuple[int, int]:
+        return n_shards, max(1, n_threads // n_shards)
 
     def shards(self, tasks: Sequence[Task]) -> Shards:
         return ThreadShards(thread_map(Task.__call__, tasks, self.n_threads))

@@ -64,19 +64,11 @@ class StreamSource:
     def shards(self, make: ShardMaker, n_shards: int, n_threads: int) -> Shards:
         """Equal shards, however uneven the parts; a part that two shards share is read by both."""
         parts, places = self.census
-        count, starts = parts.crew.shard_count(self.n_rows, n_shards), [place.first_row for place in places]
-        tasks = []
+        count, threads_each = parts.crew.plan_shards(self.n_rows, n_shards, n_threads)
+        starts, tasks = [place.first_row for place in places], []
         for start, stop in row_ranges(self.n_rows, -(-self.n_rows // count)):
             own = slice(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop))
-            build = functools.partial(
-                _make_shard,
-                make,
-                self.schema,
-                places[own],
-                start,
-                stop,
-                max(1, n_threads // max(count, n_shards)),
-            )
+            build = functools.partial(_make_shard, make, self.schema, places[own], start, stop, threads_each)
             tasks.append(Task(build, parts.members[own]))
         return parts.crew.shards(tasks)
 
