@@ -21,3 +21,13 @@ def data():
     if "SAPWOOD_DATA" not in os.environ:
         pytest.skip("SAPWOOD_DATA does not name the folder of real tables")
     return Path(os.environ["SAPWOOD_DATA"])
+
+
+@pytest.fixture(params=["crew", "shards"])
+def sharing(request, monkeypatch):
+    """Make boosting share even a small table among its threads, in each of its two ways."""
+    monkeypatch.setattr("sapwood.learn.boosting.booster._CELLS_A_SHARD", 256)
+    monkeypatch.setattr("sapwood.learn.boosting.booster._ROWS_A_SEAT", 64)
+    monkeypatch.setattr("sapwood.learn.boosting.shard._ROWS_A_THREAD", 64)
+    if request.param == "shards":
+        monkeypatch.setattr("sapwood.learn.boosting.booster._CELLS_A_CALL", 0)

@@ -431,9 +431,8 @@ def test_layouts_and_types_change_nothing_and_are_never_changed(learner):
     expected = learner.regressor().fit(*originals).predict(X)
     for name, layout in LAYOUTS.items():
         given = [layout(array) for array in originals]
-        slack = 0.02 * ((learner.name, name) == ("Auto", "boolean"))  # it makes no pairs of booleans
         predictions = learner.regressor().fit(*given).predict(given[0])
-        np.testing.assert_allclose(predictions, expected, rtol=0, atol=slack, err_msg=name)
+        np.testing.assert_array_equal(predictions, expected, name)
         for array, original in zip(given, originals, strict=True):
             np.testing.assert_array_equal(np.asarray(array, float), original, name)
 

@@ -11,7 +11,6 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from sapwood import DataError, GradientBoostingClassifier, GradientBoostingRegressor, SettingError
-from sapwood.learn.boosting import booster
 
 LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
 SHAPE = {"learning_rate": 0.3, "max_leaf_nodes": 6, "min_samples_leaf": 20}
@@ -252,8 +251,7 @@ def assert_same_for_any_threads(model, X, y, weight=None):
 @pytest.mark.parametrize("shape", ["best_first", "symmetric", "random_cuts"])
 @pytest.mark.parametrize("form", ["frame", "sparse"])
 @pytest.mark.parametrize("kind", ["huber", "poisson", 2, 4])
-def test_the_model_does_not_depend_on_the_shards(kind, form, shape, monkeypatch):
-    monkeypatch.setattr(booster, "_CELLS_A_SHARD", 256)
+def test_the_model_does_not_depend_on_the_shards(kind, form, shape, sharing):
     X, y = table(1500)
     X[::5, 1] = np.nan
     frame = {"a": X[:, 0], "b": X[:, 1], "kind": [f"k{value}" for value in X[:, 2]]}

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from sapwood import GradientBoostingRegressor
 from sapwood.grow.histogram import grower
-from sapwood.learn.boosting import booster
 from sapwood.model.ensemble import LEAF
 from sapwood.table.encoding import encode
 from tests.model.plain_walk import goes_left
@@ -142,12 +141,11 @@ def test_categories_at_the_edge_of_a_byte(n_levels):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_a_tree_is_the_same_when_there_is_no_room_to_keep_histograms(n_jobs, monkeypatch):
+def test_a_tree_is_the_same_when_there_is_no_room_to_keep_histograms(n_jobs, sharing, monkeypatch):
     X = np.random.default_rng(0).normal(size=(900, 40))
     model = GradientBoostingRegressor(**ONE_TREE, max_leaf_nodes=280, min_samples_leaf=2)
     expected = model.fit(X, X[:, 0] * X[:, 39]).predict(X)
     monkeypatch.setattr(grower, "_POOL_BYTES", 1)
-    monkeypatch.setattr(booster, "_CELLS_A_SHARD", 256)
     np.testing.assert_array_equal(
         model.set_params(n_jobs=n_jobs).fit(X, X[:, 0] * X[:, 39]).predict(X), expected
     )

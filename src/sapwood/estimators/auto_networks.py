@@ -43,7 +43,8 @@ class MixedModel(NetworkModel):
         require(self.transformers and 0 < self.weight <= 1, "its transformers have no weight")
         for part in self.transformers:
             part.check()
-        for model in (self.trees, *self.transformers):
+        members: list[Model | TableModel] = [self.trees, *self.transformers]
+        for model in members:
             same = model.schema.columns == self.schema.columns
             require(same and output_count(model.target) == output_count(self.target), "its members differ")
 

@@ -61,7 +61,9 @@ class Estimator(Inspectable, BaseEstimator):
 
     def _keep_arguments(self, given: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in given.items() if name not in ("self", "__class__")})
+        for name, value in given.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
 
     def _not_fitted(self) -> Exception:
         return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")  # type: ignore[no-any-return]

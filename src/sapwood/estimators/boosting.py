@@ -342,7 +342,8 @@ class GradientBoostingClassifier(TreeClassifier, _GradientBoosting):
             raise SettingError(
                 "monotonic_cst needs two classes; with more, no one score rises with a column."
             )
-        return arguments.one_of("loss", self.loss, ("log_loss",)), 0.5
+        arguments.one_of("loss", self.loss, ("log_loss",))
+        return "log_loss", 0.5
 
 
 class GradientBoostingRegressor(TreeRegressor, _GradientBoosting):

@@ -13,7 +13,8 @@ from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.defaults import Wishes
 from sapwood.learn.boosting.fit import fit_boosting, schema_for
 from sapwood.learn.boosting.probes import probe
-from sapwood.learn.boosting.workshop import Plan, Stopping, Trial, Workshop
+from sapwood.learn.boosting.stopping import Stopping
+from sapwood.learn.boosting.workshop import Plan, Trial, Workshop
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.folds import Holdout, Lots
 from sapwood.learn.source import MemorySource

@@ -37,7 +37,7 @@ class Holdout:
         return (lots >= self.first) & (lots < self.stop)
 
     def trains(self, lots: np.ndarray) -> np.ndarray:
-        return (lots >= self.unused_below) & ~self.validates(lots)
+        return np.asarray((lots >= self.unused_below) & ~self.validates(lots))
 
 
 def holdout_of(share: float) -> Holdout:
@@ -139,7 +139,7 @@ def _lots_in_line(counts: np.ndarray) -> np.ndarray:
 
 def _ranked(column: RawColumn, noun: str, repeats: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the sorted distinct values, and each of those values' rows."""
-    if count := np.count_nonzero(column.missing()):
+    if count := int(column.missing().sum()):
         raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
     if isinstance(column, Labels):
         as_text = any(isinstance(level, str) for level in column.levels)

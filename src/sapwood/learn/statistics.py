@@ -5,6 +5,7 @@ A held-out row, like any new row, uses the table made from all training rows.
 """
 
 import functools
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,12 +91,12 @@ class _Outcomes:
 
 
 def _outcomes(source: Source, holdout: Holdout) -> _Outcomes:
-    extremes = source.reduce(functools.partial(_extremes, holdout), np.maximum)
+    extremes = source.reduce(functools.partial(_extremes, holdout), _highest)
     lowest, highest, heaviest = -extremes[0], extremes[1], extremes[2]
     if source.target.classes is None:
         return _Outcomes([], lowest, highest, heaviest)
     n_classes = len(source.target.classes)
-    counts = source.reduce(functools.partial(_class_counts, n_classes), np.add)
+    counts = source.reduce(functools.partial(_class_counts, n_classes), operator.add)
     classes = np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist() if n_classes > 2 else [1]
     return _Outcomes(classes, 0.0, 1.0, heaviest)
 
@@ -105,6 +106,10 @@ def _extremes(holdout: Holdout, batch: Batch) -> np.ndarray:
     y = batch.y[trains].astype(np.float64)
     heaviest = 1.0 if batch.weight is None else batch.weight[trains].max(initial=0)
     return np.array([-y.min(initial=np.inf), y.max(initial=-np.inf), heaviest])
+
+
+def _highest(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(one, other))
 
 
 def _class_counts(n_classes: int, batch: Batch) -> np.ndarray:

@@ -142,6 +142,38 @@ def _move_outside(
     return types.void(slots, types.int64, bins, types.int64, members, types.uint8, types.uint8), generate
 
 
+def _read_shared(typing: Any, array: Any, index: Any) -> Any:
+    """An int64 that other threads write, and with it all that they wrote before."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, array, args[0], args[1], _INT64), "acquire", 8)
+
+    return types.int64(array, types.int64), generate
+
+
+def _add_shared(typing: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 in one indivisible step; returns what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], _INT64)
+        return builder.atomic_rmw("add", address, args[2], "acq_rel")
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+def _raise_shared(typing: Any, array: Any, index: Any, least: Any) -> Any:
+    """Raise an int64 to `least` in one indivisible step; returns what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], _INT64)
+        return builder.atomic_rmw("max", address, args[2], "acq_rel")
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+read_shared: Any = intrinsic(_read_shared)
+add_shared: Any = intrinsic(_add_shared)
+raise_shared: Any = intrinsic(_raise_shared)
 prefetch: Any = intrinsic(_prefetch)
 add_pair: Any = intrinsic(_add_pair)
 count_below: Any = intrinsic(_count_below)

@@ -88,6 +88,7 @@ def test_shards_may_cut_through_parts(monkeypatch):
     model, roles = CASES["classes"]
     plain = clone(model).fit(TABLE[list(FEATURES)], TABLE["grade"])
     monkeypatch.setattr(booster, "_CELLS_A_SHARD", 1)
+    monkeypatch.setattr(booster, "_CELLS_A_CALL", 0)
     streamed = clone(model).set_params(n_jobs=5)
     fit_parts(streamed, cut(TABLE, [1, 1, 700]), roles)
     assert_same_model(streamed, plain)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.grower import Grower, advance, begin
 from sapwood.grow.histogram.layout import aligned_zeros
 from sapwood.grow.histogram.rows import Partition, part_rows
 from sapwood.grow.histogram.sums import BLOCK_ROWS, flush, to_add
@@ -16,6 +15,7 @@ from sapwood.table.bins import MISSING_BIN
 _TILE = 32  # features whose sums are gathered in one pass over the rows
 _UNROLLED = 4
 _STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
+SUMS_LENGTH = _TILE * _STRIDE
 _AHEAD = 24
 # A little padding keeps each row within one cache line; on a huge table the memory matters more.
 _WHOLE_LINES, _MOST_PADDED_ROWS = {12: 16, 24: 32, 28: 32}, 2**22
@@ -34,7 +34,7 @@ class DenseBins(NamedTuple):
         return self.columns, np.arange(len(self.columns))
 
     def make_sums(self) -> np.ndarray:
-        return aligned_zeros((_TILE * _STRIDE,), np.int64)
+        return aligned_zeros((SUMS_LENGTH,), np.int64)
 
     def serve(
         self,
@@ -90,7 +90,7 @@ def _gather(tile: np.ndarray, width: int, rows: np.ndarray, gradients: np.ndarra
 
 
 @kernel(inner=True)
-def _build(
+def build_histogram(
     bins: DenseBins, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray, histogram: np.ndarray
 ) -> None:
     width, offsets = bins.width, bins.offsets
@@ -121,22 +121,4 @@ def _serve(
         part_rows(partition, indices[at], splits[at], bins.columns[splits[at].feature])
     for at in range(len(wanted)):
         rows = partition.rows[partition.bounds[wanted[at], 0] : partition.bounds[wanted[at], 1]]
-        _build(bins, rows, gradients, sums, histograms[at])
-
-
-@kernel
-def grow_alone(
-    grower: Grower, key: int, bins: DenseBins, partition: Partition, gradients: np.ndarray, sums: np.ndarray
-) -> None:
-    """Grow a whole tree in one call, for a shard that holds every row."""
-    begin(grower, key)
-    while True:
-        for at in range(grower.tally[0].splits):
-            node = grower.nodes[grower.splits[at]]
-            part_rows(partition, grower.splits[at], node, bins.columns[node.feature])
-        for at in range(grower.tally[0].wanted):
-            index = grower.wanted[at]
-            rows = partition.rows[partition.bounds[index, 0] : partition.bounds[index, 1]]
-            _build(bins, rows, gradients, sums, grower.pool[grower.nodes[index].histogram])
-        if not advance(grower):
-            return
+        build_histogram(bins, rows, gradients, sums, histograms[at])

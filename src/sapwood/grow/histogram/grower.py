@@ -221,16 +221,6 @@ def _plan_level(grower: Grower) -> None:
                 tally.waiting += nodes[leaf].histogram >= 0 and _may_split(nodes[leaf], rules)
 
 
-@kernel(inner=True)
-def _search(grower: Grower, node: Any) -> None:
-    if grower.rules[0].is_symmetric:
-        return
-    if _may_split(node, grower.rules[0]):
-        find_split(grower.splitter, node, grower.rules[0], grower.pool[node.histogram])
-    if node.gain <= 0 or grower.tally[0].free < 2 * grower.tally[0].batch:
-        _release(grower, node)
-
-
 @kernel
 def begin(grower: Grower, key: int) -> None:
     """Start a tree: the first request asks for the root's histogram."""
@@ -244,44 +234,75 @@ def begin(grower: Grower, key: int) -> None:
     grower.wanted[0] = 0
 
 
+@kernel(inner=True)
+def add_histogram(total: np.ndarray, part: np.ndarray, sign: int) -> None:
+    for statistic in range(3):
+        sums, own = total[statistic], part[statistic]
+        for cell in range(len(sums)):
+            sums[cell] += own[cell] if sign > 0 else -own[cell]
+
+
 @kernel
 def receive(grower: Grower, histograms: np.ndarray, is_first: bool) -> None:
     """Take one shard's part of the wanted histograms."""
     for index in range(grower.tally[0].wanted):
         for statistic in range(3):
-            total, part = (
-                grower.pool[grower.nodes[grower.wanted[index]].histogram, statistic],
-                histograms[index, statistic],
-            )
+            total = grower.pool[grower.nodes[grower.wanted[index]].histogram, statistic]
+            part = histograms[index, statistic]
             for cell in range(len(total)):
                 total[cell] = part[cell] if is_first else total[cell] + part[cell]
+
+
+@kernel(inner=True)
+def new_nodes(grower: Grower, index: int) -> tuple[int, int]:
+    """The range of nodes that a request's split made; before any split, the root."""
+    left = np.int64(grower.nodes[grower.splits[index]].left if grower.tally[0].splits else 0)
+    return left, left + (2 if left else 1)  # type: ignore[return-value]
+
+
+@kernel(inner=True)
+def search(grower: Grower, splitter: Splitter, index: int) -> None:
+    """With their wanted histograms in the pool, find the best splits of `new_nodes`; touches no others."""
+    nodes, rules = grower.nodes, grower.rules[0]
+    first, stop = new_nodes(grower, index)
+    if not first:
+        root, totals = nodes[0], grower.pool[0, :, splitter.offsets[1] - 1]
+        root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
+        root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), rules.l2)
+    elif nodes[grower.splits[index]].histogram >= 0:
+        parent = nodes[grower.splits[index]]
+        built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
+        add_histogram(grower.pool[parent.histogram], grower.pool[built], np.int64(-1))  # type: ignore[arg-type]
+    for node in range(first, stop):
+        if not rules.is_symmetric and _may_split(nodes[node], rules):
+            find_split(splitter, nodes[node], rules, grower.pool[nodes[node].histogram])
+
+
+@kernel(inner=True)
+def plan_request(grower: Grower) -> bool:
+    """Once all new nodes are searched, make the next request; returns whether there is one."""
+    nodes, tally, rules = grower.nodes, grower.tally[0], grower.rules[0]
+    if not tally.splits:
+        grower.waiting[0] = 0
+        tally.waiting = _may_split(nodes[0], rules) if rules.is_symmetric else nodes[0].gain > 0
+    if rules.is_symmetric:
+        _plan_level(grower)
+    else:
+        for index in range(tally.splits):
+            first, stop = new_nodes(grower, index)
+            for node in range(first, stop):
+                if nodes[node].gain <= 0 or tally.free < 2 * tally.batch:
+                    _release(grower, nodes[node])
+        _plan(grower)
+    return tally.splits > 0  # type: ignore[no-any-return]
 
 
 @kernel
 def advance(grower: Grower) -> bool:
     """With the wanted histograms in the pool, search the new nodes; returns whether more is wanted."""
-    nodes, tally, rules = grower.nodes, grower.tally[0], grower.rules[0]
-    if not tally.splits:
-        root, totals = nodes[0], grower.pool[0, :, grower.splitter.offsets[1] - 1]
-        root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
-        root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), rules.l2)
-        _search(grower, root)
-        grower.waiting[0], tally.waiting = 0, _may_split(root, rules) if rules.is_symmetric else root.gain > 0
-    for index in range(tally.splits):
-        parent = nodes[grower.splits[index]]
-        if parent.histogram >= 0:
-            built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
-            for statistic in range(3):
-                rest, part = grower.pool[parent.histogram, statistic], grower.pool[built, statistic]
-                for cell in range(len(rest)):
-                    rest[cell] -= part[cell]
-        for side in range(2):
-            _search(grower, nodes[parent.left + side])
-    if rules.is_symmetric:
-        _plan_level(grower)
-    else:
-        _plan(grower)
-    return tally.splits > 0  # type: ignore[no-any-return]
+    for index in range(max(grower.tally[0].splits, 1)):
+        search(grower, grower.splitter, index)
+    return plan_request(grower)
 
 
 def finished_tree(grower: Grower) -> np.ndarray:

@@ -33,20 +33,10 @@ def _add_gains(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray,
         splitter.gains[0],
         splitter.gains[1],
     )
-    score_cuts(
-        node, rules, histogram, first, last - first, missing_sums(node, histogram, last, np.int64(0)), scores
-    )  # type: ignore[arg-type]
-    if node.count > histogram[COUNT, last - 1]:
-        score_cuts(
-            node,
-            rules,
-            histogram,
-            first,
-            last - first,
-            missing_sums(node, histogram, last, np.int64(1)),
-            others,
-        )  # type: ignore[arg-type]
-        for cut in range(last - first):
+    for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
+        extra = missing_sums(node, histogram, last, missing_left)
+        score_cuts(node, rules, histogram, first, last - first, extra, others if missing_left else scores)
+        for cut in range(last - first if missing_left else 0):
             scores[cut] = max(scores[cut], others[cut])
     for cut in range(last - first):
         totals[cut] += max(scores[cut] - own, 0.0)

@@ -51,7 +51,7 @@ def quantise(gradients: np.ndarray, gradient_scale: float, hessian_scale: float)
             np.int32(gradients[row] >> 32).view(np.float32),
             np.int32(gradients[row]).view(np.float32),
         )
-        whole_hessian = np.int32(np.rint(max(hessian * hessian_scale, 1.0)))
+        whole_hessian = np.int32(max(np.rint(hessian * hessian_scale), 1.0))
         gradients[row] = joined(np.int32(np.rint(gradient * gradient_scale)), whole_hessian)
 
 
@@ -77,14 +77,16 @@ def part_rows(partition: Partition, index: int, node: Any, column: np.ndarray) -
     partition.bounds[node.left + 1, 0], partition.bounds[node.left + 1, 1] = middle, stop
 
 
-def find_slots(tree: np.ndarray, columns: np.ndarray, lines: np.ndarray, slots: np.ndarray) -> None:
-    """Fill `slots` with the leaf of each row of `columns`, in which feature `f` is on line `lines[f]`."""
+def find_slots(
+    tree: np.ndarray, columns: np.ndarray, lines: np.ndarray, start: int, slots: np.ndarray
+) -> None:
+    """Fill `slots` with the leaves of the rows from `start`; feature `f` is line `lines[f]` of `columns`."""
     if len(tree) < 2 * MOST_LEAVES:
         _sweep_slots(
-            tree, columns, lines, np.empty(len(tree) // 2, STEP), np.empty(STEP_ROWS, np.uint8), slots
+            tree, columns, lines, np.empty(len(tree) // 2, STEP), np.empty(STEP_ROWS, np.uint8), start, slots
         )
     else:
-        _walk_slots(tree, columns, lines, slots)
+        _walk_slots(tree, columns, lines, start, slots)
 
 
 @kernel
@@ -94,6 +96,7 @@ def _sweep_slots(
     lines: np.ndarray,
     steps: np.ndarray,
     block: np.ndarray,
+    start: int,
     slots: np.ndarray,
 ) -> None:
     for index in range(len(tree)):
@@ -106,15 +109,19 @@ def _sweep_slots(
                 step.left_bins[byte] = node.left_bins[byte]
     for first in range(0, len(slots), STEP_ROWS):
         own = slots[first : first + STEP_ROWS]
-        run_steps(steps, columns, first, len(own), block)
+        run_steps(steps, columns, start + first, len(own), block)
         for row in range(len(own)):
             own[row] = block[row]
 
 
 @kernel
-def _walk_slots(tree: np.ndarray, columns: np.ndarray, lines: np.ndarray, slots: np.ndarray) -> None:
+def _walk_slots(
+    tree: np.ndarray, columns: np.ndarray, lines: np.ndarray, start: int, slots: np.ndarray
+) -> None:
     for row in range(len(slots)):
         node = tree[0]
         while node.left:
-            node = tree[node.left + (not bin_goes_left(node, np.int64(columns[lines[node.feature], row])))]  # type: ignore[arg-type]
+            node = tree[
+                node.left + (not bin_goes_left(node, np.int64(columns[lines[node.feature], start + row])))
+            ]  # type: ignore[arg-type]
         slots[row] = node.slot

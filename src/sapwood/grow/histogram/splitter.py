@@ -25,16 +25,13 @@ class Splitter(NamedTuple):
     gains: np.ndarray  # float64, 2 x one entry a bin
 
 
-def make_splitter(offsets: np.ndarray, is_category: np.ndarray, monotonic: np.ndarray) -> Splitter:
-    candidates = np.empty(len(is_category), np.int64)
+def make_splitter(
+    offsets: np.ndarray, is_category: np.ndarray, monotonic: np.ndarray, *seats: int
+) -> Splitter:
+    """Given a number of `seats`, each part of the room to work in has a line for each."""
+    candidates, bins = np.empty((*seats, len(is_category)), np.int64), np.empty((*seats, 2, 256), np.int64)
     return Splitter(
-        offsets,
-        is_category,
-        monotonic,
-        candidates,
-        np.empty(256),
-        np.empty((2, 256), np.int64),
-        np.empty((2, 256)),
+        offsets, is_category, monotonic, candidates, np.empty((*seats, 256)), bins, np.empty(bins.shape)
     )
 
 
@@ -110,7 +107,7 @@ def score_cuts(
             left_gradient * left_gradient * right_hessian + right_gradient * right_gradient * left_hessian
         ) / (left_hessian * right_hessian)
         scores[cut] = score = score if allowed else 0.0
-        best = max(best, np.float64(score).view(np.int64))  # type: ignore[call-overload]
+        best = max(best, np.float64(score).view(np.int64))  # type: ignore[assignment]
     return np.int64(best).view(np.float64)  # type: ignore[return-value]
 
 
@@ -194,7 +191,7 @@ def _try_drawn(
             lowest += counts[cut] < fewest
             stop += counts[cut] <= most
         for draw in range(rules.random_cuts if stop > lowest else 0):
-            cut = lowest + np.int64(uniform(node.key + draw, -1 - feature) * (stop - lowest))
+            cut = lowest + int(uniform(node.key + draw, -1 - feature) * (stop - lowest))
             score = score_cut(node, rules, histogram, first + cut, extra, direction)  # type: ignore[arg-type]
             if score > best:
                 best = score

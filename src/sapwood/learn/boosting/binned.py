@@ -78,6 +78,7 @@ class _Collector:
     def add(self, batch: Batch, features: Encoded, chosen: np.ndarray) -> None:
         first = self._n_rows
         self._first_number = batch.first_row if self._first_number is None else self._first_number
+        offset = batch.first_row - self._first_number
         ranges = row_ranges(features.n_rows, features.block_rows(self._n_features))
         ends = first + np.cumsum([np.count_nonzero(chosen[start:stop]) for start, stop in ranges])
 
@@ -87,7 +88,7 @@ class _Collector:
             target = slice(ends[index] - len(rows), ends[index])
             self._y[target] = batch.y[own][rows]
             if len(self._numbers):
-                self._numbers[target] = rows + (own.start + batch.first_row - self._first_number)
+                self._numbers[target] = rows + (own.start + offset)
             if len(rows) and not self._recipe.is_sparse:
                 block = features.block(*ranges[index])
                 binned = np.empty(block.shape, np.uint8)

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sapwood.grow.histogram.crew import Crew, make_crew
 from sapwood.grow.histogram.grower import (
     Grower,
     advance,
@@ -38,7 +39,9 @@ _MOST_LEAVES = 2**17
 _SPLITS_A_REQUEST, _SPLITS_A_ROUND_TRIP = 5, 32
 # A request costs tens of microseconds, which fewer cells than this do not repay.
 _CELLS_A_SHARD = 2**19
-# With more cells than this, one call for a whole tree would keep Ctrl-C waiting.
+# Each thread on a tree builds histograms of its own, which fewer rows than this do not repay.
+_ROWS_A_SEAT = 2**14
+# With more cells than this, a call for a whole tree would keep Ctrl-C waiting.
 _CELLS_A_CALL = 2**26
 # Under a log link a rare class has almost no hessian, and its Newton steps would fly off.
 _LONGEST_LOG_STEP = 10.0
@@ -81,11 +84,13 @@ class Booster:
         schema = recipe.lookups.schema
         self._directions = monotonic[schema.feature_columns]
         n_cells = source.n_rows * (len(schema.features) if not source.is_sparse else 16)
-        by_output = not source.is_sparse and n_cells <= _CELLS_A_CALL and loss.n_outputs >= n_threads
-        n_shards = 1 if by_output else max(1, min(n_threads, n_cells // _CELLS_A_SHARD))
+        in_one_piece = not source.is_sparse and n_cells <= _CELLS_A_CALL
+        n_shards = 1 if in_one_piece else max(1, min(n_threads, n_cells // _CELLS_A_SHARD))
         self._shards = source.shards(functools.partial(Shard, recipe), n_shards, n_threads)
-        self._alone = None if source.is_sparse or n_cells > _CELLS_A_CALL else self._shards.only
+        self._alone = self._shards.only if in_one_piece else None
+        # The threads go to a round's trees first, and those that are left share each tree.
         self._n_threads = min(n_threads, loss.n_outputs) if self._alone and source.n_rows > 1000 else 1
+        self._n_seats = max(1, min(n_threads // self._n_threads, source.n_rows // _ROWS_A_SEAT))
 
         n_classes = 0 if source.target.classes is None else len(source.target.classes)
         self._survey = _merge(self._shards.ask("survey", n_classes))
@@ -100,11 +105,13 @@ class Booster:
             self._most_leaves = min(self._most_leaves, max(1, self.n_training // settings.fewest_rows))
         growers = [self._make_grower() for _ in range(self._n_threads)]
         self._start(len(growers[0].nodes))
-        self._benches: queue.SimpleQueue[tuple[Grower, Bench | None]] = queue.SimpleQueue()
+        self._benches: queue.SimpleQueue[tuple[Grower, Crew | None, Bench | None]] = queue.SimpleQueue()
         for index, grower in enumerate(growers):
-            self._benches.put(
-                (grower, self._alone.make_bench() if index else self._alone and self._alone.bench)
-            )
+            if self._alone:
+                bench = self._alone.make_bench() if index else self._alone.bench
+                self._benches.put((grower, make_crew(grower, self._n_seats), bench))
+            else:
+                self._benches.put((grower, None, None))
         self._earlier_rounds = 0 if recipe.earlier is None else recipe.earlier.n_trees // loss.n_outputs
         self._grown: list[Grown] = []
         self._journal = current_journal()
@@ -193,6 +200,8 @@ class Booster:
         splitter = make_splitter(binning.offsets, binning.bins.is_category, self._directions)
         in_threads = isinstance(self._shards, ThreadShards)
         batch = 1 if self._shards.only else _SPLITS_A_REQUEST if in_threads else _SPLITS_A_ROUND_TRIP
+        if self._alone and self._n_seats > 1:
+            batch = 2 * self._n_seats
         grower = make_grower(splitter, self._most_leaves, batch, settings.is_symmetric)
         rules = grower.rules
         rules["most_leaves"], rules["most_depth"] = self._most_leaves, self._most_depth
@@ -206,7 +215,7 @@ class Booster:
         return grower
 
     def _add_tree(self, sapling: Sapling) -> Grown:
-        grower, bench = self._benches.get()
+        grower, crew, bench = self._benches.get()
         try:
             gain_scale = sapling.gradient_scale**2 / sapling.hessian_scale
             rules = grower.rules[0]
@@ -215,7 +224,7 @@ class Booster:
             rules["least_gain"] = self._settings.least_gain * gain_scale
             key = mix(sapling.seed, -2 - sapling.output)
             if self._alone:
-                self._alone.grow(sapling, grower, key, bench)
+                self._alone.grow(sapling, grower, crew, key, bench)
             else:
                 self._grow_by_requests(sapling, grower, key)
             nodes = finished_tree(grower)
@@ -227,7 +236,7 @@ class Booster:
                 self._shards.ask("add_tree", sapling.output, nodes, values)
             return Grown(sapling.output, nodes, values)
         finally:
-            self._benches.put((grower, bench))
+            self._benches.put((grower, crew, bench))
 
     def _grow_by_requests(self, sapling: Sapling, grower: Grower, key: int) -> None:
         begin(grower, key)
@@ -253,9 +262,8 @@ class Booster:
             return np.maximum(np.minimum(steps, _LONGEST_LOG_STEP), -_LONGEST_LOG_STEP)
         steps = self._quantiles(nodes, loss.leaf_quantile)
         if loss.name == "huber":
-            distance, weight = sum(
-                self._shards.ask("sum_residuals", steps, self._small, self._survey.heaviest)
-            )
+            sums = self._shards.ask("sum_residuals", steps, self._small, self._survey.heaviest)
+            distance, weight = np.sum(sums, axis=0)
             steps += self._small * distance / weight
         return (
             keep_monotone(nodes, steps, self._directions) if self._directions.any() else steps
@@ -274,7 +282,13 @@ def _merge(surveys: list[Survey]) -> Survey:
     n_training, n_validation, weights, totals, lowest, highest, heaviest = zip(*surveys, strict=True)
     summed = [sum(parts, Fraction()) for parts in zip(*totals, strict=True)]
     return Survey(
-        sum(n_training), sum(n_validation), sum(weights), summed, min(lowest), max(highest), max(heaviest)
+        sum(n_training),
+        sum(n_validation),
+        sum(weights, Fraction()),
+        summed,
+        min(lowest),
+        max(highest),
+        max(heaviest),
     )
 
 
@@ -282,7 +296,7 @@ def _scaled(loss: Loss, survey: Survey) -> tuple[Loss, np.ndarray]:
     """The loss in a unit that suits the target, and the best constant score."""
     if loss.name == "log_loss":
         total = sum(survey.totals)
-        logs = np.array([math.log(max(own / total, 1e-15)) for own in survey.totals])
+        logs = np.array([math.log(max(float(own / total), 1e-15)) for own in survey.totals])
         return loss, logs[-1:] - logs[0] if loss.link == "logistic" else logs
     if max(-survey.lowest, survey.highest) > 1e300:
         raise DataError("The target y holds numbers beyond 1e300; rescale it.")

@@ -8,7 +8,8 @@ from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.booster import Settings
 from sapwood.learn.boosting.defaults import MOST_ROUNDS, PLAIN_ROUNDS, Shape, Wishes
 from sapwood.learn.boosting.probes import probe
-from sapwood.learn.boosting.workshop import Stopping, Workshop
+from sapwood.learn.boosting.stopping import Stopping
+from sapwood.learn.boosting.workshop import Workshop
 from sapwood.learn.folds import Holdout, folds_of, holdout_of, rows_by_lot, usable
 from sapwood.learn.intervals import with_intervals
 from sapwood.learn.source import Batch, Source

@@ -69,10 +69,8 @@ class Loss:
         if self.link == "logistic":
             return np.asarray(np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0])
         if self.link == "exp":
-            return (
-                np.asarray(np.exp(scores[0]) - y + y * (np.log(np.where(y > 0, y, 1)) - scores[0]))
-                / self.unit
-            )
+            deviance = np.exp(scores[0]) - y + y * (np.log(np.where(y > 0, y, 1)) - scores[0])
+            return np.asarray(deviance / self.unit)
         error = (y - scores[0]) / self.unit
         if self.name == "quantile":
             return np.asarray(np.maximum(self.alpha * error, (self.alpha - 1) * error))
@@ -85,11 +83,8 @@ def _exp(value: float) -> float:
     power = min(max(value, -700.0), 700.0) * _LOG2_E
     shifted = power + _ROUNDER
     rest = (power - (shifted - _ROUNDER)) * (1 / _LOG2_E)
-    series = 1 + rest * (
-        1
-        + rest
-        * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040))))))
-    )
+    series = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
+    series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * series)))
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[no-any-return]
 
 

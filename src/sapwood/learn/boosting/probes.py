@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from sapwood.learn.boosting.defaults import PROBE_RATE, Shape, rounds_wanted
-from sapwood.learn.boosting.workshop import Plan, Stopping, Trial, Workshop
+from sapwood.learn.boosting.stopping import Stopping
+from sapwood.learn.boosting.workshop import Plan, Trial, Workshop
 from sapwood.learn.folds import Holdout
 from sapwood.table.schema import PAIR_SIGNS, Feature, Schema
 
@@ -30,6 +31,7 @@ def probe(
     The best shape's probe has pairs only if they helped, or were asked for.
     """
     n_rounds = round(rounds_wanted(workshop.source.n_rows, workshop.loss.n_outputs) / 2)
+    n_rounds = min(n_rounds, workshop.wishes.n_rounds or n_rounds)
 
     def run(workshop: Workshop, plan: Plan, steps_left: int) -> Trial:
         share = time.monotonic() + (deadline - time.monotonic()) / steps_left
@@ -77,7 +79,9 @@ def _useful_pairs(workshop: Workshop, best: Trial, holdout: Holdout, deadline: f
         settings=replace(plan.settings, learning_rate=0.25, most_leaves=16, feature_share=0.5)
     )
     n_outputs = workshop.loss.n_outputs
-    n_rounds = max(_PAIR_TREES // n_outputs, _FEWEST_PAIR_ROUNDS)
+    n_rounds = min(
+        max(_PAIR_TREES // n_outputs, _FEWEST_PAIR_ROUNDS), workshop.wishes.n_rounds or _PAIR_TREES
+    )
     trees = wide.trial(plan, [holdout], Stopping(n_rounds, n_rounds, deadline=deadline), _STAGE).ensembles[0]
     # The first rounds chase main effects, for which a pair is only a stand-in.
     skipped = min(4, trees.n_trees // n_outputs // 3) * n_outputs
@@ -87,5 +91,5 @@ def _useful_pairs(workshop: Workshop, best: Trial, holdout: Holdout, deadline: f
 
 def _may_pair(schema: Schema, feature: Feature, monotonic: np.ndarray) -> bool:
     column = schema.columns[feature.column]
-    is_plain = column.kind == "number" and column.dtype in ("float", "integer") and not column.origin
+    is_plain = column.kind == "number" and column.dtype != "duration" and not column.origin
     return is_plain and feature.operation == "value" and not monotonic[feature.column]

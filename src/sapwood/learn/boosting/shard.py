@@ -4,13 +4,15 @@ Every answer is a whole number, an exact fraction or a maximum, so answers combi
 however the rows are divided.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sapwood.grow.histogram.dense import DenseBins, grow_alone
+from sapwood.grow.histogram.crew import Crew, grow_with
+from sapwood.grow.histogram.dense import DenseBins
 from sapwood.grow.histogram.grower import Grower
 from sapwood.grow.histogram.layout import NODE
 from sapwood.grow.histogram.rows import Partition, draw_root, find_slots, make_partition, quantise
@@ -18,8 +20,14 @@ from sapwood.learn.boosting.binned import Binned, Recipe, read_binned
 from sapwood.learn.boosting.losses import Loss, largest_bits
 from sapwood.learn.boosting.quantiles import Digit, count_digits, sum_clipped
 from sapwood.learn.source import Batch
+from sapwood.model.steps import STEP_ROWS
 from sapwood.runtime.exact import exact_sum
 from sapwood.runtime.jit import kernel
+from sapwood.runtime.threads import row_ranges, thread_map
+
+Result = TypeVar("Result")
+
+_ROWS_A_THREAD = 2**16
 
 Request = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The indices and the records of nodes to split, and the indices of nodes whose histograms are wanted."""
@@ -58,7 +66,7 @@ class Bench(NamedTuple):
 class Shard:
     def __init__(self, recipe: Recipe, batches: Iterable[Batch], n_rows: int, n_threads: int) -> None:
         self.training, self.validation = read_binned(recipe, batches, n_rows, n_threads)
-        self._n_cells = int(recipe.binning.offsets[-1])
+        self._n_cells, self._n_threads = int(recipe.binning.offsets[-1]), n_threads
 
     def survey(self, n_classes: int) -> Survey:
         y, weight, held = self.training.y, self.training.weight, self.validation
@@ -76,6 +84,8 @@ class Shard:
     def prepare(self, loss: Loss, base: np.ndarray | None, n_nodes: int) -> None:
         """Get ready to boost, from `base` or else from the earlier trees' scores."""
         self._loss, self._n_nodes = loss, n_nodes
+        if loss.n_outputs > 1:  # a range of rows would not be contiguous, and the classes have the threads
+            self._n_threads = 1
         if base is not None:
             for rows in (self.training, self.validation):
                 rows.scores = np.repeat(base[:, None], len(rows.y), axis=1)
@@ -92,10 +102,15 @@ class Shard:
 
     def start_round(self, small: float) -> np.ndarray:
         """Work out the gradients; returns outputs x the largest (gradient, hessian)."""
-        rows, largest = self.training, np.empty((self._loss.n_outputs, 2), np.int32)
-        self._loss.write_gradients(rows.y, rows.weight, rows.scores, small, self._gradients)
-        largest_bits(self._gradients, largest)
-        return largest.view(np.float32)
+        rows = self.training
+
+        def in_range(own: slice) -> np.ndarray:
+            gradients, largest = self._gradients[:, own], np.empty((self._loss.n_outputs, 2), np.int32)
+            self._loss.write_gradients(rows.y[own], rows.weight[own], rows.scores[:, own], small, gradients)
+            largest_bits(gradients, largest)
+            return largest
+
+        return np.asarray(functools.reduce(np.maximum, self._by_ranges(in_range, rows))).view(np.float32)
 
     def start_tree(self, sapling: Sapling) -> np.ndarray:
         """The root's histogram."""
@@ -114,19 +129,28 @@ class Shard:
         )
         return histograms
 
-    def grow(self, sapling: Sapling, grower: Grower, key: int, bench: Bench) -> None:
-        """Do all of a tree's requests in one call, where this is the only shard and it is dense."""
+    def grow(self, sapling: Sapling, grower: Grower, crew: Crew, key: int, bench: Bench) -> None:
+        """Do all of a tree's requests, where this is the only shard and it is dense."""
         assert isinstance(self.training.bins, DenseBins)
         self._plant(sapling, bench)
-        grow_alone(
-            grower, key, self.training.bins, bench.partition, self._gradients[sapling.output], bench.sums
-        )
+        grow_with(crew, grower, key, self.training.bins, bench.partition, self._gradients[sapling.output])
 
     def add_tree(self, output: int, tree: np.ndarray, values: np.ndarray, bench: Bench | None = None) -> None:
         """Add to each row's score the value of its slot."""
+        slots = (bench or self.bench).slots
+
+        def add_to(rows: Binned) -> None:
+            columns = rows.bins.columns_for(tree)
+
+            def in_range(own: slice) -> None:
+                find_slots(tree, *columns, own.start, slots[own])
+                _add_values(values, slots[own], rows.scores[output, own])
+
+            self._by_ranges(in_range, rows)
+
         for rows in (self.training, self.validation):
             if len(rows.y):
-                _add_values(values, self._slots(rows, tree, bench or self.bench), rows.scores[output])
+                add_to(rows)
 
     def validation_loss(self) -> Fraction:
         rows = self.validation
@@ -137,7 +161,7 @@ class Shard:
         """One counting pass; `tree` is given in the first, and is None in those that follow."""
         rows = self.training
         if tree is not None:
-            self._slots(rows, tree, self.bench)
+            find_slots(tree, *rows.bins.columns_for(tree), 0, self.bench.slots[: len(rows.y)])
         return count_digits(digit, rows.y, rows.scores[0], rows.weight, self.bench.slots, 1 / self._loss.unit)
 
     def sum_residuals(self, centres: np.ndarray, limit: float, heaviest: float) -> np.ndarray:
@@ -156,11 +180,12 @@ class Shard:
         quantise(self._gradients[sapling.output], sapling.gradient_scale, sapling.hessian_scale)
         draw_root(bench.partition, rows.numbers, rows.first_number, sapling.seed, sapling.share)
 
-    @staticmethod
-    def _slots(rows: Binned, tree: np.ndarray, bench: Bench) -> np.ndarray:
-        slots = bench.slots[: len(rows.y)]
-        find_slots(tree, *rows.bins.columns_for(tree), slots)
-        return slots
+    def _by_ranges(self, function: Callable[[slice], Result], rows: Binned) -> list[Result]:
+        n_ranges = min(self._n_threads, len(rows.y) // _ROWS_A_THREAD)
+        if n_ranges < 2:
+            return [function(slice(0, len(rows.y)))]
+        size = -(-len(rows.y) // (n_ranges * STEP_ROWS)) * STEP_ROWS
+        return thread_map(function, [slice(*bounds) for bounds in row_ranges(len(rows.y), size)], n_ranges)
 
 
 @kernel

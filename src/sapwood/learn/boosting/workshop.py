@@ -1,7 +1,6 @@
-"""What all runs of boosting on one table share, and how held-out rows judge a run."""
+"""What all runs of boosting on one table share: its features, bins and lookups."""
 
 import contextlib
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ import numpy as np
 from sapwood.learn.boosting.binned import Recipe
 from sapwood.learn.boosting.binning import choose_binning
 from sapwood.learn.boosting.booster import Booster, Settings
-from sapwood.learn.boosting.defaults import MOST_ROUNDS, Shape, Wishes, features_for, settle
+from sapwood.learn.boosting.defaults import Shape, Wishes, features_for, settle
 from sapwood.learn.boosting.losses import Loss
+from sapwood.learn.boosting.stopping import Stopping, stop_early
 from sapwood.learn.folds import Holdout
 from sapwood.learn.source import Source
 from sapwood.learn.statistics import Lookups, fit_lookups
@@ -23,8 +23,6 @@ from sapwood.runtime import progress
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map
 from sapwood.table.schema import Schema
-
-_SECONDS_A_TURN = 0.05
 
 
 class Plan(NamedTuple):
@@ -37,16 +35,6 @@ class Plan(NamedTuple):
 
     def at_rate(self, rate: float) -> "Plan":
         return self._replace(settings=replace(self.settings, learning_rate=rate))
-
-
-@dataclass(frozen=True)
-class Stopping:
-    """When to give up. `deadline` is a reading of `time.monotonic`."""
-
-    most_rounds: int = MOST_ROUNDS
-    patience: int | None = None
-    tolerance: float = 0.0
-    deadline: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,48 +104,31 @@ class Workshop:
                 progress.report("Boosting", booster.n_rounds, n_rounds)
             return renumbered(booster.ensemble(), plan.features)
 
-    def trial(
-        self, plan: Plan, holdouts: Sequence[Holdout], stopping: Stopping, stage: str, n_threads: int = 0
-    ) -> Trial:
+    def trial(self, plan: Plan, holdouts: Sequence[Holdout], stopping: Stopping, stage: str) -> Trial:
         """Boost beside each holdout in step, until their mean loss stops falling."""
-        started, n_threads = time.monotonic(), n_threads or self.n_threads
-        patience = stopping.patience or math.ceil(2 / plan.settings.learning_rate)
+        started, threads_each = time.monotonic(), max(1, self.n_threads // len(holdouts))
         with contextlib.ExitStack() as stack:
 
             def start(index: int) -> Booster:
-                seed, threads = (
-                    mix(self.seed, index) if index else self.seed,
-                    max(1, n_threads // len(holdouts)),
-                )
-                return stack.enter_context(self._booster(plan, holdouts[index], seed, threads))
+                seed = mix(self.seed, index) if index else self.seed
+                return stack.enter_context(self._booster(plan, holdouts[index], seed, threads_each))
 
-            boosters = thread_map(start, range(len(holdouts)), n_threads)
-            sizes = np.array([booster.n_validation for booster in boosters])
-            first, curve = boosters[0].n_rounds, list[float]()
-            best, best_loss, done = first, math.inf, first
-            while done < (
-                last := min(stopping.most_rounds, best + (stopping.patience or max(patience, best // 8)))
-            ):
-                if curve and time.monotonic() > stopping.deadline:
-                    break
-                # No turn passes `last`, which only grows, so the clock has no say in the result.
-                pace = len(curve) / max(time.monotonic() - started, 1e-9)
-                turn = max(1, min(int(pace * _SECONDS_A_TURN), last - done))
-                for loss in _take_turn(boosters, turn, n_threads) @ (sizes / sizes.sum()):
-                    curve.append(float(loss))
-                    done += 1
-                    if loss < best_loss - max(stopping.tolerance, 1e-7 * curve[0]):
-                        best, best_loss = done, float(loss)
-                progress.report(stage, done)
-            thread_map(lambda booster: booster.rewind(best), boosters, n_threads)
-            rows, scores = map(
-                np.concatenate, zip(*(own.validation_scores() for own in boosters), strict=True)
-            )
+            boosters = thread_map(start, range(len(holdouts)), self.n_threads)
+            loss, curve = stop_early(boosters, plan.settings.learning_rate, stopping, stage, self.n_threads)
+            held_out = [booster.validation_scores() for booster in boosters]
             ensembles = [renumbered(booster.ensemble(), plan.features) for booster in boosters]
-        order, n_training = np.argsort(rows), float(np.mean([own.n_training for own in boosters]))
-        seconds = time.monotonic() - started
+        rows, scores = map(np.concatenate, zip(*held_out, strict=True))
+        order = np.argsort(rows)
         return Trial(
-            plan, ensembles, best, best_loss, np.array(curve), rows[order], scores[order], n_training, seconds
+            plan,
+            ensembles,
+            boosters[0].n_rounds,
+            loss,
+            curve,
+            rows[order],
+            scores[order],
+            n_training=float(np.mean([booster.n_training for booster in boosters])),
+            seconds=time.monotonic() - started,
         )
 
     def model(self, ensemble: TreeEnsemble, holdout: Holdout | None = None) -> Model:
@@ -181,19 +152,6 @@ class Workshop:
             None if self.earlier is None else self.earlier.ensemble,
         )
         return Booster(self.source, recipe, self.loss, plan.settings, self.monotonic, seed, n_threads)
-
-
-def _take_turn(boosters: list[Booster], n_rounds: int, n_threads: int) -> np.ndarray:
-    """Rounds x boosters: the validation loss after each further round."""
-
-    def advance(booster: Booster) -> list[float]:
-        losses = []
-        for _ in range(n_rounds):
-            booster.add_round()
-            losses.append(booster.validation_loss())
-        return losses
-
-    return np.array(thread_map(advance, boosters, n_threads)).T
 
 
 def _same_tables(one: Schema, other: Schema) -> bool:

@@ -1,0 +1,145 @@
+import itertools
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import sapwood
+from sapwood.learn import auto
+from sapwood.learn.blending import Judge, blend_weights
+from sapwood.learn.boosting import probes, stopping, workshop
+from sapwood.learn.boosting.losses import Loss
+
+
+def table(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=list("abc")).assign(
+        shop=rng.choice(list("uvwxyz"), n_rows)
+    )
+    return X, (
+        3 * np.sin(2 * (X["a"] - X["b"])) + (X["shop"] < "w") + 0.5 * rng.normal(size=n_rows)
+    ).to_numpy()
+
+
+X, y = table(900, 0)
+X_new, y_new = table(3000, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sapwood.AutoClassifier(random_state=0, n_jobs=2).fit(X, y > 0)
+
+
+def test_the_leaderboard_ranks_the_blend_beside_simple_models(model):
+    by_name = {standing.name: standing for standing in model.leaderboard_}
+    assert [own.loss for own in model.leaderboard_] == sorted(own.loss for own in model.leaderboard_)
+    assert by_name["No skill"].loss == pytest.approx(
+        log_loss(y > 0, np.full(len(y), np.mean(y > 0))), abs=0.005
+    )
+    assert by_name["Blend"].loss < by_name["Small pruned tree"].loss < by_name["No skill"].loss
+    assert sum(own.weight for own in model.leaderboard_ if own.name != "Blend") == pytest.approx(1)
+    assert log_loss(y_new > 0, model.predict_proba(X_new)) == pytest.approx(by_name["Blend"].loss, abs=0.04)
+
+
+def test_it_repeats_on_any_number_of_threads(model):
+    again = sapwood.AutoClassifier(random_state=0, n_jobs=1).fit(X, y > 0)
+    assert np.array_equal(again.predict_proba(X_new), model.predict_proba(X_new))
+
+
+def test_a_blend_saves_and_explains_like_any_tree_model(model, tmp_path):
+    model.save(tmp_path / "m")
+    opened = sapwood.load(tmp_path / "m")
+    assert opened.leaderboard_ == model.leaderboard_
+    explained = opened.explain(X_new[:20])
+    assert explained.values.sum(axis=1) + explained.base_value == pytest.approx(
+        model.decision_function(X_new[:20])
+    )
+
+
+@pytest.mark.parametrize("limit", [100, 400])
+def test_the_time_limit_is_kept(monkeypatch, limit):
+    """On a clock that ticks once for each round of boosting."""
+    ticks, now = itertools.count(1), [0]
+    add_round = workshop.Booster.add_round
+
+    def ticking(booster):
+        now[0] = next(ticks)
+        add_round(booster)
+
+    clock = types.SimpleNamespace(monotonic=lambda: float(now[0]))
+    monkeypatch.setattr(workshop.Booster, "add_round", ticking)
+    monkeypatch.setattr("sapwood.estimators.auto.clock", clock)
+    for module in (auto, probes, stopping, workshop):
+        monkeypatch.setattr(module, "time", clock)
+    fitted = sapwood.AutoClassifier(time_limit=limit, random_state=0, n_jobs=1).fit(X, y > 0)
+    assert limit / 5 < now[0] <= limit
+    assert fitted.score(X_new, y_new > 0) > 0.6
+
+
+def test_groups_keep_the_leaderboard_honest():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(80), 6)
+    traits, outcome = (
+        rng.normal(size=(80, 2))[person] + 1e-3 * rng.normal(size=(480, 2)),
+        rng.normal(size=80)[person],
+    )
+
+    def skill(**split):
+        fitted = sapwood.AutoRegressor(random_state=0).fit(traits, outcome, **split)
+        losses = {own.name: own.loss for own in fitted.leaderboard_}
+        return 1 - losses["Blend"] / losses["No skill"]
+
+    assert skill(groups=person) < 0.1 < 0.5 < skill()
+
+
+def test_by_time_the_model_still_learns_from_the_latest_rows():
+    day = np.arange(600.0)
+    fitted = sapwood.AutoRegressor(random_state=0).fit({"day": day}, day + np.sin(day), time="day")
+    assert fitted.predict_one({"day": 599.0}) > 570
+
+
+def test_a_monotone_constraint_holds_through_the_blend():
+    fitted = sapwood.AutoRegressor(monotonic_cst={"a": 1}, random_state=0).fit(X[:300], y[:300])
+    curves = [fitted.predict(X_new[:200].assign(a=value)) for value in np.linspace(-3, 3, 25)]
+    assert np.diff(curves, axis=0).min() >= -1e-12
+
+
+def test_weights_find_the_best_mix():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=6000)
+    members = [(truth + spread * rng.normal(size=6000))[:, None] for spread in (1, 1, 20)]
+    weights = blend_weights(members, Judge(Loss("squared_error"), truth, None))
+    assert weights == pytest.approx([0.5, 0.5, 0], abs=0.08)
+
+
+def test_the_transformer_joins_the_blend(tmp_path):
+    pytest.importorskip("torch")
+    fitted = sapwood.AutoRegressor(neural=True, random_state=0).fit(X[:120], y[:120])
+    assert {own.name: own.weight for own in fitted.leaderboard_}["Table transformer"] > 0
+    fitted.save(tmp_path / "m")
+    opened = sapwood.load(tmp_path / "m")
+    assert np.array_equal(opened.predict_interval(X_new[:99]), fitted.predict_interval(X_new[:99]))
+    assert opened.predict_one(X_new.iloc[0].to_dict()) == pytest.approx(
+        fitted.predict(X_new[:1])[0], abs=1e-4
+    )
+    assert fitted.score(X_new, y_new) > 0.3
+    for refused in (lambda: opened.explain(X), opened.to_sql):
+        with pytest.raises(sapwood.SapwoodError, match="includes a transformer"):
+            refused()
+
+
+@pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
+@parametrize_with_checks(
+    [sapwood.AutoClassifier(), sapwood.AutoRegressor()],
+    expected_failed_checks=lambda _: dict.fromkeys(
+        ("check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"),
+        "folds and limits count rows, not weight",
+    ),
+)
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr("sapwood.learn.boosting.defaults.rounds_wanted", lambda *_: 6)
+    monkeypatch.setattr(probes, "rounds_wanted", lambda *_: 6)
+    check(estimator)
