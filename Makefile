@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-bounds lint bench bench-accuracy bench-neural bench-scale
+.PHONY: demo test test-bounds lint bench bench-accuracy bench-exports bench-neural bench-scale
 
 demo: $(VENV)/.demo
 	mkdir -p build
@@ -29,7 +29,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.forests
 	$(BIN)/python -m benchmarks.explaining
 
-bench-accuracy bench-neural bench-scale: bench-%: $(VENV)/.bench
+bench-accuracy bench-exports bench-neural bench-scale: bench-%: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$*
 
 $(BIN)/python:

@@ -19,9 +19,9 @@ def test_help_loads_nothing_heavy(arguments):
     assert not loaded_by(arguments) & {"numba", "sklearn", "polars", "numpy"}
 
 
-def test_predict_loads_no_scikit_learn(train, sales):
+def test_a_small_prediction_loads_no_scikit_learn_or_numba(train, sales):
     train("sales.csv --target sold")
-    assert "sklearn" not in loaded_by("predict m.sapwood sales.csv --out p.csv")
+    assert not loaded_by("predict m.sapwood sales.csv --out p.csv") & {"sklearn", "numba"}
 
 
 def test_a_closed_pipe_ends_quietly(train, sales):

@@ -11,6 +11,7 @@ from scipy import sparse
 from sapwood.model.checks import check_ensemble
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.stroll import stroll
 from sapwood.model.sweep import can_sweep
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import UNSEEN, Column, Feature, Schema
@@ -89,6 +90,8 @@ def test_every_engine_gives_the_plain_walks_bits(
         chosen = random.integers(len(X), size=n_rows)
         rows = Encoded(schema, n_rows, {}, {}, form(X[chosen]))
         np.testing.assert_array_equal(engine.scores(rows, 2), expected[chosen])
+        if ensemble.combine == "sum":
+            np.testing.assert_array_equal(stroll(ensemble, rows), expected[chosen])
         np.testing.assert_array_equal(engine.leaves(rows, 2), leaves[chosen])
         np.testing.assert_array_equal(list(engine.staged_scores(rows, 2))[-1], expected[chosen])
     np.testing.assert_array_equal([engine.score_row(row)[0] for row in X], expected)

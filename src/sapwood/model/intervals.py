@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.model.engine import Engine
 from sapwood.model.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.runtime.threads import thread_count
@@ -87,6 +86,8 @@ def _intervals_of(model: Any) -> Intervals:
 
 
 def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    from sapwood.model.engine import Engine  # not sooner, for a small prediction loads no Numba
+
     intervals, predictions = model.intervals, model.predict(table, n_jobs)
     cues = as_cues(cue_features(model, table, intervals.features, len(predictions)), predictions)
     spreads = np.exp(Engine(intervals.spread).scores(cues, thread_count(n_jobs)))

@@ -1,20 +1,24 @@
 """A whole tree model, from the user's rows to the user's labels, with no need of scikit-learn."""
 
 import functools
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sapwood.model.engine import Engine
 from sapwood.model.ensemble import Link, TreeEnsemble
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
+from sapwood.model.stroll import is_short, stroll
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target
+
+if TYPE_CHECKING:
+    from sapwood.model.engine import Engine
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,9 @@ class Model:
         return self.targets[0]
 
     @functools.cached_property
-    def engine(self) -> Engine:
+    def engine(self) -> "Engine":
+        from sapwood.model.engine import Engine
+
         return Engine(self.ensemble)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -40,7 +46,10 @@ class Model:
 
     def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """Rows x outputs, before the link."""
-        return self.engine.scores(encode(self.schema, table), thread_count(n_jobs))
+        rows, n_threads = encode(self.schema, table), thread_count(n_jobs)
+        if "numba" not in sys.modules and is_short(self.ensemble, rows):
+            return stroll(self.ensemble, rows)
+        return self.engine.scores(rows, n_threads)
 
     def score_one(self, row: Mapping[str, Any]) -> np.ndarray:
         """A dict's scores, as 1 x outputs."""

@@ -27,7 +27,7 @@ class Stopping:
 def stop_early(
     boosters: list[Booster], rate: float, stopping: Stopping, stage: str, n_threads: int
 ) -> tuple[float, np.ndarray]:
-    """Leave the boosters at the round of their lowest mean loss; returns it, and the loss after each round."""
+    """Leave the boosters at their lowest mean loss; returns it, and the loss after each round tried."""
     sizes, started = np.array([booster.n_validation for booster in boosters]), time.monotonic()
     best = done = boosters[0].n_rounds
     best_loss, curve = math.inf, list[float]()
