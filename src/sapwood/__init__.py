@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sapwood.runtime.errors import (
     DamagedModelError,
     DataError,
+    ExportError,
     ForeignModelError,
     ModelFileError,
     NewerModelError,
@@ -49,6 +50,7 @@ __all__ = [
     "DataError",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExportError",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ForeignModelError",

@@ -9,7 +9,7 @@ import pytest
 
 import sapwood
 from benchmarks import exports
-from sapwood.export.parts import ExportError
+from sapwood import ExportError
 from sapwood.export.sql.query import DIALECTS, to_sql
 from sapwood.model.checks import check_model
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import sapwood
-from sapwood.export.parts import ExportError
+from sapwood import ExportError
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 

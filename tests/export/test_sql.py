@@ -12,7 +12,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import sapwood
-from sapwood.export.parts import ExportError
+from sapwood import ExportError
 from sapwood.export.runners import run_postgresql
 from sapwood.export.sql.query import DIALECTS
 

@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -19,7 +18,7 @@ from sapwood.model.ensemble import TreeEnsemble
 from sapwood.model.predictor import Model
 from sapwood.model.records import UnknownFieldError
 from sapwood.model.store import Saved
-from sapwood.runtime.errors import DataError, ModelFileError, SapwoodWarning, SettingError
+from sapwood.runtime.errors import DataError, ModelFileError, SettingError, unwarned
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.columns import Labels, Numbers, RawColumn
 from sapwood.table.frames import as_table, is_sparse
@@ -220,9 +219,7 @@ class OverAnyEstimator(TreeEstimator):
     def _foreign_rows(self, X: Any, y: Any, *given: Any) -> tuple[Dataset, Any, np.ndarray, Schema]:
         """The checked rows, the table and target that members get, and a schema that needs every column."""
         table = member_table(X)
-        with warnings.catch_warnings(
-            action="ignore", category=SapwoodWarning
-        ):  # members read the table their way
+        with unwarned():  # members read the table their way
             dataset = self._dataset(table, y, *given)
         classes, outcome = dataset.targets[0].classes, dataset.y[:, 0]
         columns = tuple(replace(column, set_aside=None) for column in dataset.schema.columns)

@@ -11,7 +11,7 @@ from sapwood.estimators.tree import DecisionTree, DecisionTreeRegressor
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, grid_for, partial_dependence
 from sapwood.explain.importance import permutation_importance
-from sapwood.explain.probe import Probe, sample_of, unwarned
+from sapwood.explain.probe import Probe, sample_of
 from sapwood.explain.reasons import effects_on, reasons_for
 from sapwood.explain.truth import read_truth
 from sapwood.model.ensemble import LEAF
@@ -19,7 +19,7 @@ from sapwood.model.predictor import Model
 from sapwood.report.findings import Findings, Provenance, Sketch
 from sapwood.report.page import Report, render
 from sapwood.runtime import progress
-from sapwood.runtime.errors import SapwoodError, counted
+from sapwood.runtime.errors import SapwoodError, counted, unwarned
 from sapwood.table.frames import RawTable
 from sapwood.table.target import Target
 

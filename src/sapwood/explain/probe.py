@@ -1,8 +1,6 @@
 """Asking any model what it would predict if one column were different."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sapwood.explain.cells import by_kind
-from sapwood.runtime.errors import SapwoodWarning
+from sapwood.runtime.errors import unwarned
 from sapwood.table.columns import Numbers, RawColumn
 from sapwood.table.encoding import encode
 from sapwood.table.frames import RawTable, as_table, is_sparse
@@ -58,14 +56,6 @@ class Probe:
     def predictions_from(self, column: int, donors: "Probe", rows: np.ndarray) -> np.ndarray:
         """The predictions when each row takes its cell in a column from one of the donors' rows."""
         return self.predictions_with(column, donors.table.column(self.positions[column]).take(rows))
-
-
-@contextmanager
-def unwarned() -> Iterator[None]:
-    """For work on rows that the user has already been warned about."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SapwoodWarning)
-        yield
 
 
 def sample_of(n_rows: int, most: int) -> np.ndarray:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sapwood.explain.cells import cell_text, cell_texts, groups_of, percent, rounded
 from sapwood.explain.explanation import explain, output_names
-from sapwood.explain.probe import Probe, sample_of, unwarned
+from sapwood.explain.probe import Probe, sample_of
 from sapwood.model.ensemble import Link
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import counted
+from sapwood.runtime.errors import counted, unwarned
 from sapwood.table.target import Target
 
 _MOST_ROWS, _FEWEST_ROWS = 2000, 50

@@ -6,13 +6,9 @@ import numpy as np
 
 from sapwood.model.ensemble import LEAF, TreeEnsemble
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import SapwoodError
+from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
 from sapwood.table.schema import Column, Schema
-
-
-class ExportError(SapwoodError):
-    """The model holds something that the format cannot."""
 
 
 def cannot_hold(form: str, what: str, column: Column) -> ExportError:

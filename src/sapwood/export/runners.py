@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sapwood.export.parts import ExportError, require_package
+from sapwood.export.parts import require_package
 from sapwood.export.sql.query import DIALECTS
-from sapwood.runtime.errors import SettingError
+from sapwood.runtime.errors import ExportError, SettingError
 
 TABLE = "sapwood_check"
 _ROWS_A_BATCH = 4096

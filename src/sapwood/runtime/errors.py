@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 _PACKAGE_FOLDER = str(Path(__file__).parents[1]) + os.sep
@@ -20,6 +21,10 @@ class DataError(SapwoodError):
 
 class SettingError(SapwoodError):
     """An argument outside its allowed values."""
+
+
+class ExportError(SapwoodError):
+    """The model holds something that SQL or ONNX cannot."""
 
 
 class ModelFileError(SapwoodError):
@@ -48,6 +53,11 @@ def warn(message: str, category: type[Warning] = SapwoodWarning) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def unwarned() -> AbstractContextManager[None]:
+    """For work on rows that the user is warned about elsewhere."""
+    return warnings.catch_warnings(action="ignore", category=SapwoodWarning)
 
 
 def nearest(word: object, candidates: Iterable[object]) -> str | None:

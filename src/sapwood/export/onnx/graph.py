@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from sapwood import __version__
-from sapwood.export.parts import ExportError
+from sapwood.runtime.errors import ExportError
 
 _ML = "ai.onnx.ml"
 _OPSETS, _IR_VERSION = {"": 21, _ML: 5}, 10

@@ -9,8 +9,9 @@ from onnx import helper
 from sapwood.export.onnx.features import Features
 from sapwood.export.onnx.graph import DOUBLE, STRING, Graph, encodable
 from sapwood.export.onnx.trees import Forest
-from sapwood.export.parts import ExportError, class_spans, input_columns, target_suffixes, tested_features
+from sapwood.export.parts import class_spans, input_columns, target_suffixes, tested_features
 from sapwood.model.predictor import Model
+from sapwood.runtime.errors import ExportError
 
 _MOST_BYTES = 2**31 - 1
 

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from sapwood.export.parts import ExportError
 from sapwood.export.sql.steps import Steps
+from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import NANOSECONDS, Level
 from sapwood.table.schema import Column, Operation
 

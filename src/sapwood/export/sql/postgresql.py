@@ -3,8 +3,9 @@
 import json
 import math
 
-from sapwood.export.parts import ExportError, cannot_hold
+from sapwood.export.parts import cannot_hold
 from sapwood.export.sql.dialect import Dialect, needs_zone
+from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import NANOSECONDS, Level
 from sapwood.table.schema import Column, Operation
 

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
-from sapwood.export.parts import ExportError, class_spans, target_suffixes
+from sapwood.export.parts import class_spans, target_suffixes
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import DuckDB
 from sapwood.export.sql.features import Features
@@ -13,7 +13,7 @@ from sapwood.export.sql.scores import Scores
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import SettingError, listed, suggestion
+from sapwood.runtime.errors import ExportError, SettingError, listed, suggestion
 
 DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgresql": PostgreSQL()}
 
