@@ -101,6 +101,12 @@ def test_by_time_the_model_still_learns_from_the_latest_rows():
     assert fitted.predict_one({"day": 599.0}) > 570
 
 
+def test_with_two_groups_the_model_still_learns_from_both():
+    x = np.linspace(0, 10, 300)
+    fitted = sapwood.AutoRegressor(random_state=0).fit({"x": x}, x, groups=x > 4)
+    assert np.abs(fitted.predict({"x": x}) - x).max() < np.ptp(x) / 2 - 1
+
+
 def test_a_monotone_constraint_holds_through_the_blend():
     fitted = sapwood.AutoRegressor(monotonic_cst={"a": 1}, random_state=0).fit(X[:300], y[:300])
     curves = [fitted.predict(X_new[:200].assign(a=value)) for value in np.linspace(-3, 3, 25)]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import sapwood
 from sapwood.model.ensemble import LEAF
@@ -62,3 +63,23 @@ def test_contradictory_settings_are_refused():
         fitted(column_pairs=True, early_stopping=False)
     with pytest.raises(sapwood.SettingError, match="Symmetric trees cannot"):
         fitted(tree_shape="symmetric", monotonic_cst={"debt": 1})
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_outliers_neither_stop_a_robust_loss_nor_hide_a_category(loss):
+    random = np.random.default_rng(1)
+    codes = random.integers(40, size=2000)
+    table, clean = pd.DataFrame({"code": codes.astype(str)}), 3 * random.normal(size=40)[codes]
+    target = np.where(np.arange(2000) % 200 == 0, 1e9, clean + 0.1 * random.normal(size=2000))
+    model = sapwood.GradientBoostingRegressor(loss=loss, random_state=0).fit(table, target)
+    assert np.median(np.abs(model.predict(table) - clean)) < 0.1
+
+
+def test_a_refit_on_many_more_rows_does_not_run_away():
+    model = fitted(validation_fraction=0.9)
+    assert model.n_estimators_ <= 1.5 * len(model.validation_loss_) + 1
+
+
+def test_a_sparse_table_refuses_what_it_cannot_have():
+    with pytest.raises(sapwood.SettingError, match="X is sparse"):
+        sapwood.GradientBoostingRegressor(column_pairs=True).fit(sparse.csr_array(X), y)

@@ -88,3 +88,9 @@ def test_what_cannot_be_promised_is_refused():
         model.calibrate(X_new[:50], y_new[:49])
     with pytest.raises(sapwood.SapwoodError, match="calibrate"):  # a new fit forgets the old errors
         model.fit(X, y).predict_interval(X)
+
+
+def test_bounds_on_a_count_are_never_negative():
+    counts = np.random.default_rng(0).poisson(np.exp(X[:600, 0] - 1))
+    model = sapwood.GradientBoostingRegressor(loss="poisson", random_state=0).fit(X[:600], counts)
+    assert model.predict_interval(X_new).min() == 0

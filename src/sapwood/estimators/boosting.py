@@ -87,7 +87,7 @@ _SHARED_PARAMETERS = """n_estimators : int or "auto", default="auto"
     tree_shape_ : str
         The shape that was used.
     validation_loss_ : ndarray
-        The held-out loss after each round that early stopping tried.
+        The held-out loss after each round that early stopping tried; for the squared error, the RMSE.
     feature_importances_ : ndarray
         Each input column's share of the total gain.
     schema_ : Schema

@@ -142,8 +142,8 @@ def _run_members(workshop: Workshop, folds: list[Holdout], deadline: float) -> t
 
 
 def _bagged(workshop: Workshop, trial: Trial) -> list[TreeEnsemble]:
-    """The trial's models, averaged. By time, none of them has seen the latest rows, so one is refitted."""
-    if workshop.source.ordering == "time":
+    """The trial's models, averaged. Where some rows trained none of them, one is refitted instead."""
+    if workshop.source.ordering == "time" or len(trial.ensembles) == 1:
         return [workshop.fit(trial.plan, trial.n_rounds)]
     return [own.scaled(1 / len(trial.ensembles)) for own in trial.ensembles]
 

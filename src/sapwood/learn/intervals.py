@@ -72,7 +72,8 @@ def learn_intervals(
         return None
     cues, errors = as_cues(block, predictions), y - predictions
     sizes = np.abs(errors)
-    sizes = np.clip(sizes, max(_LEAST_ERROR * sizes.mean(), 1e-290), max(np.quantile(sizes, 0.995), 1e-290))
+    largest = max(np.quantile(sizes, 0.99), 1e-290)
+    sizes = np.clip(sizes, max(_LEAST_ERROR * np.minimum(sizes, largest).mean(), 1e-290), largest)
     dataset = Dataset(cues, (Target(),), sizes[:, None], None, np.zeros(len(block) + 1, np.int8))
     source = MemorySource([dataset], np.argsort(uniforms(0, 0, len(y))).astype(np.uint8) % _FOLDS)
     settings = Settings(0.1, 6, 3, max(30, len(y) // 100), 2, 0.8, 0.6, 5.0)

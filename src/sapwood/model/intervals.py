@@ -91,4 +91,5 @@ def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> n
     intervals, predictions = model.intervals, model.predict(table, n_jobs)
     cues = as_cues(cue_features(model, table, intervals.features, len(predictions)), predictions)
     spreads = np.exp(Engine(intervals.spread).scores(cues, thread_count(n_jobs)))
-    return np.asarray(predictions[:, None] + spreads * errors)
+    is_count = hasattr(model, "ensemble") and model.ensemble.link == "exp"
+    return np.asarray(np.maximum(predictions[:, None] + spreads * errors, 0 if is_count else -np.inf))

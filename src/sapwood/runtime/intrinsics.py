@@ -76,7 +76,7 @@ def _count_below(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _count_smaller(typing: Any, keys: Any, n_keys: Any, at: Any, places: Any) -> Any:
-    """For the 16 int32 keys from `at`: how many of the first `n_keys` are smaller, into `places` from `at`."""
+    """For the 16 int32 keys from `at`, write to `places` how many of the first `n_keys` are smaller."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         lanes = ir.VectorType(_INT32, 16)

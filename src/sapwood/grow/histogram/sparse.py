@@ -6,7 +6,7 @@ import numpy as np
 
 from sapwood.grow.histogram.dense import empty_columns
 from sapwood.grow.histogram.rows import Partition, part_rows
-from sapwood.grow.histogram.sums import BLOCK_ROWS, flush, to_add
+from sapwood.grow.histogram.sums import BLOCK_ROWS, to_add, write_cell
 from sapwood.runtime.intrinsics import add_pair
 from sapwood.runtime.jit import kernel
 from sapwood.table.bins import MISSING_BIN
@@ -35,7 +35,7 @@ class SparseBins(NamedTuple):
         return columns, lines
 
     def make_sums(self) -> np.ndarray:
-        return np.zeros(2 * self.offsets[-1], np.int64)
+        return np.zeros((self.offsets[-1], 2), np.int64)
 
     def serve(
         self,
@@ -77,7 +77,7 @@ def _spread_all(bins: SparseBins, features: np.ndarray, columns: np.ndarray) -> 
 
 @kernel(inner=True)
 def _build(
-    bins: SparseBins, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray, histogram: np.ndarray
+    bins: SparseBins, rows: np.ndarray, gradients: np.ndarray, pairs: np.ndarray, histogram: np.ndarray
 ) -> None:
     for first in range(0, max(len(rows), 1), BLOCK_ROWS):
         total_gradient = total_packed = 0
@@ -86,15 +86,19 @@ def _build(
             total_gradient += gradient
             total_packed += packed
             for cell in bins.cells[bins.row_starts[row] : bins.row_starts[row + 1]]:
-                add_pair(sums, 2 * np.int64(cell), gradient, packed)
+                add_pair(pairs, 2 * np.int64(cell), gradient, packed)
         for feature in range(len(bins.zero_bins)):
-            start, stop = bins.offsets[feature], bins.offsets[feature + 1]
-            own, zero_gradient, zero_packed = sums[2 * start :], total_gradient, total_packed
-            for cell in range(stop - start):
-                zero_gradient -= own[2 * cell]
-                zero_packed -= own[2 * cell + 1]
-            add_pair(own, 2 * np.int64(bins.zero_bins[feature]), zero_gradient, zero_packed)
-            flush(own, stop - start - 1, histogram, start, stop, first > 0)
+            start, stop = np.uint64(bins.offsets[feature]), np.uint64(bins.offsets[feature + 1])
+            zero_gradient, zero_packed = total_gradient, total_packed
+            for cell in range(start, stop):
+                zero_gradient -= pairs[cell, 0]
+                zero_packed -= pairs[cell, 1]
+            zero, gradient, packed = start + bins.zero_bins[feature], 0, 0
+            for cell in range(start, stop):  # as `flush`, in one pass, which suits a few bins
+                gradient += pairs[cell, 0] + (zero_gradient if cell == zero else 0)
+                packed += pairs[cell, 1] + (zero_packed if cell == zero else 0)
+                pairs[cell, 0] = pairs[cell, 1] = 0
+                write_cell(histogram, cell, gradient, packed, first > 0)
 
 
 @kernel

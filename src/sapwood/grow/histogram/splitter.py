@@ -11,6 +11,7 @@ from sapwood.table.bins import MISSING_BIN, OTHER_BIN
 
 # A gain this small beside the node's own score is rounding error.
 _ROUNDING = 1e-13
+_FEW_BINS = 8
 
 
 class Splitter(NamedTuple):
@@ -281,9 +282,27 @@ def draw_feature(candidates: np.ndarray, index: int, key: int, rules: Any) -> in
 
 
 @kernel(inner=True)
+def _is_hopeless(node: Any, rules: Any, histogram: np.ndarray, first: Any, last: Any, best: float) -> bool:
+    """Whether a feature of a few bins surely has no cut that passes `best`; quicker than finding its best."""
+    if last - first > _FEW_BINS or histogram[COUNT, np.uint64(last - 1)] < node.count:
+        return False
+    fewest, most, l2 = rules.fewest_rows, node.count - rules.fewest_rows, rules.l2
+    for cell in range(np.uint64(first), np.uint64(last - 1)):
+        if fewest <= histogram[COUNT, cell] <= most:
+            left, right = float(histogram[GRADIENT, cell]), float(node.gradient - histogram[GRADIENT, cell])
+            left_hessian, right_hessian = (
+                histogram[HESSIAN, cell] + l2,
+                node.hessian - histogram[HESSIAN, cell] + l2,
+            )
+            if left**2 * right_hessian + right**2 * left_hessian >= best * left_hessian * right_hessian:
+                return False
+    return True
+
+
+@kernel(inner=True)
 def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray) -> None:
     """Record the best split among the node's draw of features; the draw goes on until one has a gain."""
-    candidates, n_features = splitter.candidates, len(splitter.candidates)
+    candidates, n_features, offsets = splitter.candidates, len(splitter.candidates), splitter.offsets
     own = own_score(node, rules)
     least = least_gain(own, rules)
     node.gain = 0.0
@@ -296,6 +315,8 @@ def find_split(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray)
         to_beat = own + max(least, node.gain)
         if splitter.is_category[feature]:
             score = try_categories(splitter, node, rules, histogram, feature, to_beat)
+        elif _is_hopeless(node, rules, histogram, offsets[feature], offsets[feature + 1] - 1, to_beat):
+            continue
         elif rules.random_cuts:
             score = _try_drawn(splitter, node, rules, histogram, feature, to_beat)
         else:

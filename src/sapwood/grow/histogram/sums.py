@@ -28,15 +28,18 @@ def to_add(pair: int) -> tuple[int, int]:
 
 
 @kernel(inner=True)
+def write_cell(histogram: np.ndarray, cell: Any, gradient: int, packed: int, adds: bool) -> None:
+    hessian, count = packed >> _COUNT_BITS, packed & (1 << _COUNT_BITS) - 1
+    histogram[GRADIENT, cell] = gradient + (histogram[GRADIENT, cell] if adds else 0)
+    histogram[HESSIAN, cell] = hessian + (histogram[HESSIAN, cell] if adds else 0)
+    histogram[COUNT, cell] = count + (histogram[COUNT, cell] if adds else 0)
+
+
+@kernel(inner=True)
 def flush(
     sums: np.ndarray, missing_at: int, histogram: np.ndarray, first: int, stop: int, adds: bool
 ) -> None:
     """Move one feature's sums, cumulated, into its cells; leaves zeros behind."""
-    gradients, hessians, counts = (
-        histogram[GRADIENT, first:],
-        histogram[HESSIAN, first:],
-        histogram[COUNT, first:],
-    )
     last = stop - first - 1
     gradient, packed = sums[2 * missing_at], sums[2 * missing_at + 1]
     sums[2 * missing_at] = sums[2 * missing_at + 1] = 0
@@ -49,6 +52,4 @@ def flush(
     for cell in range(last + 1):
         gradient, packed = sums[2 * cell], sums[2 * cell + 1]
         sums[2 * cell] = sums[2 * cell + 1] = 0
-        gradients[cell] = gradient + (gradients[cell] if adds else 0)
-        hessians[cell] = (packed >> _COUNT_BITS) + (hessians[cell] if adds else 0)
-        counts[cell] = (packed & (1 << _COUNT_BITS) - 1) + (counts[cell] if adds else 0)
+        write_cell(histogram, np.uint64(first + cell), gradient, packed, adds)

@@ -39,6 +39,8 @@ _MOST_LEAVES = 2**17
 _SPLITS_A_REQUEST, _SPLITS_A_ROUND_TRIP = 5, 32
 # A request costs tens of microseconds, which fewer cells than this do not repay.
 _CELLS_A_SHARD = 2**19
+# Each shard also fills a whole histogram for every node, which counts from this many cells up.
+_WIDE_HISTOGRAM = 2**15
 # Each thread on a tree builds histograms of its own, which fewer rows than this do not repay.
 _ROWS_A_SEAT = 2**14
 # With more cells than this, a call for a whole tree would keep Ctrl-C waiting.
@@ -85,7 +87,8 @@ class Booster:
         self._directions = monotonic[schema.feature_columns]
         n_cells = source.n_rows * (len(schema.features) if not source.is_sparse else 16)
         in_one_piece = not source.is_sparse and n_cells <= _CELLS_A_CALL
-        n_shards = 1 if in_one_piece else max(1, min(n_threads, n_cells // _CELLS_A_SHARD))
+        cells_a_shard = _CELLS_A_SHARD * (int(recipe.binning.offsets[-1]) // _WIDE_HISTOGRAM + 1)
+        n_shards = 1 if in_one_piece else max(1, min(n_threads, n_cells // cells_a_shard))
         self._shards = source.shards(functools.partial(Shard, recipe), n_shards, n_threads)
         self._alone = self._shards.only if in_one_piece else None
         # The threads go to a round's trees first, and those that are left share each tree.
@@ -307,7 +310,9 @@ def _scaled(loss: Loss, survey: Survey) -> tuple[Loss, np.ndarray]:
             [min(max(mean, survey.lowest), survey.highest)]
         )
     if survey.lowest < 0 or mean <= 0:
-        raise DataError("The Poisson loss needs a target that is never negative and not all zero.")
+        raise DataError(
+            "The Poisson loss needs a target that is never negative, and not all zero in the rows that train."
+        )
     return replace(loss, unit=mean), np.array([math.log(mean)])
 
 

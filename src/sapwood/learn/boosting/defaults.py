@@ -115,7 +115,9 @@ def columns_for_statistics(wishes: Wishes, schema: Schema) -> list[int]:
 
 def features_for(wishes: Wishes, shape: Shape, schema: Schema, with_pairs: bool) -> np.ndarray:
     """The features that trees of a shape may test."""
-    most = UNLIMITED if not wishes.stops_early else 0 if shape == "symmetric" else _MOST_CATEGORIES_IN_SETS
+    # A robust loss expects outliers, any one of which can ruin a category's mean.
+    keeps_sets = not wishes.stops_early or wishes.loss in ("absolute_error", "quantile", "huber")
+    most = UNLIMITED if keeps_sets else 0 if shape == "symmetric" else _MOST_CATEGORIES_IN_SETS
     replaced = np.isin(schema.feature_columns, [f.column for f in schema.features if f.operation == "target"])
     allowed = [with_pairs or feature.other is None for feature in schema.features]
     return np.flatnonzero(np.array(allowed, bool) & ~(replaced & (schema.category_counts > most)))

@@ -15,9 +15,11 @@ from sapwood.learn.intervals import with_intervals
 from sapwood.learn.source import Batch, Source
 from sapwood.learn.statistics import with_lookups
 from sapwood.model.predictor import Model
+from sapwood.runtime.errors import SettingError
 from sapwood.table.schema import Schema
 
 _VALIDATION_SHARE = 0.15
+_MOST_GROWTH = 1.5  # of the rounds, for a refit on more rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,8 @@ def fit_boosting(
     earlier: Model | None = None,
 ) -> Boosted:
     """Boost, on top of `earlier` if there is one. Rows in `given` only ever validate."""
+    if source.is_sparse and (wishes.column_pairs or wishes.target_statistics):
+        raise SettingError("column_pairs and target_statistics need a dense table, but X is sparse.")
     schema = schema_for(source, wishes) if earlier is None else earlier.schema
     workshop = Workshop(source, schema, wishes, monotonic, seed, n_threads, given, earlier)
     shapes = defaults.shapes_to_try(wishes, source.is_sparse, bool(monotonic.any()))
@@ -73,9 +77,8 @@ def fit_boosting(
     if given or not wishes.refits:
         model = workshop.model(trial.ensembles[0], holdouts[0])
     else:
-        n_rounds = min(
-            round(trial.n_rounds * source.n_rows / trial.n_training), wishes.n_rounds or MOST_ROUNDS
-        )
+        growth = min(source.n_rows / trial.n_training, _MOST_GROWTH)
+        n_rounds = min(round(trial.n_rounds * growth), wishes.n_rounds or MOST_ROUNDS)
         model = workshop.model(workshop.fit(plan, n_rounds))
     if not workshop.n_classes:
         model = with_intervals(model, source, trial.rows, model.labels_from(trial.scores))

@@ -32,7 +32,9 @@ def stop_early(
     best = done = boosters[0].n_rounds
     best_loss, curve = math.inf, list[float]()
     while not curve or time.monotonic() <= stopping.deadline:
-        last = min(stopping.most_rounds, best + (stopping.patience or max(math.ceil(2 / rate), best // 8)))
+        last = min(
+            stopping.most_rounds, best + (stopping.patience or max(math.ceil(2 / max(rate, 1e-6)), best // 8))
+        )
         if done >= last:
             break
         # No turn passes `last`, which only grows, so the clock has no say in the result.
@@ -40,7 +42,7 @@ def stop_early(
         for losses in _take_turn(boosters, max(1, min(int(pace * _SECONDS_A_TURN), last - done)), n_threads):
             curve.append(math.fsum(losses * sizes) / int(sizes.sum()))
             done += 1
-            if curve[-1] < best_loss - max(stopping.tolerance, 1e-7 * curve[0]):
+            if curve[-1] < best_loss - max(stopping.tolerance, 1e-7 * (curve[0] - curve[-1])):
                 best, best_loss = done, curve[-1]
         progress.report(stage, done)
     thread_map(lambda booster: booster.rewind(best), boosters, n_threads)
