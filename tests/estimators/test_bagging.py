@@ -138,3 +138,12 @@ def test_a_warm_start_adds_foreign_members_but_never_mixes_kinds():
 def test_a_member_of_the_wrong_kind_is_refused(kind, member):
     with pytest.raises(SettingError, match="estimator must be None or a scikit-learn regressor"):
         kind(member).fit(*rows())
+
+
+@either_ensemble
+def test_members_owe_nothing_to_an_earlier_fit_of_their_template(kind):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    templates = [sapwood.DecisionTreeRegressor(max_depth=3) for _ in range(2)]
+    templates[0].fit(X[:3], X[:3, 0])
+    used, fresh = (kind(own, n_estimators=2, random_state=0).fit(X, X[:, 0]) for own in templates)
+    assert used.estimators_[0].rules() == fresh.estimators_[0].rules()

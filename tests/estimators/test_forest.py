@@ -247,3 +247,12 @@ def test_a_saved_forest_is_an_eighth_of_scikit_learns_pickle(data, tmp_path):
     RandomForestClassifier(5, random_state=0).fit(X, y).save(tmp_path / "forest")
     theirs = pickle.dumps(sklearn.ensemble.RandomForestClassifier(5, random_state=0).fit(X, y))
     assert 8 * (tmp_path / "forest").stat().st_size < len(theirs)
+
+
+def test_out_of_bag_scores_refuse_a_warm_start_on_other_rows_with_the_same_labels():
+    first, second = np.random.default_rng(0).normal(size=(2, 40, 2))
+    first[0, 0], labels = np.nan, np.arange(40) // 20
+    forest = RandomForestClassifier(30, oob_score=True, warm_start=True, random_state=0).fit(first, labels)
+    forest.set_params(n_estimators=31).fit(first.copy(), labels)
+    with pytest.raises(SettingError, match="the same training rows"):
+        forest.set_params(n_estimators=32).fit(second, labels)

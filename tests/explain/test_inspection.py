@@ -172,3 +172,19 @@ def test_bad_input_is_named(houses, forest):
             call()
     with pytest.raises(NotFittedError):
         sapwood.DecisionTreeRegressor().permutation_importance(X, y)
+
+
+@pytest.mark.parametrize("scale", [1e-69, 1e69])
+def test_errors_are_right_up_to_the_targets_limits_and_refused_past_them(scale):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = X[:, 0]
+    plain, scaled, past = (
+        (sapwood.DecisionTreeRegressor(max_depth=2).fit(X, y * own), y * own) for own in (1, scale, scale**3)
+    )
+    expected, found = (model.permutation_importance(X, own) for model, own in (plain, scaled))
+    np.testing.assert_allclose(found.values / scale, expected.values)
+    np.testing.assert_allclose(found.standard_errors / scale, expected.standard_errors)
+    assert "clearly better" in scaled[0].report(X, scaled[1]).verdict
+    for method in (past[0].permutation_importance, past[0].report):
+        with pytest.raises(sapwood.DataError, match="rescale it"):
+            method(X, past[1])

@@ -8,7 +8,7 @@ import sapwood
 from sapwood.cli import terminal
 from sapwood.cli.arguments import FileFlags
 from sapwood.cli.terminal import say, show_table
-from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted
+from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted, unwarned
 
 if TYPE_CHECKING:
     from sapwood.cli.answers import Examples
@@ -72,7 +72,6 @@ def write_report(
 ) -> None:
     """Report on rows that have been scored. `n_learned` says that a trial model was fitted without them."""
     from sapwood.estimators.reporting import make_report
-    from sapwood.explain.probe import unwarned
     from sapwood.report.findings import Provenance
 
     provenance = Provenance(
@@ -121,8 +120,6 @@ def _show_reasons(effects: "Effects", row: int) -> None:
 
 
 def _show_rules(tree: Any, one_row: "Effects | None") -> None:
-    from sapwood.explain.probe import unwarned
-
     rules = tree.rules()
     if one_row is not None:
         with unwarned():

@@ -9,16 +9,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from sapwood.estimators.arguments import one_of, real, whole
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
+from sapwood.estimators.foreign import class_positions, fit_member, library_of, takes_weights
 from sapwood.estimators.members import (
     ClassesOverAnyEstimator,
     MemberTrees,
     NumbersOverAnyEstimator,
     OverAnyEstimator,
-    class_positions,
-    fit_member,
-    library_of,
     replace_fit,
-    takes_weights,
 )
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sapwood.learn.adaboost import (

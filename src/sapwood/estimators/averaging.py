@@ -28,6 +28,7 @@ Grow = Callable[[Dataset, ForestSettings, Sequence[Bag], int], Forest]
 
 _MOST_MEMBERS = 1_000_000
 _MOST_DRAWS = 10**8
+_ROWS_DIGESTED = 8
 
 BAG_PARAMETERS = """\
     bootstrap : bool
@@ -221,5 +222,6 @@ class Averaging(TreeEstimator):
 
 
 def _digest(dataset: Dataset) -> int:
-    """Tells one set of training rows from another, by their targets."""
-    return zlib.crc32(dataset.y.tobytes())
+    """Tells one set of training rows from another, by their targets and a few rows' features."""
+    sample = dataset.features.take(np.linspace(0, dataset.n_rows - 1, _ROWS_DIGESTED).astype(np.int64))
+    return zlib.crc32(dataset.y.tobytes() + np.nan_to_num(sample.block()).tobytes())

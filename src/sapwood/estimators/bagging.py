@@ -13,17 +13,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from sapwood.estimators.arguments import feature_count, flag, real, whole
 from sapwood.estimators.averaging import BAG_ATTRIBUTES, BAG_PARAMETERS, Averaging, Grow
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
+from sapwood.estimators.foreign import class_positions, fit_member, library_of, pick_columns, takes_weights
 from sapwood.estimators.members import (
     ClassesOverAnyEstimator,
     MemberTrees,
     NumbersOverAnyEstimator,
     OverAnyEstimator,
-    class_positions,
-    fit_member,
-    library_of,
-    pick_columns,
     replace_fit,
-    takes_weights,
     tree_class,
 )
 from sapwood.estimators.tree import DecisionTree
@@ -63,8 +59,6 @@ _BAGGING_DOC = f"""
 
 
 class _Bagging(OverAnyEstimator, Averaging):
-    _saved_state = Averaging._saved_state
-
     max_features: float
     bootstrap_features: bool
 

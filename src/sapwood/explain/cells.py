@@ -19,6 +19,12 @@ class Groups(NamedTuple):
     names: list[str]
 
 
+def numpy_times(cells: Times) -> np.ndarray:
+    """As datetime64 or timedelta64, in the cells' own unit."""
+    unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[cells.per_second]
+    return cells.ticks.view(f"{'m' if cells.is_duration else 'M'}8[{unit}]")
+
+
 def python_values(cells: RawColumn) -> list[Any]:
     """Numbers, labels, datetimes or timedeltas; None where missing."""
     if isinstance(cells, Labels):
@@ -26,10 +32,8 @@ def python_values(cells: RawColumn) -> list[Any]:
     if isinstance(cells, Numbers):
         values = cells.values.tolist()
     else:
-        unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[cells.per_second]
-        kind = "m8" if cells.is_duration else "M8"
-        times = cells.ticks.view(f"{kind}[{unit}]")
-        plain = times.astype(f"{kind}[us]").tolist()
+        times = numpy_times(cells)
+        plain = times.astype(f"{times.dtype.kind}8[us]").tolist()
         # Python has no years past 9999, and gives a number for them.
         values = [
             time if isinstance(value, int) else _on_clock(value, cells.zone)

@@ -7,7 +7,6 @@ import numpy as np
 
 from sapwood.explain.shapley import shapley_values
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import SapwoodError
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded, lookup_positions
 from sapwood.table.encoding import encode
@@ -45,8 +44,8 @@ class Explanation:
         """The same as a `shap.Explanation`, for that package's plots."""
         try:
             import shap
-        except ImportError as error:
-            raise SapwoodError("to_shap needs the shap package: pip install shap") from error
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError("to_shap needs shap: pip install shap", name=error.name) from error
         shown = np.empty(self._cells.shape, object)
         for position, column in enumerate(self._schema.columns):
             shown[:, position] = _shown(column, self._cells[:, position])

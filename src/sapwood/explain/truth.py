@@ -10,6 +10,8 @@ from sapwood.table.columns import Labels, Numbers, RawColumn, as_labels
 from sapwood.table.target import Target, check_complete, codes_among, numbers_of, target_columns, weights_of
 
 _SMALLEST_PROBABILITY = 1e-15
+# The standard error of a squared error takes fourth powers, which a float must hold.
+_LEAST_SIZE, _MOST_SIZE = 1e-70, 1e70
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +72,18 @@ def read_truth(targets: tuple[Target, ...], y: Any, sample_weight: Any, n_rows: 
     answers = []
     for target, column in zip(targets, columns, strict=True):
         check_complete(column)
-        answers.append(numbers_of(column) if target.classes is None else _codes(target.classes, column))
+        answers.append(_numbers(column) if target.classes is None else _codes(target.classes, column))
     return Truth(targets, np.stack(answers, axis=1), weights)
+
+
+def _numbers(column: RawColumn) -> np.ndarray:
+    numbers = numbers_of(column)
+    if (size := np.abs(numbers).max()) and not _LEAST_SIZE <= size <= _MOST_SIZE:
+        raise DataError(
+            f"The target y reaches {size:.3g}, but errors are measured only for sizes "
+            f"from {_LEAST_SIZE:g} to {_MOST_SIZE:g}; rescale it."
+        )
+    return numbers
 
 
 def _codes(classes: np.ndarray, column: RawColumn) -> np.ndarray:
