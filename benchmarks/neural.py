@@ -27,8 +27,8 @@ SETTINGS: dict[str, Any] = {"random_state": 0, "n_jobs": 1}
 def fitted(model: Any, *rows: Any) -> tuple[Any, str]:
     start = time.process_time()
     model.fit(*rows)
-    networks = f", {model.n_estimators_} networks" if getattr(model, "n_estimators_", 1) > 1 else ""
-    return model, f"{time.process_time() - start:.0f} s{networks}"
+    networks = f", networks: {model.n_estimators_}" if hasattr(model, "n_blocks") else ""
+    return model, f"{time.process_time() - start:.1f} s{networks}"
 
 
 def classify(title: str, rows: Any, baseline: str, other: Any, **settings: Any) -> None:

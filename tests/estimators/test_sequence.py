@@ -75,6 +75,9 @@ def test_attention_and_embeddings_name_their_tokens(sentences):
     model, text = sentences[2], "The dog bit the man"
     attention = model.attention(text)
     assert attention.tokens == [" the", " dog", " bit", " the", " man"]
+    assert model.attention([text]).tokens == attention.tokens
+    with pytest.raises(DataError, match="takes one text, but got 2"):
+        model.attention([text, text])
     assert attention.weights.shape == (2, 2, 5, 5)
     np.testing.assert_allclose(attention.weights.sum(axis=-1), 1)
     assert "layer 1, head 0" in attention.to_svg(layer=-1, head=0)

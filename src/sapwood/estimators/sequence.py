@@ -115,7 +115,10 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         model = self._model
         if (arguments.whole("member", member, 0)) >= len(model.members):
             raise SettingError(f"member must be below the {len(model.members)} networks, not {member}.")
-        attention: Attention = model.attention(read_sequences([x], model.schema), member)
+        rows = x if model.patches is None and np.ndim(x) else [x]
+        if len(rows) != 1:
+            raise DataError(f"attention takes one text, but got {len(rows):,}.")
+        attention: Attention = model.attention(read_sequences(rows, model.schema), member)
         return attention
 
     def _fit(self, training: "Sequences", sequences: "Sequences", study: "Study", plan: "Plan") -> "Fitted":

@@ -20,6 +20,7 @@ from sapwood.neural.machine import by_rows
 from sapwood.neural.weights import HoldsNetworks, filled
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema
+from sapwood.table.target import Target
 
 Container = Literal["numpy", "pandas", "polars"]
 
@@ -80,7 +81,7 @@ class AutoencoderNetwork(nn.Module):
         count, missing = len(self.layout.numbers), np.isnan(cells)
         has_gaps = missing.any()
         wanted = torch.from_numpy(np.where(missing, 0, cells) if has_gaps else cells).to(outputs)
-        numbers, *scores = outputs.split([count, *self.layout.sizes.tolist()], dim=1)
+        numbers, *scores = outputs.split_with_sizes([count, *self.layout.sizes.tolist()], dim=1)
         errors = functional.mse_loss(numbers, wanted[:, :count], reduction="none")
         if scores:
             choices = wanted[:, count:].long().unbind(1)
@@ -93,11 +94,11 @@ class AutoencoderNetwork(nn.Module):
 
     def departures(self, outputs: Tensor) -> Tensor:
         """How far each cell of a decoded row is from the mean row: a squared distance, or a divergence."""
-        numbers, *scores = outputs.split([len(self.layout.numbers), *self.layout.sizes.tolist()], dim=1)
+        numbers, *scores = outputs.split_with_sizes(
+            [len(self.layout.numbers), *self.layout.sizes.tolist()], dim=1
+        )
         shares = (
-            torch.tensor(self.scales.shares).clamp_min(_RAREST).split(self.layout.sizes.tolist())
-            if scores
-            else ()
+            torch.tensor(self.scales.shares).clamp_min(_RAREST).split_with_sizes(self.layout.sizes.tolist())
         )
         divergences = (
             functional.kl_div(usual.log(), own.softmax(1), reduction="none").sum(1).relu()
@@ -147,6 +148,11 @@ class AutoencoderModel(HoldsNetworks):
     usual: Usual
     container: Container
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Target:
+        """A nameless one, so that the commands set no column of a file apart."""
+        return Target()
 
     @functools.cached_property
     def network(self) -> AutoencoderNetwork:

@@ -65,9 +65,11 @@ def _square(names: list[str], weights: np.ndarray, cell: int) -> str:
         f'opacity="{shades[row, column]:.2f}"/>'
         for row, column in np.argwhere(shades > 0.04).tolist()
     )
+    upright = all(len(name) < 2 for name in names)
+    turn, shift = ("translate({} -4)", 3) if upright else ("translate({} -4) rotate(-90)", 10)
     labels = "".join(
         f'<text x="-4" y="{at * cell + 10}" text-anchor="end">{_text(name)}</text>'
-        f'<text transform="translate({at * cell + 10} -4) rotate(-90)">{_text(name)}</text>'
+        f'<text transform="{turn.format(at * cell + shift)}">{_text(name)}</text>'
         for at, name in enumerate(names)
     )
     size = cell * len(names)

@@ -85,9 +85,9 @@ def fit_autoencoder(
     def losses(learner: AutoencoderNetwork, at: np.ndarray, draws: Random) -> Tensor:
         cells = cells_of(at)
         draws = draws or np.random.default_rng(at[0])  # held-out rows get the same noise each time
-        codes = learner.encode(learner.inputs(corrupted(cells, len(layout.numbers), noise, draws)))
-        loss = learner.errors(learner.decode(codes), cells).sum(1)
-        return (loss + wishes.sparsity * codes.sum(1) if design.sparse else loss) / cells.shape[1]
+        codes: Tensor = learner.encode(learner.inputs(corrupted(cells, len(layout.numbers), noise, draws)))
+        loss: Tensor = learner.errors(learner.decode(codes), cells).sum(1)
+        return (loss + wishes.sparsity * codes.sum(1) if design.sparse else loss) / len(rows.schema.features)
 
     lesson = Lesson(losses, np.ones(rows.n_rows, np.int64), piece_rows(network), np.ones(rows.n_rows), *split)
     epochs = itertools.count(1)

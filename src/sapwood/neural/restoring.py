@@ -90,7 +90,7 @@ def _typed(column: Column, values: np.ndarray, *, whole: bool) -> np.ndarray:
         ticks = np.round((values + column.origin) * 1e6).clip(-9e18, 9e18).astype(np.int64)
         return ticks.view("M8[us]" if column.dtype == "datetime" else "m8[us]")
     if whole and column.dtype == "boolean":
-        return values > 0.5
+        return np.asarray(values > 0.5)
     if column.origin:  # past what a float holds exactly
         return np.array([round(value) + column.origin for value in values.tolist()])
     return values.round() if whole and column.dtype == "integer" else values

@@ -147,7 +147,7 @@ class TableModel(NetworkModel):
         """A dict's scores, as 1 x outputs."""
         block = encode_row(self.schema, row)[:, None]
         outputs = by_rows(lambda _: self._mean(block, range(len(self.members))), np.ones(1, int), 1, 1)
-        return self.shift + self.scale * outputs
+        return np.asarray(self.shift + self.scale * outputs)
 
     def outputs_of(self, rows: Encoded, members: range, n_threads: int) -> np.ndarray:
         if not rows.n_rows:

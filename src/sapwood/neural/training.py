@@ -131,7 +131,7 @@ def schedule(step: int, n_steps: int) -> float:
 
 
 def _optimiser(network: nn.Module, plan: Plan) -> torch.optim.Optimizer:
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [own for own in network.parameters() if own.ndim > 1], "weight_decay": plan.weight_decay},
         {"params": [own for own in network.parameters() if own.ndim <= 1], "weight_decay": 0.0},
     ]
