@@ -21,6 +21,9 @@ from sapwood.table.files.source import ReadOptions
         (["1\u00a0234,5", "1'000"], [1234.5, 1000.0]),
         (["(1.5)", "2.5-", "\u22123", "\uff14"], [-1.5, -2.5, -3.0, 4.0]),
         (["$1,200.50", "-$3", "($4)", "$-5"], [1200.5, -3.0, -4.0, -5.0]),
+        ([" $   1,200.50 ", " $ -   ", "$-", " $  (4.00)"], [1200.5, 0.0, 0.0, -4.0]),
+        (["12,5 €", "-   €"], [12.5, 0.0]),
+        (["2024-01", "Feb 2024", "31MAR2024"], [date(2024, 1, 1), date(2024, 2, 1), date(2024, 3, 31)]),
         (["12,5 €", "3 €"], [12.5, 3.0]),
         (["12.5%", "0"], [12.5, 0.0]),
         (["3 kg", "4kg", "None"], [3, 4, None]),
@@ -51,6 +54,8 @@ def test_values(column, cells, values):
         ["10.0.0.1", "10.0.0.2"],
         ["10 12 14", "11 12 13"],
         ["5m", "7m"],
+        ["4010-01", "4010-02"],
+        ["Room 2024", "Room 1010"],
         ["Na", "Nan", "Cl"],
     ],
 )
@@ -81,6 +86,13 @@ def test_an_open_decimal_mark_is_asked_for(column, cells, separator, point, comm
 def test_commas_in_a_comma_separated_file_mark_thousands(column):
     with pytest.warns(SapwoodWarning, match="marking thousands"):
         assert column("1,234", "800", separator=",").to_list() == [1234, 800]
+
+
+def test_points_that_may_mark_thousands_are_pointed_out(column):
+    with pytest.warns(SapwoodWarning, match="row 2 has '1.250'.* if they mark thousands"):
+        assert column("1.250", "980").to_list() == [1.25, 980]
+    assert column("1.250", "980", decimal=",").to_list() == [1250, 980]
+    assert column("1.250", "980", decimal=".").to_list() == [1.25, 980]
 
 
 def test_a_few_stray_words_do_not_make_a_category(column):
@@ -114,9 +126,10 @@ def test_dates_that_lost_their_format_are_pointed_out(read):
         read("start_date,salary\n45322,45000\n")
 
 
-def test_near_twins_are_pointed_out(column):
-    with pytest.warns(SapwoodWarning, match="'Oslo', 'OSLO'"):
-        column("Oslo", "Rome", "OSLO")
+@pytest.mark.parametrize("twins", [("Oslo", "OSLO"), ("Y", "y"), ("New York", "New  York"), ("0123", "123")])
+def test_near_twins_are_pointed_out(column, twins):
+    with pytest.warns(SapwoodWarning, match="{!r}, {!r}".format(*twins)):
+        column(*twins, "Rome")
 
 
 @pytest.mark.parametrize(
@@ -227,6 +240,12 @@ def test_options_from_training_are_remembered(after_training):
 
 def test_the_models_categories_are_found_as_they_were_spelled(after_training):
     assert after_training("x\na\n", "x\nNA\nmale\n?\n", "string", ["NA", " male"]) == ["NA", " male", None]
+
+
+def test_a_category_is_found_without_its_zeros_unless_two_would_fit(after_training):
+    new, known = "x\n1234\n10001.0\nNew  York\n7\n", ["01234", "10001", "New York", "07", "007"]
+    with pytest.warns(SapwoodWarning, match="'1234' is read as '01234'"):
+        assert after_training("x\na\n", new, "string", known) == ["01234", "10001", "New York", "7"]
 
 
 def test_a_new_file_that_contradicts_training_is_not_passed_over(after_training):

@@ -60,6 +60,11 @@ def test_files_saved_another_way_give_the_same_table(read, content):
         (CLEAN.replace("day\n", "day\n-,$,-\n"), 2),
         (CLEAN.replace("01-31\n", "01-31\ncity,price,day\n"), 3),
         (CLEAN + "Total,1207.75,\n", 5),
+        (CLEAN + "Total,1207.75,\nAverage,603.88,\n", 5),
+        (CLEAN + "Total sales,1207.75 EUR,\nSource: tills\n", 5),
+        (CLEAN + "\n(3 rows affected)\n", 6),
+        (CLEAN.replace("01-31\n", "01-31\nZürich Total,1200.5,\n") + "Grand Total,1207.75,\n", 3),
+        (CLEAN.replace("01-31\n", "01-31\nSubtotal,1200.5,\n") + "Subtotal,7.25,\n", 3),
     ],
 )
 def test_rows_around_the_table_are_skipped_aloud(read, content, row):
@@ -86,6 +91,19 @@ def test_a_first_row_of_words_can_be_data(read):
 
 def test_a_category_named_total_is_data(read):
     assert read("cover,n\nTotal,1\nPartial,2\nTotal,3\n").height == 3
+
+
+@pytest.mark.parametrize("last", ["Total Recall,1990,7", "Average,2001,5", ",2001,9", "Heat,,"])
+def test_a_last_row_that_only_resembles_a_total_is_data(read, last):
+    rows = "".join(f"Film {n},199{n},{n}\n" for n in range(8))
+    assert read(f"title,year,stars\n{rows}{last}\n").height == 9
+
+
+@pytest.mark.parametrize("label", ["", "Yhteensä"])
+def test_a_last_row_that_sums_a_column_is_skipped_whatever_its_label(read, label):
+    rows = "".join(f"c{n};199{n};1.00{n},5\n" for n in range(8))
+    with pytest.warns(SapwoodWarning, match=r"Skipped 1 row .*\(row 10"):
+        assert read(f"name;year;price\n{rows}{label};;8.032,0\n")["price"].sum() == 8032
 
 
 def test_a_first_row_of_data_asks_for_a_flag(read):

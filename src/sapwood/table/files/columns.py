@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.runtime.errors import DataError, counted, warn
+from sapwood.table.files.categories import as_categories, warn_of_near_twins
 from sapwood.table.files.dates import parse_dates, parse_durations
 from sapwood.table.files.numbers import AMBIGUOUS_POINT, is_code, parse_numbers, plain_numbers
 from sapwood.table.files.source import ReadOptions, Source, option
@@ -47,10 +48,11 @@ class ColumnReader:
             cells = cells if is_typed else self._typed(name, cells, None)
             _warn_of_day_counts(name, cells)
         elif expected.dtype == "string":
+            may_differ = cells.dtype.is_integer() or not self._source.strings_are_final
             if cells.dtype.is_integer() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
                 cells = cells.cast(pl.String)
-            if cells.dtype == pl.String and not self._source.strings_are_final:
-                cells = self._as_categories(cells, expected.categories)
+            if cells.dtype == pl.String and may_differ:
+                cells = as_categories(name, cells, expected.categories, self._speller.markers)
         elif cells.dtype == pl.String:
             self._remembered.alias(name, expected.name or name)
             kind = "number" if expected.dtype in ("float", "integer") else expected.dtype
@@ -67,18 +69,8 @@ class ColumnReader:
         text = tidied(text)
         values = self._as_values(name, text, kind)
         if values is None:
-            _warn_of_near_twins(name, text)
+            warn_of_near_twins(name, text)
         return text if values is None else values
-
-    def _as_categories(self, cells: pl.Series, categories: Collection[object]) -> pl.Series:
-        """Text that finds the model's categories, even one that looks like a marker or has stray spaces."""
-        known = pl.Series([value for value in categories if isinstance(value, str)], dtype=pl.String)
-        tidy = tidied(pl.select(trimmed(pl.lit(known))).to_series())
-        text = tidied(cells)
-        text = blanked(text, text.is_in(list(set(self._speller.markers) - set(tidy))))
-        untidy = {new: old for new, old in zip(tidy, known, strict=True) if new and new != old}
-        originals = {new: untidy[new] for new in untidy.keys() - set(known)}
-        return text.replace(originals) if originals else text
 
     def _as_plain_numbers(self, name: str, text: pl.Series, may_be_code: bool) -> pl.Series | None:
         """The quick way through for the commonest column: numbers as a program writes them."""
@@ -132,7 +124,7 @@ class ColumnReader:
     def _likely_kind(self, name: str, cells: pl.Series) -> str | None:
         """The kind of value that most of a spread of cells are."""
         sample = cells.gather_every(max(1, len(cells) // _SAMPLE))
-        has_digits = 2 * sample.str.contains(r"\d").sum() > len(sample)
+        has_digits = 2 * sample.str.contains(r"[\d\p{Sc}]").sum() > len(sample)
         for kind in ["datetime", "number", "duration"] if has_digits else ["boolean"]:
             if 2 * self._legible(name, sample, kind).sum() > len(sample):
                 return None if kind == "number" and is_code(cells) else kind
@@ -189,16 +181,3 @@ def _date_advice(words: pl.Series) -> str:
 def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
     if _DATE_NAME.search(name) and _are_day_counts(cells):
         warn(f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.")
-
-
-def _warn_of_near_twins(name: str, text: pl.Series) -> None:
-    distinct = text.drop_nulls().unique(maintain_order=True)
-    if len(distinct) > 1000:
-        return
-    keys = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    twins = keys.filter(keys.is_duplicated() & (keys.str.len_chars() > 1))
-    if len(twins):
-        warn(
-            f"Column {name!r} has {listed(distinct.filter(keys == twins[0]))}, which differ only "
-            "in spelling and are kept as different values."
-        )

@@ -23,6 +23,11 @@ _PARTS = (
     rf"(?P<a>{_FIELD})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_FIELD})(?:st|nd|rd|th)?"
     r"(?P<second_mark>[-/., ]) ?(?P<c>[0-9]{1,4})(?P<rest>(?:[t ,].*)?)$"
 )
+_SHORT_FORMS = {  # 2024-01 and Jan 2024 stand for the first of the month; 31JAN2024
+    r"^((?:19|20)[0-9]{2}-[01][0-9])$": "${1}-01",
+    r"^([a-z]{3,9})[ -]([0-9]{4})$": "1 ${1} ${2}",
+    r"^([0-9]{1,2})([a-z]{3})([0-9]{4})$": "${1} ${2} ${3}",
+}
 _CLOCK = (
     r"^(?:t|,? +(?:at )?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,9}))?)? ?(?P<half>[ap]m)? ?"
@@ -46,7 +51,10 @@ class Dates:
 
 
 def parse_dates(cells: pl.Series) -> Dates:
-    parts = cells.str.to_lowercase().str.extract_groups(_PARTS).struct.unnest()
+    cells = cells.str.to_lowercase()
+    for short_form, in_full in _SHORT_FORMS.items():
+        cells = cells.str.replace(short_form, in_full)
+    parts = cells.str.extract_groups(_PARTS).struct.unnest()
     # Days and times of day each repeat far more than whole cells do, so each is parsed once.
     clocks = parts.select(pl.col("rest").unique())
     clocks = clocks.hstack(clocks["rest"].str.extract_groups(_CLOCK).struct.unnest())

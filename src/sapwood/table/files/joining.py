@@ -5,7 +5,14 @@ from dataclasses import replace
 import polars as pl
 
 from sapwood.runtime.errors import DataError
-from sapwood.table.files.parquet import absent_error, agreed_type, cast_to, common_type, is_blank
+from sapwood.table.files.parquet import (
+    absent_error,
+    agreed_type,
+    cast_to,
+    common_type,
+    is_blank,
+    mixed_formats_error,
+)
 from sapwood.table.files.source import Source
 
 
@@ -17,7 +24,7 @@ def join_sources(sources: list[Source]) -> tuple[Source, dict[str, DataError]]:
     if len(sources) == 1:
         return first, {}
     if other := next((own for own in sources if own.strings_are_final != first.strings_are_final), None):
-        raise DataError(f"Of {first.name} and {other.name} only one is Parquet; name files of one format.")
+        raise mixed_formats_error(first.name, other.name)
     row_numbers, columns, faults = pl.concat([source.row_numbers for source in sources]), [], {}
     for name in dict.fromkeys(name for source in sources for name in source.frame.columns):
         try:

@@ -10,13 +10,13 @@ import polars as pl
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.files.source import ReadOptions, option
 from sapwood.table.files.text import MISSING, MISSING_AMONG_VALUES, tidied, trimmed
+from sapwood.table.files.totals import totals_and_footnotes
 
 Row = tuple[str | None, ...]
 
 _ROWS_EXAMINED = 60
 # Loosely a number, a date or a time: enough to tell a row of data from a row of names.
-_VALUE = re.compile(r"[^\w<>]{0,3}\d[\d\s.,:/'+-]*([eET][\d.:+-]+Z?)?[^\w+]{0,2}|(?i:true|false)")
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?")
+_VALUE = re.compile(r"([^\w<>\s]\s*){0,3}\d[\d\s.,:/'+-]*([eET][\d.:+-]+Z?)?[^\w+]{0,2}|(?i:true|false)")
 _NO_UNIT = (None, "-", "--", "[-]", "(-)", "\u2013", "\u2014")
 _REMARK = "^(#( |$)|//|```)"
 
@@ -58,8 +58,8 @@ def find_table(grid: pl.DataFrame, name: str, options: ReadOptions, *, is_last: 
     doubtful = [row for row in _rows_like(grid, head[top]) if row > rows[top]] if options.header else []
     if options.header and len(body) > 1 and _is_units(head[first], head[first + 1 :]):
         doubtful.append(body[0])
-    if is_last and len(body) > 1 and _is_total(grid, body[-1]):
-        doubtful.append(body[-1])
+    if len(body) > 1:
+        doubtful += totals_and_footnotes(grid, body.filter(~body.is_in(doubtful)), is_last)
     body = _without(body, [*skipped, *rows[:top]], doubtful, name, options)
 
     labels = head[top] if options.header else (None,) * grid.width
@@ -95,8 +95,7 @@ def rest_of_table(
     if own.width == 1 and len(rows):
         rows = pl.int_range(rows[-1] + 1 if is_last else len(filled), eager=True)
     doubtful = _rows_like(own, tuple(positions)) if options.header else []
-    if is_last and len(rows) and _is_total(own, rows[-1]):
-        doubtful.append(rows[-1])
+    doubtful += totals_and_footnotes(own, rows.filter(~rows.is_in(doubtful)), is_last)
     skipped = (remarks.arg_true() + first).to_list()
     body = _without(rows + first, skipped, [row + first for row in doubtful], name, options)
     data = own[body - first]
@@ -201,14 +200,6 @@ def _is_units(row: Row, below: list[Row]) -> bool:
         return False
     words = _words_above_values(row, below)
     return words > 1 or words == sum(cell not in _NO_UNIT for cell in row) > 0
-
-
-def _is_total(grid: pl.DataFrame, row: int) -> bool:
-    words = [(n, cell) for n, cell in enumerate(grid.row(row)) if _is_word(cell)]
-    if len(words) != 1 or not any(map(_is_value, grid.row(row))):
-        return False
-    position, label = words[0]
-    return _TOTAL.fullmatch(label) is not None and (grid.to_series(position) == label).sum() == 1
 
 
 def _rows_like(grid: pl.DataFrame, header: Row) -> list[int]:

@@ -9,6 +9,7 @@ from sapwood.table.files.text import blanked
 AMBIGUOUS_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"  # 1.234: a fraction, or over a thousand
 
 _CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK"
+_ACCOUNTING_ZERO = rf"^({_CURRENCY}) ?-$|^- ?({_CURRENCY})$"
 _SHORT_UNIT = r"[gmshlLVW]"  # only after a space: 5m may be five million, and 2L a code
 _UNIT = r"%|°[CF]?|kg|mg|lbs?|oz|km|cm|mm|ft|m2|ms|min|ml|k?Hz|kWh|kW|[kKMGT]B|kr|zł"
 _PARTS = (
@@ -29,6 +30,8 @@ class Numbers:
 def parse_numbers(cells: pl.Series) -> Numbers:
     plain = cells.cast(pl.Float64, strict=False).is_not_null()
     folded = cells.str.normalize("NFKC").str.replace_all("[\u2212\u2013]", "-").str.replace_all("\u2019", "'")
+    # A spreadsheet's accounting format pads with spaces, and shows zero as a dash beside the currency.
+    folded = folded.str.replace_all("  +", " ").str.replace(_ACCOUNTING_ZERO, "${1}0${2}")
     parts = folded.str.extract_groups(_PARTS).struct.unnest().fill_null("")
     signs = pl.concat_str("open", "sign", "inner", "close")
     sign = signs.replace_strict({"": "", "+": "", "-": "-", "()": "-"}, default=None, return_dtype=pl.String)

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from sapwood.runtime.errors import DataError, listed
+from sapwood.table.files.text import CELLS
 
 PIECE_CELLS = 2**23
 
@@ -93,6 +94,10 @@ def absent_error(file: str, absent: list[str], other: str) -> DataError:
     )
 
 
+def mixed_formats_error(file: str, other: str) -> DataError:
+    return DataError(f"Of {file} and {other} only one is Parquet; name files of one format.")
+
+
 def agreed_type(
     column: str, found: Mapping[pl.DataType, str], labels: Collection[str] | None = None
 ) -> pl.DataType:
@@ -133,7 +138,7 @@ def cast_to(frame: pl.DataFrame, types: Mapping[str, pl.DataType]) -> pl.DataFra
         if is_blank(cells):
             return pl.Series(cells.name, [], dtype).extend_constant(None, len(cells))
         try:
-            return cells.alias("cells").cast(dtype).alias(cells.name)
+            return cells.alias(CELLS).cast(dtype).alias(cells.name)
         except pl.exceptions.InvalidOperationError:
             raise DataError(
                 f"Column {cells.name!r} has values that do not fit the other files' {dtype}."
@@ -160,7 +165,7 @@ def _scan(path: Path) -> pl.LazyFrame:
 
 
 def is_blank(cells: pl.Series) -> bool:
-    return not (cells.alias("cells").drop_nans() if cells.dtype.is_float() else cells).count()
+    return not (cells.alias(CELLS).drop_nans() if cells.dtype.is_float() else cells).count()
 
 
 def _with_rows(files: Sequence[ParquetFile]) -> Sequence[ParquetFile]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from sapwood.runtime.errors import DataError, SettingError, suggestion
+from sapwood.runtime.errors import DataError, SettingError, listed, suggestion
 from sapwood.table.files.columns import ColumnReader, Expected
 from sapwood.table.files.delimited import DelimitedReader
 from sapwood.table.files.parquet import readable, without_index
@@ -127,7 +127,9 @@ def match_column(source: Source, wanted: str, taken: Collection[str] = ()) -> st
 def require_column(source: Source, wanted: str) -> str:
     name = match_column(source, wanted)
     if name is None:
-        raise DataError(f"{source.name} has no column {wanted!r}{suggestion(wanted, source.frame.columns)}.")
+        names = source.frame.columns
+        hint = suggestion(wanted, names) or f"; it has {listed(name[:60] for name in names)}"
+        raise DataError(f"{source.name} has no column {wanted!r}{hint}.")
     return name
 
 

@@ -43,6 +43,11 @@ class Speller:
                 name, cells.filter(doubtful), is_mixed=bool(marks)
             )
         mark = self.spellings.decimals.get(name, ".")
+        if mark == "." and not marks and _may_be_thousands(readings, doubtful):
+            warn(
+                f"The points in column {name!r} ({self.example(name, cells.filter(doubtful))}) are read as "
+                f"marking decimals; if they mark thousands, pass {option('decimal')} with ','."
+            )
         if len(cells):
             self.note_unit(name, numbers.units.sort()[-1])
         values = plain_numbers(readings[mark].fill_null(readings["," if mark == "." else "."]))
@@ -184,6 +189,12 @@ def _marks_shown(readings: Readings) -> list[str]:
     alone = {".": readings[","].is_null(), ",": readings["."].is_null()}
     finite = ~readings["."].str.contains("(?i)inf").fill_null(False)
     return [mark for mark in ".," if (alone[mark] & finite & readings[mark].is_not_null()).any()]
+
+
+def _may_be_thousands(readings: Readings, doubtful: pl.Series) -> bool:
+    """Fractions of exactly three digits seldom stand beside bare hundreds: 1.250, 980, 2.100."""
+    has_points = readings["."].filter(doubtful).str.contains(".", literal=True).any()
+    return has_points and readings["."].filter(~doubtful).str.contains(r"^-?[1-9]\d\d$").any()
 
 
 def _usual_orders(parsed: Dates) -> list[str]:
