@@ -44,9 +44,19 @@ def test_ctrl_c_ends_quietly(train, sales, monkeypatch, tmp_path):
     assert not (tmp_path / "m.sapwood").exists()
 
 
-@pytest.mark.parametrize("arguments", ["train sales.csv", "trian", "train a.csv --target y --task guess"])
-def test_a_wrong_command_line_is_one_line(sapwood, arguments):
-    assert len(sapwood(arguments, status=2).err.splitlines()) == 1
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train sales.csv", "--target"),
+        ("trian", "train"),
+        ("train a.csv --target y --task guess", "regression"),
+        ("train a.csv --target Unit Price", "No flag takes 'Price'; put quotes"),
+        ("predict m a.csv --interval 90", "0.9 for 90%"),
+    ],
+)
+def test_a_wrong_command_line_is_one_line(sapwood, arguments, message):
+    (line,) = sapwood(arguments, status=2).err.splitlines()
+    assert message in line
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])

@@ -47,6 +47,15 @@ def test_training_settles_a_one_row_file(sapwood, train, tmp_path):
     assert table(sapwood("predict m.sapwood new.csv")).item() == load("m.sapwood").predict_one(by_hand)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_codes_that_lost_their_zeros_give_the_same_predictions(sapwood, train, sales, suffix):
+    coded = sales.with_columns(pl.col("city").replace({"Oslo": "0150", "Rome": "00118", "Zürich": "8001"}))
+    coded.write_csv("t.csv")
+    train("t.csv --target price")
+    getattr(coded.cast({"city": pl.Int64}), f"write_{suffix}")(f"new.{suffix}")
+    assert sapwood(f"predict m.sapwood new.{suffix}").out == sapwood("predict m.sapwood t.csv").out
+
+
 def test_a_header_alone_gives_a_header_alone(sapwood, train, sales):
     train("sales.csv --target sold")
     sales.clear().write_csv("none.csv")
@@ -81,6 +90,7 @@ def test_formulas_are_guarded_unless_asked(sapwood, train, sales):
     ("arguments", "message"),
     [
         ("m.sapwood less.csv --out p.csv", "needs the column 'size'"),
+        ("m.sapwood less.csv --separator ; --out p.csv", "The table has 'city,day'"),
         ("m.sapwood less.csv --no-header --out p.csv", "no header to match"),
         ("m.sapwood sales.csv --out sales.csv", "replace an input"),
         ("m.sapwood sales.csv --out m.sapwood", "replace an input"),

@@ -72,7 +72,11 @@ def test_tiny_files_and_one_row_classes(train, tmp_path, rows):
     ("arguments", "message"),
     [
         ("sales.csv --target prise", "did you mean 'price'"),
-        ("sales.csv --target sold --ignore town", "no column 'town'"),
+        ("sales.csv --target sold --ignore town", "no column 'town'; it has 'id', 'size'"),
+        ("sales.csv --target sold --out predictions.csv", "name a .sapwood file"),
+        ("sales.csv --target sold --report r.pdf", "name an .html file"),
+        ("sales.csv --target sold --set monotonic_cst={size:1}", "put quotes around names"),
+        ("sales.csv --target sold --model xgb", "'transformer', 'sequence'."),
         ("sales.csv --target sold --ignore sold", "cannot also be"),
         ("sales.csv --target sold --model boosting --set learning_rat=1", "did you mean 'learning_rate'"),
         ("sales.csv --target sold --set fast", "name=value"),
@@ -149,6 +153,12 @@ def test_groups_are_held_out_whole(train, tmp_path):
         "groups",
         120,
     )
+
+
+@pytest.mark.parametrize("flag", ["--group", "--time"])
+def test_of_two_groups_or_moments_one_is_held_out(train, sales, flag):
+    sales.with_columns(year=2023 + pl.int_range(200) // 100).write_csv("t.csv")
+    assert train(f"t.csv --target price {flag} year --json").json()["held_out_rows"] == 100
 
 
 def test_the_latest_rows_are_held_out(train, tmp_path):

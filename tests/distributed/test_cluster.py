@@ -9,9 +9,11 @@ import pandas as pd
 import psutil
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 from sapwood import (
     AdaBoostClassifier,
+    BaggingRegressor,
     DataError,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -135,6 +137,11 @@ def test_a_forest_is_the_plain_one_though_a_worker_dies(workers, folder, table):
         spread = fitted(model, folder, client, "amount")
     assert_same_model(spread, model.fit(table[FEATURES], table["amount"]))
     assert spread.oob_score_ == model.oob_score_
+
+
+def test_bagging_of_other_estimators_is_refused_and_not_run_on_the_driver(folder):
+    with pytest.raises(SettingError, match="only Sapwood's trees"):
+        distributed.fit(BaggingRegressor(Ridge()), folder, target="amount")
 
 
 def test_with_no_workers_left_the_wait_ends(workers, folder):

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from sapwood import __version__
 from sapwood.cli import terminal
@@ -15,7 +15,7 @@ from sapwood.cli.explain import explain
 from sapwood.cli.export import export
 from sapwood.cli.predict import predict
 from sapwood.cli.train import train
-from sapwood.runtime.errors import SapwoodError, SapwoodWarning
+from sapwood.runtime.errors import SapwoodError, SapwoodWarning, listed
 
 COMMANDS: tuple[Callable[..., None], ...] = (train, predict, evaluate, explain, export, embed)
 
@@ -40,6 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             run, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             run(*bound.args, **bound.kwargs)
         sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        return _fail(
+            f"No flag takes {listed(error.unused_tokens or ())}; put quotes around a name with spaces "
+            "or a glob, and commas between several names.",
+            2,
+        )
     except CycloptsError as error:
         return _fail(" ".join(str(error).split()), 2)
     except SapwoodError as error:

@@ -111,6 +111,8 @@ def check_destination(out: Path, *inputs: Path, flag: str = "--out") -> None:
         raise SettingError(f"{flag} names the folder {out}; give the name of a file.")
     if out.exists() and any(source.exists() and out.samefile(source) for source in inputs):
         raise SettingError(f"Writing {out} would replace an input file; choose another {flag}.")
+    if flag == "--report" and out.suffix.lower() not in ("", ".html", ".htm"):
+        raise SettingError(f"--report writes a web page, so name an .html file, not {out}.")
     folder = out.resolve().parent
     if not folder.is_dir():
         raise SettingError(f"The folder {out.parent} does not exist; create it or choose another {flag}.")

@@ -7,7 +7,7 @@ import sapwood
 from sapwood.cli.arguments import FileFlags, Flag, check_destinations
 from sapwood.cli.explain import write_report
 from sapwood.cli.models import open_model
-from sapwood.runtime.errors import DataError, SettingError, counted, warn
+from sapwood.runtime.errors import SettingError, counted, warn
 
 if TYPE_CHECKING:
     from sapwood.model.predictor import Model
@@ -53,8 +53,7 @@ def evaluate(
     check_destinations({"--report": report}, model, *files)
     fitted = open_model(model)
     table = open_input(files, reading, fitted)
-    if table.source.frame.height == 0:
-        raise DataError(f"{table.source.name} has column names but no rows.")
+    table.require_rows()
     target = target or fitted.target.name
     if target is None:
         raise SettingError("The model does not record the name of its target: pass --target.")

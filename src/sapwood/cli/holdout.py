@@ -46,7 +46,7 @@ class Split:
         share = self.holdout.stop / N_LOTS
         amount = "fifth" if share == _SHARE else f"{share:.1%}"
         if self.roles.groups is not None:
-            return f"a random {amount} of the rows, in whole groups of {self.roles.groups!r}"
+            return f"whole groups of {self.roles.groups!r}, drawn at random"
         if self.roles.time is not None:
             return f"the latest {amount} of the rows by {self.roles.time!r}"
         return f"a random {amount} of the rows"

@@ -42,7 +42,7 @@ def estimator_class(model: str, task: str) -> Any:
 def check_model_name(model: str) -> None:
     if model not in MODELS:
         raise SettingError(
-            f"There is no model {model!r}{suggestion(model, MODELS)}; choose {listed(MODELS)}."
+            f"There is no model {model!r}{suggestion(model, MODELS)}; choose {listed(MODELS, len(MODELS))}."
         )
 
 
@@ -78,6 +78,11 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
         try:
             value = ast.literal_eval(text)
         except (ValueError, SyntaxError, TypeError, RecursionError):
+            if text.startswith(("{", "[")):
+                raise SettingError(
+                    f"--set cannot read {text!r}; put quotes around names, and around the whole, "
+                    "as in \"monotonic_cst={'size': 1}\"."
+                ) from None
             value = _WORDS.get(text.lower(), text)
         settings[name.replace("-", "_")] = value
     return settings

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from sapwood.cli import terminal
 from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, check_destinations
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def _check_share(_: object, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise ValueError("Give a share between 0 and 1, such as 0.9 for 90%.")
+
+
 def predict(
     model: Path,
     file: Path,
@@ -24,7 +29,7 @@ def predict(
     *,
     out: Path | None = None,
     keep: list[str] | None = None,
-    interval: Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=1))] = None,
+    interval: Annotated[float | None, Parameter(validator=_check_share)] = None,
     no_guard: Flag = False,
     reading: FileFlags | None = None,
     cluster: ClusterFlags | None = None,

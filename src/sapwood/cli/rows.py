@@ -36,10 +36,8 @@ class Wanted:
 
     def as_named_in(self, table: InputFile) -> "Wanted":
         """The same, with each column as the table spells it."""
-        target, ignored, labels = (
-            table.column_name(self.target),
-            *map(table.column_names, (self.ignored, self.labels)),
-        )
+        target = table.column_name(self.target)
+        ignored, labels = table.column_names(self.ignored), table.column_names(self.labels)
         weight, group, time = (
             name and table.column_name(name) for name in (self.weight, self.group, self.time)
         )
@@ -102,8 +100,7 @@ def training_of(
 
 def load_training(table: InputFile, wanted: Wanted, model: str, cluster: "Cluster | None") -> Training:
     wanted, columns = wanted.as_named_in(table), table.source.frame.columns
-    if table.source.frame.height == 0:
-        raise DataError(f"{table.source.name} has column names but no rows.")
+    table.require_rows()
     roles = wanted.roles_among(columns)
     typed = {name: wanted.read(table, name) for name in roles.columns}
     weights, groups, time = (
@@ -140,7 +137,13 @@ class RowsInMemory:
         learns, is_scored = split.holdout.trains(lots), split.is_scored(lots, 0)
         if not (learns.any() and is_scored.any()):
             return None
-        return replace(self, examples=examples.where(learns)), examples.where(is_scored)
+        learning = examples.where(learns)
+        # Where one group or moment is all that is left, inner splits can only go by rows.
+        groups, time = (
+            own if own is not None and own.n_unique() > 1 else None
+            for own in (learning.groups, learning.time)
+        )
+        return replace(self, examples=replace(learning, groups=groups, time=time)), examples.where(is_scored)
 
     def answers(self) -> Examples:
         return self.examples

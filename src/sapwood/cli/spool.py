@@ -8,9 +8,8 @@ import polars as pl
 from sapwood.cli.rows import Wanted
 from sapwood.cli.tables import blocks_of, header_of
 from sapwood.runtime import progress
-from sapwood.runtime.errors import DataError
 from sapwood.table.files.columns import Expected
-from sapwood.table.files.parquet import ParquetFile, column_names
+from sapwood.table.files.parquet import ParquetFile, column_names, mixed_formats_error
 from sapwood.table.files.paths import is_parquet, short_names
 from sapwood.table.files.source import ReadOptions
 from sapwood.table.files.spelling import Spellings
@@ -34,7 +33,7 @@ def spool(paths: list[Path], options: ReadOptions, wanted: Wanted, folder: Path)
     """Parquet files as they are; any others typed a block at a time, and copied into `folder`."""
     kinds = {is_parquet(path): path.name for path in paths}
     if len(kinds) > 1:
-        raise DataError(f"Of {kinds[True]} and {kinds[False]} only one is Parquet; name files of one format.")
+        raise mixed_formats_error(kinds[True], kinds[False])
     if False in kinds:
         return _spool_text(paths, options, wanted, folder)
     files = list(map(ParquetFile.at, paths, short_names(paths)))
@@ -50,9 +49,8 @@ def _spool_text(paths: list[Path], options: ReadOptions, wanted: Wanted, folder:
         for number, block in enumerate(blocks_of(path, options, None, spellings)):
             source = block.source
             columns |= dict.fromkeys(source.frame.columns)
-            here = replace(wanted, ignored=block.column_names(wanted.ignored, if_present=True)).as_named_in(
-                block
-            )
+            ignored = block.column_names(wanted.ignored, if_present=True)
+            here = replace(wanted, ignored=ignored).as_named_in(block)
             # Text stays text, even where one block of it holds only digits.
             typed = [
                 block.read(own, Expected("string")) if own in texts else here.read(block, own)

@@ -11,9 +11,9 @@ import polars as pl
 
 from sapwood.cli.answers import Examples, blank_targets, plain_target, tell_of_blanks, tell_of_zero_weights
 from sapwood.cli.holdout import Split
-from sapwood.cli.rows import Rows, Training, Wanted, training_of
+from sapwood.cli.rows import Rows, Training, training_of
 from sapwood.cli.spool import Spooled
-from sapwood.cli.tables import as_labels
+from sapwood.cli.tables import as_labels, no_rows_error
 from sapwood.cli.task import settle_task, target_as
 from sapwood.estimators.streaming import fit_parts
 from sapwood.learn.folds import Holdout
@@ -23,7 +23,7 @@ from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MOST_CLASSES
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.files.parquet import Piece, column_names, pieces_of
-from sapwood.table.files.text import without_markers
+from sapwood.table.files.text import CELLS, without_markers
 
 _ANSWERS_SAMPLED = 1_000_000
 
@@ -61,24 +61,23 @@ class UsablePiece:
         """Every row; which have a blank target; and which others weigh nothing."""
         roles = self.roles
         stored = self.piece.read(list(dict.fromkeys([*columns, *roles.without_features().columns])))
-        cells = (without_markers(own.alias("cells"), self.markers).alias(own.name) for own in stored)
+        cells = (without_markers(own.alias(CELLS), self.markers).alias(own.name) for own in stored)
         frame = pl.DataFrame([as_labels(own) if own.name in self.labels else own for own in cells])
         frame = _replaced(frame, plain_target(frame[roles.target]))
         blank, weightless = blank_targets(frame[roles.target]), np.zeros(len(frame), bool)
         if roles.weight is not None and frame[roles.weight].dtype != pl.String:
-            weightless = (frame[roles.weight].to_physical().cast(pl.Float64, strict=False) == 0).fill_null(
-                False
-            ).to_numpy() & ~blank
+            weights = frame[roles.weight].to_physical().cast(pl.Float64, strict=False)
+            weightless = weights.eq_missing(0).to_numpy() & ~blank
         return frame, blank, weightless
 
 
 def stream_training(table: Spooled, crew: Crew) -> Training:
-    wanted: Wanted = table.wanted
+    wanted = table.wanted
     roles = wanted.roles_among(column_names(table.files))
     labels = [*wanted.labels, *([] if roles.groups is None else [roles.groups])]
     pieces = [piece for piece in pieces_of(table.files, roles.columns, labels) if piece.n_rows]
     if not pieces:
-        raise DataError(f"{table.files[0].name} has column names but no rows.")
+        raise no_rows_error(table.files[0].name)
     starts = itertools.accumulate((piece.n_rows for piece in pieces), initial=0)
     members = [UsablePiece(*own, roles, labels, table.markers) for own in zip(pieces, starts, strict=False)]
     parts = Parts(members, [piece.name for piece in pieces], crew)

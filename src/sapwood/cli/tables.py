@@ -10,7 +10,7 @@ import polars as pl
 from sapwood.cli.arguments import FileFlags
 from sapwood.cli.memory import check_table_fits, size_of
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import DataError, counted
+from sapwood.runtime.errors import DataError, counted, listed
 from sapwood.table.files.columns import ColumnReader, Expected
 from sapwood.table.files.joining import join_sources
 from sapwood.table.files.paths import files_in, short_names
@@ -89,6 +89,10 @@ class InputFile:
         self._check_sound(name)
         return self.reader.read(name, expected)
 
+    def require_rows(self) -> None:
+        if self.source.frame.is_empty():
+            raise no_rows_error(self.source.name)
+
     def column_name(self, wanted: str) -> str:
         return require_column(self.source, wanted)
 
@@ -110,7 +114,10 @@ class InputFile:
         found = {name: match for name in wanted if (match := match_column(self.source, name, taken))}
         if absent := [name for name in wanted if name not in found]:
             if schema.named:
-                raise schema.absent_error(absent, names)
+                error = schema.absent_error(absent, names)
+                if found:
+                    raise error
+                raise DataError(f"{error} The table has {listed(name[:60] for name in names)}.")
             return {
                 schema.columns[index].name: names[at]
                 for index, at in schema.positions_in(None, len(names)).items()
@@ -150,6 +157,10 @@ class InputFile:
     def _check_sound(self, name: str) -> None:
         if name in self._faults:
             raise self._faults[name]
+
+
+def no_rows_error(file: str) -> DataError:
+    return DataError(f"{file} has column names but no rows.")
 
 
 def as_labels(cells: pl.Series) -> pl.Series:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sapwood.cli.fitting import Trial
     from sapwood.cli.rows import Training
 
+_NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".html")
 _WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
 
 
@@ -99,6 +100,11 @@ def train(
 
     files, out = files_in(file), out or Path(f"{_name_of(file)}.sapwood")
     check_destinations({"--out": out, "--report": report, "--checkpoint": checkpoint}, *files)
+    if out.suffix.lower() in _NOT_MODELS:
+        raise SettingError(
+            f"--out is where the model goes, so name a .sapwood file, not {out}; "
+            "`sapwood predict` writes tables, and --report a page."
+        )
     wanted = Wanted(target, weight, group, time, ignore or [], categorical or [], task)
     deciding = sorted((name, repr(value)) for name, value in given.items() if name not in _WITHOUT_EFFECT)
     kept = checkpoint and open_checkpoint(checkpoint, files, (wanted, model, deciding, seed, reading))

@@ -56,8 +56,7 @@ def fit(
     estimator
         `model`, fitted.
     """
-    if not (can_stream(model) or hasattr(model, "_fit_with")):
-        raise SettingError(f"{type(model).__name__} cannot be fitted on a cluster; boosting and forests can.")
+    _check_can_spread(model)
     if not can_stream(model) and (groups is not None or time is not None):
         raise SettingError(f"{type(model).__name__} makes no inner splits, so it takes no groups or time.")
     table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
@@ -78,6 +77,16 @@ def fit(
 
 def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any) -> None:
     forest._fit_with(functools.partial(grow_on, cluster), X, y, sample_weight)
+
+
+def _check_can_spread(model: Any) -> None:
+    if not (can_stream(model) or hasattr(model, "_fit_with")):
+        raise SettingError(f"{type(model).__name__} cannot be fitted on a cluster; boosting and forests can.")
+    if hasattr(model, "_is_plain_tree") and not model._is_plain_tree(model._template()):
+        raise SettingError(
+            "On a cluster, bagging takes only Sapwood's trees, and not with ccp_alpha='cv'; "
+            "for other members, call the model's own fit."
+        )
 
 
 def _last_client() -> Any:

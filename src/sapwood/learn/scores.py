@@ -127,6 +127,6 @@ def _auc(
     (auc, positive_error), (_, negative_error) = placements(1), placements(0)
     if positive_error is None or negative_error is None:
         return auc, None
-    return auc, math.hypot(positive_error, negative_error) if groups is None else _error(
-        pulls, weights, groups
-    )
+    if groups is None:
+        return auc, math.hypot(positive_error, negative_error)
+    return auc, _error(pulls, weights, groups)
