@@ -102,9 +102,9 @@ def test_by_time_the_model_still_learns_from_the_latest_rows():
 
 
 def test_with_two_groups_the_model_still_learns_from_both():
-    x = np.linspace(0, 10, 300)
-    fitted = sapwood.AutoRegressor(random_state=0).fit({"x": x}, x, groups=x > 4)
-    assert np.abs(fitted.predict({"x": x}) - x).max() < np.ptp(x) / 2 - 1
+    rows, site = X[["a"]].assign(site=X["b"] > 0), X["b"] > 0
+    target = 3 * X["a"] + 2 * site
+    assert sapwood.AutoRegressor(random_state=0).fit(rows, target, groups=site).score(rows, target) > 0.95
 
 
 def test_a_monotone_constraint_holds_through_the_blend():

@@ -88,7 +88,7 @@ def _typed(column: Column, values: np.ndarray, *, whole: bool) -> np.ndarray:
         return np.asarray(labels[values.astype(np.intp)])
     if column.dtype in ("datetime", "duration"):
         ticks = np.round((values + column.origin) * 1e6).clip(-9e18, 9e18).astype(np.int64)
-        return ticks.view("M8[us]" if column.dtype == "datetime" else "m8[us]")
+        return np.asarray(ticks.view("M8[us]" if column.dtype == "datetime" else "m8[us]"))
     if whole and column.dtype == "boolean":
         return np.asarray(values > 0.5)
     if column.origin:  # past what a float holds exactly

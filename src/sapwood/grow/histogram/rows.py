@@ -121,7 +121,6 @@ def _walk_slots(
     for row in range(len(slots)):
         node = tree[0]
         while node.left:
-            node = tree[
-                node.left + (not bin_goes_left(node, np.int64(columns[lines[node.feature], start + row])))
-            ]  # type: ignore[arg-type]
+            found: Any = np.int64(columns[lines[node.feature], start + row])
+            node = tree[node.left + (not bin_goes_left(node, found))]
         slots[row] = node.slot

@@ -39,7 +39,7 @@ def make_splitter(
 @kernel(inner=True)
 def step_of(node: Any, gradient: float, hessian: float, l2: float) -> float:
     """The Newton step for these sums, held within the node's bounds."""
-    return min(max(-gradient / (hessian + l2), node.lowest), node.highest)  # type: ignore[no-any-return]
+    return min(max(-gradient / (hessian + l2), node.lowest), node.highest)
 
 
 @kernel(inner=True)
@@ -109,7 +109,7 @@ def score_cuts(
         ) / (left_hessian * right_hessian)
         scores[cut] = score = score if allowed else 0.0
         best = max(best, np.float64(score).view(np.int64))  # type: ignore[assignment]
-    return np.int64(best).view(np.float64)  # type: ignore[return-value]
+    return np.int64(best).view(np.float64)
 
 
 @kernel(inner=True)
@@ -269,7 +269,7 @@ def own_score(node: Any, rules: Any) -> float:
 
 @kernel(inner=True)
 def least_gain(own: float, rules: Any) -> float:
-    return max(rules.least_gain, abs(own) * _ROUNDING)  # type: ignore[no-any-return]
+    return max(rules.least_gain, abs(own) * _ROUNDING)
 
 
 @kernel(inner=True)

@@ -85,7 +85,7 @@ def _exp(value: float) -> float:
     rest = (power - (shifted - _ROUNDER)) * (1 / _LOG2_E)
     series = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
     series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * series)))
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[no-any-return]
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @kernel(inner=True)
