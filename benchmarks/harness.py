@@ -16,7 +16,7 @@ THREADS = 2
 
 def data_folder() -> Path:
     if "SAPWOOD_DATA" not in os.environ:
-        sys.exit("Set SAPWOOD_DATA to the folder of real tables; docs/benchmarks.md names their sources.")
+        sys.exit("Set SAPWOOD_DATA to the folder of real tables; docs/benchmarks/README.md lists them.")
     return Path(os.environ["SAPWOOD_DATA"])
 
 

@@ -256,8 +256,8 @@ def test_the_model_does_not_depend_on_the_shards(kind, form, shape, sharing):
     X[::5, 1] = np.nan
     frame = {"a": X[:, 0], "b": X[:, 1], "kind": [f"k{value}" for value in X[:, 2]]}
     changes = {"subsample": 0.7, "max_features": 0.7, "max_leaf_nodes": 20, "min_samples_leaf": 3}
-    model, y, _ = any_kind(kind, y, early_stopping=True, n_estimators=4, target_statistics=True, **changes)
-    model.set_params(tree_shape=shape)
+    model, y, _ = any_kind(kind, y, early_stopping=True, n_estimators=4, **changes)
+    model.set_params(tree_shape=shape, target_statistics=form == "frame")
     assert_same_for_any_threads(model, frame if form == "frame" else sparse.csr_array(X), y, weights(1500))
 
 
