@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.grow.histogram.layout import COUNT
 from sapwood.grow.histogram.splitter import (
     Splitter,
+    allowed_cuts,
     draw_feature,
     least_gain,
     missing_sums,
@@ -27,19 +28,20 @@ from sapwood.runtime.jit import kernel
 def _add_gains(splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int) -> None:
     """Add what the node would gain from each cut to `splitter.gains[0]`."""
     first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
-    own, scores, totals, others = (
-        own_score(node, rules),
-        splitter.scores,
-        splitter.gains[0],
-        splitter.gains[1],
-    )
-    for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
+    own, totals, gains = own_score(node, rules), splitter.gains[0], splitter.gains[1]
+    has_missing = node.count > histogram[COUNT, last - 1]
+    for cut in range(last - first if has_missing else 0):
+        gains[cut] = 0.0
+    for missing_left in range(1 + has_missing):
         extra = missing_sums(node, histogram, last, missing_left)
-        score_cuts(node, rules, histogram, first, last - first, extra, others if missing_left else scores)
-        for cut in range(last - first if missing_left else 0):
-            scores[cut] = max(scores[cut], others[cut])
-    for cut in range(last - first):
-        totals[cut] += max(scores[cut] - own, 0.0)
+        start, stop = allowed_cuts(node, rules, histogram, first, last - first, extra)
+        scores, sums = splitter.scores[start:stop], (gains if has_missing else totals)[start:]
+        score_cuts(node, rules.l2, histogram, first + start, extra, scores)
+        for cut in range(len(scores)):
+            gain = max(scores[cut] - own, 0.0)
+            sums[cut] = max(sums[cut], gain) if has_missing else sums[cut] + gain
+    for cut in range(last - first if has_missing else 0):
+        totals[cut] += gains[cut]
 
 
 @kernel(inner=True)

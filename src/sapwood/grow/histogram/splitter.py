@@ -70,44 +70,50 @@ def _bounded_score(node: Any, rules: Any, gradient: int, hessian: int, count: in
 
 
 @kernel(inner=True)
-def score_cuts(
-    node: Any,
-    rules: Any,
-    histogram: np.ndarray,
-    first: int,
-    n_bins: int,
-    extra: tuple[int, int, int],
-    scores: np.ndarray,
-) -> float:
-    """`score_cut` of every cut of an unconstrained node; returns the best.
+def _as_float(whole: int) -> float:
+    """`float(whole)`, put together from two halves, since AVX2 cannot convert a vector of int64."""
+    high = np.int64(whole >> 32 & 0xFFFFFFFF ^ 0x4530000080000000).view(np.float64)
+    low = np.int64(whole & 0xFFFFFFFF | 0x4330000000000000).view(np.float64)
+    return high - (2.0**84 + 2.0**63 + 2.0**52) + low
 
-    Free of branches, and the maximum is taken on the scores' bits, so that LLVM vectorises it.
-    """
-    gradients, hessians, counts = (
-        histogram[GRADIENT, first:],
-        histogram[HESSIAN, first:],
-        histogram[COUNT, first:],
-    )
-    total_gradient, total_hessian = float(node.gradient), float(node.hessian)
+
+@kernel(inner=True)
+def allowed_cuts(
+    node: Any, rules: Any, histogram: np.ndarray, first: int, n_bins: int, extra: tuple[int, int, int]
+) -> tuple[int, int]:
+    """The range of cuts that leave enough rows and hessian on each side; both only grow from cut to cut."""
+    hessians, counts = histogram[HESSIAN, first:], histogram[COUNT, first:]
     fewest, most = rules.fewest_rows - extra[COUNT], node.count - rules.fewest_rows - extra[COUNT]
-    l2, least, best = rules.l2, rules.least_hessian, 0
+    start = stop = 0
     for cut in range(n_bins):
-        left_gradient, left_hessian = (
-            float(gradients[cut] + extra[GRADIENT]),
-            float(hessians[cut] + extra[HESSIAN]),
+        start += counts[cut] < fewest
+        stop += counts[cut] <= most
+    while start < stop and hessians[start] + extra[HESSIAN] < rules.least_hessian:
+        start += 1
+    while start < stop and node.hessian - hessians[stop - 1] - extra[HESSIAN] < rules.least_hessian:
+        stop -= 1
+    return start, stop
+
+
+@kernel(inner=True)
+def score_cuts(
+    node: Any, l2: float, histogram: np.ndarray, first: int, extra: tuple[int, int, int], scores: np.ndarray
+) -> float:
+    """Fill `scores` with `score_cut` of allowed cuts of an unconstrained node, from cell `first` on.
+
+    Returns the best. It is taken on the scores' bits, so that LLVM vectorises the loop.
+    """
+    gradients, hessians = histogram[GRADIENT, first:], histogram[HESSIAN, first:]
+    total_gradient, total_hessian, best = float(node.gradient), float(node.hessian), 0
+    for cut in range(len(scores)):
+        left, left_hessian = (
+            _as_float(gradients[cut] + extra[GRADIENT]),
+            _as_float(hessians[cut] + extra[HESSIAN]),
         )
-        right_gradient, right_hessian = total_gradient - left_gradient, total_hessian - left_hessian
-        allowed = (
-            (counts[cut] >= fewest)
-            & (counts[cut] <= most)
-            & (left_hessian >= least)
-            & (right_hessian >= least)
-        )
-        left_hessian, right_hessian = left_hessian + l2, right_hessian + l2
-        score = (
-            left_gradient * left_gradient * right_hessian + right_gradient * right_gradient * left_hessian
-        ) / (left_hessian * right_hessian)
-        scores[cut] = score = score if allowed else 0.0
+        right, right_hessian = total_gradient - left, total_hessian - left_hessian + l2
+        left_hessian += l2
+        score = (left * left * right_hessian + right * right * left_hessian) / (left_hessian * right_hessian)
+        scores[cut] = score
         best = max(best, np.float64(score).view(np.int64))  # type: ignore[assignment]
     return np.int64(best).view(np.float64)
 
@@ -153,14 +159,15 @@ def _try_ordered(
     n_bins, scores, direction = last - first, splitter.scores, np.int64(splitter.monotonic[feature])
     for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
         extra, top = missing_sums(node, histogram, last, missing_left), -np.inf
+        start, stop = allowed_cuts(node, rules, histogram, first, n_bins, extra)
         if direction == 0 and node.lowest == -np.inf and node.highest == np.inf:
-            top = score_cuts(node, rules, histogram, first, n_bins, extra, scores)
+            top = score_cuts(node, rules.l2, histogram, first + start, extra, scores[start:stop])
         else:
-            for cut in range(n_bins):
+            for cut in range(start, stop):
                 scores[cut] = score_cut(node, rules, histogram, first + cut, extra, direction)  # type: ignore[arg-type]
                 top = max(top, scores[cut])
         if top > best:
-            best, cut = top, 0
+            best, cut = top, start
             while scores[cut] != top:
                 cut += 1
             end = cut
@@ -182,15 +189,12 @@ def _try_ordered(
 def _try_drawn(
     splitter: Splitter, node: Any, rules: Any, histogram: np.ndarray, feature: int, best: float
 ) -> float:
-    """As `_try_ordered`, among a few cuts drawn from those that leave enough rows on each side."""
+    """As `_try_ordered`, among a few cuts drawn from those that are allowed."""
     first, last = splitter.offsets[feature], splitter.offsets[feature + 1] - 1
-    counts, direction = histogram[COUNT, first:last], np.int64(splitter.monotonic[feature])
-    for missing_left in range(1 + (node.count > counts[-1])):
-        extra, lowest, stop = missing_sums(node, histogram, last, missing_left), 0, 0
-        fewest, most = rules.fewest_rows - extra[COUNT], node.count - rules.fewest_rows - extra[COUNT]
-        for cut in range(len(counts)):
-            lowest += counts[cut] < fewest
-            stop += counts[cut] <= most
+    direction = np.int64(splitter.monotonic[feature])
+    for missing_left in range(1 + (node.count > histogram[COUNT, last - 1])):
+        extra = missing_sums(node, histogram, last, missing_left)
+        lowest, stop = allowed_cuts(node, rules, histogram, first, last - first, extra)
         for draw in range(rules.random_cuts if stop > lowest else 0):
             cut = lowest + int(uniform(node.key + draw, -1 - feature) * (stop - lowest))
             score = score_cut(node, rules, histogram, first + cut, extra, direction)  # type: ignore[arg-type]

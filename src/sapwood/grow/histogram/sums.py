@@ -48,8 +48,5 @@ def flush(
     for cell in range(last + 1):
         gradient += sums[2 * cell]
         packed += sums[2 * cell + 1]
-        sums[2 * cell], sums[2 * cell + 1] = gradient, packed
-    for cell in range(last + 1):
-        gradient, packed = sums[2 * cell], sums[2 * cell + 1]
         sums[2 * cell] = sums[2 * cell + 1] = 0
         write_cell(histogram, np.uint64(first + cell), gradient, packed, adds)
