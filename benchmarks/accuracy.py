@@ -24,6 +24,7 @@ LEVERS: dict[str, dict[str, Any]] = {
     "no target statistics": {"target_statistics": False},
     "all features at each node": {"max_features": None},
     "70% of rows a round": {"subsample": 0.7},
+    "a rate of 0.05": {"learning_rate": 0.05},
 }
 
 

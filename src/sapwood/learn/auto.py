@@ -26,6 +26,7 @@ _FEWEST_ROWS = 20
 _SMALL_TABLE, _HEAVY_TABLE = 10_000, 2**22  # in rows; in cells for each score
 # Shares of the time that is left: for probes, for a guest, and for what follows the members.
 _PROBING, _GUEST, _RESERVE = 0.25, 0.4, 0.15
+_ROUNDS_FACTOR = 2  # members take this many times the rounds of a lone booster, at a lower rate
 _NAMES = {"best_first": "best-first trees", "symmetric": "symmetric trees", "random_cuts": "random cuts"}
 
 
@@ -125,7 +126,7 @@ def _run_members(workshop: Workshop, folds: list[Holdout], deadline: float) -> t
         members.insert(2, (probes[0], workshop.plan(probes[0].plan.shape, not with_pairs)))
 
     trials: list[Trial] = []
-    wanted = defaults.rounds_wanted(source.n_rows, workshop.loss.n_outputs)
+    wanted = _ROUNDS_FACTOR * defaults.rounds_wanted(source.n_rows, workshop.loss.n_outputs)
     for index, (coarse, plan) in enumerate(members):
         round_seconds = max(coarse.seconds, 1e-6) / len(coarse.curve) * len(folds) / len(coarse.ensembles)
         if not (affordable := max(deadline - time.monotonic(), 0) / round_seconds) > coarse.n_rounds:

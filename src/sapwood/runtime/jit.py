@@ -23,18 +23,23 @@ _OWN_IMPORT = re.compile(rb"^from (sapwood[\w.]+) import", re.MULTILINE)
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(*, allocates: bool = False, inner: bool = False) -> Callable[[Function], Function]: ...
-def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = False) -> Any:
+def kernel(
+    *, allocates: bool = False, inner: bool = False, brief: bool = False
+) -> Callable[[Function], Function]: ...
+def kernel(
+    function: Any = None, /, *, allocates: bool = False, inner: bool = False, brief: bool = False
+) -> Any:
     """Compile a function on first use, to run without the GIL and without bounds checks.
 
     A kernel that makes arrays says `allocates`; the rest skip reference counting, which would
     otherwise cost an atomic operation for each array in each call. One that only other kernels
-    call says `inner`, and compiles sooner for having no Python entry point.
+    call says `inner`, and compiles sooner for having no Python entry point. One that is over in
+    microseconds says `brief` and keeps the GIL, since getting it back would take longer.
     """
 
     def compile_lazily(function: Function) -> Function:
         compiled = numba.njit(
-            nogil=True,
+            nogil=not brief,
             error_model="numpy",
             no_cpython_wrapper=inner,
             no_cfunc_wrapper=True,

@@ -63,7 +63,7 @@ def grow_with(
     thread_map(take_seat, range(len(crew.claims)), len(crew.claims))
 
 
-@kernel
+@kernel(brief=True)
 def _muster(crew: Crew, partition: Partition) -> None:
     n_seats, n_rows = len(crew.claims), partition.bounds[0, 1]
     crew.progress[_PHASE], crew.progress[_TASKS_DONE] = 1, 0

@@ -221,7 +221,7 @@ def _plan_level(grower: Grower) -> None:
                 tally.waiting += nodes[leaf].histogram >= 0 and _may_split(nodes[leaf], rules)
 
 
-@kernel
+@kernel(brief=True)
 def begin(grower: Grower, key: int) -> None:
     """Start a tree: the first request asks for the root's histogram."""
     tally, root = grower.tally[0], grower.nodes[0]
@@ -312,7 +312,7 @@ def finished_tree(grower: Grower) -> np.ndarray:
     return tree
 
 
-@kernel
+@kernel(brief=True)
 def _copy_chosen(grower: Grower, tree: np.ndarray) -> None:
     nodes, n_splits = grower.nodes, 0
     for index in range(grower.tally[0].nodes):

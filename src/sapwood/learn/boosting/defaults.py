@@ -19,12 +19,14 @@ UNLIMITED = 2**31
 PLAIN_ROUNDS = 100
 MOST_ROUNDS = 5000
 FEWEST_ROWS_TO_STOP_EARLY = 60
-PROBE_RATE = 0.2
-OVERRUN = 3  # a run at a chosen rate stops at this many times the rounds wanted, for it gains little more
+PROBE_RATE = 0.25
+OVERRUN = 1.5  # a run at a chosen rate stops at this many times the rounds wanted, for it gains little more
 
 # Sets of more categories than this are chosen by their noise; their statistics serve better alone.
 _MOST_CATEGORIES_IN_SETS = 32
-_LOWEST_RATE, _HIGHEST_RATE = 0.03, 0.15
+_LOWEST_RATE, _HIGHEST_RATE = 0.03, 0.2
+# From this many rows times outputs, a round is dear, and one holdout is steady enough.
+_HEAVY_TABLE = 50_000
 
 
 @dataclass(frozen=True)
@@ -91,18 +93,24 @@ def shapes_to_try(wishes: Wishes, is_sparse: bool, is_monotone: bool) -> tuple[S
 
 
 def rate_for(probe_rounds: int, rounds_wanted: float) -> float:
-    """The learning rate at which boosting would take about this many rounds to get as far as a probe."""
-    return round(float(np.clip(PROBE_RATE * probe_rounds / rounds_wanted, _LOWEST_RATE, _HIGHEST_RATE)), 3)
+    """The learning rate at which boosting would stop after about this many rounds.
+
+    Smaller steps go on gaining until they have come up to twice as far as a probe's.
+    """
+    return round(
+        float(np.clip(2 * PROBE_RATE * probe_rounds / rounds_wanted, _LOWEST_RATE, _HIGHEST_RATE)), 3
+    )
 
 
 def rounds_wanted(n_rows: int, n_outputs: int) -> float:
-    """More rounds at a lower rate always help a little, and more so the more rows there are."""
-    return float(np.clip(4 * math.sqrt(n_rows), 150, 500) / n_outputs**0.25)
+    """More rounds at a lower rate always help a little, so they are taken where they are cheap."""
+    most = 400 if n_rows * n_outputs < _HEAVY_TABLE else 240
+    return float(np.clip(8 * math.sqrt(n_rows), 150, most) / n_outputs**0.25)
 
 
-def folds_wanted(n_rows: int) -> int:
+def folds_wanted(n_rows: int, n_outputs: int) -> int:
     """How many fifths of a table validate in turn: one fifth of a small table is too noisy to go by."""
-    return 5 if n_rows < 1500 else 4 if n_rows < 5000 else 2 if n_rows < 50_000 else 1
+    return 5 if n_rows < 1500 else 4 if n_rows < 5000 else 2 if n_rows * n_outputs < _HEAVY_TABLE else 1
 
 
 def columns_for_statistics(wishes: Wishes, schema: Schema) -> list[int]:

@@ -57,9 +57,7 @@ def fit_boosting(
     workshop = Workshop(source, schema, wishes, monotonic, seed, n_threads, given, earlier)
     shapes = defaults.shapes_to_try(wishes, source.is_sparse, bool(monotonic.any()))
     plan, can_learn = workshop.plan(shapes[0]), workshop.n_classes != 1 and bool(schema.features)
-    holdouts = (
-        [] if not (can_learn and wishes.stops_early) else [given] if given else _holdouts(source, wishes)
-    )
+    holdouts = [] if not (can_learn and wishes.stops_early) else [given] if given else _holdouts(workshop)
     if not holdouts:
         ensemble = workshop.fit(plan, (wishes.n_rounds or PLAIN_ROUNDS) if can_learn else 0)
         return Boosted(workshop.model(ensemble), plan.shape, plan.settings)
@@ -85,12 +83,13 @@ def fit_boosting(
     return Boosted(model, plan.shape, plan.settings, trial.curve)
 
 
-def _holdouts(source: Source, wishes: Wishes) -> list[Holdout]:
+def _holdouts(workshop: Workshop) -> list[Holdout]:
+    source, wishes = workshop.source, workshop.wishes
     wanted = [holdout_of(wishes.validation_share or _VALIDATION_SHARE)]
     if (
         wishes.validation_share is None
         and wishes.refits
-        and (count := defaults.folds_wanted(source.n_rows)) > 1
+        and (count := defaults.folds_wanted(source.n_rows, workshop.loss.n_outputs)) > 1
     ):
         wanted = folds_of(5, source.ordering)[:count]
     return usable(wanted, source.reduce(_rows_by_lot, np.add))

@@ -43,20 +43,28 @@ class Loss:
         return {"absolute_error": 0.5, "huber": 0.5, "quantile": self.alpha}.get(self.name)
 
     def write_gradients(
-        self, y: np.ndarray, weight: np.ndarray, scores: np.ndarray, small: float, gradients: np.ndarray
+        self,
+        y: np.ndarray,
+        weight: np.ndarray,
+        scores: np.ndarray,
+        rows: slice,
+        small: float,
+        gradients: np.ndarray,
     ) -> None:
-        """`small` is Huber's limit on small errors, in units."""
+        """Write those of a range of rows. `small` is Huber's limit on small errors, in units."""
+        y, weight, own, pairs = y[rows], weight[rows], scores[0, rows], gradients[0, rows]
         if self.link == "softmax":
-            _softmax_gradients(y, weight, scores, np.empty((2, 256)), gradients)
+            _softmax_gradients(y, weight, scores, rows.start, np.empty((self.n_outputs + 2, 256)), gradients)
         elif self.link == "logistic":
-            _logistic_gradients(y, weight, scores[0], gradients[0])
+            _logistic_gradients(y, weight, own, pairs)
         elif self.link == "exp":
-            _poisson_gradients(y, weight, scores[0], 1 / self.unit, gradients[0])
+            _poisson_gradients(y, weight, own, 1 / self.unit, pairs)
         elif self.name in ("squared_error", "huber"):
-            limit = small if self.name == "huber" else np.inf
-            _clipped_gradients(y, weight, scores[0], 1 / self.unit, limit, gradients[0])
+            _clipped_gradients(
+                y, weight, own, 1 / self.unit, small if self.name == "huber" else np.inf, pairs
+            )
         else:
-            _quantile_gradients(y, weight, scores[0], self.leaf_quantile or 0.0, gradients[0])
+            _quantile_gradients(y, weight, own, self.leaf_quantile or 0.0, pairs)
 
     def of_rows(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Each row's loss, in units. Huber's limit moves from round to round, so it is judged as absolute."""
@@ -83,8 +91,9 @@ def _exp(value: float) -> float:
     power = min(max(value, -700.0), 700.0) * _LOG2_E
     shifted = power + _ROUNDER
     rest = (power - (shifted - _ROUNDER)) * (1 / _LOG2_E)
-    series = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
-    series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * series)))
+    square = rest * rest  # terms are paired, so that fewer multiplications wait for one another
+    high = (1 / 24 + rest * (1 / 120)) + square * (1 / 720 + rest * (1 / 5040))
+    series = (1 + rest) + square * (1 / 2 + rest * (1 / 6)) + square * square * high
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
@@ -137,34 +146,38 @@ def _logistic_gradients(y: np.ndarray, weight: np.ndarray, scores: np.ndarray, g
 
 @kernel
 def _softmax_gradients(
-    y: np.ndarray, weight: np.ndarray, scores: np.ndarray, work: np.ndarray, gradients: np.ndarray
+    y: np.ndarray, weight: np.ndarray, scores: np.ndarray, start: int, work: np.ndarray, gradients: np.ndarray
 ) -> None:
-    n_classes, highest, total = len(scores), work[0], work[1]
+    """`y` and `weight` are those of the rows from `start`; `work` has a line for each class, and two more."""
+    n_classes, highest, total = len(scores), work[-1], work[-2]
     redundancy = n_classes / (n_classes - 1)  # one score too many: without this, steps would overshoot
     for first in range(0, len(y), len(total)):
         labels, weights = y[first : first + len(total)], weight[first : first + len(total)]
         for row in range(len(labels)):
             highest[row], total[row] = -np.inf, 0.0
         for code in range(n_classes):
-            own = scores[code, first:]
+            own = scores[code, start + first :]
             for row in range(len(labels)):
                 highest[row] = max(highest[row], own[row])
         for code in range(n_classes):
-            own = scores[code, first:]
+            own, odds = scores[code, start + first :], work[code]
             for row in range(len(labels)):
-                total[row] += _exp(own[row] - highest[row])
+                odds[row] = _exp(own[row] - highest[row])
+                total[row] += odds[row]
+        for row in range(len(labels)):
+            total[row] = 1 / total[row]
         for code in range(n_classes):
-            own, pairs = scores[code, first:], gradients[code, first:]
+            odds, pairs = work[code], gradients[code, start + first :]
             for row in range(len(labels)):
-                share = _exp(own[row] - highest[row]) / total[row]
+                share = odds[row] * total[row]
                 _store(pairs, row, weights, share - (labels[row] == code), redundancy * share * (1 - share))
 
 
 @kernel
-def largest_bits(gradients: np.ndarray, largest: np.ndarray) -> None:
-    """For each output, the float32 bits of the largest absolute gradient and hessian."""
+def largest_bits(gradients: np.ndarray, start: int, stop: int, largest: np.ndarray) -> None:
+    """For each output, the float32 bits of the largest absolute gradient and hessian in a range of rows."""
     for output in range(len(gradients)):
-        pairs, gradient, hessian = gradients[output], np.int32(0), np.int32(0)
+        pairs, gradient, hessian = gradients[output, start:stop], np.int32(0), np.int32(0)
         for row in range(len(pairs)):
             gradient = max(gradient, np.int32(pairs[row] >> 32 & 0x7FFFFFFF))
             hessian = max(hessian, np.int32(pairs[row]))

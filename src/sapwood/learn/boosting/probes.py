@@ -30,7 +30,7 @@ def probe(
 
     The best shape's probe has pairs only if they helped, or were asked for.
     """
-    n_rounds = round(rounds_wanted(workshop.source.n_rows, workshop.loss.n_outputs) / 2)
+    n_rounds = round(rounds_wanted(workshop.source.n_rows, workshop.loss.n_outputs) / 3)
     n_rounds = min(n_rounds, workshop.wishes.n_rounds or n_rounds)
 
     def run(workshop: Workshop, plan: Plan, steps_left: int) -> Trial:

@@ -27,7 +27,7 @@ from sapwood.runtime.threads import row_ranges, thread_map
 
 Result = TypeVar("Result")
 
-_ROWS_A_THREAD = 2**16
+_SCORES_A_THREAD = 2**16
 
 Request = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The indices and the records of nodes to split, and the indices of nodes whose histograms are wanted."""
@@ -84,8 +84,6 @@ class Shard:
     def prepare(self, loss: Loss, base: np.ndarray | None, n_nodes: int) -> None:
         """Get ready to boost, from `base` or else from the earlier trees' scores."""
         self._loss, self._n_nodes = loss, n_nodes
-        if loss.n_outputs > 1:  # a range of rows would not be contiguous, and the classes have the threads
-            self._n_threads = 1
         if base is not None:
             for rows in (self.training, self.validation):
                 rows.scores = np.repeat(base[:, None], len(rows.y), axis=1)
@@ -105,12 +103,13 @@ class Shard:
         rows = self.training
 
         def in_range(own: slice) -> np.ndarray:
-            gradients, largest = self._gradients[:, own], np.empty((self._loss.n_outputs, 2), np.int32)
-            self._loss.write_gradients(rows.y[own], rows.weight[own], rows.scores[:, own], small, gradients)
-            largest_bits(gradients, largest)
+            largest = np.empty((self._loss.n_outputs, 2), np.int32)
+            self._loss.write_gradients(rows.y, rows.weight, rows.scores, own, small, self._gradients)
+            largest_bits(self._gradients, own.start, own.stop, largest)
             return largest
 
-        return np.asarray(functools.reduce(np.maximum, self._by_ranges(in_range, rows))).view(np.float32)
+        parts = _by_ranges(in_range, len(rows.y), min(self._n_threads, rows.scores.size // _SCORES_A_THREAD))
+        return np.asarray(functools.reduce(np.maximum, parts)).view(np.float32)
 
     def start_tree(self, sapling: Sapling) -> np.ndarray:
         """The root's histogram."""
@@ -138,6 +137,7 @@ class Shard:
     def add_tree(self, output: int, tree: np.ndarray, values: np.ndarray, bench: Bench | None = None) -> None:
         """Add to each row's score the value of its slot."""
         slots = (bench or self.bench).slots
+        n_threads = self._n_threads if self._loss.n_outputs == 1 else 1  # else the classes have the threads
 
         def add_to(rows: Binned) -> None:
             columns = rows.bins.columns_for(tree)
@@ -146,7 +146,7 @@ class Shard:
                 find_slots(tree, *columns, own.start, slots[own])
                 _add_values(values, slots[own], rows.scores[output, own])
 
-            self._by_ranges(in_range, rows)
+            _by_ranges(in_range, len(rows.y), min(n_threads, len(rows.y) // _SCORES_A_THREAD))
 
         for rows in (self.training, self.validation):
             if len(rows.y):
@@ -180,12 +180,12 @@ class Shard:
         quantise(self._gradients[sapling.output], sapling.gradient_scale, sapling.hessian_scale)
         draw_root(bench.partition, rows.numbers, rows.first_number, sapling.seed, sapling.share)
 
-    def _by_ranges(self, function: Callable[[slice], Result], rows: Binned) -> list[Result]:
-        n_ranges = min(self._n_threads, len(rows.y) // _ROWS_A_THREAD)
-        if n_ranges < 2:
-            return [function(slice(0, len(rows.y)))]
-        size = -(-len(rows.y) // (n_ranges * STEP_ROWS)) * STEP_ROWS
-        return thread_map(function, [slice(*bounds) for bounds in row_ranges(len(rows.y), size)], n_ranges)
+
+def _by_ranges(function: Callable[[slice], Result], n_rows: int, n_ranges: int) -> list[Result]:
+    if n_ranges < 2:
+        return [function(slice(0, n_rows))]
+    size = -(-n_rows // (n_ranges * STEP_ROWS)) * STEP_ROWS
+    return thread_map(function, [slice(*bounds) for bounds in row_ranges(n_rows, size)], n_ranges)
 
 
 @kernel

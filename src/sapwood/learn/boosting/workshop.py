@@ -24,6 +24,9 @@ from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map
 from sapwood.table.schema import Schema
 
+# On fewer cells a round is mostly Python, and threads only queue for the GIL.
+_CELLS_FOR_THREADS = 2**14
+
 
 class Plan(NamedTuple):
     """One way to boost: the trees' shape and settings, and the features that they may test."""
@@ -106,15 +109,16 @@ class Workshop:
 
     def trial(self, plan: Plan, holdouts: Sequence[Holdout], stopping: Stopping, stage: str) -> Trial:
         """Boost beside each holdout in step, until their mean loss stops falling."""
-        started, threads_each = time.monotonic(), max(1, self.n_threads // len(holdouts))
+        n_threads = self.n_threads if self.source.n_rows * len(plan.features) > _CELLS_FOR_THREADS else 1
+        started, threads_each = time.monotonic(), max(1, n_threads // len(holdouts))
         with contextlib.ExitStack() as stack:
 
             def start(index: int) -> Booster:
                 seed = mix(self.seed, index) if index else self.seed
                 return stack.enter_context(self._booster(plan, holdouts[index], seed, threads_each))
 
-            boosters = thread_map(start, range(len(holdouts)), self.n_threads)
-            loss, curve = stop_early(boosters, plan.settings.learning_rate, stopping, stage, self.n_threads)
+            boosters = thread_map(start, range(len(holdouts)), n_threads)
+            loss, curve = stop_early(boosters, plan.settings.learning_rate, stopping, stage, n_threads)
             held_out = [booster.validation_scores() for booster in boosters]
             ensembles = [renumbered(booster.ensemble(), plan.features) for booster in boosters]
         rows, scores = map(np.concatenate, zip(*held_out, strict=True))
