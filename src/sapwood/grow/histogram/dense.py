@@ -13,12 +13,12 @@ from sapwood.runtime.jit import kernel
 from sapwood.table.bins import MISSING_BIN
 
 _TILE = 32  # features whose sums are gathered in one pass over the rows
-_UNROLLED = 4
+_UNROLLED = 2
 _STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
 SUMS_LENGTH = _TILE * _STRIDE
 _AHEAD = 24
 # A little padding keeps each row within one cache line; on a huge table the memory matters more.
-_WHOLE_LINES, _MOST_PADDED_ROWS = {12: 16, 24: 32, 28: 32}, 2**22
+_WHOLE_LINES, _MOST_PADDED_ROWS = {10: 16, 12: 16, 14: 16, 22: 32, 24: 32, 26: 32, 28: 32, 30: 32}, 2**22
 
 
 class DenseBins(NamedTuple):
