@@ -48,6 +48,13 @@ def make_crew(grower: Grower, n_seats: int) -> Crew:
     )
 
 
+def with_seats(crew: Crew, n_seats: int) -> Crew:
+    """The same crew in only its first seats."""
+    if n_seats == len(crew.claims):
+        return crew
+    return crew._replace(claims=crew.claims[:n_seats], parts=crew.parts[: n_seats - 1])
+
+
 def grow_with(
     crew: Crew, grower: Grower, key: int, bins: DenseBins, partition: Partition, gradients: np.ndarray
 ) -> None:

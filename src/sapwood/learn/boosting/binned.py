@@ -65,10 +65,8 @@ class _Collector:
         self._n_features = len(recipe.lookups.schema.features)
         self._columns = empty_columns(self._n_features, 0 if recipe.is_sparse else capacity)
         self._sparse_parts: list[Any] = []
-        self._y, self._weight = (
-            np.empty(capacity, np.uint16 if recipe.has_classes else float),
-            np.empty(capacity),
-        )
+        self._y = np.empty(capacity, np.uint16 if recipe.has_classes else float)
+        self._weight = np.empty(0)  # made only for rows that have weights
         self._numbers = np.empty(capacity if recipe.lookups.holdout else 0, np.uint32)
         self._engine = None if recipe.earlier is None else Engine(recipe.earlier)
         self._scores = np.empty((0 if recipe.earlier is None else len(recipe.earlier.base), capacity))
@@ -102,6 +100,7 @@ class _Collector:
         thread_map(add_range, range(len(ranges)), self._n_threads)
         self._n_rows = int(ends[-1])
         if batch.weight is not None:
+            self._weight = self._weight if self._n_weighed else np.empty(len(self._y))
             self._weight[self._n_weighed : first] = 1
             self._weight[first : self._n_rows] = batch.weight[chosen] / self._recipe.binning.typical_weight
             self._n_weighed = self._n_rows

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sapwood.grow.histogram.crew import Crew, make_crew
+from sapwood.grow.histogram.crew import Crew, make_crew, with_seats
 from sapwood.grow.histogram.grower import (
     Grower,
     advance,
@@ -30,6 +30,7 @@ from sapwood.learn.boosting.shard import Bench, Sapling, Shard, Survey
 from sapwood.learn.boosting.trees import Grown, keep_monotone, to_ensemble
 from sapwood.learn.source import Source, ThreadShards
 from sapwood.model.ensemble import TreeEnsemble, concatenate
+from sapwood.runtime.crowding import CoreGauge
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import stop_if_cancelled, thread_map
@@ -94,6 +95,7 @@ class Booster:
         # The threads go to a round's trees first, and those that are left share each tree.
         self._n_threads = min(n_threads, loss.n_outputs) if self._alone and source.n_rows > 1000 else 1
         self._n_seats = max(1, min(n_threads // self._n_threads, source.n_rows // _ROWS_A_SEAT))
+        self._gauge = CoreGauge(self._n_seats)
 
         n_classes = 0 if source.target.classes is None else len(source.target.classes)
         self._survey = _merge(self._shards.ask("survey", n_classes))
@@ -226,8 +228,9 @@ class Booster:
             rules["least_hessian"] = _LEAST_HESSIAN * sapling.hessian_scale * (self.loss.link != "identity")
             rules["least_gain"] = self._settings.least_gain * gain_scale
             key = mix(sapling.seed, -2 - sapling.output)
-            if self._alone:
-                self._alone.grow(sapling, grower, crew, key, bench)
+            if self._alone and crew:
+                with self._gauge.threads() as n_seats:
+                    self._alone.grow(sapling, grower, with_seats(crew, n_seats), key, bench)
             else:
                 self._grow_by_requests(sapling, grower, key)
             nodes = finished_tree(grower)
