@@ -162,8 +162,6 @@ def sparse() -> None:
     X.sum_duplicates()
     y = X @ (rng.normal(size=n_columns) * (rng.random(n_columns) < 0.1)) + rng.logistic(size=n_rows) > 0
     models = {name: model for name, model in contenders(50).items() if name != "scikit-learn"}
-    for name in models.keys() & {"LightGBM", "LightGBM, quantised"}:
-        models[name].set_params(enable_bundle=False, force_col_wise=True)  # skips its slowest set-up
     compare_fits("Fit sparse 200k x 20,000 at 0.2%, 50 trees", models, X, y.astype(int), 1)
 
 
