@@ -17,8 +17,8 @@ _UNROLLED = 2
 _STRIDE = 2 * 260  # not 256 pairs, or every feature's first bins would compete for one cache set
 SUMS_LENGTH = _TILE * _STRIDE
 _AHEAD = 24
-# A little padding keeps each row within one cache line; on a huge table the memory matters more.
-_WHOLE_LINES, _MOST_PADDED_ROWS = {10: 16, 12: 16, 14: 16, 22: 32, 24: 32, 26: 32, 28: 32, 30: 32}, 2**22
+# A little padding keeps each row within one cache line; on a large table the memory matters more.
+_WHOLE_LINES, _MOST_PADDED_ROWS = {10: 16, 12: 16, 14: 16, 22: 32, 24: 32, 26: 32, 28: 32, 30: 32}, 2**19
 
 
 class DenseBins(NamedTuple):
