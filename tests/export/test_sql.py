@@ -173,6 +173,25 @@ def test_postgresql_does_not_compile_a_large_model(run, dialect):
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])
+def test_postgresql_plans_more_trees_no_deeper(run, dialect, monkeypatch):
+    """Its planner copies all that is nested below each step, so depth multiplies its memory."""
+    monkeypatch.setattr("sapwood.export.sql.scores._TERMS_A_STEP", 2)
+    run("CREATE VIEW t AS SELECT generate_series(1, 1000000000) AS x")
+    x = np.arange(200.0)
+
+    def depth(plan):
+        return 1 + max(map(depth, plan.get("Plans", [])), default=0)
+
+    def plan_for(n_trees):
+        model = sapwood.GradientBoostingRegressor(n_estimators=n_trees).fit({"x": x}, np.sin(x))
+        return run("EXPLAIN (FORMAT JSON) " + model.to_sql("t", dialect))[0][0][0]["Plan"]
+
+    small, large = plan_for(40), plan_for(240)
+    assert depth(large) <= depth(small) + 10
+    assert large["Total Cost"] < float(run("SHOW jit_above_cost")[0][0])
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
 def test_a_check_leaves_the_servers_tables_alone(run, dialect, server):
     run("CREATE TABLE sapwood_check AS SELECT 1 AS x", "COMMIT")
     sql = tree_on(x=[1, 2]).to_sql("sapwood_check", dialect, schema="pg_temp")

@@ -30,6 +30,8 @@ class Dialect(ABC):
     """Whether a cell is of a type that loses a category's spelling, as when "Yes" is read as true."""
     fence: ClassVar[str] = ""
     """Ends a step, so that the planner does not copy its expressions into every place that reads them."""
+    steps_a_store: ClassVar[int] = 0
+    """Every so many steps the rows are stored, for a planner that copies all earlier steps into each."""
 
     def identifier(self, name: str) -> str:
         if not name or "\0" in name or name != name.encode(errors="replace").decode():

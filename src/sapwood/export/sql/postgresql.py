@@ -23,6 +23,7 @@ class PostgreSQL(Dialect):
     byte_order = '"C"'
     is_respelled = "pg_typeof({}) IN ('boolean'::regtype, 'float4'::regtype, 'float8'::regtype)"
     fence = " OFFSET 0"
+    steps_a_store = 10
 
     def name_key(self, name: str) -> bytes:
         return name.encode(errors="replace")[:63].decode(errors="ignore").encode()

@@ -73,7 +73,9 @@ def to_sql(
     noun = "stage" if table.lower().startswith("step") else "step"  # a step must not hide the table
     chain = []
     for number, selected in enumerate(lists, 1):
-        chain.append(f"{noun}{number} AS (\n  SELECT{','.join(selected)}\n  FROM {source}{dialect.fence}\n)")
+        stored = " MATERIALIZED" if dialect.steps_a_store and not number % dialect.steps_a_store else ""
+        step = f"SELECT{','.join(selected)}\n  FROM {source}{dialect.fence}"
+        chain.append(f"{noun}{number} AS{stored} (\n  {step}\n)")
         source = f"{noun}{number}"
     columns = ",".join(f"\n  {expression} AS {dialect.identifier(name)}" for name, expression in outputs)
     return f"SELECT{columns}\nFROM (WITH {', '.join(chain)} SELECT * FROM {source}) AS scored"
