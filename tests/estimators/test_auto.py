@@ -44,6 +44,16 @@ def test_the_leaderboard_ranks_the_blend_beside_simple_models(model):
     assert log_loss(y_new > 0, model.predict_proba(X_new)) == pytest.approx(by_name["Blend"].loss, abs=0.04)
 
 
+@pytest.mark.parametrize("columns", [["key", "x"], ["key"]])
+def test_the_small_tree_does_not_learn_a_column_of_many_categories_by_heart(columns):
+    rng = np.random.default_rng(0)
+    table = {"key": rng.integers(400, size=1500).astype(str), "x": rng.normal(size=1500)}
+    late = table["x"] + rng.logistic(size=1500) > 1
+    model = sapwood.AutoClassifier(random_state=0).fit({name: table[name] for name in columns}, late)
+    loss = {standing.name: standing.loss for standing in model.leaderboard_}
+    assert loss["Small pruned tree"] <= loss["No skill"] - 0.04 * ("x" in columns)
+
+
 def test_it_repeats_on_any_number_of_threads(model):
     again = sapwood.AutoClassifier(random_state=0, n_jobs=1).fit(X, y > 0)
     assert np.array_equal(again.predict_proba(X_new), model.predict_proba(X_new))

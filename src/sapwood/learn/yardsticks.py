@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from sapwood.model.engine import Engine
 from sapwood.runtime.seeds import uniforms
 
 _MOST_LEAVES = 12
+# A set of more categories cannot be read at a glance, and lets a few leaves learn the rows by heart.
+_MOST_CATEGORIES = 32
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**18, 2000
 
 
@@ -30,8 +33,13 @@ def small_tree_scores(
     dataset: Dataset, lots: Lots, folds: list[Holdout], seed: int, n_threads: int
 ) -> np.ndarray:
     """Rows x outputs, from a tree of a few leaves, pruned by cross-validation. It learns from a sample."""
-    classes = dataset.targets[0].classes
-    dataset = replace(dataset, monotonic=np.zeros_like(dataset.monotonic))
+    classes, schema = dataset.targets[0].classes, dataset.schema
+    readable = schema.with_features(compress(schema.features, schema.category_counts <= _MOST_CATEGORIES))
+    if not readable.features:
+        return no_skill_scores(dataset, lots, folds)
+    dataset = replace(
+        dataset, features=dataset.features.with_schema(readable), monotonic=np.zeros_like(dataset.monotonic)
+    )
     size = max(_SAMPLE_CELLS // len(dataset.schema.features), _FEWEST_SAMPLE_ROWS)
     drawn = uniforms(seed, 0, dataset.n_rows) < size / dataset.n_rows
     settings = TreeSettings("squared_error" if classes is None else "entropy", max_leaf_nodes=_MOST_LEAVES)
