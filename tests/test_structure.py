@@ -13,10 +13,17 @@ import sapwood
 PACKAGE = Path(sapwood.__file__).parent
 
 
-def test_no_modules_import_each_other_even_inside_functions():
+def test_no_modules_or_folders_import_each_other_even_inside_functions():
     graph = grimp.build_graph("sapwood", exclude_type_checking_imports=True, cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    imports = defaultdict(set)
+    for module in graph.modules:
+        for other in graph.find_modules_directly_imported_by(module):
+            ours, theirs = module.split("."), other.split(".")
+            for depth in range(2, max(len(ours), len(theirs)) + 1):
+                if ours[:depth] != theirs[:depth]:
+                    imports[".".join(ours[:depth])].add(".".join(theirs[:depth]))
     assert "sapwood.estimators.reporting" in imports["sapwood.estimators.explaining"]
+    assert "sapwood.learn.boosting" in imports["sapwood.learn.auto"]
     try:
         graphlib.TopologicalSorter(imports).prepare()
     except graphlib.CycleError as error:

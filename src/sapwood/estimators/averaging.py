@@ -12,9 +12,9 @@ from sapwood.estimators.arguments import flag, one_of, real, whole
 from sapwood.estimators.base import TreeEstimator, TreeRegressor
 from sapwood.estimators.scoring import scaled_r2
 from sapwood.learn.bags import Bag, BagParams, bags_from_table, bags_to_table, make_bags
+from sapwood.learn.boosting.intervals import few_enough
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.forest import Forest, ForestParams, fit_forest, join_forests
-from sapwood.learn.intervals import few_enough
 from sapwood.learn.out_of_bag import out_of_bag_scores
 from sapwood.model.checks import is_vector, require
 from sapwood.model.predictor import Model

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from sapwood.learn.boosting.intervals import features_for_spread, few_enough, learn_intervals
 from sapwood.learn.cart import check_summable
-from sapwood.learn.intervals import features_for_spread, few_enough, learn_intervals
 from sapwood.model.intervals import interval_from, spread_features
 from sapwood.runtime.errors import DataError, SapwoodError, counted, warn
 from sapwood.table.encoded import Encoded

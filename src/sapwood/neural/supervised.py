@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sapwood.learn.boosting.intervals import few_enough
 from sapwood.learn.folds import N_FOLD_IDS, FoldIds, Holdout, holdout_of
-from sapwood.learn.intervals import few_enough
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from

@@ -9,11 +9,11 @@ from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.callbacks import History
 from sapwood.learn.boosting.context import Plan, TrainingContext
 from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
+from sapwood.learn.boosting.intervals import with_intervals
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, Stopping
 from sapwood.learn.folds import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
-from sapwood.learn.intervals import with_intervals
 from sapwood.learn.relabelling import UntransformedMetric, with_log_target
 from sapwood.learn.source import Batch, Source
 from sapwood.learn.target_encoding import with_target_encodings
