@@ -65,11 +65,11 @@ def test_paths_stay_within_one_group(shape, tmp_path):
     np.testing.assert_array_equal(sapwood.load(tmp_path / "model").fit(X, y).predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize(("name", "most"), [("no_interactions", 1), ("pairwise", 2)])
-def test_named_constraints_hold_past_one_word_of_groups(name, most):
+@pytest.mark.parametrize(("name", "max_columns"), [("no_interactions", 1), ("pairwise", 2)])
+def test_named_constraints_hold_past_one_word_of_groups(name, max_columns):
     wide = np.hstack([np.random.default_rng(1).normal(size=(len(X), 10)), X])
     model = GradientBoostingRegressor(n_estimators=10, interaction_cst=name).fit(wide, y)
-    assert max(map(len, columns_on_paths(model))) == most
+    assert max(map(len, columns_on_paths(model))) == max_columns
 
 
 def test_a_constraint_that_is_no_list_of_groups_is_refused():

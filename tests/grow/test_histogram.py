@@ -49,36 +49,36 @@ def gain_of(left, residuals, weight, l2):
     missing_share=st.sampled_from([0, 0.2]),
     weighted=st.booleans(),
     l2=st.sampled_from([0.0, 3.0]),
-    fewest=st.integers(1, 6),
-    most_depth=st.sampled_from([1, 3, 50]),
-    most_leaves=st.integers(2, 20),
+    min_rows=st.integers(1, 6),
+    max_depth=st.sampled_from([1, 3, 50]),
+    max_leaves=st.integers(2, 20),
 )
 def test_a_tree_takes_the_best_splits_best_first(
-    seed, n_rows, n_values, missing_share, weighted, l2, fewest, most_depth, most_leaves
+    seed, n_rows, n_values, missing_share, weighted, l2, min_rows, max_depth, max_leaves
 ):
     random = np.random.default_rng(seed)
     X = random.choice([-np.inf, *random.normal(size=n_values), np.inf], (n_rows, 3))
     X[random.random(X.shape) < missing_share] = np.nan
     y, weight = random.normal(size=n_rows), random.uniform(0.1, 5, n_rows) ** weighted
-    limits = {"max_depth": most_depth, "max_leaf_nodes": most_leaves, "min_samples_leaf": fewest}
+    limits = {"max_depth": max_depth, "max_leaf_nodes": max_leaves, "min_samples_leaf": min_rows}
     model = GradientBoostingRegressor(**ONE_TREE, **limits, l2_regularization=l2).fit(X, y, weight)
     tree, block, predictions = model.model_.ensemble, encode(model.schema_, X).block(), model.predict(X)
     weight, base = weight / np.median(weight), np.average(y, weights=weight)
 
     def best_gain(rows, depth):
-        sides = (left for values in block[:, rows] for left in cuts(values) if depth < most_depth)
-        allowed = (left for left in sides if fewest <= left.sum() <= len(rows) - fewest)
+        sides = (left for values in block[:, rows] for left in cuts(values) if depth < max_depth)
+        allowed = (left for left in sides if min_rows <= left.sum() <= len(rows) - min_rows)
         return max((gain_of(left, y[rows] - base, weight[rows], l2) for left in allowed), default=0.0)
 
     leaves = {0: (np.arange(n_rows), 0, best_gain(np.arange(n_rows), 0))}
-    for _ in range(most_leaves - 1):
+    for _ in range(max_leaves - 1):
         node = max(leaves, key=lambda leaf: leaves[leaf][2])
         rows, depth, gain = leaves[node]
         if gain < 1e-9:
             break
         assert tree.nodes.feature[node] != LEAF
         left = np.array([goes_left(tree, node, block[:, row]) for row in rows])
-        assert fewest <= left.sum() <= len(rows) - fewest
+        assert min_rows <= left.sum() <= len(rows) - min_rows
         assert gain_of(left, y[rows] - base, weight[rows], l2) == pytest.approx(gain, abs=1e-5)
         del leaves[node]
         for child, own in enumerate((rows[left], rows[~left]), tree.nodes.left[node]):
@@ -89,17 +89,17 @@ def test_a_tree_takes_the_best_splits_best_first(
         np.testing.assert_allclose(predictions[rows], base + step, atol=1e-5)
 
 
-@given(seed=st.integers(0, 2**32), missing_share=st.sampled_from([0, 0.2]), fewest=st.integers(1, 9))
-def test_a_symmetric_tree_takes_the_test_that_serves_each_level_best(seed, missing_share, fewest):
+@given(seed=st.integers(0, 2**32), missing_share=st.sampled_from([0, 0.2]), min_rows=st.integers(1, 9))
+def test_a_symmetric_tree_takes_the_test_that_serves_each_level_best(seed, missing_share, min_rows):
     random = np.random.default_rng(seed)
     X, y = random.integers(8, size=(150, 3)).astype(float), random.normal(size=150)
     X[random.random(X.shape) < missing_share] = np.nan
-    limits = {"max_depth": 3, "min_samples_leaf": fewest, "l2_regularization": 0.0}
+    limits = {"max_depth": 3, "min_samples_leaf": min_rows, "l2_regularization": 0.0}
     tree = GradientBoostingRegressor(**ONE_TREE, **limits, tree_shape="symmetric").fit(X, y).model_.ensemble
 
     def gain(rows, column, value):
         sides = X[rows, column] <= value, ~(X[rows, column] > value)
-        allowed = (left for left in sides if fewest <= left.sum() <= len(rows) - fewest)
+        allowed = (left for left in sides if min_rows <= left.sum() <= len(rows) - min_rows)
         return max((gain_of(left, y[rows], np.ones(len(rows)), 0) for left in allowed), default=0.0)
 
     level = {0: np.arange(150)}

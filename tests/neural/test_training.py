@@ -67,11 +67,11 @@ def test_the_rate_rises_then_falls():
 
 
 @given(st.lists(st.integers(1, 60), max_size=80), st.integers(1, 200))
-def test_chunks_hold_each_row_once_within_their_bound(sizes, most):
+def test_chunks_hold_each_row_once_within_their_bound(sizes, max_size):
     sizes = np.array(sizes, int)
-    chunks = chunks_of(sizes, most)
+    chunks = chunks_of(sizes, max_size)
     assert sorted(row for chunk in chunks for row in chunk) == list(range(len(sizes)))
-    assert all(len(chunk) == 1 or len(chunk) * sizes[chunk].max() <= most for chunk in chunks)
+    assert all(len(chunk) == 1 or len(chunk) * sizes[chunk].max() <= max_size for chunk in chunks)
 
 
 def test_members_hold_out_different_rows_with_every_class_unless_time_orders_them():

@@ -182,12 +182,12 @@ class Transformer(NeuralEstimator):
             dataset.targets[0], y, weight, fold_ids, self._validation_fraction(dataset.n_rows)
         )
 
-    def _keep(self, fitted: "NetworkFit", last: Dataset, cues: Encoded | None) -> None:
+    def _keep(self, fitted: "NetworkFit", last: Dataset, features: Encoded | None) -> None:
         """`last` holds the rows that validated: the user's, or else the training rows."""
         self.model_ = fitted.model
         self.validation_loss_, self.n_epochs_, _ = fitted.history
         if isinstance(self, Calibratable):
-            self._keep_errors(cues, fitted.held_out[-last.n_rows :], last.y[:, 0])
+            self._keep_errors(features, fitted.held_out[-last.n_rows :], last.y[:, 0])
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:

@@ -1,4 +1,4 @@
-"""What the ranker and the survival model share: each needs one more input a row, and is judged by order."""
+"""What the ranker and the survival model share: each needs one more input a row, and is scored by order."""
 
 import math
 from collections.abc import Sequence

@@ -173,7 +173,7 @@ class _Histograms:
         p = np.where(old > 0, old_shares, np.minimum(0.5 / old.sum(), new_shares))
         q = np.where(new > 0, new_shares, np.minimum(0.5 / new.sum(), old_shares))
         terms = (q - p) * np.log(np.divide(q, p, out=np.ones(len(p)), where=p > 0))
-        psi, most = float(terms.sum()), int(terms.argmax())
+        psi, largest = float(terms.sum()), int(terms.argmax())
 
         # A test for each bin and for all values up to each edge, with Bonferroni's correction.
         events = np.array([old, new])
@@ -181,12 +181,12 @@ class _Histograms:
             events = np.hstack([events, events.cumsum(axis=1)[:, 1:-2]])
         evidence = _log_likelihood_ratios(events, np.array([[old.sum()], [new.sum()]])).max()
         is_significant = evidence > math.log(2 * events.shape[1] * n_columns / _FALSE_ALARM_RATE)
-        change = f"{percent(old_shares[most])} in training, {percent(new_shares[most])} now"
+        change = f"{percent(old_shares[largest])} in training, {percent(new_shares[largest])} now"
         return ColumnDrift(
             psi,
             bool(is_significant and psi >= _MIN_PSI),
             self._saved.get("importance"),
-            f"{self._bin_name(most)}: {change}" if psi else "",
+            f"{self._bin_name(largest)}: {change}" if psi else "",
         )
 
     def _expected_counts(self) -> np.ndarray:

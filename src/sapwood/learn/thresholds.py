@@ -128,9 +128,9 @@ def require_both_classes(is_positive: np.ndarray, purpose: str) -> None:
         raise DataError(
             f"The {counted(len(is_positive), 'row')} for {purpose} must hold both classes, not one."
         )
-    if (fewest := min(count, len(is_positive) - count)) < _FEW_POSITIVES:
+    if (n_rarer := min(count, len(is_positive) - count)) < _FEW_POSITIVES:
         warn(
-            f"The rarer class has only {fewest} of the {counted(len(is_positive), 'row')} for {purpose}, "
+            f"The rarer class has only {n_rarer} of the {counted(len(is_positive), 'row')} for {purpose}, "
             "so the result is rough."
         )
 

@@ -11,7 +11,7 @@ _LOW_RECALL = 0.5
 _MISCALIBRATED = 1.25  # the ratio of predicted to observed rows of the rarer class, either way
 
 
-def is_judged_by_ranking(found: Findings) -> bool:
+def is_scored_by_ranking(found: Findings) -> bool:
     """Whether one of two classes is rare, or the user has said how to decide."""
     if found.threshold_curve is None or "auc" not in found.scores:
         return False

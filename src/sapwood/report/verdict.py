@@ -12,7 +12,7 @@ from sapwood.learn.scores import Score, deviance_score, order_scores, regression
 from sapwood.learn.tasks import OrderTask
 from sapwood.report.decision_section import money
 from sapwood.report.findings import UNNAMED, Findings
-from sapwood.report.rare_class import calibration_cautions, is_judged_by_ranking, ranking_verdict
+from sapwood.report.rare_class import calibration_cautions, is_scored_by_ranking, ranking_verdict
 from sapwood.runtime.errors import counted
 
 _Z = 1.96
@@ -74,7 +74,7 @@ def verdict_of(found: Findings) -> Verdict:
     name = name if name == UNNAMED else f"“{name}”"
     if found.labels.task is not None:
         return _verdict_by_order(found, found.labels.task, name)
-    if is_judged_by_ranking(found):
+    if is_scored_by_ranking(found):
         return _verdict_by_ranking(found, n_effective)
     if found.classes:
         scores = [found.scores[name] for name in ("accuracy", "log_loss", "auc") if name in found.scores]

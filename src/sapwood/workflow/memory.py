@@ -18,7 +18,7 @@ _NODES_A_ROW = {"classification": 0.05, "regression": 1.0}
 
 
 class Size(NamedTuple):
-    """A table's size: exact for Parquet, and judged from the first lines of text."""
+    """A table's size: exact for Parquet, and estimated from the first lines of text."""
 
     rows: int
     cells: int

@@ -178,17 +178,17 @@ def mixed_table(rng, n_rows=120):
     st.sampled_from([None, 2, 11]),
     st.integers(1, 9),
 )
-def test_leaves_hold_the_rows_that_reach_them(seed, criterion, splitter, style, most_leaves, fewest_rows):
+def test_leaves_hold_the_rows_that_reach_them(seed, criterion, splitter, style, max_leaves, min_rows):
     rng = np.random.default_rng(seed)
     X, signal = mixed_table(rng)
     y, weight = target(criterion, signal, rng), rng.uniform(0.1, 3, len(X))
-    limits = {"max_leaf_nodes": most_leaves, "min_samples_leaf": fewest_rows}
+    limits = {"max_leaf_nodes": max_leaves, "min_samples_leaf": min_rows}
     model = tree(criterion, splitter=splitter, categorical_split=style, **limits).fit(X, y, weight)
     nodes, paths = model.model_.ensemble.nodes, model.decision_path(X)
     np.testing.assert_array_equal(nodes.rows, paths.T @ np.ones(len(X)))
     np.testing.assert_allclose(nodes.weight, paths.T @ weight)
-    assert nodes.rows[nodes.feature == LEAF].min() >= fewest_rows
-    assert model.get_n_leaves() <= (most_leaves or len(X))
+    assert nodes.rows[nodes.feature == LEAF].min() >= min_rows
+    assert model.get_n_leaves() <= (max_leaves or len(X))
     assert nodes.gain.sum() == pytest.approx(gain(criterion, y, weight, model.apply(X)), abs=1e-9)
 
 

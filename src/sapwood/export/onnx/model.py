@@ -70,12 +70,12 @@ def _add_bounds(graph: Graph, scores: str, model: Model, features: OnnxFeatures,
     """The operations of `model/intervals.py`."""
     errors, intervals = interval_errors(model, coverage).tolist(), model.intervals
     assert intervals is not None
-    cues, has_log_link = intervals.features, model.ensemble.link == "exp"
+    inputs, has_log_link = intervals.features, model.ensemble.link == "exp"
     middle = graph("Squeeze", graph("Exp", scores) if has_log_link else scores, [1])
     log_spread = _scores(
         graph,
         spread_model(intervals),
-        lambda at: features.as_number(cues[at]) if at < len(cues) else middle,
+        lambda at: features.as_number(inputs[at]) if at < len(inputs) else middle,
         middle,
     )
     spread = graph("Exp", graph("Squeeze", log_spread, [1]))
@@ -140,8 +140,8 @@ def _predicted_codes(graph: Graph, scores: str, model: Model, are_shares: bool) 
     value = (
         graph("Div", toward, graph("Add", against, toward)) if are_shares else graph("Sub", toward, against)
     )
-    least = float(threshold) if are_shares else least_log_odds(threshold)
-    return graph("Cast", graph("GreaterOrEqual" if positive else "Less", value, least), to=INT64)
+    cutoff = float(threshold) if are_shares else least_log_odds(threshold)
+    return graph("Cast", graph("GreaterOrEqual" if positive else "Less", value, cutoff), to=INT64)
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:

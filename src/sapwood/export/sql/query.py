@@ -135,8 +135,8 @@ def _bounds(
     """The expressions of `model/intervals.py`."""
     errors, intervals = interval_errors(model, coverage).tolist(), model.intervals
     assert intervals is not None
-    middle, spread, cues = steps.define("prediction", prediction), spread_model(intervals), intervals.features
-    names = {at: features.as_number(cues[at]) if at < len(cues) else middle for at in tested_features(spread)}
+    middle, spread, used = steps.define("prediction", prediction), spread_model(intervals), intervals.features
+    names = {at: features.as_number(used[at]) if at < len(used) else middle for at in tested_features(spread)}
     size = steps.define("spread", _exp(dialect, SqlScores(spread, dialect, steps, names).define()[0]))
     outputs = []
     for name, error in zip(("lower", "upper"), errors, strict=True):
@@ -164,8 +164,9 @@ def _label_at_threshold(model: Model, dialect: Dialect, scores: list[str], are_s
     order = slice(None, None, 1 if target.positive else -1)
     (against, toward), (no, yes) = scores[order], map(dialect.literal, target.classes.tolist()[order])
     value = f"{toward} / ({against} + {toward})" if are_shares else f"{toward} - {against}"
-    least = dialect.number(target.threshold if are_shares else least_log_odds(target.threshold))
-    return f"CASE WHEN {value} >= {least} THEN {yes} WHEN {value} < {least} THEN {no} END"  # NULL stays NULL
+    cutoff = dialect.number(target.threshold if are_shares else least_log_odds(target.threshold))
+    # No ELSE, so that NULL stays NULL.
+    return f"CASE WHEN {value} >= {cutoff} THEN {yes} WHEN {value} < {cutoff} THEN {no} END"
 
 
 def _exp(dialect: Dialect, power: str, *, bounded: bool = False) -> str:

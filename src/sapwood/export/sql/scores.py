@@ -15,7 +15,7 @@ from sapwood.model.predictor import Model
 
 _TERMS_PER_STEP = 200  # a sum is as deep as it is long, and two of the databases stop at 1,000 levels
 
-# DuckDB takes time and memory to plan each WHEN. Walking a tree takes neither, but is slower for each row.
+# DuckDB takes time and memory to plan each WHEN. Traversal takes neither, but is slower for each row.
 _MAX_SPLITS_AS_CASES = 60_000
 _SMALL_TREE, _DEEP_TREE = 16, 300  # in splits
 
@@ -75,11 +75,11 @@ class SqlScores:
         """A number that tells the leaf, and each number's leaf, where that is cheaper to plan than a CASE."""
         if self._dialect.has_arrays and (table := tree.as_table()):
             return table
-        # A deep tree is walked about as fast as its CASE runs, so it is walked as soon as the model is large.
+        # For a deep tree, traversal is about as fast as its CASE, so it is used once the model is large.
         size = len(tree.splits)
         needed = self.n_splits if size >= _DEEP_TREE else self._n_splits_as_cases + size
         if isinstance(self._dialect, DuckDB) and size >= _SMALL_TREE and needed > _MAX_SPLITS_AS_CASES:
-            return tree.as_walk(self._row)
+            return tree.as_traversal(self._row)
         self._n_splits_as_cases += size
         return None
 

@@ -76,7 +76,7 @@ class SqlTree:
             leaves[here] = self._lefts[node] + ((numbers[here] & bit > 0) == self._missing_left[node])
         return " + ".join(f"CASE WHEN {test} THEN {bit} ELSE 0 END" for test, bit in bits.items()), leaves
 
-    def as_walk(self, row: str) -> tuple[str, np.ndarray]:
+    def as_traversal(self, row: str) -> tuple[str, np.ndarray]:
         """For DuckDB: a loop over lists of nodes that ends at a number, and each number's leaf.
 
         `row` lists the columns in `names`. In the loop a split counts from 1, and a leaf from 0 down.

@@ -28,7 +28,7 @@ from sapwood.table.target import Target
 MAX_ERRORS = 10_000
 
 _MIN_ERRORS = 9
-_MAX_CUES = 16
+_MAX_FEATURES = 16
 _FOLDS, _ROUNDS = 3, 30
 # Errors count as at least this share of their mean, so that no row's spread can fall to nothing.
 _MIN_ERROR = 0.02
@@ -40,7 +40,7 @@ def features_for_spread(model: Any) -> np.ndarray:
     chosen = np.flatnonzero([feature.operation not in LOOKUPS for feature in features])
     if hasattr(model, "ensemble"):
         chosen = chosen[np.argsort(-model.ensemble.gains(len(features))[chosen], kind="stable")]
-    return chosen[:_MAX_CUES].astype(np.int64)
+    return chosen[:_MAX_FEATURES].astype(np.int64)
 
 
 def few_enough(n_rows: int) -> np.ndarray:
@@ -51,14 +51,14 @@ def few_enough(n_rows: int) -> np.ndarray:
 def with_intervals(model: Model, source: Source, rows: np.ndarray, predictions: np.ndarray) -> Model:
     """The model with intervals from predictions for these rising row numbers, made without seeing them."""
     chosen, features = few_enough(len(rows)), features_for_spread(model)
-    gather = functools.partial(_cues_and_targets, model.schema, features, rows[chosen])
+    gather = functools.partial(_features_and_targets, model.schema, features, rows[chosen])
     found = np.hstack(source.reduce(gather, operator.add))
     return replace(
         model, intervals=learn_intervals(model, features, found[:-1], predictions[chosen], found[-1])
     )
 
 
-def _cues_and_targets(
+def _features_and_targets(
     schema: Schema, features: np.ndarray, rows: np.ndarray, batch: Batch
 ) -> list[np.ndarray]:
     own = rows[(rows >= batch.first_row) & (rows < batch.first_row + len(batch.labels.y))] - batch.first_row

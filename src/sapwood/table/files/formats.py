@@ -78,8 +78,8 @@ class ColumnFormats:
 
 def best_fits(readings: Readings) -> list[str]:
     """The spellings that read the most cells."""
-    most = max(cells.count() for cells in readings.values())
-    return [spelling for spelling, cells in readings.items() if cells.count() == most]
+    max_count = max(cells.count() for cells in readings.values())
+    return [spelling for spelling, cells in readings.items() if cells.count() == max_count]
 
 
 def ambiguous(readings: Readings) -> pl.Series:
