@@ -13,7 +13,7 @@ import sapwood
 from sapwood import GradientBoostingClassifier, GradientBoostingRegressor
 from sapwood.cli import main
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn.streaming.scan import Roles
+from sapwood.learn.roles import Roles
 from sapwood.runtime.errors import DataError, ExportError, SettingError
 from tests.learn.streaming.test_source import parts_of
 

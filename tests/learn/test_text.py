@@ -10,8 +10,8 @@ import sapwood
 from sapwood import DataError, DecisionTreeClassifier, DecisionTreeRegressor, SchemaWarning, SettingError
 from sapwood.estimators.streaming import fit_parts
 from sapwood.learn import text
+from sapwood.learn.roles import Roles
 from sapwood.learn.streaming.parts import Parts, ThreadExecutor
-from sapwood.learn.streaming.scan import Roles
 from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
 

@@ -8,8 +8,9 @@ import pytest
 import sapwood
 from sapwood.model import wire
 from sapwood.model.container import read_document
-from sapwood.model.records import from_plain, is_record, to_plain
+from sapwood.model.records import from_note, from_plain, is_record, to_note, to_plain
 from sapwood.model.store import Saved
+from sapwood.table.files.formats import ColumnFormats
 from tests.model.keep_saved import ESTIMATORS, FOLDER
 
 
@@ -27,7 +28,7 @@ def test_every_saved_field_is_in_the_wire_schema():
 
     estimators = [getattr(sapwood, name) for name in ESTIMATORS]
     networks = [kind._model_class() for kind in estimators if hasattr(kind, "_model_class")]
-    records = set().union(*map(records_in, [Saved, _Leaderboard, MixedModel, *networks]))
+    records = set().union(*map(records_in, [Saved, _Leaderboard, MixedModel, ColumnFormats, *networks]))
     in_python = {
         f"{kind.__name__}.{name}"
         for kind in records
@@ -51,6 +52,8 @@ def test_a_renamed_field_keeps_its_key_and_an_absent_key_takes_the_default(monke
     assert to_plain(Renamed(3)) == {"old": 3}
     assert from_plain(Renamed, {"old": 3}) == Renamed(3)
     assert from_plain(Renamed, {"old": 3, "added": [1]}) == Renamed(3, (1,))
+    assert to_note(Renamed(3)) == {"old": 3, "added": (), "notes": {}}
+    assert from_note(Renamed, {"old": 3, "from_a_later_release": 1}) == Renamed(3)
 
 
 def keys_in(value, where=""):

@@ -16,6 +16,7 @@ from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
 
 if TYPE_CHECKING:
     from sapwood.model.predictor import Model
+    from sapwood.table.files.source import ReadOptions
     from sapwood.workflow.tables import InputFile
 
 Command = Callable[..., None]
@@ -119,12 +120,18 @@ def flags_from(function: Callable[..., Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def reading_options(flags: FileFlags | None, **more: Any) -> "ReadOptions":
+    from sapwood.workflow.tables import read_options
+
+    return read_options(**asdict(flags or FileFlags()), **more)
+
+
 def open_input(location: Path | list[Path], flags: FileFlags | None, model: "Model | None") -> "InputFile":
     """A file, a folder or a glob as one table in memory, whose rows are those that `predict` numbers."""
-    from sapwood.workflow.tables import files_of, open_files, read_options
+    from sapwood.workflow.tables import files_of, open_files
 
     files = location if isinstance(location, list) else files_of(location)
-    return open_files(files, read_options(**asdict(flags or FileFlags()), keep_empty_rows=True), model)
+    return open_files(files, reading_options(flags, keep_empty_rows=True), model)
 
 
 def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:

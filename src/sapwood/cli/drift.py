@@ -1,12 +1,11 @@
 """`sapwood drift`."""
 
-from dataclasses import asdict
 from json import dumps
 from pathlib import Path
 
 import sapwood
 from sapwood.cli import terminal
-from sapwood.cli.arguments import FileFlags, Flag
+from sapwood.cli.arguments import FileFlags, Flag, reading_options
 
 _MAX_COLUMNS = 30
 
@@ -42,11 +41,10 @@ def drift(
     from sapwood.model.store import read_saved
     from sapwood.table.files.paths import files_in
     from sapwood.workflow.predictions import feature_blocks
-    from sapwood.workflow.tables import read_options
 
     trees = read_saved(model).model
     fitted = OneShotModel.of(trees) if trees else sapwood.load(model).model_
-    blocks = feature_blocks(fitted, files_in(file), read_options(**asdict(reading or FileFlags())))
+    blocks = feature_blocks(fitted, files_in(file), reading_options(reading))
     with terminal.progress("Reading", in_logs=False):
         found = measure_drift(fitted, blocks)
     if json:

@@ -1,6 +1,5 @@
 """`sapwood embed`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ import sapwood
 from sapwood.cli import terminal
 from sapwood.cli.arguments import FileFlags, Flag, Seed, SetFlag, open_input, parse_settings
 from sapwood.cli.predict import print_table
-from sapwood.runtime.atomic import replacing
+from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, counted, listed
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.models import configured
@@ -85,7 +84,7 @@ def embed(
         raise SettingError(f"--plot draws SVG, so its name must end in .svg, unlike {plot}.")
 
     from sapwood.table.files.paths import files_in
-    from sapwood.table.files.writing import check_writable, write_table
+    from sapwood.table.files.writing import check_writable, has_types, write_table
 
     files = files_in(file)
     outputs = {"out": out, "filled": filled, "plot": plot, "save": save}
@@ -97,7 +96,7 @@ def embed(
     for path in filter(None, (out, filled)):
         check_writable(path, n_rows)
     label = label and table.column_name(label)
-    kept = [table.as_written(name, _is_typed(out)) for name in table.column_names(keep)]
+    kept = [table.as_written(name, has_types(out)) for name in table.column_names(keep)]
     if clashes := [own.name for own in kept if _is_output(own.name)]:
         raise SettingError(f"--keep cannot copy {listed(clashes)}, since the output uses such names.")
 
@@ -111,7 +110,7 @@ def embed(
         encoder.save(save)
         terminal.note(f"Saved the autoencoder to {save}")
     if filled is not None:
-        write_table(_filled_table(encoder, table, X, _is_typed(filled)), filled, guard_formulas=not no_guard)
+        write_table(_filled_table(encoder, table, X, has_types(filled)), filled, guard_formulas=not no_guard)
         terminal.note(f"Wrote the filled-in table to {filled}")
     if plot is not None:
         _draw(plot, embeddings, table, label)
@@ -129,10 +128,6 @@ def _opened(path: Path) -> Any:
     return encoder
 
 
-def _is_typed(path: Path | None) -> bool:
-    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
-
-
 def _is_output(name: str) -> bool:
     return name in ("anomaly_score", "anomaly_column") or (name.startswith("code_") and name[5:].isdigit())
 
@@ -140,6 +135,8 @@ def _is_output(name: str) -> bool:
 def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]) -> "pl.DataFrame":
     """Fit on the table's columns but those ignored, and return them."""
     import polars as pl
+
+    from sapwood.workflow.tables import file_notes
 
     names = [name for name in table.source.frame.columns if name not in ignored]
     if not names:
@@ -151,9 +148,7 @@ def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]
         encoder.set_params(categorical_features=[name for name in labels if name in names])
     with terminal.progress(f"Fitting on {counted(X.height, 'row')}"):
         encoder.fit(X)
-    encoder.model_.notes.update(
-        spellings=asdict(table.reader.formats), file_columns=table.source.frame.columns
-    )
+    encoder.model_.notes.update(file_notes(table.reader.formats, table.source.frame.columns))
     return X
 
 
@@ -194,6 +189,5 @@ def _draw(path: Path, embeddings: Any, table: "InputFile", label: str | None) ->
         if label is None
         else ["(missing)" if own is None else str(own) for own in table.as_categories(label)]
     )
-    with replacing(path) as scratch:
-        scratch.write_text(embeddings_svg(embeddings, labels, label or ""), encoding="utf-8")
+    write_file(path, embeddings_svg(embeddings, labels, label or ""))
     terminal.note(f"Drew the embeddings in {path}")

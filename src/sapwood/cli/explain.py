@@ -3,15 +3,15 @@
 import datetime
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sapwood
-from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag
+from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, reading_options
 from sapwood.cli.terminal import note, progress, say, show_table
-from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted, unwarned
+from sapwood.runtime.errors import SapwoodError, SettingError, counted, unwarned
 from sapwood.workflow.destinations import check_destinations
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def explain(
     from sapwood.table.files.writing import check_writable, write_table
     from sapwood.table.frames import as_table
     from sapwood.workflow.predictions import Predictions, PredictOptions, feature_blocks
-    from sapwood.workflow.tables import read_options
+    from sapwood.workflow.tables import no_rows_error
 
     if out is not None and row is not None:
         raise SettingError("--out explains every row, so it cannot go with --row.")
@@ -69,7 +69,7 @@ def explain(
     estimator, files = sapwood.load(model), files_in(file)
     if len(targets := targets_of(estimator)) != 1:
         raise SapwoodError(f"This command explains one target, but the model has {len(targets) or 'none'}.")
-    fitted, options = estimator.model_, read_options(**asdict(reading or FileFlags()))
+    fitted, options = estimator.model_, reading_options(reading)
     if out is not None:
         check_destinations({"out": out}, model, *files)
         check_writable(out)
@@ -85,7 +85,7 @@ def explain(
     blocks = feature_blocks(fitted, files, options, keep_empty_rows=True)
     sample, chosen, n_rows = _sample_of(blocks, affordable_rows(fitted), row)
     if not n_rows:
-        raise DataError(f"{file.name} has column names but no rows.")
+        raise no_rows_error(file.name)
     if row is not None and chosen is None:
         raise SettingError(f"--row must be from 1 to {n_rows:,}, the rows of {file.name}, not {row}.")
     probe, _ = probe_of(estimator, sample if chosen is None else chosen)
@@ -108,13 +108,8 @@ def _sample_of(
     import numpy as np
     import polars as pl
 
-    random, keys, sample, chosen, n_rows = (
-        np.random.default_rng(0),
-        np.empty(0),
-        list[pl.DataFrame](),
-        None,
-        0,
-    )
+    random, keys, sample = np.random.default_rng(0), np.empty(0), list[pl.DataFrame]()
+    chosen, n_rows = None, 0
     for block in blocks:
         if row is not None and n_rows < row <= n_rows + block.height:
             chosen = block.slice(row - n_rows - 1, 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import sapwood
 from sapwood.cli import terminal
 from sapwood.cli.arguments import FileFlags, Flag, open_input
-from sapwood.runtime.atomic import replacing
+from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.workflow.destinations import check_destinations
 
@@ -180,11 +180,9 @@ def _described(agreement: "Agreement", *, is_classifier: bool) -> str:
 def _write(content: bytes, out: Path | None) -> None:
     """Exact for a file or a pipe, and inert for a terminal."""
     if out is not None:
-        with replacing(out) as scratch:
-            scratch.write_bytes(content)
+        write_file(out, content)
         terminal.note(f"Wrote {out}")
     elif sys.stdout.isatty():
-        for line in content.decode().removesuffix("\n").split("\n"):
-            terminal.say(line)
+        terminal.say_lines(content)
     else:
         sys.stdout.buffer.write(content)

@@ -3,14 +3,13 @@
 import io
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
 from sapwood.cli import terminal
-from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag
+from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, reading_options
 from sapwood.runtime.errors import counted
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.models import FittedModel
@@ -69,19 +68,13 @@ def predict(
     from sapwood.table.files.paths import files_in
     from sapwood.table.files.writing import check_writable, write_table
     from sapwood.workflow.predictions import Predictions, PredictOptions
-    from sapwood.workflow.tables import read_options
 
     files = files_in(file)
     check_destinations({"out": out}, model, *files)
     if out is not None:
         check_writable(out)
     options = PredictOptions(
-        read_options(**asdict(reading or FileFlags())),
-        keep or [],
-        interval,
-        out,
-        explains=bool(reasons),
-        n_reasons=reasons,
+        reading_options(reading), keep or [], interval, out, explains=bool(reasons), n_reasons=reasons
     )
     fitted = FittedModel(model)
     fitted.read_offsets_from(offset, exposure)
@@ -108,6 +101,5 @@ class _Inert(io.BytesIO):
     """Shows whole lines as they are written."""
 
     def write(self, lines: bytes) -> int:  # type: ignore[override]
-        for line in lines.decode().removesuffix("\n").split("\n"):
-            terminal.say(line)
+        terminal.say_lines(lines)
         return len(lines)

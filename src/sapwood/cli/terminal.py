@@ -26,6 +26,11 @@ def say(line: str = "") -> None:
     print(inert(line))
 
 
+def say_lines(content: bytes) -> None:
+    for line in content.decode().removesuffix("\n").split("\n"):
+        say(line)
+
+
 def note(line: str) -> None:
     """A line about the work, on stderr."""
     print(inert(line), file=sys.stderr, flush=True)

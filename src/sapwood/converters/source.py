@@ -11,7 +11,7 @@ from sapwood.model.checks import check_model, require
 from sapwood.model.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import ConversionError, DataError, SettingError, listed
-from sapwood.table.columns import Categorical, Level, Numbers, RawColumn, Times, as_categorical, plain_level
+from sapwood.table.columns import Categorical, Level, RawColumn, Times, as_categorical, plain_level
 from sapwood.table.frames import RawTable, unnamed
 from sapwood.table.inference import dtype_of
 from sapwood.table.schema import Column, Feature, Schema, rank_feature
@@ -64,9 +64,7 @@ def positions_in(
 
 
 def levels_in(column: RawColumn) -> list[Level]:
-    if isinstance(column, Times):
-        return []
-    return (as_categorical(column) if isinstance(column, Numbers) else column).levels
+    return [] if isinstance(column, Times) else as_categorical(column).levels
 
 
 def is_categorical(data: RawTable, position: int) -> bool:

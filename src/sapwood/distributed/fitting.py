@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from distributed import default_client
@@ -12,7 +13,7 @@ from sapwood.distributed.forests import grow_on
 from sapwood.distributed.tables import table_of
 from sapwood.estimators.streaming import can_stream, fit_parts
 from sapwood.learn.gaps import read_gap
-from sapwood.learn.streaming.scan import Roles
+from sapwood.learn.roles import Roles
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 
 Fitted = TypeVar("Fitted")
@@ -78,27 +79,14 @@ def fit(
     if not hasattr(model, "_task") and (query is not None or event is not None):
         raise SettingError("query is for GradientBoostingRanker, and event for GradientBoostingSurvival.")
     table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
-    for name in [target, weight, groups, time, offset, exposure, query, event, *ignored]:
-        if name is not None and name not in table.columns:
+    roles = Roles((), target, weight, groups, time, offset, exposure, query, event, gap=read_gap(gap, time))
+    for name in [*roles.columns, *ignored]:
+        if name not in table.columns:
             raise DataError(f"The table has no column {name!r}{suggestion(name, table.columns)}.")
     features = tuple(
         name for name in table.columns if name not in (target, weight, groups, query, event, *ignored)
     )
-    roles, cluster = (
-        Roles(
-            features,
-            target,
-            weight,
-            groups,
-            time,
-            offset,
-            exposure,
-            query=query,
-            event=event,
-            gap=read_gap(gap, time),
-        ),
-        Cluster(client or _last_client(), timeout),
-    )
+    roles, cluster = replace(roles, features=features), Cluster(client or _last_client(), timeout)
     if can_stream(model):
         fit_parts(model, table.parts(roles.columns, DaskExecutor(cluster)), roles)
     else:

@@ -14,7 +14,6 @@ from sapwood.estimators.members import (
     MemberTrees,
     MetaClassifierMixin,
     MetaEnsemble,
-    MetaRegressorMixin,
     replace_fit,
 )
 from sapwood.estimators.scoring import scaled_r2
@@ -336,7 +335,7 @@ class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
         return deque(self._external_stages(table), 1)[0]
 
 
-class AdaBoostRegressor(MetaRegressorMixin, TreeRegressor, _AdaBoost):
+class AdaBoostRegressor(TreeRegressor, _AdaBoost):
     """AdaBoost for regression (AdaBoost.R2): a weighted median of weak learners.
 
     The base estimator may be a scikit-learn regressor. Only an ensemble of Sapwood's trees can be saved,

@@ -18,7 +18,6 @@ from sapwood.estimators.members import (
     MemberTrees,
     MetaClassifierMixin,
     MetaEnsemble,
-    MetaRegressorMixin,
     replace_fit,
     tree_class,
 )
@@ -287,7 +286,7 @@ class BaggingClassifier(MetaClassifierMixin, TreeClassifier, _Bagging):
         return self._external_mean(lambda member, own: member.decision_function(own), table)
 
 
-class BaggingRegressor(MetaRegressorMixin, TreeRegressor, _Bagging):
+class BaggingRegressor(TreeRegressor, _Bagging):
     """Bagging for regression: an ensemble whose members are fitted on random samples of rows and columns.
 
     The base estimator may be any scikit-learn regressor. Only an ensemble of Sapwood's trees can be saved,

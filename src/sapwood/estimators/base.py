@@ -25,6 +25,7 @@ from sapwood.model.records import UnknownFieldError, is_default
 from sapwood.model.store import Saved, write_saved
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
 from sapwood.runtime.seeds import seed_from
+from sapwood.runtime.threads import thread_count
 from sapwood.table.encoding import encode
 from sapwood.table.frames import as_array
 from sapwood.table.row_order import checking_row_order
@@ -290,6 +291,9 @@ class TreeEstimator(TreeExplainable, Exportable, Estimator):
     def _trees(self) -> Model:
         """The model, for methods that only work on a pure tree model."""
         return self._model
+
+    def _leaves(self, X: Any) -> np.ndarray:
+        return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))
 
     def _staged_scores(self, X: Any, trees_a_stage: int) -> Iterator[np.ndarray]:
         model, rows = self._model, encode(self.schema_, X)

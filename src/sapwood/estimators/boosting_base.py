@@ -27,7 +27,6 @@ from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError, counted
 from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
-from sapwood.table.encoding import encode
 from sapwood.table.offsets import check_same_columns
 
 _SCORING_SAMPLE_ROWS = 2000
@@ -151,8 +150,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         ndarray of shape (n_rows, n_rounds)
             Leaf indices. A classifier adds a third axis, for the trees of a round.
         """
-        model = self._model
-        leaves = model.engine.leaves(encode(model.schema, X), thread_count(self.n_jobs))
+        model, leaves = self._model, self._leaves(X)
         if model.target.classes is None and len(model.targets) == 1:
             return leaves
         return leaves.reshape(len(leaves), self.n_estimators_, len(model.ensemble.base))
@@ -289,7 +287,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
     def _scoring_metrics(self, source: Source) -> list[Metric]:
         from sapwood.learn.scoring import metric_for
 
-        y = source.reduce(_each_kind_of_target, _joined)
+        y = source.reduce(_each_kind_of_target, lambda one, other: np.vstack([one, other]))
         return [metric_for(self.scoring, own.classes, y[:, at]) for at, own in enumerate(source.targets)]
 
     def _continuing(self, params: BoostingParams, has_validation_rows: bool) -> BoostingParams:
@@ -368,7 +366,3 @@ def _each_kind_of_target(batch: Batch) -> np.ndarray:
     y = batch.labels.y.reshape(len(batch.labels), -1)
     firsts = np.unique(y[:, 0], return_index=True)[1]
     return np.asarray(y[firsts[np.linspace(0, len(firsts) - 1, _SCORING_SAMPLE_ROWS).round().astype(int)]])
-
-
-def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.vstack([one, other])

@@ -194,7 +194,7 @@ def _pair(given: Any, schema: Schema) -> Feature:
     names = [column.name for column in schema.columns]
     first, second = (column_positions([name], names, "column_pairs")[0] for name in given[::2])
     for column in (schema.columns[first], schema.columns[second]):
-        if column.kind != "number" or column.dtype == "duration" or column.origin or column.set_aside:
+        if not column.is_plain_number or column.set_aside:
             raise SettingError(f"column_pairs needs columns of plain numbers, which {column.name!r} is not.")
     if kind := schema.offset_columns.get(first) or schema.offset_columns.get(second):
         raise SettingError(f"column_pairs cannot use the {kind}'s column, which trees never split on.")

@@ -90,6 +90,5 @@ class Calibratable:
             warn(f"monotonic_cst constrains only predict; the {what} need not be monotone.")
 
     def _fitted_model(self) -> Any:
-        if "model_" not in vars(self):
-            raise self._not_fitted()  # type: ignore[attr-defined]
-        return vars(self)["model_"]
+        """`_model` raises where there is none, and says why."""
+        return vars(self).get("model_") or self._model  # type: ignore[attr-defined]

@@ -10,8 +10,6 @@ from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from sapwood.estimators.drawing import DrawsOneTree
 from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sapwood.runtime.errors import SapwoodError
-from sapwood.runtime.threads import thread_count
-from sapwood.table.encoding import encode
 from sapwood.table.frames import as_table
 
 
@@ -86,7 +84,7 @@ class _Converted(TreeEstimator, DrawsOneTree):
         ndarray of shape (n_rows, n_trees)
             Node numbers, as in `to_frame`.
         """
-        return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))
+        return self._leaves(X)
 
 
 class ConvertedClassifier(TreeClassifier, _Converted):

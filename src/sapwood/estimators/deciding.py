@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sapwood.estimators.probing import model_of
 from sapwood.explain.labels import evaluation_labels
 from sapwood.learn.thresholds import (
     Goal,
@@ -140,7 +141,7 @@ class Deciding:
         scores = own._scores(X) if "_empty_model" in vars(self) else own._model.scores(X, own.n_jobs)
         labels = evaluation_labels(self._decider.targets, y, sample_weight, len(scores))
         kept = labels.weights > 0
-        return scores[kept], labels.y[kept, 0], labels.weights[kept]
+        return scores[kept], labels.first.y[kept], labels.weights[kept]
 
     def _set_target(self, target: Target) -> None:
         vars(self)["model_" if "model_" in vars(self) else "_empty_model"] = with_target(
@@ -149,10 +150,8 @@ class Deciding:
 
     @property
     def _decider(self) -> Any:
-        """The model that turns scores into classes; an ensemble of external members has an empty one."""
-        if (model := vars(self).get("model_") or vars(self).get("_empty_model")) is None:
-            raise self._not_fitted()  # type: ignore[attr-defined]
-        return model
+        """The model that turns scores into classes. `_model` raises before a fit."""
+        return model_of(self) or self._model  # type: ignore[attr-defined]
 
 
 def with_own_decision(estimator: Any, *settings: Any) -> Any:

@@ -8,9 +8,8 @@ import numpy as np
 from sapwood.estimators.arguments import whole
 from sapwood.export.outline import NodeLabel, node_labels, tree_text
 from sapwood.export.rules import TreeReader
-from sapwood.export.svg import Svg, check_svg_path, tree_svg
+from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.model.predictor import Model
-from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import SapwoodError
 from sapwood.table.columns import spelled
 from sapwood.table.target import Target
@@ -42,12 +41,7 @@ class DrawsOneTree:
         str
             The SVG text, which notebooks display.
         """
-        svg = tree_svg(*self._labelled_tree(tree, max_depth))
-        if path is not None:
-            check_svg_path(path)
-            with replacing(path) as scratch:
-                scratch.write_text(svg, encoding="utf-8")
-        return svg
+        return written_to(path, tree_svg(*self._labelled_tree(tree, max_depth)))
 
     def to_text(self, *, tree: int = 0, max_depth: int | None = None) -> str:
         """Describe one of the trees as indented text. A leaf shows what it adds to the raw score.

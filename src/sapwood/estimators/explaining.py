@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from sapwood.estimators.arguments import flag, one_of, whole
+from sapwood.estimators.deciding import with_own_decision
 from sapwood.estimators.probing import columns_in_use, model_of, probe_of, targets_of
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
 from sapwood.explain.drift import Drift, measure_drift
 from sapwood.explain.explanation import Explanation, explain
 from sapwood.explain.importance import Importance, permutation_importance
-from sapwood.explain.labels import evaluation_labels
+from sapwood.explain.labels import EvaluationLabels, evaluation_labels
 from sapwood.explain.probe import Probe
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -63,13 +64,7 @@ class Inspectable:
         Importance
             Has `columns`, `values`, `standard_errors`, `metric` and the unshuffled `loss`.
         """
-        n_repeats, seed = whole("n_repeats", n_repeats, 1), seed_from(random_state)
-        probe, _ = probe_of(self, X)
-        labels = evaluation_labels(targets_of(self), y, sample_weight, probe.n_rows)
-        kept = np.flatnonzero(labels.weights)
-        return permutation_importance(
-            probe.take(kept), labels.take(kept), columns_in_use(self), n_repeats, seed
-        )
+        return self._importance(X, y, None, sample_weight, n_repeats, random_state)
 
     def partial_dependence(
         self,
@@ -171,17 +166,30 @@ class Inspectable:
         Report
             Has `verdict`, `html` and `save(path)`. Notebooks display it.
         """
-        from sapwood.estimators.deciding import with_own_decision
+        deciding: Inspectable = with_own_decision(self, pos_label, None, gain, cost)
+        return deciding._report(X, y, None, sample_weight, held_out)
+
+    def _evaluation_labels(self, table: RawTable, y: Any, given: Any, sample_weight: Any) -> EvaluationLabels:
+        """`given` is the `query` of a ranker or the `event` of a survival model, and None for any other."""
+        return evaluation_labels(targets_of(self), y, sample_weight, table.n_rows)
+
+    def _importance(
+        self, X: Any, y: Any, given: Any, sample_weight: Any, n_repeats: int, random_state: RandomState
+    ) -> Importance:
+        n_repeats, seed = whole("n_repeats", n_repeats, 1), seed_from(random_state)
+        probe, _ = probe_of(self, X)
+        labels = self._evaluation_labels(probe.table, y, given, sample_weight)
+        kept = np.flatnonzero(labels.weights)
+        return permutation_importance(
+            probe.take(kept), labels.take(kept), columns_in_use(self), n_repeats, seed
+        )
+
+    def _report(self, X: Any, y: Any, given: Any, sample_weight: Any, held_out: bool | None) -> "Report":
         from sapwood.estimators.reporting import make_report
         from sapwood.report.findings import Provenance
 
-        return make_report(
-            with_own_decision(self, pos_label, None, gain, cost),
-            X,
-            y,
-            sample_weight,
-            Provenance(one_of("held_out", held_out, (None, True, False))),
-        )
+        provenance = Provenance(one_of("held_out", held_out, (None, True, False)))
+        return make_report(self, X, y, sample_weight, provenance, given)
 
     def _as_table(self, X: Any) -> RawTable:
         """`X` as a table that `predict` accepts."""

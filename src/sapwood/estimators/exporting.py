@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sapwood.export.sql.query import dialect_named, to_sql
 from sapwood.model.predictor import Model
-from sapwood.runtime.atomic import replacing
+from sapwood.runtime.atomic import write_file
 
 if TYPE_CHECKING:
     import polars as pl
@@ -105,6 +105,4 @@ class Exportable:
         """
         from sapwood.export.onnx.model import to_onnx
 
-        content = to_onnx(self._trees, interval)
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+        write_file(path, to_onnx(self._trees, interval))

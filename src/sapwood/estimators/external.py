@@ -9,7 +9,6 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from sapwood.explain.cells import numpy_times
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.columns import Categorical, Numbers, RawColumn
 from sapwood.table.frames import as_table, is_sparse
@@ -36,7 +35,7 @@ def _plain_values(column: RawColumn) -> np.ndarray:
         return np.asarray(np.array([*column.levels, None], object)[column.codes])
     if isinstance(column, Numbers):
         return np.where(column.missing(), np.nan, column.values) if column.missing().any() else column.values
-    return numpy_times(column)
+    return column.to_numpy()
 
 
 def library_of(table: Any) -> str:

@@ -293,15 +293,6 @@ class MetaClassifierMixin:
         return self._any_model.probabilities_from(self._score_one(row))[0]
 
 
-class MetaRegressorMixin:
-    """A regressor's methods, whatever its members are."""
-
-    _model: Any
-
-    def _fitted_model(self) -> Any:
-        return self._model
-
-
 def replace_fit(estimator: Any, fitted: Mapping[str, Any]) -> None:
     """Replace every fitted attribute in one step, so that a failed fit changes nothing."""
     for name in (*estimator._saved_state, "model_", "_external", "_empty_model", "_library"):

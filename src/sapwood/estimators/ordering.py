@@ -2,28 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sapwood.estimators.arguments import one_of, whole
+from sapwood.estimators.arguments import one_of
 from sapwood.estimators.boosting_base import BaseGradientBoosting
-from sapwood.estimators.probing import columns_in_use, probe_of
-from sapwood.explain.importance import Importance, permutation_importance
-from sapwood.explain.labels import EvaluationLabels, evaluation_labels
+from sapwood.explain.labels import EvaluationLabels
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.labels import read_row_inputs
 from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives.base import Objective
+from sapwood.learn.roles import Roles
 from sapwood.learn.source import Source
-from sapwood.learn.streaming.scan import Roles
 from sapwood.learn.tasks import OrderTask
 from sapwood.runtime.errors import DataError, SettingError
-from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.table.frames import RawTable, as_table
-
-if TYPE_CHECKING:
-    from sapwood.report.page import Report
 
 
 class OrderBoosting(BaseGradientBoosting):
@@ -85,38 +80,21 @@ class OrderBoosting(BaseGradientBoosting):
             )
         return given
 
-    def _labels(self, table: RawTable, y: Any, given: Any, sample_weight: Any) -> EvaluationLabels:
+    def _evaluation_labels(self, table: RawTable, y: Any, given: Any, sample_weight: Any) -> EvaluationLabels:
         if not table.n_rows:
             raise DataError("The table has no rows to score.")
         name = self._task.row_input
         given = self._required(self._model.notes.get(name) if given is None else given)
-        labels = evaluation_labels(self._model.targets, y, sample_weight, table.n_rows)
-        labels = labels.for_task(self._task, read_row_inputs({name: given}, table)[name])
-        counted = labels.take(np.flatnonzero(labels.weights)).for_metric
+        plain = super()._evaluation_labels(table, y, None, sample_weight)
+        with_input = replace(plain.labels, **read_row_inputs({name: given}, table))
+        labels = replace(plain, labels=with_input, task=self._task)
+        counted = labels.take(np.flatnonzero(labels.weights)).first
         if math.isnan(self._task.metric(counted, np.zeros((len(counted), 1)))):
             raise self._task.metric.undefined()
         return labels
 
     def _score(self, X: Any, y: Any, given: Any, sample_weight: Any) -> float:
         table = as_table(X)
-        labels, scores = self._labels(table, y, given, sample_weight), self.predict(table)
+        labels, scores = self._evaluation_labels(table, y, given, sample_weight), self.predict(table)
         kept = np.flatnonzero(labels.weights)
-        return self._task.metric(labels.take(kept).for_metric, scores[kept, None])
-
-    def _importance(
-        self, X: Any, y: Any, given: Any, sample_weight: Any, n_repeats: int, random_state: RandomState
-    ) -> Importance:
-        n_repeats, seed = whole("n_repeats", n_repeats, 1), seed_from(random_state)
-        probe, _ = probe_of(self, X)
-        labels = self._labels(probe.table, y, given, sample_weight)
-        kept = np.flatnonzero(labels.weights)
-        return permutation_importance(
-            probe.take(kept), labels.take(kept), columns_in_use(self), n_repeats, seed
-        )
-
-    def _report(self, X: Any, y: Any, given: Any, sample_weight: Any, held_out: bool | None) -> "Report":
-        from sapwood.estimators.reporting import make_report
-        from sapwood.report.findings import Provenance
-
-        provenance = Provenance(one_of("held_out", held_out, (None, True, False)))
-        return make_report(self, X, y, sample_weight, provenance, given)
+        return self._task.metric(labels.take(kept).first, scores[kept, None])

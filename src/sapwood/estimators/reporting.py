@@ -9,10 +9,9 @@ import numpy as np
 
 from sapwood.estimators.probing import columns_in_use, model_of, probe_of, targets_of
 from sapwood.explain.cells import percent
-from sapwood.explain.dependence import Dependence, grid_for, partial_dependence
+from sapwood.explain.dependence import Dependence, dependence_on, grid_for
 from sapwood.explain.drift import drift_if_summarised
 from sapwood.explain.importance import permutation_importance
-from sapwood.explain.labels import evaluation_labels
 from sapwood.explain.probe import Probe, sample_of
 from sapwood.explain.reasons import effects_on, reasons_for
 from sapwood.export.outline import node_labels
@@ -49,21 +48,14 @@ def make_report(
     targets, model = targets_of(estimator), vars(estimator).get("model_")
     if len(targets) != 1:
         raise SapwoodError(f"A report is for one target, but the model has {len(targets) or 'none'}.")
-    if hasattr(estimator, "_task"):
-        labels = estimator._labels(probe.table, y, task_input, sample_weight)
-    else:
-        labels = evaluation_labels(targets, y, sample_weight, probe.n_rows)
+    labels = estimator._evaluation_labels(probe.table, y, task_input, sample_weight)
     labels = replace(labels, groups=provenance.groups)
     row_numbers = np.arange(probe.n_rows) if provenance.row_numbers is None else provenance.row_numbers
     given = weights_of(sample_weight, probe.n_rows)
     if not labels.weights.all():
         kept = np.flatnonzero(labels.weights)
-        probe, labels, predictions, row_numbers = (
-            probe.take(kept),
-            labels.take(kept),
-            predictions[kept],
-            row_numbers[kept],
-        )
+        probe, labels = probe.take(kept), labels.take(kept)
+        predictions, row_numbers = predictions[kept], row_numbers[kept]
 
     in_use, is_trees = columns_in_use(estimator), isinstance(model, Model)
     n_predictions, max_columns = _FOR_TREES if is_trees else _FOR_OTHERS
@@ -77,9 +69,8 @@ def make_report(
     dependences: list[Dependence] = []
     for column in plottable[:_N_EFFECTS]:
         progress.report("Computing partial dependence", len(dependences), _N_EFFECTS)
-        dependences.append(
-            partial_dependence(probe.take(few), column, grid_for(probe, column, 20), labels.weights[few])
-        )
+        grid = grid_for(probe, column, 20)
+        dependences.append(dependence_on(probe.take(few), [column], [grid], labels.weights[few]))
 
     explained = _row_to_explain(predictions)
     with unwarned(), progress.reporting(None):

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sapwood.estimators.deciding import Deciding
-from sapwood.runtime.errors import DataError, counted
+from sapwood.learn.labels import label_columns
+from sapwood.runtime.errors import DataError
 from sapwood.table.columns import RawColumn
-from sapwood.table.target import check_complete, classes_of, numbers_of, target_columns, weights_of
+from sapwood.table.target import check_complete, classes_of, numbers_of, weights_of
 
 
 class Classifier(Deciding, ClassifierMixin):
@@ -87,13 +88,8 @@ def _weighted_rows(
     """Predictions as rows x targets, the columns of `y`, and the weights, without the rows of weight 0."""
     if not (n_rows := len(predictions)):
         raise DataError("The table has no rows to score.")
-    if y is None:
-        raise DataError("The true answers are needed, but the target y is None.")
-    predictions, columns = predictions.reshape(n_rows, -1), [column for _, column in target_columns(y)]
-    if len(columns) != predictions.shape[1]:
-        raise DataError(f"y has {counted(len(columns), 'column')}, but the model has {predictions.shape[1]}.")
-    if (length := len(columns[0].missing())) != n_rows:
-        raise DataError(f"The table has {counted(n_rows, 'row')}, but the target y has {length:,}.")
+    predictions = predictions.reshape(n_rows, -1)
+    columns = label_columns(y, predictions.shape[1], n_rows)
     if (weights := weights_of(sample_weight, n_rows)) is not None:
         kept = np.flatnonzero(weights)
         predictions, columns, weights = predictions[kept], [own.take(kept) for own in columns], weights[kept]

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from sapwood.learn.dataset import DatasetOptions
+from sapwood.learn.roles import Roles
 from sapwood.learn.streaming.parts import Parts
-from sapwood.learn.streaming.scan import Roles
 from sapwood.learn.streaming.source import open_source
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError
@@ -21,18 +20,9 @@ def fit_parts(estimator: Any, parts: Parts, roles: Roles) -> None:
         raise SettingError("A warm start needs the table in memory; set warm_start=False to fit afresh.")
     if task := getattr(estimator, "_task", None):
         estimator._check_roles(roles)
-    class_weight, seed = getattr(estimator, "class_weight", None), seed_from(estimator.random_state)
-    classify = estimator.__sklearn_tags__().estimator_type == "classifier"
-    options = DatasetOptions(
-        classify,
-        class_weight,
-        estimator.categorical_features,
-        estimator.monotonic_cst,
-        text_features=estimator.text_features,
-        pos_label=getattr(estimator, "pos_label", None),
-    )
+    seed = seed_from(estimator.random_state)
     with progress.printing(estimator.verbose):
-        source = open_source(parts, roles, options, seed)
+        source = open_source(parts, roles, estimator._dataset_options(), seed)
         estimator._fit_source(source, source.monotonic, seed)
     if task:
         estimator.model_.notes[task.row_input] = getattr(roles, task.row_input)

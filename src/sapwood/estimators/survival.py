@@ -19,8 +19,8 @@ from sapwood.learn.labels import Labels, concatenate_labels
 from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives import SURVIVAL_LOSSES
 from sapwood.learn.objectives.survival import AftObjective, SurvivalObjective
+from sapwood.learn.roles import Roles
 from sapwood.learn.source import Batch, Source
-from sapwood.learn.streaming.scan import Roles
 from sapwood.learn.tasks import SURVIVAL
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError

@@ -13,7 +13,7 @@ from sapwood.estimators.arguments import feature_count, flag, one_of, real, row_
 from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from sapwood.export.outline import Impurity, NodeLabel, node_labels, tree_text
 from sapwood.export.rules import Rule, TreeReader
-from sapwood.export.svg import Svg, check_svg_path, tree_svg
+from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.grow.exact.grower import CartParams, Criterion
 from sapwood.learn.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
 from sapwood.learn.dataset import Dataset
@@ -25,11 +25,9 @@ from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.model.predictor import Model
 from sapwood.model.store import Saved
 from sapwood.model.training_summary import keep_summary
-from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
-from sapwood.table.encoding import encode
 
 _CLASS_CRITERIA: dict[str, Criterion] = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 _NUMBER_CRITERIA: dict[str, Criterion] = {
@@ -232,7 +230,7 @@ class DecisionTree(TreeEstimator):
         ndarray of shape (n_rows,)
             Leaf indices.
         """
-        return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))[:, 0]
+        return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Find the nodes that each row passes through.
@@ -309,12 +307,7 @@ class DecisionTree(TreeEstimator):
         str
             The SVG text, which notebooks display.
         """
-        svg = tree_svg(self._reader(), self._labels(max_depth, details))
-        if path is not None:
-            check_svg_path(path)
-            with replacing(path) as scratch:
-                scratch.write_text(svg, encoding="utf-8")
-        return svg
+        return written_to(path, tree_svg(self._reader(), self._labels(max_depth, details)))
 
     def to_text(self, *, max_depth: int | None = None, details: bool = True) -> str:
         """Describe the tree as indented text, with a line for each node.

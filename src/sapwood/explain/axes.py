@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.explain.cells import shortened
+from sapwood.runtime.errors import shortened
 
 
 class Axis(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapwood.runtime.errors import shortened
 from sapwood.table.columns import Categorical, Numbers, RawColumn, Times, as_categorical, zone_named
 from sapwood.table.schema import Column
 
@@ -19,12 +20,6 @@ class Groups(NamedTuple):
     names: list[str]
 
 
-def numpy_times(cells: Times) -> np.ndarray:
-    """As datetime64 or timedelta64, in the cells' own unit."""
-    unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[cells.per_second]
-    return cells.ticks.view(f"{'m' if cells.is_duration else 'M'}8[{unit}]")
-
-
 def python_values(cells: RawColumn) -> list[Any]:
     """Numbers, labels, datetimes or timedeltas; None where missing."""
     if isinstance(cells, Categorical):
@@ -32,7 +27,7 @@ def python_values(cells: RawColumn) -> list[Any]:
     if isinstance(cells, Numbers):
         values = cells.values.tolist()
     else:
-        times = numpy_times(cells)
+        times = cells.to_numpy()
         plain = times.astype(f"{times.dtype.kind}8[us]").tolist()
         # Python has no years past 9999, and gives a number for them.
         values = [
@@ -74,10 +69,6 @@ def cell_text(value: Any) -> str:
 
 def cell_texts(cells: RawColumn, rows: Any) -> list[str]:
     return [cell_text(value) for value in python_values(cells.take(np.asarray(rows, np.intp)))]
-
-
-def shortened(text: str, max_length: int) -> str:
-    return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
 def rounded(value: float, scale: float | None = None, sign: str = "") -> str:

@@ -76,18 +76,13 @@ class Dependence:
         return plots.heat_map(title, x, y, self.average[chosen], f"Average {subject}")
 
 
-def partial_dependence(probe: Probe, column: int, grid: RawColumn, weights: np.ndarray | None) -> Dependence:
-    """For one column. `average` is always grid x outputs here."""
-    return dependence_on(probe, [column], [grid], weights, individual=False)
-
-
 def dependence_on(
     probe: Probe,
     columns: Sequence[int],
     grids: Sequence[RawColumn],
     weights: np.ndarray | None,
     *,
-    individual: bool,
+    individual: bool = False,
 ) -> Dependence:
     """The results always have a last axis of outputs here."""
     shape, averages, kept = [len(grid.missing()) for grid in grids], [], []

@@ -7,12 +7,12 @@ import numpy as np
 
 from sapwood.explain import plots
 from sapwood.explain.axes import label_axis
-from sapwood.explain.cells import cell_text, decoded, python_values, shortened
+from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
 from sapwood.model.ensemble import Link
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import SettingError, counted, listed, suggestion
+from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
 from sapwood.table.columns import RawColumn
 from sapwood.table.encoded import Encoded, lookup_positions

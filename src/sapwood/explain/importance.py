@@ -42,15 +42,14 @@ def permutation_importance(
     if labels.task is not None:
         return _falls_in_order(probe, labels, columns, n_repeats, seed)
     before = labels.losses(probe.predictions())
-    loss, is_rooted = labels.mean(before)[0], labels.metric == "rmse"
+    metric = labels.metric.name if labels.targets else "reconstruction_error"
+    loss, is_rooted = labels.mean(before)[0], metric == "rmse"
     values, errors = np.zeros((2, len(probe.schema.columns)))
     for done, column in enumerate(columns, 1):
         random, rises = np.random.default_rng(seed), np.zeros(probe.n_rows)
         for _ in range(n_repeats):
-            rises += (
-                labels.losses(probe.predictions_from(column, probe, random.permutation(probe.n_rows)))
-                - before
-            )
+            shuffled = probe.predictions_from(column, probe, random.permutation(probe.n_rows))
+            rises += labels.losses(shuffled) - before
         rises /= n_repeats
         if is_rooted:  # the delta method: each row's share in the difference of two square roots
             roots = math.sqrt(max(loss + labels.mean(rises)[0], 0)), math.sqrt(loss)
@@ -59,8 +58,8 @@ def permutation_importance(
         progress.report("Shuffling columns", done, len(columns))
     names = [column.name for column in probe.schema.columns]
     if is_rooted:
-        return Importance(names, values, errors / 2, labels.metric, math.sqrt(loss))
-    return Importance(names, values, errors, labels.metric, loss)
+        return Importance(names, values, errors / 2, metric, math.sqrt(loss))
+    return Importance(names, values, errors, metric, loss)
 
 
 def _falls_in_order(
@@ -68,7 +67,7 @@ def _falls_in_order(
 ) -> Importance:
     """For a metric that compares rows, and so is no mean of a loss for each."""
     assert labels.task is not None
-    metric, own = labels.task.metric, labels.for_metric
+    metric, own = labels.task.metric, labels.first
     value, influences = metric.influences(own, probe.predictions()[:, 0])
     values, errors = np.zeros((2, len(probe.schema.columns)))
     for done, column in enumerate(columns, 1):

@@ -1,7 +1,6 @@
 """SVG plots of SHAP values and partial dependence."""
 
 import datetime
-import html
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -11,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from sapwood.explain.axes import Axis, label_axis, number_axis
-from sapwood.explain.cells import cell_text, rounded, shortened
-from sapwood.runtime.atomic import replacing
+from sapwood.explain.cells import cell_text, rounded
+from sapwood.runtime.atomic import write_file
+from sapwood.runtime.errors import shortened
+from sapwood.runtime.svg import LETTER_WIDTH, escaped, svg_document
 
 _LOW, _MIDDLE, _HIGH = "#2f6fba", "#f4f1ec", "#d1453b"
-_GREY, _GRID, _INK = "#9aa3af", "#e4e7ec", "#1d2530"
-_LETTER_WIDTH = 6.7  # of an 11-pixel fixed-width font
+_GREY, _GRID = "#9aa3af", "#e4e7ec"
 _WIDTH, _HEIGHT, _LINE_HEIGHT, _TOP = 480, 280, 30, 46
 _MAX_POINTS, _MAX_CURVES, _MAX_LABELS = 1000, 100, 20
 
@@ -41,8 +41,7 @@ class Plot:
         path : str or path
             The SVG file to write.
         """
-        with replacing(path) as scratch:
-            scratch.write_text(self.svg, encoding="utf-8")
+        write_file(path, self.svg)
 
     def _repr_svg_(self) -> str:
         return self.svg
@@ -161,7 +160,7 @@ class _Canvas:
         self, x: float, y: float, text: str, anchor: str = "start", turn: int = 0, more: str = ""
     ) -> None:
         place = f'transform="translate({x:.1f} {y:.1f}) rotate({turn})" text-anchor="{anchor}"'
-        self._parts.append(f"<text {place}{more}>{_escaped(text)}</text>")
+        self._parts.append(f"<text {place}{more}>{escaped(text)}</text>")
 
     def plot(self, title: str, note: str) -> Plot:
         marks, self._parts, bottom = self._parts, [], _TOP + self._height
@@ -180,12 +179,7 @@ class _Canvas:
         self.text(self._left + _WIDTH / 2, bottom, shortened(self.x.label, 60), "middle")
         self.text(16, _TOP + self._height / 2, shortened(self.y.label, 40), "middle", -90)
         width, height = max(self._left + _WIDTH + 40, round(20 + _width_of([title, note]))), bottom + 10
-        return Plot(
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            f'viewBox="0 0 {width} {height}" role="img" aria-label="{_escaped(title)}" font-size="11" '
-            f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" fill="{_INK}">\n'
-            '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(self._parts + marks) + "\n</svg>\n"
-        )
+        return Plot(svg_document(width, height, title, self._parts + marks))
 
 
 def _placed(name: str, cells: list[Any], max_labels: int = _MAX_LABELS) -> tuple[np.ndarray, Axis, bool]:
@@ -226,7 +220,7 @@ def _lines(names: Sequence[str]) -> int:
 
 
 def _width_of(texts: Any) -> float:
-    return _LETTER_WIDTH * max(map(len, texts), default=0)
+    return LETTER_WIDTH * max(map(len, texts), default=0)
 
 
 def _mixed(shares: np.ndarray, colours: list[str]) -> list[str]:
@@ -234,8 +228,3 @@ def _mixed(shares: np.ndarray, colours: list[str]) -> list[str]:
     return [
         "#" + own.tobytes().hex() for own in np.rint(first + shares[:, None] * (last - first)).astype("u1")
     ]
-
-
-def _escaped(text: str) -> str:
-    """Without the characters that XML forbids or that reorder their neighbours."""
-    return html.escape("".join(char if char.isprintable() else "\ufffd" for char in text))

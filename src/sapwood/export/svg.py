@@ -10,14 +10,16 @@ import numpy as np
 from sapwood.export.outline import NodeLabel
 from sapwood.export.rules import TreeReader
 from sapwood.model.ensemble import LEAF
+from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SettingError
+from sapwood.runtime.svg import INK, svg_document
 
 _MARGIN, _BOX_HEIGHT, _ROW_HEIGHT, _GAP, _PADDING = 12, 42, 52, 44, 10
 _LINE_HEIGHT = 16
 _LETTER_WIDTH = 7.3  # of a 12-pixel fixed-width font
 _MAX_LETTERS = 48
 _CLASS_COLOURS = ("#4c8fd6", "#ee9435", "#4fae6b", "#d9605f", "#9a7bd0", "#35b3b8", "#d578b2", "#b0a23a")
-_INK, _FAINT_INK, _LINE = "#1d2530", "#55606e", "#aab3bf"
+_FAINT_INK, _LINE = "#55606e", "#aab3bf"
 _OTHER_FORMATS = {"png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff", "pdf", "eps", "ps", "svgz"}
 
 
@@ -32,6 +34,14 @@ def check_svg_path(path: str | os.PathLike[str]) -> None:
     """Refuse a file name that promises another picture format."""
     if (suffix := Path(path).suffix).lower()[1:] in _OTHER_FORMATS:
         raise SettingError(f"The picture is SVG, so it cannot be written as {suffix}; end the name in .svg.")
+
+
+def written_to(path: str | os.PathLike[str] | None, svg: Svg) -> Svg:
+    """The picture, which is also written to `path` if there is one."""
+    if path is not None:
+        check_svg_path(path)
+        write_file(path, svg)
+    return svg
 
 
 def tree_svg(reader: TreeReader, boxes: list[NodeLabel]) -> Svg:
@@ -54,11 +64,9 @@ def tree_svg(reader: TreeReader, boxes: list[NodeLabel]) -> Svg:
                 f'<path d="M{start:.0f} {middles[parent]:.0f}C{bend:.0f} {middles[parent]:.0f} '
                 f'{bend:.0f} {y:.0f} {x:.0f} {y:.0f}" stroke-width="{thickness:.1f}"/>'
             )
-        tall, title = (
-            _BOX_HEIGHT + _LINE_HEIGHT * (len(box.details) - 1),
-            "\n".join([box.heading, *box.details]),
-        )
-        ink = _INK if box.is_end else _FAINT_INK
+        tall = _BOX_HEIGHT + _LINE_HEIGHT * (len(box.details) - 1)
+        title = "\n".join([box.heading, *box.details])
+        ink = INK if box.is_end else _FAINT_INK
         details = "".join(
             f'<text x="{_PADDING}" y="{17 + _LINE_HEIGHT * line}" fill="{ink}">'
             f"{html.escape(_shortened(text))}</text>"
@@ -71,13 +79,8 @@ def tree_svg(reader: TreeReader, boxes: list[NodeLabel]) -> Svg:
             f"{details}</g>"
         )
     width, height = lefts[-1] + widths[-1] + _MARGIN, max(middles.values()) + _BOX_HEIGHT / 2 + _MARGIN
-    return Svg(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
-        f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="Decision tree" font-size="12" '
-        f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" fill="{_INK}">\n'
-        '<rect width="100%" height="100%" fill="#fff"/>\n'
-        f'<g fill="none" stroke="{_LINE}">{"".join(lines)}</g>\n' + "\n".join(shapes) + "\n</svg>\n"
-    )
+    edges = f'<g fill="none" stroke="{_LINE}">{"".join(lines)}</g>'
+    return Svg(svg_document(width, height, "Decision tree", [edges, *shapes], font_size=12))
 
 
 def _middles(boxes: list[NodeLabel]) -> dict[int, float]:

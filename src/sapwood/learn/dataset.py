@@ -9,7 +9,7 @@ import numpy as np
 from sapwood.learn.labels import Labels, input_columns, read_row_inputs
 from sapwood.runtime.errors import DataError, SettingError, counted
 from sapwood.runtime.exact import exact_sum
-from sapwood.table.columns import RawColumn
+from sapwood.table.columns import RawColumn, check_length
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
 from sapwood.table.frames import RawTable, as_table
@@ -111,7 +111,7 @@ def make_dataset(
             outcomes, weight = outcomes[weight > 0], weight[weight > 0]
     table = table if kept is None else table.take(kept)
 
-    names = [table.name(position) for position in range(table.n_columns)]
+    names = table.column_names
     if options.schema is not None:
         names = [column.name for column in options.schema.columns]
     monotonic = monotonic_directions(options.monotonic_cst, names)
@@ -168,8 +168,7 @@ def _check_shapes(table: RawTable, targets: list[RawColumn]) -> None:
         raise DataError(f"The table has no rows to learn from: 0 sample(s) {shape}")
     if not targets:
         raise DataError("The target y has no columns.")
-    if (length := len(targets[0].missing())) != table.n_rows:
-        raise DataError(f"The table has {counted(table.n_rows, 'row')}, but the target y has {length:,}.")
+    check_length(targets[0], table.n_rows, "the target y")
 
 
 def _read_targets(

@@ -13,11 +13,11 @@ import numpy as np
 
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.gaps import Gap, TimeWithGap
-from sapwood.runtime.errors import DataError, counted
+from sapwood.learn.labels import input_column, sorted_values
+from sapwood.runtime.errors import DataError
 from sapwood.runtime.seeds import mix, uniforms
-from sapwood.table.columns import Categorical, Numbers, RawColumn, spelled
+from sapwood.table.columns import Categorical, RawColumn, check_length, check_present
 from sapwood.table.frames import RawTable, as_column, as_table
-from sapwood.table.inference import column_positions
 
 N_FOLD_IDS = 200
 NEVER_HELD = 255
@@ -115,19 +115,11 @@ def assign_fold_ids(
 def _column_of(given: Any, argument: str, dataset: Dataset, X: Any) -> RawColumn | None:
     if given is None:
         return None
-    table = (
-        as_table(X)
-        if hasattr(X, "shape") or isinstance(given, str) or isinstance(X, dict | RawTable)
-        else None
-    )
-    if table is not None and isinstance(given, str):
-        names = [table.name(position) for position in range(table.n_columns)]
-        column = table.column(column_positions(given, names, argument)[0])
-    else:
+    if hasattr(X, "shape") or isinstance(given, str) or isinstance(X, dict | RawTable):
+        column = input_column(given, as_table(X), argument)
+    else:  # a list of rows is slow to read, and only its length is needed
         column = as_column(given, argument)
-    n_rows = len(X) if table is None else table.n_rows
-    if (length := len(column.missing())) != n_rows:
-        raise DataError(f"The table has {counted(n_rows, 'row')}, but {argument} has {length:,}.")
+        check_length(column, len(X), argument)
     return column if dataset.kept is None else column.take(dataset.kept)
 
 
@@ -146,7 +138,7 @@ def fold_ids_by(
         assert groups is not None
         _, ranks, counts = _ranked(groups, "group", repeats)
         return FoldIds(_group_ids(counts, seed)[ranks], "groups")
-    if isinstance(time, Categorical) and any(isinstance(level, str) for level in time.levels):
+    if isinstance(time, Categorical) and time.has_text:
         raise DataError("The time column holds text, which has no order in time; give dates or numbers.")
     moments, ranks, counts = _ranked(time, "time", repeats)
     by_moment = _time_ids(counts)
@@ -213,20 +205,11 @@ def _ranked(
     column: RawColumn, noun: str, repeats: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sorted distinct values, each row's position among them, and each one's number of rows."""
-    if count := int(column.missing().sum()):
-        raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
-    if isinstance(column, Categorical):
-        as_text = any(isinstance(level, str) for level in column.levels)
-        levels = np.array([spelled(level) if as_text else level for level in column.levels], object)
-        ordered, positions = np.unique(levels, return_inverse=True)
-        values = positions[column.codes]
-    else:
-        values = column.values if isinstance(column, Numbers) else column.ticks
-    distinct, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(counts) < 2:
+    check_present(column, noun)
+    distinct, ranks = sorted_values(column)
+    if len(distinct) < 2:
         raise DataError(f"Every row has the same {noun}, so no rows can be held out by it.")
-    distinct = ordered[distinct] if isinstance(column, Categorical) else distinct
-    return distinct, ranks, counts if repeats is None else np.bincount(ranks, repeats).astype(np.int64)
+    return distinct, ranks, np.bincount(ranks, repeats).astype(np.int64)
 
 
 def fold_ids_by_row(

@@ -8,10 +8,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sapwood.runtime.errors import DataError, counted, listed
-from sapwood.table.columns import Categorical, Numbers, RawColumn, Times, as_categorical, spelled
+from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.table.columns import (
+    Categorical,
+    Numbers,
+    RawColumn,
+    Times,
+    as_categorical,
+    check_length,
+    check_present,
+    spelled,
+)
 from sapwood.table.frames import RawTable, as_column
 from sapwood.table.inference import column_positions
+from sapwood.table.target import Target, check_complete, class_codes, codes_among, numbers_of, target_columns
 
 Prepared = TypeVar("Prepared")
 
@@ -62,22 +72,48 @@ def concatenate_labels(parts: Sequence[Labels]) -> Labels:
     return Labels(**{name: np.concatenate(own) for name, own in columns.items() if own[0] is not None})
 
 
+def label_columns(y: Any, n_targets: int, n_rows: int) -> list[RawColumn]:
+    """The columns of the `y` that a fitted model is scored against."""
+    if y is None:
+        raise DataError("The labels are needed, but the target y is None.")
+    columns = [column for _, column in target_columns(y)]
+    if len(columns) != n_targets:
+        raise DataError(f"y has {counted(len(columns), 'column')}, but the model has {n_targets}.")
+    check_length(columns[0], n_rows, "the target y")
+    return columns
+
+
+def encoded_labels(target: Target, column: RawColumn, name: str = "y") -> np.ndarray:
+    """A column as a fitted model's numbers or class positions, with -1 for a class that it does not know."""
+    check_complete(column)
+    if target.classes is None:
+        return numbers_of(column)
+    codes, unknown = class_codes(target.classes, column)
+    if (count := int(np.sum(codes < 0))) == len(codes):  # the wrong column, most likely
+        return codes_among(target.classes, column, name)
+    if count:
+        warn(f"The model has no class {listed(unknown)}, so it is wrong on {counted(count, 'row')}.")
+    return codes
+
+
 def read_row_inputs(given: Mapping[str, Any], table: RawTable) -> dict[str, np.ndarray]:
     """The user's `query` and `event`, values or a column's name, as arguments for `Labels`; not None."""
-    inputs, n_rows = {}, table.n_rows
+    inputs = {}
     for name, values in given.items():
         if values is not None:
-            column = (
-                table.column(_position(values, table, name))
-                if isinstance(values, str)
-                else as_column(values, name)
-            )
-            if len(missing := column.missing()) != n_rows:
-                raise DataError(f"The table has {counted(n_rows, 'row')}, but {name} has {len(missing):,}.")
-            if count := int(missing.sum()):
-                raise DataError(f"The {name} is missing in {counted(count, 'row')}; fill it in or drop them.")
+            column = input_column(values, table, name)
+            check_present(column, name)
             inputs[name] = _READERS[name](column)
     return inputs
+
+
+def input_column(given: Any, table: RawTable, argument: str) -> RawColumn:
+    """An argument that has a value for each row, or names a column of the table."""
+    if isinstance(given, str):
+        return table.column(_position(given, table, argument))
+    column = as_column(given, argument)
+    check_length(column, table.n_rows, argument)
+    return column
 
 
 def input_columns(given: Mapping[str, Any], table: RawTable) -> dict[int, str]:
@@ -86,27 +122,30 @@ def input_columns(given: Mapping[str, Any], table: RawTable) -> dict[int, str]:
 
 
 def _position(column: str, table: RawTable, argument: str) -> int:
-    return column_positions(column, list(map(table.name, range(table.n_columns))), argument)[0]
+    return column_positions(column, table.column_names, argument)[0]
+
+
+def sorted_values(column: RawColumn) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and each row's position among them."""
+    if not isinstance(column, Categorical):
+        return np.unique(column.values if isinstance(column, Numbers) else column.ticks, return_inverse=True)
+    levels = np.array(list(map(spelled, column.levels)) if column.has_text else column.levels, object)
+    ordered, positions = np.unique(levels, return_inverse=True)
+    used, ranks = np.unique(positions[column.codes], return_inverse=True)
+    return ordered[used], ranks
 
 
 def value_ranks(column: RawColumn) -> np.ndarray:
-    """Each row's position among the sorted distinct values, which the order of the rows cannot change."""
-    if isinstance(column, Numbers) and column.exact is not None:
-        column = column.exact
-    if isinstance(column, Categorical):
-        as_text = any(isinstance(level, str) for level in column.levels)
-        levels = np.array([spelled(level) if as_text else level for level in column.levels], object)
-        values = np.unique(levels, return_inverse=True)[1][column.codes]
-    else:
-        values = column.values if isinstance(column, Numbers) else column.ticks
-    return np.unique(values, return_inverse=True)[1].astype(np.uint32)
+    """A code for each distinct value, which the order of the rows cannot change."""
+    exact = column.exact if isinstance(column, Numbers) else None
+    return sorted_values(exact or column)[1].astype(np.uint32)
 
 
 def _events(column: RawColumn) -> np.ndarray:
     rule = "The event must be 1, true or yes where it happened, and 0, false or no where it had not yet"
     if isinstance(column, Times):
         raise DataError(f"{rule}, but it holds dates or durations.")
-    cells = as_categorical(column) if isinstance(column, Numbers) else column
+    cells = as_categorical(column)
     words = [spelled(level).strip().lower().removesuffix(".0") for level in cells.levels]
     used = zip(cells.levels, words, cells.counts(), strict=True)
     if unknown := [level for level, word, count in used if count and word not in _EVENT_WORDS]:
@@ -114,7 +153,4 @@ def _events(column: RawColumn) -> np.ndarray:
     return np.asarray(np.array([_EVENT_WORDS.get(word, False) for word in words], bool)[cells.codes])
 
 
-_READERS: dict[str, Callable[[Any], np.ndarray]] = {
-    "query": value_ranks,
-    "event": _events,
-}
+_READERS: dict[str, Callable[[Any], np.ndarray]] = {"query": value_ranks, "event": _events}

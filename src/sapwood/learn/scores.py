@@ -24,36 +24,26 @@ class Score:
     higher_is_better: bool
 
 
-def class_shares(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> list[float]:
-    """A classifier's baseline: each class's share of the training rows."""
-    totals = np.bincount(codes, weights, minlength=n_classes)
-    return [float(total) for total in totals / totals.sum()]
-
-
-def typical_values(y: np.ndarray, weights: np.ndarray | None = None) -> list[float]:
-    """A regressor's baseline: the mean and the median, the best constants for RMSE and MAE."""
-    median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
-    return [float(metrics.weight_shares(Labels(y, weights)) @ y), float(median)]
+def baseline_of(labels: Labels, n_classes: int) -> list[float]:
+    """What a model without features predicts: each known class's share, or the mean and the median."""
+    if n_classes:
+        known = labels.take(labels.y >= 0)
+        totals = np.bincount(known.y, known.weight, n_classes)
+        return [float(total) for total in totals / totals.sum()]
+    median = np.quantile(labels.y, 0.5, weights=labels.weight, method="inverted_cdf")
+    return [float(metrics.weight_shares(labels) @ labels.y), float(median)]
 
 
 def classification_scores(
-    codes: np.ndarray,
-    probabilities: np.ndarray,
-    shares: list[float],
-    weights: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
+    labels: Labels, probabilities: np.ndarray, shares: list[float], groups: np.ndarray | None = None
 ) -> list[Score]:
-    """Accuracy, log-loss and, with two classes, AUC. A code of -1 is a class unknown to the model."""
+    """Accuracy, log-loss and, with two classes, AUC. A label of -1 is a class unknown to the model."""
     wanted = [metrics.Accuracy(), metrics.LogLoss(), *[metrics.RocAuc()] * (len(shares) == 2)]
-    return scores_by([(metric, shares) for metric in wanted], Labels(codes, weights), probabilities, groups)
+    return scores_by([(metric, shares) for metric in wanted], labels, probabilities, groups)
 
 
 def regression_scores(
-    y: np.ndarray,
-    predictions: np.ndarray,
-    typical: list[float],
-    weights: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
+    labels: Labels, predictions: np.ndarray, typical: list[float], groups: np.ndarray | None = None
 ) -> list[Score]:
     """RMSE, MAE and, unless the target is constant, R2."""
     mean, median = typical
@@ -62,8 +52,8 @@ def regression_scores(
         (metrics.MeanAbsoluteError(), median),
         (metrics.RSquared(), mean),
     )
-    scaled = [(metric.in_units_of(y), [constant]) for metric, constant in wanted]
-    return scores_by(scaled, Labels(y, weights), predictions[:, None], groups)
+    scaled = [(metric.in_units_of(labels.y), [constant]) for metric, constant in wanted]
+    return scores_by(scaled, labels, predictions[:, None], groups)
 
 
 def deviance_score(

@@ -43,6 +43,18 @@ def from_plain(kind: type[Record], value: Any) -> Record:
     return typing.cast(Record, _restore(kind, value, kind.__name__))
 
 
+def to_note(record: Any) -> dict[str, Any]:
+    """A flat record for a model's `notes`. It holds every field, since a default may change."""
+    kind: type = type(record)
+    return {key: getattr(record, name) for key, name in _names_by_key(kind).items()}
+
+
+def from_note(kind: type[Record], note: Mapping[str, Any]) -> Record:
+    """The record that `to_note` was given. As with any note, an unknown key is ignored."""
+    names = _names_by_key(typing.cast(type, kind))
+    return kind(**{name: note[key] for key, name in names.items() if key in note})
+
+
 _annotations = functools.cache(typing.get_type_hints)
 
 

@@ -23,17 +23,10 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
         return {
             "estimator": saved.estimator,
             "target": names[0] if len(names) == 1 else names or None,
-            "task": notes["task"]
-            if "task" in notes
-            else None
-            if not targets
-            else "regression"
-            if classes[0] is None
-            else "classification",
+            "task": task_of(notes, targets[0]) if targets else None,
             "classes": classes[0] if len(classes) == 1 else classes if any(classes) else None,
             **(decision_facts(targets[0]) if len(targets) == 1 else {}),
-            "columns": {column.name: column.kind for column in schema.columns},
-            "set_aside": {column.name: column.set_aside for column in schema.columns if column.set_aside},
+            **column_facts(schema),
             "bytes": path.stat().st_size,
             "trees": trees and len(trees["trees"]["root"]),
             "held_out_rows": score.get("held_out_rows", 0),
@@ -41,3 +34,14 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
             "version": version,
             "metadata": dict(saved.metadata),
         }, schema
+
+
+def task_of(notes: dict[str, Any], target: Target) -> str:
+    return str(notes.get("task", "regression" if target.classes is None else "classification"))
+
+
+def column_facts(schema: Schema) -> dict[str, Any]:
+    return {
+        "columns": {column.name: column.kind for column in schema.columns},
+        "set_aside": {column.name: column.set_aside for column in schema.columns if column.set_aside},
+    }

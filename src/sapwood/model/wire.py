@@ -22,6 +22,10 @@ RECORDS = {
     "TextModel": _keys("terms norms weights outputs labels keywords"),
     "Feature": _keys("column operation other table index"),
     "Target": _keys("name classes positive threshold calibration payoff"),
+    "ColumnFormats": _keys(  # the note "spellings"
+        "decimals date_orders date_formats units missing semicolons "
+        "minutes_from missing_words fractions version"
+    ),
     # Trees
     "Model": _keys("schema targets ensemble notes intervals"),
     "TreeEnsemble": _keys("nodes trees categories values base link combine"),

@@ -1,6 +1,5 @@
 """SVG plots of attention weights and of embeddings."""
 
-import html
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -8,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.runtime.errors import SettingError, counted
+from sapwood.runtime.errors import SettingError, counted, shortened
+from sapwood.runtime.svg import LETTER_WIDTH, escaped, svg_document
 
 _COLOURS = (
     *("#3b7dc4", "#ee9435", "#3f9e5b", "#d64f4e", "#9a7bd0"),
     *("#8a5d48", "#e086c0", "#b0a23a", "#35b3b8", "#24324a"),
 )
-_GREY, _INK = "#b4bbc5", "#1d2530"
-_LETTER_WIDTH = 6.7  # of an 11-pixel fixed-width font
+_GREY = "#b4bbc5"
 _MAX_TOKENS_DRAWN = 256
 _MAX_POINTS = 5_000
 
@@ -34,8 +33,8 @@ class Attention:
             if value is not None and not (isinstance(value, int | np.integer) and -count <= value < count):
                 raise SettingError(f"{name} must be None or a whole number below {count}, not {value!r}.")
         layers = range(n_layers) if layer is None else [layer % n_layers]
-        names = [_shortened(token.strip() or token, 14) for token in self.tokens[:_MAX_TOKENS_DRAWN]]
-        cell, margin = 12, 16 + round(_LETTER_WIDTH * max(map(len, names)))
+        names = [shortened(token.strip() or token, 14) for token in self.tokens[:_MAX_TOKENS_DRAWN]]
+        cell, margin = 12, 16 + round(LETTER_WIDTH * max(map(len, names)))
         side = margin + max(cell * len(names), 200) + 16
         parts = []
         for place, own in enumerate(layers):
@@ -52,7 +51,7 @@ class Attention:
         if len(names) < len(self.tokens):
             note += f" The first {len(names)} of {len(self.tokens):,} tokens are drawn."
         parts.append(f'<text x="8" y="{height - 10}">{note}</text>')
-        return _svg(max(min(len(layers), 3) * side, 290), height, "Attention weights", parts)
+        return svg_document(max(min(len(layers), 3) * side, 290), height, "Attention weights", parts)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()
@@ -68,8 +67,8 @@ def _square(names: list[str], weights: np.ndarray, cell: int) -> str:
     upright = all(len(name) < 2 for name in names)
     turn, shift = ("translate({} -4)", 3) if upright else ("translate({} -4) rotate(-90)", 10)
     labels = "".join(
-        f'<text x="-4" y="{at * cell + 10}" text-anchor="end">{_text(name)}</text>'
-        f'<text transform="{turn.format(at * cell + shift)}">{_text(name)}</text>'
+        f'<text x="-4" y="{at * cell + 10}" text-anchor="end">{escaped(name)}</text>'
+        f'<text transform="{turn.format(at * cell + shift)}">{escaped(name)}</text>'
         for at, name in enumerate(names)
     )
     size = cell * len(names)
@@ -109,30 +108,12 @@ def embeddings_svg(embeddings: np.ndarray, labels: Sequence[str] | None = None, 
     parts = [
         f'<rect x="8" y="8" width="{side - 16}" height="{side - 16}" fill="none" stroke="{_GREY}"/>',
         f'<g fill-opacity="0.7">{circles}</g><text x="8" y="{side + 8}">{rows}: {axes}</text>',
-        f'<text x="{side + 4}" y="20" font-weight="bold">{_text(_shortened(legend, 24))}</text>',
+        f'<text x="{side + 4}" y="20" font-weight="bold">{escaped(shortened(legend, 24))}</text>',
     ]
     entries = [*colours.items(), *([("(all others)", _GREY)] if len(counts) > len(colours) else [])]
     for line, (label, colour) in enumerate(entries):
         parts.append(
             f'<circle cx="{side + 9}" cy="{36 + 18 * line}" r="5" fill="{colour}"/>'
-            f'<text x="{side + 20}" y="{40 + 18 * line}">{_text(_shortened(label, 22))}</text>'
+            f'<text x="{side + 20}" y="{40 + 18 * line}">{escaped(shortened(label, 22))}</text>'
         )
-    return _svg(side + (180 if labels else 0), side + 20, "Embeddings of the rows", parts)
-
-
-def _svg(width: int, height: int, name: str, parts: list[str]) -> str:
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" aria-label="{name}" font-size="11" '
-        f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" fill="{_INK}">\n'
-        '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
-    )
-
-
-def _shortened(text: str, max_length: int) -> str:
-    return text if len(text) <= max_length else text[: max_length - 1] + "…"
-
-
-def _text(text: str) -> str:
-    """Escaped, and without the characters that XML forbids or that reorder their neighbours."""
-    return html.escape("".join(char if char.isprintable() else "\ufffd" for char in text))
+    return svg_document(side + (180 if labels else 0), side + 20, "Embeddings of the rows", parts)

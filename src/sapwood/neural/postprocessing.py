@@ -22,7 +22,7 @@ def table_kind_of(table: Any) -> TableKind:
 
 def as_new_table(schema: Schema, values: np.ndarray, table_kind: TableKind) -> Any:
     """From rows x features. A column that was set aside is all missing."""
-    if table_kind == "numpy" and _all_plain(schema):
+    if table_kind == "numpy" and all(schema.columns[at].is_plain_number for at in schema.used):
         whole = np.full((len(values), len(schema.columns)), np.nan)
         whole[:, schema.feature_columns] = values
         return whole
@@ -76,11 +76,6 @@ def with_cells(table: Any, schema: Schema, values: np.ndarray, *, only_missing: 
     for position, _, rows, cells in changes:
         array[rows, position] = (cells if numeric else cells.astype(object))[rows]
     return array
-
-
-def _all_plain(schema: Schema) -> bool:
-    columns = (schema.columns[index] for index in schema.used)
-    return all(own.kind == "number" and own.dtype != "duration" and not own.origin for own in columns)
 
 
 def _typed(column: Column, values: np.ndarray, *, whole: bool) -> np.ndarray:

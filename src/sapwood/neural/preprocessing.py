@@ -33,7 +33,7 @@ def schema_for(table: RawTable, categorical_features: Any) -> Schema:
                 f"The table is empty: 0 {noun}(s) (shape=({table.n_rows}, {table.n_columns})) "
                 "while a minimum of 1 is required."
             )
-    names = [table.name(position) for position in range(table.n_columns)]
+    names = table.column_names
     hints = Hints(
         set(column_positions(categorical_features, names, "categorical_features")), range(len(names))
     )

@@ -17,7 +17,7 @@ from sapwood.explain.reasons import Reasons
 from sapwood.export.rules import Rule
 from sapwood.learn.binary_metrics import Outcomes, with_binary_scores
 from sapwood.learn.labels import Labels
-from sapwood.learn.scores import Score, class_shares, classification_scores
+from sapwood.learn.scores import Score, baseline_of, classification_scores
 from sapwood.learn.thresholds import ThresholdCurve
 from sapwood.table.target import Target
 
@@ -91,7 +91,7 @@ class Findings:
 
     @property
     def y(self) -> np.ndarray:
-        return self.labels.y[:, 0]
+        return self.labels.first.y
 
     @functools.cached_property
     def classes(self) -> list[str]:
@@ -132,18 +132,15 @@ class Findings:
         return self.outcomes.curve() if has_both else None
 
     @functools.cached_property
-    def class_shares(self) -> list[float]:
-        """A classifier's baseline: from training, or else from these rows."""
-        known = self.y >= 0
-        return self.provenance.baseline or class_shares(
-            self.y[known], len(self.classes), self.labels.weights[known]
-        )
+    def baseline(self) -> list[float]:
+        """From training, or else from these rows."""
+        return self.provenance.baseline or baseline_of(self.labels.first, len(self.classes))
 
     @functools.cached_property
     def scores(self) -> dict[str, Score]:
         """A classifier's, by name."""
-        shares, groups = self.class_shares, self.labels.groups
-        scores = classification_scores(self.y, self.predictions, shares, self.labels.weights, groups)
+        shares, groups = self.baseline, self.labels.groups
+        scores = classification_scores(self.labels.first, self.predictions, shares, groups)
         if len(self.classes) == 2:
             scores = with_binary_scores(scores, self.target, self.outcomes, shares, groups)
         return {score.name: score for score in scores}
@@ -169,7 +166,7 @@ class Findings:
     def answer(self, row: int) -> str:
         """A row's true target, as text."""
         if self.labels.task is not None:
-            event = self.labels.for_metric.event
+            event = self.labels.first.event
             return f"{self.y[row]:,.10g}" + " or later" * (event is not None and not event[row])
         if not self.classes:
             exact = f"{self.y[row]:,.15g}"

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.explain.axes import Axis, label_axis, number_axis
-from sapwood.explain.cells import cell_text, percent, rounded, shortened
+from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.dependence import Dependence
 from sapwood.report.charts import Chart, Series, chart
 from sapwood.report.findings import Findings, SmallTree
 from sapwood.report.quality import colours_for
+from sapwood.runtime.errors import shortened
 from sapwood.table.schema import Column
 
 _MAX_COLUMNS, _MAX_BARS, _MAX_LINES, _MAX_LABELS = 200, 12, 4, 10
@@ -113,16 +114,15 @@ def rule_lines(found: Findings, small_tree: SmallTree) -> list[tuple[list[str], 
     """Each rule's conditions and outcome, the scored rows that meet it, and what was true of them."""
     lines, classes = [], found.labels.targets[0].classes
     for rule in small_tree.rules:
-        labels, actual = found.labels.take(small_tree.rows[small_tree.leaves == rule.leaf]), ""
-        if len(labels.y) and classes is None and labels.task is None:
-            actual = found.amount(labels.mean(labels.y[:, 0])[0])
-        elif len(labels.y) and classes is not None:
-            actual = percent(
-                round(labels.mean(labels.y[:, 0] == classes.tolist().index(rule.prediction))[0], 12)
-            )
+        rows = small_tree.rows[small_tree.leaves == rule.leaf]
+        labels, y, actual = found.labels.take(rows), found.y[rows], ""
+        if len(rows) and classes is None and labels.task is None:
+            actual = found.amount(labels.mean(y)[0])
+        elif len(rows) and classes is not None:
+            actual = percent(round(labels.mean(y == classes.tolist().index(rule.prediction))[0], 12))
         conditions = [shortened(condition, _MAX_CONDITION_LENGTH) for condition in rule.conditions]
         outcome = found.amount(rule.prediction) if classes is None else rule.outcome
-        lines.append((conditions, outcome, len(labels.y), actual))
+        lines.append((conditions, outcome, len(rows), actual))
     return lines
 
 

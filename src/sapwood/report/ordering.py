@@ -14,7 +14,7 @@ _RISK_GROUPS = ("Lowest risks", "Middle", "Highest risks")
 
 
 def order_charts(found: Findings) -> list[Chart]:
-    labels = found.labels.for_metric
+    labels = found.labels.first
     draw = _survival_by_risk if labels.query is None else _ndcg_by_depth
     return [draw(labels, found.predictions)]
 

@@ -22,7 +22,7 @@ from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
 from sapwood.report.verdict import verdict_of
-from sapwood.runtime.atomic import replacing
+from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import counted
 
 _MAX_DRIFTED = 20
@@ -51,8 +51,7 @@ class Report:
         path : str or path
             The HTML file to write.
         """
-        with replacing(path) as scratch:
-            scratch.write_text(self.html, encoding="utf-8")
+        write_file(path, self.html)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.

@@ -42,7 +42,7 @@ def ranking_verdict(found: Findings) -> tuple[str, str, str]:
         text += "flags no row."
     doubtful = found.target.threshold is None and recall.value < _LOW_RECALL
     if profit := scores.get("profit"):
-        flags_all = Profit(target=found.target).flags_all(found.class_shares)
+        flags_all = Profit(target=found.target).flags_all(found.baseline)
         text += (
             f" That makes a profit of {money(profit.value)}, against {money(profit.baseline)} for flagging "
         )

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.explain.cells import percent, rounded
-from sapwood.learn.labels import Labels
-from sapwood.learn.scores import Score, deviance_score, order_scores, regression_scores, typical_values
+from sapwood.learn.scores import Score, deviance_score, order_scores, regression_scores
 from sapwood.learn.tasks import OrderTask
 from sapwood.report.decision_section import money
 from sapwood.report.findings import UNNAMED, Findings
@@ -68,8 +67,8 @@ class Verdict:
 
 
 def verdict_of(found: Findings) -> Verdict:
-    y, weights, baseline = found.y, found.labels.weights, _baseline(found)
-    units, name = found.labels.by_group(weights), found.target_name
+    y, weights, groups, baseline = found.y, found.labels.weights, found.labels.groups, found.baseline
+    units, name = weights if groups is None else np.bincount(groups, weights), found.target_name
     n_effective = units.sum() ** 2 / (units @ units)
     name = name if name == UNNAMED else f"“{name}”"
     if found.labels.task is not None:
@@ -85,7 +84,7 @@ def verdict_of(found: Findings) -> Verdict:
         )
         guess = np.array(baseline)
     else:
-        scores = regression_scores(y, found.predictions[:, 0], baseline, weights, found.labels.groups)
+        scores = regression_scores(found.labels.first, found.predictions[:, 0], baseline, groups)
         cards = [_card(score, n_effective) for score in (scores[1], scores[0], *scores[2:])]
         headline = f"The model's predictions of {name} miss by {cards[0].value} on average."
         comparison = f"Always answering {found.amount(baseline[1])} would miss by {cards[0].baseline}."
@@ -96,10 +95,8 @@ def verdict_of(found: Findings) -> Verdict:
     by_error = _compare(found, plain_errors - found.errors)
     comparison += " " + _conclusion(by_error, by_loss, bool(found.classes))
     outcome = by_error if by_error == by_loss else "unclear"
-    labels, predicted = Labels(y, weights), found.predictions[:, 0]
-    if deviance := deviance_score(
-        found.model, found.probe.table, labels, predicted, baseline[0], found.labels.groups
-    ):
+    labels, predicted = found.labels.first, found.predictions[:, 0]
+    if deviance := deviance_score(found.model, found.probe.table, labels, predicted, baseline[0], groups):
         # Where most targets are 0, always answering 0 misses least, so the verdict uses the deviance.
         card, outcome = _card(deviance[0], n_effective), _compare(found, deviance[1])
         constant = "rate" if found.probe.schema.offsets else "prediction"
@@ -118,21 +115,13 @@ def _verdict_by_ranking(found: Findings, n_effective: float) -> Verdict:
 
 
 def _verdict_by_order(found: Findings, task: OrderTask, name: str) -> Verdict:
-    [score] = order_scores(task, found.labels.for_metric, found.predictions[:, 0], found.labels.groups)
+    [score] = order_scores(task, found.labels.first, found.predictions[:, 0], found.labels.groups)
     gain, card = score.value - score.baseline, _card(score, 0)
     margin = math.inf if score.standard_error is None else _Z * score.standard_error + 1e-9
     outcome = "better" if gain > margin else "worse" if gain < -margin else "unclear"
     headline = f"The model orders the rows by {name} with {card.name} of {card.value}."
     comparison = f"A random order would score {card.baseline}. {_conclusion(outcome, outcome, False)}"
     return Verdict(headline, comparison, outcome, [card], _validation(found), _cautions(found, [score]))
-
-
-def _baseline(found: Findings) -> list[float]:
-    if found.provenance.baseline:
-        return found.provenance.baseline
-    if not found.classes:
-        return typical_values(found.y, found.labels.weights)
-    return found.class_shares
 
 
 def _compare(found: Findings, gains: np.ndarray) -> str:
@@ -160,14 +149,8 @@ def _card(score: Score, n_effective: float) -> MetricCard:
             return percent(round(value, 12))
         if score.name == "profit":
             return money(value)
-        return (
-            rounded(
-                value,
-                0.1 if score.name in ("auc", "ndcg_at_10", "harrell_c", "r2") else max(value, score.value),
-            )
-            if value
-            else "0"
-        )
+        scale = 0.1 if score.name in ("auc", "ndcg_at_10", "harrell_c", "r2") else max(value, score.value)
+        return rounded(value, scale) if value else "0"
 
     low = high = score.value
     if score.name == "accuracy" or (score.name in _SHARES and score.standard_error):
@@ -177,14 +160,10 @@ def _card(score: Score, n_effective: float) -> MetricCard:
         extra = _Z**2 / n_effective
         half = math.sqrt(extra * max(score.value * (1 - score.value), 0) + extra**2 / 4)
         low, high = ((score.value + extra / 2 + side * half) / (1 + extra) for side in (-1, 1))
-    elif score.name == "profit" and score.standard_error:
-        low, high = score.value - _Z * score.standard_error, score.value + _Z * score.standard_error
     elif score.standard_error:
         low, high = score.value - _Z * score.standard_error, score.value + _Z * score.standard_error
-        low, high = (
-            low if score.name == "r2" else max(low, 0),
-            min(high, 1) if score.higher_is_better else high,
-        )
+        low = low if score.name in ("r2", "profit") else max(low, 0)
+        high = min(high, 1) if score.higher_is_better and score.name != "profit" else high
     interval = f"{text(low)} to {text(high)}" if low < high else ""
     return MetricCard(*_MEANINGS[score.name], text(score.value), interval, text(score.baseline))
 

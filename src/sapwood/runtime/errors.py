@@ -111,3 +111,7 @@ def listed(names: Iterable[object], limit: int = 8) -> str:
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def shortened(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.runtime.errors import DataError
+from sapwood.runtime.errors import DataError, counted
 
 Level = str | int | float | bool
 
@@ -64,6 +64,10 @@ class Categorical:
     def take(self, rows: np.ndarray | slice) -> "Categorical":
         return replace(self, codes=self.codes[rows])
 
+    @property
+    def has_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
+
     def counts(self) -> np.ndarray:
         """The rows that hold each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
@@ -91,8 +95,23 @@ class Times:
         offsets, naive = (None if own is None else own[rows] for own in (self.offsets, self.naive))
         return replace(self, ticks=self.ticks[rows], offsets=offsets, naive=naive)
 
+    def to_numpy(self) -> np.ndarray:
+        """As datetime64 or timedelta64, in the cells' own unit."""
+        unit = next(unit for unit, ticks in _TICKS_PER_SECOND.items() if ticks == self.per_second)
+        return self.ticks.view(f"{'m' if self.is_duration else 'M'}8[{unit}]")
+
 
 RawColumn = Numbers | Categorical | Times
+
+
+def check_length(column: RawColumn, n_rows: int, name: str) -> None:
+    if (length := len(column.missing())) != n_rows:
+        raise DataError(f"The table has {counted(n_rows, 'row')}, but {name} has {length:,}.")
+
+
+def check_present(column: RawColumn, noun: str) -> None:
+    if count := int(np.count_nonzero(column.missing())):
+        raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
 
 
 def is_missing(value: Any) -> bool:
@@ -171,9 +190,7 @@ def from_codes(codes: np.ndarray, levels: list[Any], name: str, *, declared: boo
     if any(map(_is_long_integer, plain)) and all(map(_is_short_whole_or_integer, plain)):
         plain = list(map(int, plain))
     labels = Categorical(codes, plain, declared)
-    return (
-        labels if declared or any(isinstance(level, str) for level in labels.levels) else as_numbers(labels)
-    )
+    return labels if declared or labels.has_text else as_numbers(labels)
 
 
 def _is_long_integer(level: Level) -> bool:
@@ -222,8 +239,10 @@ def as_numbers(labels: Categorical) -> Numbers:
     return Numbers(levels[labels.codes], labels.missing(), exact)
 
 
-def as_categorical(column: Numbers) -> Categorical:
+def as_categorical(column: Numbers | Categorical) -> Categorical:
     """Numbers as one level for each distinct value."""
+    if isinstance(column, Categorical):
+        return column
     if column.exact is not None:
         return column.exact
     present = ~column.missing()

@@ -45,7 +45,7 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
     unseen: list[str] = []
     for index, position in positions.items():
         column = schema.columns[index]
-        if table.matrix is not None and _is_plain(column):
+        if table.matrix is not None and column.is_plain_number:
             continue
         raw = table.column(position)
         if column.kind == "text":
@@ -147,10 +147,6 @@ def _ignored_labels(schema: Schema, table: RawTable, positions: dict[int, int]) 
     return None
 
 
-def _is_plain(column: Column) -> bool:
-    return column.kind == "number" and column.dtype != "duration" and not column.origin
-
-
 def _missing_in_matrix(matrix: Any) -> dict[int, int]:
     cells = matrix.data if is_sparse(matrix) else matrix
     if not cells.size or cells.dtype.kind != "f" or not np.isnan(cells.min()):
@@ -163,7 +159,7 @@ def _missing_in_matrix(matrix: Any) -> dict[int, int]:
 
 def _as_labels(column: Column, raw: RawColumn) -> Categorical:
     if not isinstance(raw, Times):
-        return as_categorical(raw) if isinstance(raw, Numbers) else raw
+        return as_categorical(raw)
     if not raw.missing().all():
         held = "text" if column.kind == "text" else "categories"
         raise DataError(f"Column {column.name!r} held {held} in training, but now holds dates or durations.")

@@ -63,6 +63,10 @@ class RawTable:
     def name(self, position: int) -> str:
         return unnamed(position) if self.names is None else self.names[position]
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(map(self.name, range(self.n_columns)))
+
     def column(self, position: int) -> RawColumn:
         if position not in self._columns:
             self._columns[position] = self._read(position)

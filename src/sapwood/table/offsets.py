@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.runtime.errors import DataError, SettingError, counted, suggestion
-from sapwood.table.columns import Numbers
+from sapwood.table.columns import Numbers, check_length
 from sapwood.table.encoded import Encoded
 from sapwood.table.frames import RawTable, as_column
 from sapwood.table.schema import Column, Offset, OffsetKind, Schema
@@ -35,14 +35,13 @@ def read_offsets(given: Mapping[str, Any], table: RawTable) -> dict[str, np.ndar
         if (own := given.get(kind)) is None:
             continue
         if isinstance(own, str):
-            column = table.column(_position(kind, own, list(map(table.name, range(table.n_columns)))))
+            column = table.column(_position(kind, own, table.column_names))
         else:
             column = as_column(np.full(table.n_rows, own) if isinstance(own, numbers.Real) else own, kind)
-        if len(missing := column.missing()) != table.n_rows:
-            raise DataError(f"The table has {counted(table.n_rows, 'row')}, but {kind} has {len(missing):,}.")
+        check_length(column, table.n_rows, kind)
         if not isinstance(column, Numbers):
             raise DataError(f"The {kind} must hold numbers.")
-        found[kind] = np.where(missing, np.nan, column.values.astype(np.float64))
+        found[kind] = np.where(column.missing(), np.nan, column.values.astype(np.float64))
     return found
 
 

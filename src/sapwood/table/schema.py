@@ -78,6 +78,11 @@ class Column:
     def _by_folded_text(self) -> dict[str, str]:
         return {folded(level): level for level in reversed(self.categories) if isinstance(level, str)}
 
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether its cells are encoded as they are."""
+        return self.kind == "number" and self.dtype != "duration" and not self.origin
+
     def code_of(self, level: Level) -> int:
         """A category's code, by its value or else by its spelling (7 for "7")."""
         code = self._codes.get(level)

@@ -206,16 +206,26 @@ def amounts_advice(labels: Sequence[Any]) -> str | None:
     )
 
 
-def codes_among(classes: np.ndarray, column: RawColumn) -> np.ndarray:
-    """Each row's position among classes that are already fixed."""
+def class_codes(classes: np.ndarray, column: RawColumn) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among classes that are already fixed, or -1; and the labels that got -1."""
     if isinstance(column, Times):
         raise DataError("The target y holds dates or durations, not the model's classes.")
-    labels = as_categorical(column) if isinstance(column, Numbers) else column
+    labels = as_categorical(column)
     known = {level: code for code, level in enumerate(classes.tolist())}
     counts = zip(labels.levels, labels.counts(), strict=True)
-    if unknown := [level for level, count in counts if count and level not in known]:
-        raise DataError(f"The target y holds {listed(unknown)}, not among the classes {listed(known)}.")
-    return np.take(np.array([known.get(level, 0) for level in labels.levels], np.int32), labels.codes)
+    codes = np.take(np.array([known.get(level, -1) for level in labels.levels], np.int32), labels.codes)
+    return codes, [level for level, count in counts if count and level not in known]
+
+
+def codes_among(classes: np.ndarray, column: RawColumn, name: str = "y") -> np.ndarray:
+    """`class_codes`, where every label must be among the classes."""
+    codes, unknown = class_codes(classes, column)
+    if unknown:
+        raise DataError(
+            f"The target {name} holds {listed(unknown)}, not among the classes seen in training; "
+            f"the model's classes are {listed(classes.tolist())}."
+        )
+    return codes
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:

@@ -174,11 +174,12 @@ def train(
         )
 
     from sapwood.learn.gaps import read_gap
+    from sapwood.learn.roles import ROLES
+    from sapwood.workflow.columns import ColumnOptions
     from sapwood.workflow.decisions import DecisionOptions
     from sapwood.workflow.fitting import Fitter, open_checkpoint, open_training
     from sapwood.workflow.frames import numeric_categories
     from sapwood.workflow.results import Evaluation
-    from sapwood.workflow.roles import ROLES, ColumnOptions
     from sapwood.workflow.tables import files_of, open_frame, read_options
 
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sapwood.learn.roles import ROLES
 from sapwood.learn.tasks import order_task
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError, counted, warn
 from sapwood.table.files.columns import Expected
 from sapwood.table.files.reading import match_column
-from sapwood.workflow.examples import fit_baseline, usable_examples
+from sapwood.workflow.examples import usable_examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.models import FittedModel
 from sapwood.workflow.results import Scoring
-from sapwood.workflow.roles import ROLES
 from sapwood.workflow.tables import InputFile
 from sapwood.workflow.targets import markers_in
 
@@ -44,7 +44,7 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
     y = table.read(target, _expected_target(model))
     examples = usable_examples(table.features_for(model), y, by_role, markers_in(table, y))
     # An estimator's own `fit` records no baseline, so this table's labels stand in.
-    baseline = model.notes.get("no_skill") or fit_baseline(model, examples)
+    baseline = model.notes.get("no_skill") or examples.baseline_for(model)
     description = counted(len(examples), "row")
     description += f", weighted by {names['weight']!r}" if "weight" in names else ""
     description += f", with standard errors by {names['group']!r}" if "group" in names else ""

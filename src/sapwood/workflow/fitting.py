@@ -24,14 +24,13 @@ from sapwood.table.files.source import ReadOptions
 from sapwood.table.files.writing import write_scratch_parquet
 from sapwood.table.schema import Schema
 from sapwood.workflow.clusters import ClusterOptions
+from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.decisions import DecisionOptions, follow_all_rows
-from sapwood.workflow.examples import fit_baseline
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_bins_fit, check_table_fits, size_of
 from sapwood.workflow.models import FittedModel, ModelSpec
 from sapwood.workflow.results import Scoring
-from sapwood.workflow.roles import ColumnOptions
 from sapwood.workflow.spool import spool
 from sapwood.workflow.streamed import stream_training
 from sapwood.workflow.tables import InputFile, open_files
@@ -156,14 +155,14 @@ class Fitter:
         with unwarned(), frontend.get().step(f"Fitting on {counted(len(training), 'row')} for a score"):
             fitted = self._fit(training, "trial", _SCORING_SHARE_OF_TIME)
         if fitted.predictor.target.n_classes == 2:
-            follow_all_rows(fitted.estimator, fit_baseline(fitted.predictor, self._labels))
+            follow_all_rows(fitted.estimator, self._labels.baseline_for(fitted.predictor))
         self._decision.fix(fitted.estimator)
         held_out, description = self._decision.tune(fitted.estimator, held_out, split)
         with unwarned():
             return Scoring(
                 FittedModel(fitted.estimator),
                 held_out,
-                fit_baseline(fitted.predictor, training.labels()),
+                training.labels().baseline_for(fitted.predictor),
                 f"{counted(len(held_out), 'held-out row')}, {description}",
                 {"held_out": True, "n_learned": len(training), "split": description},
             )
@@ -184,7 +183,7 @@ class Fitter:
             if seen and self._model.name not in ("auto", "sequence"):
                 dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
                 warn_of_leaks(dataset, by_group="group" in seen.by_role or "query" in seen.by_role)
-            model.notes.update(self._data.notes, no_skill=fit_baseline(model, self._labels))
+            model.notes.update(self._data.notes, no_skill=self._labels.baseline_for(model))
             if scoring is not None:
                 model.notes["score"] = scoring.figures() | {"held_out_rows": len(scoring.examples)}
         return fitted

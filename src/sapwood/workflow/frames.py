@@ -38,17 +38,14 @@ def numeric_categories(data: Any) -> list[str]:
 
 def _series(column: RawColumn, name: str) -> pl.Series:
     if isinstance(column, Categorical):
-        has_text = any(isinstance(level, str) for level in column.levels)
+        has_text = column.has_text
         levels = pl.Series(list(map(spelled, column.levels)) if has_text else np.array(column.levels))
         cells = levels.extend_constant(None, 1).gather(np.where(column.missing(), len(levels), column.codes))
         return cells.cast(pl.Enum(map(spelled, column.order))) if has_text and column.order else cells
     if not isinstance(column, Times):
         return pl.Series(column.values).scatter(np.flatnonzero(column.missing()), None)
-    kind = "m" if column.is_duration else "M"
-    unit = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[column.per_second]
-    times = pl.Series(
-        column.ticks.view(f"{kind}8[{unit}]").astype(f"{kind}8[{'ms' if unit == 's' else unit}]")
-    )
+    values = column.to_numpy()  # polars has no unit of seconds
+    times = pl.Series(values.astype(f"{values.dtype.kind}8[ms]") if column.per_second == 1 else values)
     try:
         return times.dt.replace_time_zone("UTC").dt.convert_time_zone(column.zone) if column.zone else times
     except pl.exceptions.PolarsError:

@@ -18,7 +18,7 @@ from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
 from sapwood.table.files.parquet import Chunk, ParquetFile
 from sapwood.table.files.paths import is_parquet, short_names
 from sapwood.table.files.source import ReadOptions, typed_source
-from sapwood.table.files.writing import check_writable
+from sapwood.table.files.writing import check_writable, has_types
 from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
 
 if TYPE_CHECKING:
@@ -168,8 +168,7 @@ def _opened(block: _Block, model: Model) -> _Block:
 
 
 def _block_of(table: InputFile, model: Model, request: PredictOptions) -> _Block:
-    typed_output = request.out is not None and request.out.suffix.lower() in (".parquet", ".xlsx")
-    kept = [table.as_written(name, typed_output) for name in table.column_names(request.keep)]
+    kept = [table.as_written(name, has_types(request.out)) for name in table.column_names(request.keep)]
     name, rows = table.source.name, table.source.row_numbers
     place = f"rows {rows[0]:,} to {rows[-1]:,} of {name}" if len(rows) else name
     return _Block(place, table.features_for(model), kept)

@@ -5,10 +5,16 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sapwood.learn.scores import Score
+import numpy as np
+
+from sapwood.learn.binary_metrics import Outcomes, with_binary_scores
+from sapwood.learn.scores import Score, classification_scores, deviance_score, order_scores, regression_scores
+from sapwood.learn.tasks import order_task
 from sapwood.model.decision import decision_facts
+from sapwood.model.predictor import Model
+from sapwood.model.summary import column_facts, task_of
 from sapwood.runtime.errors import SapwoodError, unwarned
-from sapwood.workflow.examples import Examples, binary_scores_of, scores_of
+from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend
 from sapwood.workflow.models import FittedModel
 
@@ -28,13 +34,27 @@ class Scoring:
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.scores: list[Score]
         self.tables: dict[str, Any] = {}
-        if self.model.predictor.target.n_classes == 2:
-            self.scores, outcomes = binary_scores_of(self.model.predictor, self.examples, self.baseline)
-            self.tables = outcomes.tables()
-        else:
-            self.scores = scores_of(self.model.predictor, self.examples, self.baseline)
+        self.scores = self._scores(self.model.predictor, self.examples.X, self.examples.group_ids)
+
+    def _scores(self, model: Model, X: Any, groups: np.ndarray | None) -> list[Score]:
+        if task := order_task(model.notes):
+            return order_scores(
+                task, self.examples.labels_for(model, task.row_input), model.predict(X), groups
+            )
+        labels = self.examples.labels_for(model)
+        if model.target.classes is None:
+            predictions = model.predict(X)
+            scores = regression_scores(labels, predictions, self.baseline, groups)
+            deviance = deviance_score(model, X, labels, predictions, self.baseline[0], groups)
+            return scores if deviance is None else [*scores, deviance[0]]
+        probabilities = model.predict_proba(X)
+        scores = classification_scores(labels, probabilities, self.baseline, groups)
+        if model.target.n_classes != 2:
+            return scores
+        outcomes = Outcomes.of(model.target, labels, probabilities)
+        self.tables = outcomes.tables()
+        return with_binary_scores(scores, model.target, outcomes, self.baseline, groups)
 
     def figures(self) -> dict[str, Any]:
         """The `metrics`, `standard_errors` and `baseline`, each by the metric's name."""
@@ -86,23 +106,18 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that the command prints with `--json`."""
-        classes, columns = self._fitted.predictor.target.classes, self._fitted.predictor.schema.columns
+        model = self._fitted.predictor
         summary = {
             "target": self._facts["target"],
-            "task": self._fitted.predictor.notes.get(
-                "task", "regression" if classes is None else "classification"
-            ),
-            "classes": None if classes is None else classes.tolist(),
+            "task": task_of(model.notes, model.target),
+            "classes": None if model.target.classes is None else model.target.classes.tolist(),
             "rows": self._facts["rows"],
-            "columns": {column.name: column.kind for column in columns},
-            "set_aside": {column.name: column.set_aside for column in columns if column.set_aside},
+            **column_facts(model.schema),
             "metrics": self.metrics,
             "standard_errors": self.standard_errors,
             "baseline": self.baseline,
         } | self._facts
-        summary |= decision_facts(self._fitted.predictor.target) | (
-            self._scoring.tables if self._scoring else {}
-        )
+        summary |= decision_facts(model.target) | (self._scoring.tables if self._scoring else {})
         if self.drift is not None:
             summary["drift"] = self.drift.to_dict()
         if "leaderboard" in summary:

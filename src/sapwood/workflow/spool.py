@@ -12,7 +12,7 @@ from sapwood.table.files.parquet import ParquetFile, column_names, mixed_formats
 from sapwood.table.files.paths import is_parquet, short_names
 from sapwood.table.files.source import ReadOptions
 from sapwood.table.files.writing import write_scratch_parquet
-from sapwood.workflow.roles import ColumnOptions
+from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.tables import blocks_of, header_of
 from sapwood.workflow.targets import markers_in
 

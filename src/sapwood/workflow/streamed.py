@@ -11,8 +11,9 @@ import polars as pl
 
 from sapwood.estimators.streaming import fit_parts
 from sapwood.learn.folds import Holdout
+from sapwood.learn.roles import Roles
 from sapwood.learn.streaming.parts import Executor, Parts
-from sapwood.learn.streaming.scan import PartitionInfo, Roles, scan_parts
+from sapwood.learn.streaming.scan import PartitionInfo, scan_parts
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.runtime.seeds import uniforms

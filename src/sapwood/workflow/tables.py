@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from sapwood.model.predictor import Model
+from sapwood.model.records import from_note, to_note
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
 from sapwood.table.files.columns import ColumnReader, Expected
 from sapwood.table.files.formats import ColumnFormats
@@ -72,8 +73,15 @@ def header_of(name: str, columns: Iterable[str], options: ReadOptions) -> "Input
     return InputFile(typed_source(name, pl.DataFrame(schema=list(columns))), options)
 
 
+def file_notes(formats: ColumnFormats, columns: list[str]) -> dict[str, Any]:
+    """What a model keeps of its training file, to read others like it."""
+    return {"spellings": to_note(formats), "file_columns": columns}
+
+
 def formats_of(model: Model | None) -> ColumnFormats:
-    return ColumnFormats.from_notes(deepcopy(model.notes.get("spellings", {})) if model else {})
+    if not (note := model and model.notes.get("spellings")):
+        return ColumnFormats()
+    return from_note(ColumnFormats, {"version": 1, **deepcopy(note)})  # the first release saved no version
 
 
 def _as_in_training(options: ReadOptions, model: Model | None) -> ReadOptions:

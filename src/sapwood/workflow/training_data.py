@@ -1,25 +1,25 @@
 """What `train` learns from, and its rows where they fit in memory."""
 
 import inspect
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
 from sapwood.learn.folds import fold_ids_by, fold_ids_by_row
 from sapwood.learn.gaps import Gap
-from sapwood.learn.streaming.scan import Roles
+from sapwood.learn.roles import ROLES, Roles
 from sapwood.runtime.errors import SettingError
 from sapwood.table.files.formats import ColumnFormats
 from sapwood.table.files.text import CELLS
 from sapwood.table.frames import as_column
+from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.examples import Examples, usable_examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_trees_fit
-from sapwood.workflow.roles import ROLES, ColumnOptions
 from sapwood.workflow.sequences import sequence_columns
-from sapwood.workflow.tables import InputFile
+from sapwood.workflow.tables import InputFile, file_notes
 from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, target_as
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class TrainingData:
     @property
     def notes(self) -> dict[str, Any]:
         """What a model keeps of its table, to read others like it."""
-        notes: dict[str, Any] = {"spellings": asdict(self.formats), "file_columns": self.columns}
+        notes = file_notes(self.formats, self.columns)
         notes |= {role: self.options.by_role.get(role) for role in ROLES if not ROLES[role].is_feature}
         return notes | ({"target_dtype": "duration"} if is_duration(self.target_read_as) else {})
 

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sapwood import DataError, GradientBoostingClassifier, GradientBoostingRegressor, SapwoodWarning
 from sapwood.estimators.streaming import fit_parts
 from sapwood.learn.boosting import builders
+from sapwood.learn.roles import Roles
 from sapwood.learn.streaming import summaries
 from sapwood.learn.streaming.parts import Parts, ThreadExecutor
-from sapwood.learn.streaming.scan import Roles
 from sapwood.table.inference import IDENTIFIER, Hints, Summary, schema_from
 from tests.learn.streaming.tables import SETTLED, assert_same_model, mixed_table
 

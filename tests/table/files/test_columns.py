@@ -495,7 +495,7 @@ def test_another_scale_than_in_training_is_refused(after_training, training, new
     ],
 )
 def test_formats_saved_without_a_version_keep_their_rules(saved, unit, dtype, cells, values):
-    remembered = ColumnFormats.from_notes({"units": {"x": unit}})
+    remembered = ColumnFormats(units={"x": unit}, version=1)
     reader = ColumnReader(open_table(saved(lines(*cells)), ReadOptions()), ReadOptions(), remembered)
     assert reader.read("x", Expected(dtype)).to_list() == values
 

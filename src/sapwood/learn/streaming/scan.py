@@ -3,19 +3,19 @@
 import functools
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.learn.folds import Ordering, fold_ids_by, fold_ids_by_row
-from sapwood.learn.gaps import Gap
+from sapwood.learn.folds import fold_ids_by, fold_ids_by_row
 from sapwood.learn.labels import read_row_inputs, value_ranks
+from sapwood.learn.roles import Roles
 from sapwood.learn.streaming.parts import Part, Parts
-from sapwood.runtime.errors import DataError, SettingError, counted
+from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.exact import exact_sum
-from sapwood.table.columns import NANOSECONDS, Categorical, Numbers, RawColumn
+from sapwood.table.columns import Categorical, Numbers, RawColumn, check_present
 from sapwood.table.frames import RawTable, as_column, as_table
 from sapwood.table.target import (
     Target,
@@ -27,39 +27,6 @@ from sapwood.table.target import (
     rarer_class,
     weights_of,
 )
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What each column that is read is for. An offset or an exposure is also among the `features`."""
-
-    features: tuple[str, ...]
-    target: str
-    weight: str | None = None
-    groups: str | None = None
-    time: str | None = None
-    gap: Gap | None = field(default=None, kw_only=True)
-    query: str | None = field(default=None, kw_only=True)
-    event: str | None = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if self.groups is None and self.time is None:  # splits keep queries whole
-            object.__setattr__(self, "groups", self.query)
-
-    offset: str | None = None
-    exposure: str | None = None
-
-    @property
-    def columns(self) -> list[str]:
-        names = [*self.features, self.target, self.weight, self.groups, self.time, self.offset, self.exposure]
-        return list(dict.fromkeys(name for name in [*names, self.query, self.event] if name is not None))
-
-    @property
-    def ordering(self) -> Ordering:
-        return "time" if self.time is not None else "rows" if self.groups is None else "groups"
-
-    def without_features(self) -> "Roles":
-        return replace(self, features=())
 
 
 class Rows(NamedTuple):
@@ -140,15 +107,11 @@ class PartitionInfo:
 
 
 def _distinct(column: RawColumn, noun: str) -> tuple[np.ndarray, np.ndarray]:
-    if count := int(np.count_nonzero(column.missing())):
-        raise DataError(f"The {noun} is missing in {counted(count, 'row')}; fill it in or drop them.")
+    check_present(column, noun)
     if isinstance(column, Categorical):
         used, positions = np.unique(column.codes, return_inverse=True)
         return np.array(column.levels, object)[used], positions
-    if isinstance(column, Numbers):
-        return np.unique(column.values, return_inverse=True)
-    unit = {1: "s", 10**3: "ms", 10**6: "us", NANOSECONDS: "ns"}[column.per_second]
-    return np.unique(column.ticks.view(f"m8[{unit}]"), return_inverse=True)
+    return np.unique(column.values if isinstance(column, Numbers) else column.to_numpy(), return_inverse=True)
 
 
 class Scan(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import polars as pl
 
@@ -37,11 +36,6 @@ class ColumnFormats:
     missing_words: dict[str, list[str]] = field(default_factory=dict)  # such as "Withheld" among numbers
     fractions: dict[str, bool] = field(default_factory=dict)  # whether all numbers are within -1 and 1
     version: int = 2  # of the rules for reading cells; a model keeps those that it was trained with
-
-    @classmethod
-    def from_notes(cls, notes: Mapping[str, Any]) -> "ColumnFormats":
-        saved = {"version": 1, **notes} if notes else {}
-        return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
     def add(self, later: "ColumnFormats") -> None:
         """Merge in the formats of a later block of the same table."""

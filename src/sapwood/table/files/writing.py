@@ -26,6 +26,11 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-]([0-9.,]*[0-9]([eE][+-]?[0-9]+)?%?|inf)?$"
 
 
+def has_types(path: Path | None) -> bool:
+    """Whether an output's format keeps its columns' types. None stands for stdout."""
+    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
+
+
 def check_writable(path: str | os.PathLike[str], rows: int = 0) -> None:
     """Refuse, before any work is done, a format that is unknown or cannot hold this many rows."""
     suffix = Path(path).suffix.lower()

@@ -1,45 +1,20 @@
-"""The columns that are not plain features: the target, and per-row inputs such as weights.
-
-For a new input, add a line to `ROLES`, a field to `Roles`, and a keyword to `train` (and to `evaluate`,
-if scoring needs it). The flags, the reading, the splitting and the call to `fit` follow from those.
-"""
+"""What the user says about the columns that are not plain features, and how each is then read."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import polars as pl
 
 from sapwood.learn.gaps import Gap
-from sapwood.learn.streaming.scan import Roles
+from sapwood.learn.roles import ROLES, Roles
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile
 from sapwood.workflow.targets import read_class_labels
 
 
-class Role(NamedTuple):
-    argument: str  # its name in an estimator's `fit`, and in streaming's `Roles`
-    is_feature: bool = False
-    is_categorical: bool = False
-    guides_splits: bool = False  # an estimator without inner splits may go without it
-    is_in_model: bool = False  # `fit` gets its name, and the model reads it from every table
-    if_absent: str | None = None  # what `evaluate` warns of, where its table lacks the column
-
-
-ROLES = {
-    "weight": Role("weight", if_absent="every row counts the same"),
-    "group": Role("groups", is_categorical=True, guides_splits=True),
-    "time": Role("time", is_feature=True, guides_splits=True),
-    "offset": Role("offset", is_feature=True, is_in_model=True),
-    "exposure": Role("exposure", is_feature=True, is_in_model=True),
-    "query": Role("query", is_categorical=True),
-    "event": Role("event", is_categorical=True),
-}
-
-
 @dataclass(frozen=True)
 class ColumnOptions:
-    """What the user says about the columns. `by_role` names a column for some of the keys of `ROLES`."""
+    """`by_role` names a column for some of the keys of `ROLES`."""
 
     target: str
     by_role: dict[str, str]
@@ -87,9 +62,5 @@ class ColumnOptions:
         excluded = {self.target, *self.ignore, *others} - in_model
         if not (features := tuple(name for name in columns if name not in excluded)):
             raise DataError(f"The table has no column left from which to predict {self.target!r}.")
-        return Roles(
-            features,
-            self.target,
-            gap=self.gap,
-            **{ROLES[role].argument: n for role, n in self.by_role.items()},
-        )
+        named = {ROLES[role].argument: name for role, name in self.by_role.items()}
+        return Roles(features, self.target, gap=self.gap, **named)
