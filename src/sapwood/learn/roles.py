@@ -57,4 +57,6 @@ class Roles:
         return replace(self, features=())
 
 
-ROLES = {own.metadata["keyword"]: Role(own.name, **own.metadata["traits"]) for own in fields(Roles) if own.metadata}
+ROLES = {
+    own.metadata["keyword"]: Role(own.name, **own.metadata["traits"]) for own in fields(Roles) if own.metadata
+}
