@@ -16,8 +16,6 @@ from sapwood.learn.boosting.defaults import choose_tree_params, features_for
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
 from sapwood.learn.folds import Holdout
-from sapwood.learn.objectives.regression import PoissonObjective
-from sapwood.learn.objectives.survival import SurvivalObjective
 from sapwood.learn.relabelling import net_of_censoring, net_of_offset
 from sapwood.learn.source import MemorySource, Source
 from sapwood.learn.target_encoding import TargetEncoder, fit_target_encoder
@@ -86,10 +84,9 @@ class TrainingContext:
         self._encoders: dict[Holdout, TargetEncoder] = {}
         self._binning = choose_binning(source, self.encoder(Holdout()), params.max_bins, n_threads)
         # A single run needs no copy to share, and an out-of-core fit has no memory for one.
-        is_shared = params.stops_early and isinstance(source, MemorySource) and not source.is_sparse
-        self._binned = (
-            BinnedDataset(source, n_threads) if is_shared and isinstance(source, MemorySource) else None
-        )
+        self._binned: BinnedDataset | None = None
+        if params.stops_early and isinstance(source, MemorySource) and not source.is_sparse:
+            self._binned = BinnedDataset(source, n_threads)
 
     def with_pairs(self, pairs: Sequence[Feature]) -> "TrainingContext":
         """The context with further features, sharing all that has been computed for the present ones."""
@@ -104,7 +101,7 @@ class TrainingContext:
     def encoder(self, holdout: Holdout) -> TargetEncoder:
         if holdout not in self._encoders:
             source = net_of_offset(self.source, self.params.objective.link)
-            if isinstance(self.params.objective, SurvivalObjective):
+            if self.params.objective.is_censored:
                 source = net_of_censoring(source)
             encoder = fit_target_encoder(source, self.schema, holdout, mix(self.seed, holdout.first))
             if self.earlier is not None and not _same_tables(encoder.schema, self.schema):
@@ -169,10 +166,8 @@ class TrainingContext:
             ensemble = replace(ensemble, base=np.ones(1), link="identity")
         elif self.params.log_target:
             ensemble = replace(ensemble, link="exp")
-        objective = self.params.objective
-        notes = (
-            {"deviance_power": objective.variance_power} if isinstance(objective, PoissonObjective) else {}
-        )
+        power = self.params.objective.variance_power
+        notes = {} if power is None else {"deviance_power": power}
         if self.earlier is not None:
             return Model(self.schema, self.source.targets, ensemble, notes)
         schema = self.encoder(holdout or Holdout()).schema

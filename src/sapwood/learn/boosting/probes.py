@@ -18,7 +18,6 @@ from sapwood.learn.folds import Holdout
 from sapwood.learn.labels import Labels, concatenate_labels
 from sapwood.learn.metrics import weight_shares
 from sapwood.learn.objectives.kernels import unpack_gradients
-from sapwood.learn.objectives.regression import PoissonObjective
 from sapwood.learn.source import Batch
 from sapwood.runtime import clock
 from sapwood.table.schema import PAIR_SIGNS, Feature, Schema
@@ -76,7 +75,7 @@ def _noise(context: TrainingContext, trial: Trial) -> float:
     of e. It is under 1 for large counts, and hundreds for rare and costly claims.
     """
     objective, source = context.params.objective, next(iter(context.validation_sets), context.source)
-    if not isinstance(objective, PoissonObjective) or context.n_outputs > 1:
+    if objective.variance_power is None or context.n_outputs > 1:
         return 1.0
     labels = concatenate_labels(source.reduce(functools.partial(_labels_at, trial.rows), operator.add))
     objective = replace(objective, unit=math.exp(min(float(trial.scores.max()), 700)))

@@ -94,7 +94,7 @@ def _tree_spec(
         float(params.subsample),
         per_gradient,
         per_hessian,
-        objective.gradient_unit / objective.hessian_unit,
+        objective.step_unit,
         objective.max_step,
         float(params.learning_rate),
     )

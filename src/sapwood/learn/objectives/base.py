@@ -72,6 +72,8 @@ class Objective:
     is_robust: ClassVar[bool] = False
     """Whether leaves take quantiles of the residuals instead of Newton steps."""
     has_constant_hessian: ClassVar[bool] = False
+    is_censored: ClassVar[bool] = False
+    """Whether the target is a time that `Labels.event` may mark as a lower bound."""
     predicts_target: ClassVar[bool] = True
     """Whether predictions are on the target's scale, so that their errors can give intervals."""
 
@@ -92,6 +94,16 @@ class Objective:
     @property
     def hessian_unit(self) -> float:
         return 1.0
+
+    @property
+    def step_unit(self) -> float:
+        """What a Newton step from the stored gradients is multiplied by."""
+        return self.gradient_unit / self.hessian_unit
+
+    @property
+    def variance_power(self) -> float | None:
+        """For a deviance under the log link: the power of the mean to which the variance is proportional."""
+        return None
 
     @property
     def max_step(self) -> float:

@@ -22,11 +22,12 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
 class SurvivalObjective(Objective):
+    is_censored = True
     predicts_target = False
 
     @property
     def max_step(self) -> float:
-        return _MAX_STEP * self.gradient_unit / self.hessian_unit
+        return _MAX_STEP * self.step_unit
 
     def for_times(self, labels: Labels) -> Self:
         """The objective with any setting that it takes from all rows' times and events."""
