@@ -8,7 +8,7 @@ from sapwood.runtime.errors import SapwoodError
 from sapwood.workflow import compiling
 
 MAIN_JOBS = """
-import numpy as np, polars as pl
+import numpy as np, polars as pl, sapwood
 from sapwood.cli import main
 from sapwood.runtime.kernel_cache import KernelCache
 from sapwood.workflow.compiling import run_jobs
@@ -31,6 +31,8 @@ for line in [
     "predict rows.sapwood rows.csv",
 ]:
     assert main(line.split()) == 0, line
+sapwood.learn.boosting.builders._MAX_CALL_CELLS = 0  # as on a cluster
+assert main("train rows.csv --target shop --model boosting --set n_estimators=3".split()) == 0
 assert not needed, needed
 """
 

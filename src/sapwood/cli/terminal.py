@@ -92,11 +92,11 @@ def progress(title: str, *, in_logs: bool = True) -> Iterator[None]:
             "Compiling for this processor, once", total=None, count="", start=False, visible=False
         )
 
-        def count_kernel(number: int) -> None:
+        def show_compiling(done: int, total: int) -> None:
             bars.start_task(kernels)
-            bars.update(kernels, count=f"kernel {number}", visible=True)
+            bars.update(kernels, completed=done, total=total, count=f"{done} of {total}", visible=True)
 
-        token = compiling.set(count_kernel)
+        token = compiling.set(show_compiling)
         try:
             with reporting(update):
                 yield

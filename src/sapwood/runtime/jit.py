@@ -1,25 +1,36 @@
 """The one decorator that compiles kernels."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core import event
-from numba.core.compiler import Compiler
 
-from sapwood.runtime import clock
-from sapwood.runtime.inner_kernels import InnerCompiler, ignore_literals
+from sapwood.runtime import clock, compile_progress
+from sapwood.runtime.inner_kernels import InnerCompiler, OuterCompiler, ignore_literals
 from sapwood.runtime.kernel_cache import KernelCache
+from sapwood.runtime.tuple_references import pass_tuples_by_reference
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _CompileListener(event.Listener):
+    """Stops the clock, and the garbage collector, whose searches would take a seventh of the time."""
+
+    def __init__(self) -> None:
+        self._was_collecting: list[bool] = []  # compiling nests
+
     def on_start(self, event: Any) -> None:
         clock.pause()
+        self._was_collecting.append(gc.isenabled())
+        gc.disable()
 
     def on_end(self, event: Any) -> None:
+        if self._was_collecting.pop():
+            gc.enable()
         clock.resume()
+        compile_progress.finish({event.data["dispatcher"].py_func})
 
 
 event.register("numba:compile", _CompileListener())
@@ -49,10 +60,12 @@ def kernel(
             no_cpython_wrapper=inner,
             no_cfunc_wrapper=True,
             _nrt=allocates,
-            pipeline_class=InnerCompiler if inner else Compiler,
+            pipeline_class=InnerCompiler if inner else OuterCompiler,
         )(function)
         if not numba.config.DISABLE_JIT:
+            compile_progress.kernel_functions.add(function)
             ignore_literals(compiled)
+            pass_tuples_by_reference(compiled)
             if not inner:
                 compiled._cache = KernelCache(compiled)
         return cast(Function, compiled)

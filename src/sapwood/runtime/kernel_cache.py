@@ -7,7 +7,6 @@ old code. Here a file's name is its key, and a file that is not whole is a miss.
 import contextlib
 import functools
 import hashlib
-import itertools
 import os
 import pickle
 import subprocess
@@ -27,14 +26,14 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-from sapwood.runtime import clock, progress
+from sapwood.runtime import clock, compile_progress
 from sapwood.runtime.atomic import replacing
 from sapwood.runtime.threads import stop_if_cancelled
+from sapwood.runtime.tuple_references import TupleReference
 
 _VERSIONED = {"builtins", "math", "numpy", "numba", "llvmlite"}  # known by their versions, not by their code
 _CHECKSUM_BYTES = 32
 
-_misses = itertools.count(1)
 _helpers: list["_CompilingHelper"] = []
 
 
@@ -48,12 +47,15 @@ class KernelCache(NullCache):
         name = self._file_name(signature, context.codegen())
         if (found := _read(name, context)) is not None:
             return found
-        _report_miss()
+        compile_progress.start(_reachable(self._dispatcher), writable_folder() is not None)
         for helper in _helpers:
             helper.wait_for(self._dispatcher.__module__, name)
-        return _read(name, context)
+        if (found := _read(name, context)) is not None:
+            compile_progress.finish(_reachable(self._dispatcher))
+        return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        compile_progress.finish(_reachable(self._dispatcher))  # with those in branches that types rule out
         if compiled.library.has_dynamic_globals or (folder := writable_folder()) is None:
             return
         payload = dumps(compiled._reduce())
@@ -145,19 +147,11 @@ def writable_folder() -> Path | None:
     return None
 
 
-def _report_miss() -> None:
-    """Count on the progress bar if there is one, and otherwise print one line for the whole process."""
-    count, show, is_kept = next(_misses), progress.compiling.get(), writable_folder() is not None
-    if count == 1 and not is_kept:
-        progress.announce(
-            "Compiling for this processor; set NUMBA_CACHE_DIR to a writable folder to keep it."
-        )
-    elif count == 1 and show is None:
-        progress.announce(
-            "Compiling for this processor; the result is kept. `sapwood compile` does it all ahead."
-        )
-    if show is not None:
-        show(count)
+def _reachable(dispatcher: Any) -> set[Any]:
+    """A kernel's function and all that it can call."""
+    seen: set[Any] = set()
+    list(_describe(dispatcher, seen))
+    return seen
 
 
 @functools.cache
@@ -188,6 +182,10 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
         yield f"{type(value)} {len(value)}"
         for item in value:
             yield from _describe(item, seen)
+    elif isinstance(value, type) and not issubclass(value, tuple) and not _is_versioned(value.__module__):
+        yield repr(value)
+        for method in vars(value).values():  # of a class that an intrinsic emits code with
+            yield from _describe(method, seen) if isinstance(method, FunctionType) else ()
     elif isinstance(value, ModuleType):
         yield value.__name__
     else:
@@ -210,6 +208,8 @@ def _describe_code(code: CodeType, namespace: dict[str, Any], seen: set[Any]) ->
 
 def _describe_type(kind: Any) -> object:
     """An argument's type. Numba's name for a named tuple leaves out its module and its fields."""
+    if isinstance(kind, TupleReference):
+        return "&", _describe_type(kind.named)
     if not isinstance(kind, numba.types.BaseTuple):
         return str(kind)
     return (

@@ -9,8 +9,8 @@ Listener = Callable[[str, int, int | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
-compiling: ContextVar[Callable[[int], None] | None] = ContextVar("compiling", default=None)
-"""Called as each kernel starts to compile, with how many have in this process. No total is known ahead."""
+compiling: ContextVar[Callable[[int, int], None] | None] = ContextVar("compiling", default=None)
+"""Called with how many functions are compiled, and how many the kernels asked for so far hold."""
 
 
 @contextmanager

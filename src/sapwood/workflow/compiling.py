@@ -72,13 +72,17 @@ def _boosting() -> None:
     sapwood.AutoClassifier().fit(_head(X, 100), y[:100] > 1)
 
 
-def _sparse_boosting() -> None:
-    """The builder for sparse tables also serves the largest dense ones."""
+def _sharded_boosting() -> None:
+    """Sparse tables, and dense ones that are very large or on a cluster."""
+    from unittest.mock import patch
+
     from scipy import sparse
 
     X, y = _table()
     cells = np.column_stack([X["real"], X["whole"] * (X["real"] > 1.5)])
     sapwood.GradientBoostingRegressor(n_estimators=2).fit(sparse.csr_array(cells), y)
+    with patch("sapwood.learn.boosting.builders._MAX_CALL_CELLS", 0):  # so that a small table will do
+        sapwood.GradientBoostingRegressor(n_estimators=2).fit(X, y)
 
 
 def _optimal_tree() -> None:
@@ -90,7 +94,7 @@ def _optimal_tree() -> None:
 _JOBS: dict[str, Callable[[], None]] = {
     "trees": _trees,
     "boosting": _boosting,
-    "sparse": _sparse_boosting,
+    "sharded": _sharded_boosting,
     "optimal": _optimal_tree,
 }
 _HELPER_JOBS = {"exact": _exact_trees}
