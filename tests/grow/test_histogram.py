@@ -128,6 +128,21 @@ def test_the_best_set_of_equally_common_categories_is_found(seed, n_levels, with
     assert gain_of(predictions == predictions[0], y, np.ones(len(y)), 0) == pytest.approx(best, abs=1e-5)
 
 
+def test_a_set_counts_for_less_by_what_chance_would_gain():
+    codes, y = np.arange(4000) % 100, np.random.default_rng(0).normal(size=4000)
+    model = GradientBoostingRegressor(**ONE_TREE, max_depth=1, categorical_features=[0])
+    predictions = model.fit(codes[:, None], y).predict(codes[:, None])
+    gain, chance = gain_of(predictions == predictions[0], y, np.ones(len(y)), 0), 98 * 2 / np.pi * y.var()
+    assert gain == pytest.approx(chance, rel=0.3)
+    for share, wins in (0.95, False), (1.05, True):
+        target, rival = share * gain**2 / (gain + chance), np.zeros(len(y))
+        for row in np.argsort(-y)[1000:]:
+            rival[row] = 1
+            if rival.sum() >= 20 and gain_of(rival == 1, y, np.ones(len(y)), 0) > target:
+                break
+        assert model.fit(np.c_[codes, rival], y).model_.ensemble.nodes.feature[0] == wins
+
+
 @pytest.mark.parametrize("n_levels", [253, 254, 255, 256])
 def test_categories_at_the_edge_of_a_byte(n_levels):
     x = np.tile([*range(n_levels), np.nan], 3)[:, None]

@@ -3,6 +3,7 @@
 None checks bounds, even under NUMBA_BOUNDSCHECK: each says how many elements it touches.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -31,6 +32,12 @@ def _vector(builder: Any, values: list[Any]) -> Any:
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, _INT32(lane))
     return vector
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+    """A lane past the vector's last is 0."""
+    order = list(lanes)
+    return builder.shuffle_vector(vector, vector.type(None), ir.VectorType(_INT32, len(order))(order))
 
 
 def _look_up(builder: Any, table: Any, indices: Any) -> Any:
@@ -68,6 +75,59 @@ def _add_pair(typing: Any, array: Any, index: Any, first: Any, second: Any) -> A
         )
 
     return types.void(array, types.int64, types.int64, types.int64), generate
+
+
+def running_totals(*fields: tuple[int, int, int]) -> Any:
+    """An intrinsic that cumulates cells of packed int64 words, unpacks them, and leaves zeros behind.
+
+    A field is (its word in the cell, its lowest bit, its number of bits); one that ends a word has a sign.
+    The arguments are `cells`, how many to take, `lines` with one line for each field, the first place in
+    those, and whether to add to what they hold.
+    """
+    n_words = 1 + max(word for word, _, _ in fields)
+
+    def move(builder: Any, count: int, source: Any, targets: list[Any], totals: list[Any], adds: Any) -> None:
+        lanes = ir.VectorType(_INT64, count)
+        source = builder.bitcast(source, ir.VectorType(_INT64, count * n_words).as_pointer())
+        packed, words = builder.load(source, align=8), []
+        builder.store(packed.type(None), source, align=8)
+        for word, total in enumerate(totals):
+            own = _shuffle(builder, packed, range(word, count * n_words, n_words))
+            for step in (1, 2, 4)[: count.bit_length() - 1]:
+                own = builder.add(own, _shuffle(builder, own, [*[count] * step, *range(count - step)]))
+            before = builder.load(total)
+            builder.store(builder.add(before, builder.extract_element(own, _INT32(count - 1))), total)
+            words.append(builder.add(own, _splat(builder, before, count)))
+        for (word, lowest, n_bits), target in zip(fields, targets, strict=True):
+            if lowest + n_bits == 64:
+                values = builder.ashr(words[word], lanes([lowest] * count))
+            else:
+                values = builder.lshr(words[word], lanes([lowest] * count))
+                values = builder.and_(values, lanes([2**n_bits - 1] * count))
+            target, kept = builder.bitcast(target, lanes.as_pointer()), cgutils.alloca_once(builder, lanes)
+            builder.store(values, kept)
+            with builder.if_then(adds):
+                builder.store(builder.add(values, builder.load(target, align=8)), kept)
+            builder.store(builder.load(kept), target, align=8)
+
+    def cumulate(typing: Any, cells: Any, n_cells: Any, lines: Any, first: Any, adds: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            length = builder.extract_value(context.make_array(lines)(context, builder, args[2]).shape, 1)
+            starts = [builder.add(args[3], builder.mul(length, _INT64(line))) for line in range(len(fields))]
+            totals = [cgutils.alloca_once_value(builder, _INT64(0)) for _ in range(n_words)]
+            n_whole = builder.and_(args[1], _INT64(-8))
+            for count, start, stop in (8, _INT64(0), n_whole), (1, n_whole, args[1]):
+                with cgutils.for_range_slice(builder, start, stop, _INT64(count)) as (at, _):
+                    source = _address(
+                        context, builder, cells, args[0], builder.mul(at, _INT64(n_words)), _INT64
+                    )
+                    places = [builder.add(own, at) for own in starts]
+                    targets = [_address(context, builder, lines, args[2], own, _INT64) for own in places]
+                    move(builder, count, source, targets, totals, args[4])
+
+        return types.void(cells, types.int64, lines, types.int64, types.boolean), generate
+
+    return intrinsic(cumulate)
 
 
 def _load_four(typing: Any, array: Any, index: Any) -> Any:

@@ -6,11 +6,10 @@ import numpy as np
 
 from sapwood.grow.histogram.layout import aligned_zeros
 from sapwood.grow.histogram.rows import Partition, partition_rows
-from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush_narrow, flush_wide, to_add
+from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush, to_add
 from sapwood.model.steps import padded
 from sapwood.runtime.intrinsics import add_pair, load_four, prefetch
 from sapwood.runtime.jit import kernel
-from sapwood.table.bins import MISSING_BIN
 
 _TILE = 32  # features whose sums are gathered in one pass over the rows
 _UNROLLED = 2
@@ -125,11 +124,8 @@ def _flush_tile(
         if feature >= len(bins.columns):
             own[0] = own[1] = 0
             continue
-        start, stop, missing_at = bins.offsets[feature], bins.offsets[feature + 1], MISSING_BIN
-        if is_narrow:
-            flush_narrow(own, missing_at, histogram, start, stop, adds)
-        else:
-            flush_wide(own, missing_at, histogram, start, stop, adds)
+        first = bins.offsets[feature]
+        flush(own, is_narrow, histogram, first, bins.offsets[feature + 1] - first, adds)
 
 
 @kernel(inner=True)

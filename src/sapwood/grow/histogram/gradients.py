@@ -20,8 +20,9 @@ class TreeSpec(NamedTuple):
     The scales turn gradients and hessians into whole numbers, which `is_narrow` rounds at random, without
     bias (Shi and others, 2022). A row is drawn with probability `subsample`, or, where `per_gradient` is
     not 0, with `per_gradient * |gradient| + per_hessian * hessian`, and then weighs the inverse of that
-    (minimal variance sampling; Ibragimov and Gusev, 2019). A leaf's Newton step is multiplied by
-    `step_unit`, held within `max_step`, and multiplied by `learning_rate`.
+    (minimal variance sampling; Ibragimov and Gusev, 2019). `dispersion` is the gradients' mean square over
+    the hessians' mean: what one split gains by chance. A leaf's Newton step is multiplied by `step_unit`,
+    held within `max_step`, and multiplied by `learning_rate`.
     """
 
     output: int
@@ -32,6 +33,7 @@ class TreeSpec(NamedTuple):
     subsample: float
     per_gradient: float
     per_hessian: float
+    dispersion: float
     step_unit: float
     max_step: float
     learning_rate: float

@@ -106,8 +106,8 @@ def _replace_top(nodes: np.ndarray, heap: np.ndarray, size: int) -> int:
 
 @kernel(inner=True)
 def _may_split(node: Any, params: Any) -> bool:
-    fewest = max(2 * params.min_leaf_rows, params.min_split_rows)
-    return node.depth < params.max_depth and node.count >= fewest  # type: ignore[no-any-return]
+    min_rows = max(2 * params.min_leaf_rows, params.min_split_rows)
+    return node.depth < params.max_depth and node.count >= min_rows  # type: ignore[no-any-return]
 
 
 @kernel(inner=True)

@@ -58,6 +58,7 @@ SPLIT_PARAMS = np.dtype(
         ("l2", np.float64),
         ("min_hessian", np.float64),
         ("min_gain", np.float64),
+        ("category_price", np.float64),  # what a set's gain is discounted by, for each category past two
     ]
 )
 

@@ -95,7 +95,7 @@ def _build(
                 zero_gradient -= pairs[cell, 0]
                 zero_packed -= pairs[cell, 1]
             zero, gradient, packed = start + bins.zero_bins[feature], 0, 0
-            for cell in range(start, stop):  # as `flush_wide`, in one pass, which suits a few bins
+            for cell in range(start, stop):  # as `flush`, without vectors, which suits a few bins
                 gradient += pairs[cell, 0] + (zero_gradient if cell == zero else 0)
                 packed += pairs[cell, 1] + (zero_packed if cell == zero else 0)
                 pairs[cell, 0] = pairs[cell, 1] = 0

@@ -1,5 +1,6 @@
 """Finding a node's best split in its histogram."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,11 +125,11 @@ def allowed_cuts(
 ) -> tuple[int, int]:
     """The range of cuts that leave enough rows and hessian on each side; both only grow from cut to cut."""
     hessians, counts = histogram[HESSIAN, first:], histogram[COUNT, first:]
-    fewest, most = params.min_leaf_rows - extra[COUNT], node.count - params.min_leaf_rows - extra[COUNT]
+    min_left, max_left = params.min_leaf_rows - extra[COUNT], node.count - params.min_leaf_rows - extra[COUNT]
     start = stop = 0
     for cut in range(n_bins):
-        start += counts[cut] < fewest
-        stop += counts[cut] <= most
+        start += counts[cut] < min_left
+        stop += counts[cut] <= max_left
     while start < stop and hessians[start] + extra[HESSIAN] < params.min_hessian:
         start += 1
     while start < stop and node.hessian - hessians[stop - 1] - extra[HESSIAN] < params.min_hessian:
@@ -267,9 +268,9 @@ def _order_categories(
     """Put the cells with enough rows into `splitter.bins[1]`, by their shrunken step; returns how many."""
     keys, found, ordered = splitter.scores, splitter.bins[0], splitter.bins[1]
     mean, prior = node.gradient / node.hessian, params.category_smoothing * node.hessian / node.count
-    fewest, n_found = max(1.0, min(params.category_smoothing, params.min_leaf_rows)), 0
+    min_rows, n_found = max(1.0, min(params.category_smoothing, params.min_leaf_rows)), 0
     for index in range(n_bins + 1):
-        if _in_cell(histogram, COUNT, first, index) >= fewest and (index != OTHER_BIN or index == n_bins):
+        if _in_cell(histogram, COUNT, first, index) >= min_rows and (index != OTHER_BIN or index == n_bins):
             hessian = _in_cell(histogram, HESSIAN, first, index)
             keys[n_found] = (_in_cell(histogram, GRADIENT, first, index) - mean * hessian) / (hessian + prior)
             found[n_found] = index
@@ -288,10 +289,16 @@ def _order_categories(
 def try_categories(
     splitter: Splitter, node: Any, params: Any, histogram: np.ndarray, feature: int, best: float
 ) -> float:
-    """As `_try_ordered`. The set is taken from either end of the order, and never holds most of the rows."""
+    """As `_try_ordered`. The set is taken from either end of the order, and never holds most of the rows.
+
+    A gain counts as gain**2 / (gain + price): about the price less where it is large, and never nothing.
+    """
     first = splitter.offsets[feature]
     n_bins = splitter.offsets[feature + 1] - 1 - first
     n_found, ordered = _order_categories(splitter, node, params, histogram, first, n_bins), splitter.bins[1]
+    own, price = own_score(node, params), params.category_price * max(n_found - 2, 0)
+    half = (best - own) / 2
+    top = own + half + math.sqrt(half * (half + 2 * price)) if price else best
     for from_top in range(2):
         gradient = hessian = count = best_size = 0
         for size in range(n_found):
@@ -302,10 +309,11 @@ def try_categories(
             if 2 * count > node.count:
                 break
             score = _bounded_score(node, params, gradient, hessian, count, 0)
-            if score > best:
-                best, best_size = score, size + 1
+            if score > top:
+                top, best_size = score, size + 1
                 node.left_gradient, node.left_hessian, node.left_count = gradient, hessian, count
         if best_size:
+            best = top - price * (top - own) / (top - own + price) if price else top
             node.feature, node.is_category = feature, True
             for byte in range(32):
                 node.left_bins[byte] = 0
@@ -345,9 +353,9 @@ def _cannot_improve(
     """Whether a feature of a few bins surely has no cut that passes `best`; quicker than finding its best."""
     if last - first > _FEW_BINS or histogram[COUNT, np.uint64(last - 1)] < node.count:
         return False
-    fewest, most, l2 = params.min_leaf_rows, node.count - params.min_leaf_rows, params.l2
+    min_left, max_left, l2 = params.min_leaf_rows, node.count - params.min_leaf_rows, params.l2
     for cell in range(np.uint64(first), np.uint64(last - 1)):
-        if fewest <= histogram[COUNT, cell] <= most:
+        if min_left <= histogram[COUNT, cell] <= max_left:
             left, right = float(histogram[GRADIENT, cell]), float(node.gradient - histogram[GRADIENT, cell])
             left_hessian, right_hessian = (
                 histogram[HESSIAN, cell] + l2,

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
+from sapwood.runtime.intrinsics import running_totals
 from sapwood.runtime.jit import kernel
+from sapwood.table.bins import MISSING_BIN
 
 WIDE_BITS, WIDE_BLOCK_ROWS = 30, 2**16
 NARROW_BITS, NARROW_BLOCK_ROWS = 12, 2**13 - 1
@@ -39,42 +41,24 @@ def write_cell(histogram: np.ndarray, cell: Any, gradient: int, packed: int, add
     histogram[COUNT, cell] = count + (histogram[COUNT, cell] if adds else 0)
 
 
+_move_wide = running_totals((0, 0, 64), (1, _COUNT_BITS, 64 - _COUNT_BITS), (1, 0, _COUNT_BITS))
+_move_narrow = running_totals(
+    (0, NARROW_GRADIENT_SHIFT, 64 - NARROW_GRADIENT_SHIFT),
+    (0, NARROW_HESSIAN_SHIFT, NARROW_GRADIENT_SHIFT - NARROW_HESSIAN_SHIFT),
+    (0, 0, NARROW_HESSIAN_SHIFT),
+)
+
+
 @kernel(inner=True)
-def flush_wide(
-    sums: np.ndarray, missing_at: int, histogram: np.ndarray, first: int, stop: int, adds: bool
+def flush(
+    sums: np.ndarray, is_narrow: bool, histogram: np.ndarray, first: int, n_cells: int, adds: bool
 ) -> None:
     """Move one feature's sums, cumulated, into its cells; leaves zeros behind."""
-    last = stop - first - 1
-    gradient, packed = sums[2 * missing_at], sums[2 * missing_at + 1]
-    sums[2 * missing_at] = sums[2 * missing_at + 1] = 0
-    sums[2 * last], sums[2 * last + 1] = gradient, packed
-    gradient = packed = 0
-    for cell in range(last + 1):
-        gradient += sums[2 * cell]
-        packed += sums[2 * cell + 1]
-        sums[2 * cell] = sums[2 * cell + 1] = 0
-        write_cell(histogram, np.uint64(first + cell), gradient, packed, adds)
-
-
-@kernel(inner=True)
-def flush_narrow(
-    sums: np.ndarray, missing_at: int, histogram: np.ndarray, first: int, stop: int, adds: bool
-) -> None:
-    """As `flush_wide`. Cumulating while the three are still packed lets the unpacking vectorise."""
-    missing, total, kept = sums[missing_at], 0, -np.int64(adds)
-    sums[missing_at] = 0
-    sums[stop - first - 1] = missing
-    for cell in range(stop - first):
-        total += sums[cell]
-        sums[cell] = total
-    gradients, hessians, counts = (
-        histogram[GRADIENT, first:],
-        histogram[HESSIAN, first:],
-        histogram[COUNT, first:],
-    )
-    for cell in range(stop - first):
-        packed, sums[cell] = sums[cell], 0
-        hessian = (packed & (1 << NARROW_GRADIENT_SHIFT) - 1) >> NARROW_HESSIAN_SHIFT
-        gradients[cell] = (gradients[cell] & kept) + (packed >> NARROW_GRADIENT_SHIFT)
-        hessians[cell] = (hessians[cell] & kept) + hessian
-        counts[cell] = (counts[cell] & kept) + (packed & (1 << NARROW_HESSIAN_SHIFT) - 1)
+    n_words = 2 - is_narrow
+    for word in range(n_words):
+        missing, sums[n_words * MISSING_BIN + word] = sums[n_words * MISSING_BIN + word], 0
+        sums[n_words * (n_cells - 1) + word] = missing
+    if is_narrow:
+        _move_narrow(sums, n_cells, histogram, first, adds)
+    else:
+        _move_wide(sums, n_cells, histogram, first, adds)

@@ -1,6 +1,7 @@
 """Tree builders: each grows trees on the shards' current gradients, and adds them to the scores."""
 
 import functools
+import math
 import queue
 from collections.abc import Callable
 from typing import Protocol
@@ -27,7 +28,7 @@ from sapwood.learn.boosting.shard import Shard
 from sapwood.learn.boosting.trees import GrownTree
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.source import Shards, Source
-from sapwood.runtime.contention import CoreGauge
+from sapwood.runtime.contention import CoreGauge, ThreadTuner
 from sapwood.runtime.jit import from_python
 from sapwood.table.schema import Schema
 
@@ -46,6 +47,8 @@ _MIN_CONCURRENT_ROWS = 1000
 _MIN_HESSIAN = 1e-3
 # A rounding error has a variance of at most 1/4, and the best of many cuts gains up to about 30 times that.
 _ROUNDING_NOISE = 8.0
+# By chance alone, the best set of categories gains about this many times the dispersion for each one.
+_CATEGORY_PRICE = 2 / math.pi
 
 _begin, _finish_tree = from_python(begin, brief=True), from_python(finish_tree, brief=True)
 
@@ -124,6 +127,8 @@ class Growth:
             least if params.min_child_weight is None else params.min_child_weight * per_hessian
         )
         split["min_gain"] = params.min_gain and params.min_gain * per_gradient * per_gradient / per_hessian
+        chance_gain = spec.dispersion * spec.gradient_scale * (spec.gradient_scale / spec.hessian_scale)
+        split["category_price"] = _CATEGORY_PRICE * chance_gain
         split["rounding_noise"] = _ROUNDING_NOISE * spec.is_narrow
 
 
@@ -131,7 +136,8 @@ class LocalBuilder:
     """Grows each tree in one kernel call on a dense shard in this process."""
 
     def __init__(self, shard: Shard, growth: Growth, n_concurrent: int, n_tree_threads: int) -> None:
-        self._shard, self._growth, self._gauge = shard, growth, CoreGauge(n_tree_threads)
+        self._shard, self._growth = shard, growth
+        self._gauge, self._tuner = CoreGauge(n_tree_threads), ThreadTuner(n_tree_threads)
         self._idle: queue.SimpleQueue[tuple[Grower, ParallelGrower]] = queue.SimpleQueue()
         self.n_concurrent = n_concurrent
         for _ in range(n_concurrent):
@@ -144,7 +150,7 @@ class LocalBuilder:
         try:
             self._growth.scale_limits(grower, spec, objective)
             task = self._shard.tree_task(spec, *empty_tree(grower), leaf_values is None)
-            with self._gauge.threads() as n_threads:
+            with self._gauge.threads() as n_free, self._tuner.threads(n_free) as n_threads:
                 grow_with(parallel, n_threads, grower, task)
             tree = _trimmed(grower, spec, task.tree, task.values, leaf_values)
             if leaf_values is not None:

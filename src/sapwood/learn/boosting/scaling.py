@@ -20,7 +20,7 @@ _FIXED_POINT, _MAX_FIXED = 2.0**22, np.float32(2.0**30)
 _FROM_BITS, _AS_FLOATS = Struct("2i").pack, Struct("2f").unpack
 # In sampling, the hessians together count this much beside the gradients, so that every row has a chance.
 _HESSIAN_SHARE = 0.5
-_LARGEST, _BITS, _TOTAL = range(3)
+_LARGEST, _BITS, _TOTAL, _SQUARES = range(4)
 
 
 class _Sizes(NamedTuple):
@@ -29,11 +29,12 @@ class _Sizes(NamedTuple):
     largest: float
     typical: float
     mean: float
+    mean_square: float
 
 
 def gradient_stats(gradients: np.ndarray, rows: slice) -> np.ndarray:
-    """Whole numbers for `merge_stats`: (largest bits, sum of bits, fixed-point sum) x outputs x 2."""
-    stats = np.empty((3, len(gradients), 2), np.int64)
+    """Whole numbers for `merge_stats`: (largest bits, sum of bits, sum, sum of squares) x outputs x 2."""
+    stats = np.empty((4, len(gradients), 2), np.int64)
     _measure(gradients, rows.start, rows.stop, stats)
     return stats
 
@@ -57,11 +58,11 @@ def tree_specs(
     stats: np.ndarray, n_rows: int, seed: int, params: TreeParams, objectives: list[Objective]
 ) -> list[TreeSpec]:
     """A spec for each output."""
-    specs, width = [], objectives[0].n_outputs
+    specs, width, share = [], objectives[0].n_outputs, 1 / (n_rows * _FIXED_POINT)
     for output, by_kind in enumerate(stats.transpose(1, 2, 0).tolist()):
         gradient, hessian = (
-            _Sizes._make((*_AS_FLOATS(_FROM_BITS(largest, bits // n_rows)), total / (n_rows * _FIXED_POINT)))
-            for largest, bits, total in by_kind
+            _Sizes._make((*_AS_FLOATS(_FROM_BITS(largest, bits // n_rows)), total * share, squares * share))
+            for largest, bits, total, squares in by_kind
         )
         if not math.isfinite(gradient.largest + hessian.largest):
             raise _diverged()
@@ -79,6 +80,7 @@ def _tree_spec(
     objective: Objective,
 ) -> TreeSpec:
     per_gradient = per_hessian = 0.0
+    dispersion = hessian.mean and gradient.mean_square / hessian.mean
     if params.samples_by_gradient and params.subsample < 1 and gradient.mean > 0 and hessian.mean > 0:
         per_gradient = params.subsample / (1 + _HESSIAN_SHARE) / gradient.mean
         per_hessian = params.subsample * _HESSIAN_SHARE / (1 + _HESSIAN_SHARE) / hessian.mean
@@ -94,6 +96,7 @@ def _tree_spec(
         float(params.subsample),
         per_gradient,
         per_hessian,
+        dispersion,
         objective.step_unit,
         objective.max_step,
         float(params.learning_rate),
@@ -102,7 +105,7 @@ def _tree_spec(
 
 def _after_sampling(sizes: _Sizes, per_unit: float) -> _Sizes:
     """A row that is drawn with a chance under 1 is reweighed to at most `1 / per_unit`, rounding aside."""
-    return _Sizes(max(sizes.largest, 1.001 / per_unit), sizes.mean, sizes.mean)
+    return sizes._replace(largest=max(sizes.largest, 1.001 / per_unit), typical=sizes.mean)
 
 
 @kernel
@@ -110,20 +113,23 @@ def _measure(gradients: np.ndarray, start: int, stop: int, stats: np.ndarray) ->
     for output in range(len(gradients)):
         pairs = gradients[output, start:stop]
         max_gradient = max_hessian = np.int32(0)
-        gradient_bits = hessian_bits = gradient_total = hessian_total = 0
+        gradient_bits = hessian_bits = gradient_total = hessian_total = squares = 0
         for row in range(len(pairs)):
             gradient, hessian = np.int32(pairs[row] >> 32 & 0x7FFFFFFF), np.int32(pairs[row] & 0x7FFFFFFF)
             max_gradient, max_hessian = max(max_gradient, gradient), max(max_hessian, hessian)
             gradient_bits += np.uint32(gradient)  # type: ignore[assignment]
             hessian_bits += np.uint32(hessian)  # type: ignore[assignment]
-            gradient_total += _fixed(gradient)
-            hessian_total += _fixed(hessian)
+            size = np.int32(gradient).view(np.float32)
+            gradient_total += _fixed(size)
+            hessian_total += _fixed(np.int32(hessian).view(np.float32))
+            squares += _fixed(size * size)
         stats[_LARGEST, output, 0], stats[_LARGEST, output, 1] = max_gradient, max_hessian
         stats[_BITS, output, 0], stats[_BITS, output, 1] = gradient_bits, hessian_bits
         stats[_TOTAL, output, 0], stats[_TOTAL, output, 1] = gradient_total, hessian_total
+        stats[_SQUARES, output, 0], stats[_SQUARES, output, 1] = squares, 0
 
 
 @kernel(inner=True)
-def _fixed(bits: np.int32) -> Any:
-    scaled = np.int32(bits).view(np.float32) * np.float32(_FIXED_POINT)
+def _fixed(size: np.float32) -> Any:
+    scaled = size * np.float32(_FIXED_POINT)
     return np.uint32(np.int32(scaled if scaled < _MAX_FIXED else _MAX_FIXED))

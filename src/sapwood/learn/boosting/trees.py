@@ -18,7 +18,8 @@ class GrownTree(NamedTuple):
 
 
 def to_ensemble(grown: list[GrownTree], bins: Bins, base: np.ndarray, link: Link) -> TreeEnsemble:
-    nodes = np.concatenate([np.empty(0, NODE), *(tree.nodes for tree in grown)], dtype=NODE)
+    # NumPy would join records one field at a time.
+    nodes = np.frombuffer(b"".join(tree.nodes.view(np.uint8).data for tree in grown), NODE)
     sizes = np.array([len(tree.nodes) for tree in grown], np.int64)
     n_leaves = sizes // 2 + 1
     is_split = nodes["left"] > 0
