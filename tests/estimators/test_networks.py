@@ -24,6 +24,7 @@ from sapwood import (
 )
 from sapwood.model.container import read_document, write_document
 from sapwood.runtime import progress
+from tests.model.keep_saved import FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -182,8 +183,9 @@ class Absent:
         if name == "torch":
             raise ModuleNotFoundError("No module named 'torch'", name="torch")
 sys.meta_path.insert(0, Absent())
+from pathlib import Path
 from sapwood import *
-from tests.model.keep_saved import FOLDER
+FOLDER = Path(sys.argv[1])
 load(next(FOLDER.glob("GradientBoostingRegressor-*.sapwood")))
 for use in (Autoencoder, TableTransformerRegressor, lambda: load(next(FOLDER.glob("Sequence*.sapwood")))):
     try:
@@ -191,6 +193,5 @@ for use in (Autoencoder, TableTransformerRegressor, lambda: load(next(FOLDER.glo
     except ImportError as error:
         print(error)
 """
-    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
+    done = subprocess.run([sys.executable, "-c", script, FOLDER], capture_output=True, text=True)
     assert done.stdout.count('pip install ".[neural]"') == 3, done.stderr
