@@ -12,6 +12,7 @@ from sapwood.model.binned_predictor import can_bin
 from sapwood.model.checks import check_ensemble
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.joining import EnsembleJoiner
 from sapwood.model.numpy_predictor import numpy_scores
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import UNSEEN, Column, Feature, Schema
@@ -124,3 +125,16 @@ def test_selected_trees_add_up_to_the_whole():
     for row in random_rows(random, 50, EDGES, 5, True):
         scores = [scores_of(replace(own, base=np.zeros(2)), leaves_of(own, row)) for own in (whole, rejoined)]
         np.testing.assert_array_equal(*scores)
+
+
+@given(seed=st.integers(0, 2**32), sizes=st.lists(st.sampled_from([1, 8, 9, 40]), min_size=1, max_size=6))
+def test_parts_joined_in_any_order_equal_their_concatenation(seed, sizes):
+    random, joiner = np.random.default_rng(seed), EnsembleJoiner(len(sizes))
+    parts = [random_tree(random, size, [-0.0], 5, 2) for size in sizes]
+    for index in random.permutation(len(parts)).tolist():
+        joiner.add(index, parts[index])
+    found, expected = (
+        [array.tobytes() for array in (*own.nodes, *own.trees, own.categories, own.values)]
+        for own in (joiner.joined(), concatenate(parts))
+    )
+    assert found == expected

@@ -15,6 +15,7 @@ from sapwood.learn.bags import GROWTH, Bag
 from sapwood.learn.cart import check_summable, class_counts, rank_dataset, row_weights, training_leaves
 from sapwood.learn.dataset import Dataset
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.joining import EnsembleJoiner
 from sapwood.model.quantiles import LeafTargets, leaf_targets_of
 from sapwood.runtime import progress
 from sapwood.runtime.jit import kernel
@@ -46,9 +47,10 @@ def fit_forest(dataset: Dataset, params: ForestParams, bags: Sequence[Bag], n_th
         ranked = ranked._replace(ranks=for_random_cuts(ranked.ranks, dataset.features, n_threads))
     all_weights, alpha = row_weights(dataset), params.tree.ccp_alpha
     growers: dict[int, ExactGrower] = {}
-    n_done = itertools.count(1)
+    n_done, joiner = itertools.count(1), EnsembleJoiner(len(bags))
 
-    def fit_member(bag: Bag) -> Forest:
+    def fit_member(index: int) -> LeafTargets | None:
+        bag = bags[index]
         if (thread := threading.get_ident()) not in growers:
             growers[thread] = ExactGrower(ranked, params.tree)
         weight = all_weights * bag.row_counts()
@@ -62,17 +64,22 @@ def fit_forest(dataset: Dataset, params: ForestParams, bags: Sequence[Bag], n_th
         if params.keep_targets:
             targets = leaf_targets_of(training_leaves(grown), dataset.y[grown.rows, 0], weight[grown.rows])
         progress.report("Growing trees", next(n_done), len(bags))
-        return Forest(hard_voting_tree(grown.tree, counts) if params.hard_voting else grown.tree, targets)
+        joiner.add(index, hard_voting_tree(grown.tree, counts) if params.hard_voting else grown.tree)
+        return targets
 
-    return join_forests(thread_map(fit_member, bags, n_threads), n_threads)
+    leaf_targets = thread_map(fit_member, range(len(bags)), n_threads)
+    return _averaged(joiner.joined(), leaf_targets)
 
 
-def join_forests(parts: Sequence[Forest], n_threads: int = 1) -> Forest:
+def join_forests(parts: Sequence[Forest]) -> Forest:
     """All the parts' trees, weighted alike."""
-    ensemble = concatenate([part.ensemble for part in parts], n_threads)
+    return _averaged(concatenate([part.ensemble for part in parts]), [part.leaf_targets for part in parts])
+
+
+def _averaged(ensemble: TreeEnsemble, leaf_targets: list[LeafTargets | None]) -> Forest:
     ensemble.trees.weight[:] = 1 / ensemble.n_trees
-    kept = [part.leaf_targets for part in parts if part.leaf_targets is not None]
-    if len(kept) < len(parts):
+    kept = [own for own in leaf_targets if own is not None]
+    if len(kept) < len(leaf_targets):
         return Forest(ensemble)
     return Forest(ensemble, LeafTargets(*map(np.concatenate, zip(*kept, strict=True))))
 

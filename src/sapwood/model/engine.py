@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.model.binned_predictor import BinnedTrees, add_binned_trees, can_bin, make_binned_trees
-from sapwood.model.ensemble import LEAF, TreeEnsemble, Trees
+from sapwood.model.ensemble import LEAF, TreeEnsemble, Trees, renumbered
 from sapwood.model.leaf_masks import make_leaf_masks, score_by_masks
 from sapwood.model.traversal import add_trees, add_trees_for_row, compact_nodes, find_leaves, make_cursors
 from sapwood.runtime.threads import row_ranges, thread_map
@@ -23,10 +23,11 @@ class Engine:
 
     def __init__(self, ensemble: TreeEnsemble) -> None:
         self.ensemble, self._is_sum = ensemble, ensemble.combine == "sum"
-        feature = ensemble.nodes.feature
-        self.features = np.flatnonzero(np.bincount(feature + 1)[1:])
-        lines = np.where(feature == LEAF, LEAF, np.searchsorted(self.features, feature))
-        self._nodes = ensemble.nodes._replace(feature=lines.astype(np.int32))  # blocks hold only `features`
+        is_tested = np.zeros(ensemble.nodes.feature.max(initial=LEAF) + 2, bool)  # the last is for leaves
+        is_tested[ensemble.nodes.feature] = True
+        self.features, lines = np.flatnonzero(is_tested[:-1]), np.cumsum(is_tested[:-1]) - 1
+        # Blocks hold only `features`.
+        self._nodes = (ensemble if is_tested[:-1].all() else renumbered(ensemble, lines)).nodes
 
     @functools.cached_property
     def _binned_trees(self) -> BinnedTrees | None:

@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sapwood.runtime.threads import thread_map
-
 LEAF = -1
 
 Link = Literal["identity", "logistic", "softmax", "exp"]
@@ -108,9 +106,10 @@ class TreeEnsemble:
 
     def gains(self, n_features: int) -> np.ndarray:
         """Each feature's total gain, with trees counted by their weight."""
-        splits = self.nodes.feature != LEAF
-        amounts = self.nodes.gain * np.abs(self.trees.weight)[self.tree_of_node]
-        return np.bincount(self.nodes.feature[splits], amounts[splits], n_features).astype(np.float64)
+        amounts = np.abs(self.trees.weight).repeat(self.tree_sizes)
+        amounts *= self.nodes.gain
+        leaves_first = np.subtract(self.nodes.feature, LEAF, dtype=np.intp)
+        return np.bincount(leaves_first, amounts, n_features + 1)[1:].astype(np.float64)
 
 
 def make_nodes(n_nodes: int, **fields: np.ndarray) -> Nodes:
@@ -129,7 +128,7 @@ def make_trees(
     return Trees(*(np.full(len(root), field, dtype) for field, dtype in fields))
 
 
-def concatenate(parts: Sequence[TreeEnsemble], n_threads: int = 1) -> TreeEnsemble:
+def concatenate(parts: Sequence[TreeEnsemble]) -> TreeEnsemble:
     """All the parts' trees in order, with their bases added and the first part's link."""
     nodes, trees, shifts = [], [], []
     n_nodes = n_categories = n_values = 0
@@ -143,7 +142,7 @@ def concatenate(parts: Sequence[TreeEnsemble], n_threads: int = 1) -> TreeEnsemb
         n_nodes += len(part.nodes.feature)
         n_categories += len(part.categories)
         n_values += len(part.values)
-    joined = Nodes(*thread_map(np.concatenate, zip(*nodes, strict=True), n_threads))
+    joined = Nodes(*map(np.concatenate, zip(*nodes, strict=True)))
     for span, shift in shifts:
         joined.value_start[span] += shift
     return replace(

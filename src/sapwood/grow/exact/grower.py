@@ -195,10 +195,8 @@ class ExactGrower:
         # Where a float cannot hold the gains, they are all rescaled alike and keep their proportions.
         unit = min(max(math.prod(self._loss_units), 1 / MAX_LOSS_UNIT), MAX_LOSS_UNIT)
         fill_nodes(grown, ranks, sample.rows, weight, self._params.random_cuts, unit, nodes, neighbours)
-        is_split = nodes.left > 0
-
-        at, categories = np.flatnonzero(is_split & (grown["set_size"] > 0)), np.empty(0, np.int32)
-        if len(at):
+        is_split, starts, categories = nodes.left > 0, grown["start"].astype(np.int64), np.empty(0, np.int32)
+        if self._max_categories > 1 and len(at := np.flatnonzero(is_split & (grown["set_size"] > 0))):
             owner = np.repeat(at, grown["set_size"][at])
             rank = codes[spans(grown["set_start"][at], grown["set_size"][at])] & state.LOW_HALF
             infos = ranks.infos[nodes.feature[owner]]
@@ -213,26 +211,26 @@ class ExactGrower:
             nodes.set_start[:] = np.where(nodes.set_size, np.cumsum(nodes.set_size) - nodes.set_size, 0)
 
         wanted = np.flatnonzero(~nodes.continues if inner_values else ~is_split)
-        values, nodes.value_start[wanted] = self._values(grown, wanted, sample, weight)
+        values, nodes.value_start[wanted] = self._values(grown, wanted, starts[wanted], sample, weight)
         trees = make_trees(np.zeros(1), 1.0, 0, self._width)
         tree = TreeEnsemble(nodes, trees, categories, values, np.zeros(self._width))
-        return ExactTree(tree, neighbours, sample.rows, grown["start"].astype(np.int64))
+        return ExactTree(tree, neighbours, sample.rows, starts)
 
     def _values(
-        self, grown: np.ndarray, wanted: np.ndarray, sample: Sample, weight: np.ndarray
+        self, grown: np.ndarray, wanted: np.ndarray, firsts: np.ndarray, sample: Sample, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The wanted nodes' values in one array, and the start of each node's."""
+        """The wanted nodes' values in one array, and the start of each node's. `firsts` index their rows."""
         width, classify = self._width, bool(self._ranked.class_counts)
         monotone = bool(self._job["monotone"][0])
         pool, starts = np.empty(0), np.zeros(len(wanted), np.int64)
         own = np.ones(len(wanted), bool)
         if len(self._ranked.class_counts) == 1 and not monotone:
-            own = ~grown["is_pure"][wanted]
-            labels = sample.y[sample.rows[grown["start"][wanted]], 0].astype(np.int64)
+            own = ~grown["is_pure"].take(wanted)
+            labels = sample.y[:, 0].take(sample.rows.take(firsts)).astype(np.int64)
             pool, starts = one_hot(labels, width)
         at = wanted[own]
         values = np.zeros((len(at), width))
-        firsts, stops = grown["start"][at].astype(np.int64), grown["stop"][at].astype(np.int64)
+        firsts, stops = firsts[own], grown["stop"][at].astype(np.int64)
         reached = (stops - firsts).cumsum()
         breaks = reached.searchsorted(
             np.arange(_BUDGET_PER_CALL, reached[-1:].sum(), _BUDGET_PER_CALL)
