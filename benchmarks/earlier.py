@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable
 from typing import Any
 
 _SERVER = """
@@ -32,10 +33,16 @@ class EarlierSapwood:
             self.predict_proba = lambda X: self._ask("model.predict_proba(rows)", rows=X)
 
     def warm_up(self, X: Any, y: Any) -> None:
-        self._ask("bool(type(model)(**settings | {'n_estimators': 1}).fit(X, y))", X=X, y=y)
+        one_tree = "{'n_estimators': 1} if hasattr(model, 'n_estimators') else {}"
+        self._ask(f"bool(type(model)(**settings | ({one_tree})).fit(X, y))", X=X, y=y)
 
     def fit(self, X: Any, y: Any) -> None:
         self._ask("bool(model.fit(X, y))")
+
+    def job(self, expression: str, **given: Any) -> Callable[[], Any]:
+        """A function that evaluates an expression in `model` and `given` there, with nothing sent back."""
+        self._ask(f"[{expression}] and None", **given)
+        return lambda: self._ask(f"[{expression}] and None")
 
     def _ask(self, expression: str, **given: Any) -> Any:
         assert self._process.stdin and self._process.stdout
@@ -46,3 +53,10 @@ class EarlierSapwood:
 
 def earlier_contender(model: Any, **settings: Any) -> dict[str, Any]:
     return {"earlier Sapwood": EarlierSapwood(model, **settings)} if "SAPWOOD_EARLIER" in os.environ else {}
+
+
+def fitted_earlier(model: Any, X: Any, y: Any, **settings: Any) -> dict[str, EarlierSapwood]:
+    contenders = earlier_contender(model, **settings)
+    for own in contenders.values():
+        own.job("model.fit(X, y)", X=X, y=y)
+    return contenders

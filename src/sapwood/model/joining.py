@@ -3,6 +3,8 @@
 import threading
 from dataclasses import replace
 
+import numpy as np
+
 from sapwood.model.ensemble import Nodes, TreeEnsemble, concatenate, make_nodes
 
 _SPARE_SHARE = 0.25  # untouched pages take no memory
@@ -29,7 +31,7 @@ class EnsembleJoiner:
                 if stop > len(self._nodes.feature):
                     break
                 place = Nodes(*(field[first:stop] for field in self._nodes))
-                copies.append((own.nodes, place, self._n_categories, self._n_values))
+                copies.append((own, place, self._n_categories, self._n_values))
                 del self._waiting[len(self._placed)]
                 trees = own.trees._replace(root=own.trees.root + first)
                 self._placed.append(replace(own, nodes=make_nodes(0), trees=trees))
@@ -47,10 +49,10 @@ class EnsembleJoiner:
         return concatenate([placed, *rest]) if rest else placed
 
 
-def _copy_nodes(nodes: Nodes, place: Nodes, first_category: int, first_value: int) -> None:
-    for source, target in zip(nodes, place, strict=True):
-        if source.view("u1").any():  # `place` holds zeros
+def _copy_nodes(part: TreeEnsemble, place: Nodes, first_category: int, first_value: int) -> None:
+    for source, target in zip(part.nodes, place, strict=True):
+        if source.view(np.uint8).any():  # `place` holds zeros
             target[:] = source
-    if first_category:
-        place.set_start[nodes.set_size > 0] += first_category
+    if len(part.categories):
+        place.set_start[:] = np.where(place.set_size > 0, place.set_start + first_category, 0)
     place.value_start[:] += first_value
