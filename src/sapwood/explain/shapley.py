@@ -10,7 +10,14 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from sapwood.explain.interactions import add_interactions, make_pair_workspace
-from sapwood.explain.row_shap import NodePaths, add_row_contributions, make_node_paths
+from sapwood.explain.row_shap import (
+    NodePaths,
+    TreeOrder,
+    add_row_contributions,
+    make_node_paths,
+    make_row_workspace,
+    make_tree_order,
+)
 from sapwood.explain.tree_shap import (
     PlayerTrees,
     TreePath,
@@ -54,11 +61,16 @@ class _ShapPlan:
         self.schema, self._trees = schema, ensemble.trees
         self.features = features = np.flatnonzero(np.bincount(ensemble.nodes.feature + 1)[1:])
         tested = [schema.features[index] for index in features]
+        is_plain = all(own.operation == "value" for own in tested)
+        self._plain_columns = schema.feature_columns[features] if is_plain else None
         sources = [sorted((own.column, own.column if own.other is None else own.other)) for own in tested]
         # Players x 2: each one's columns, or one column twice.
         self.players, player_of_line = np.unique(
             np.array(sources, int).reshape(-1, 2), axis=0, return_inverse=True
         )
+        is_pair = self.players[:, 0] != self.players[:, 1]
+        self.singles, self.pairs = np.flatnonzero(~is_pair), np.flatnonzero(is_pair)
+        self.single_columns = self.players[self.singles, 0]
         line, player = np.zeros((2, len(schema.features)), np.int64)
         line[features], player[features] = np.arange(len(features)), player_of_line.ravel()
         self._model = PlayerTrees(ensemble.nodes, ensemble.categories, ensemble.values, line, player)
@@ -69,29 +81,45 @@ class _ShapPlan:
             self._model, self._trees, self._path(), np.empty(self._largest_tree), shapes, self.means
         )
         self.batches = list(_batches(ensemble, *shapes.T))
+        self.max_rows = min([_MAX_BLOCK_ROWS, *(batch.max_rows for batch in self.batches)])
+        self._idle_workspaces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._n_codes = int(ensemble.categories.max(initial=0)) + 1
 
     def _path(self, n_levels: int | None = None) -> TreePath:
         return make_path(n_levels or self._largest_tree // 2 + 1, len(self.players))
 
     @functools.cached_property
-    def _node_paths(self) -> NodePaths:
-        return make_node_paths(self._model, self._trees, self._path())
+    def _for_one_row(self) -> tuple[NodePaths, TreeOrder] | None:
+        n_points = max((own.rule.shape[1] for own in self.batches), default=0)
+        if not n_points or 4 * self._largest_tree * max(n_points, 8) > _MAX_WORKSPACE_CELLS:
+            return None
+        order = make_tree_order([(own.trees, own.rule) for own in self.batches])
+        return make_node_paths(self._model, self._trees, self._path()), order
+
+    def block(self, rows: Encoded, start: int, stop: int) -> np.ndarray:
+        """`rows.block` of `features`. For a lone row of an array, that would take as long as the trees."""
+        is_array = isinstance(rows.matrix, np.ndarray) and not rows.values
+        if stop - start == 1 and is_array and self._plain_columns is not None:
+            return np.asarray(rows.matrix[start][self._plain_columns], np.float64)[:, None]
+        return rows.block(start, stop, self.features)
 
     def contributions(self, block: np.ndarray) -> np.ndarray:
         """Players x outputs x rows, for a block of `features` x rows."""
-        n_rows, n_nodes = block.shape[1], self._largest_tree
+        n_rows = block.shape[1]
         found = np.zeros((len(self.players), len(self.means), n_rows))
+        if n_rows == 1 and self._for_one_row:
+            paths, order = self._for_one_row
+            try:
+                work = self._idle_workspaces.pop()
+            except IndexError:
+                work = make_row_workspace(order, self._largest_tree)
+            add_row_contributions(self._model, paths, order, block[:, 0], *work, found[:, :, 0])
+            self._idle_workspaces.append(work)
+            return found
         for trees, rule, n_levels, width, _ in self.batches:
             stop_if_cancelled()
-            if n_rows == 1 and 3 * n_nodes * rule.shape[1] <= _MAX_WORKSPACE_CELLS:
-                scratch = np.empty(n_nodes, bool), np.empty((3, n_nodes, rule.shape[1]))
-                add_row_contributions(
-                    self._model, self._node_paths, trees, rule, block[:, 0], *scratch, found[:, :, 0]
-                )
-            else:
-                workspace = make_workspace(n_levels, width, rule.shape[1], n_rows, self._n_codes)
-                add_contributions(self._model, trees, rule, block, self._path(n_levels), workspace, found)
+            workspace = make_workspace(n_levels, width, rule.shape[1], n_rows, self._n_codes)
+            add_contributions(self._model, trees, rule, block, self._path(n_levels), workspace, found)
         return found
 
     def interactions(self, block: np.ndarray) -> np.ndarray:
@@ -115,17 +143,16 @@ def shapley_values(ensemble: TreeEnsemble, rows: Encoded, n_threads: int) -> tup
     another player, whose value goes half to each.
     """
     plan = _plan_for(ensemble, rows.schema)
-    players, is_pair = plan.players, plan.players[:, 0] != plan.players[:, 1]
     values = np.zeros((rows.n_rows, len(rows.schema.columns), len(plan.means)))
 
     def fill(bounds: tuple[int, int]) -> None:
-        contributions = plan.contributions(rows.block(*bounds, plan.features))
+        contributions = plan.contributions(plan.block(rows, *bounds))
         own = values[slice(*bounds)].transpose(1, 2, 0)
-        own[players[~is_pair, 0]] = contributions[~is_pair]
-        for columns in players[is_pair].T if is_pair.any() else ():
-            np.add.at(own, columns, contributions[is_pair] / 2)
+        own[plan.single_columns] = contributions[plan.singles] if len(plan.pairs) else contributions
+        for columns in plan.players[plan.pairs].T if len(plan.pairs) else ():
+            np.add.at(own, columns, contributions[plan.pairs] / 2)
 
-    size = min(_MAX_BLOCK_ROWS, -(-rows.n_rows // n_threads), *(batch.max_rows for batch in plan.batches))
+    size = min(-(-rows.n_rows // n_threads), plan.max_rows)
     thread_map(fill, row_ranges(rows.n_rows, size if size >= _MIN_BLOCK_ROWS else 1), n_threads)
     return values, plan.means.copy()
 

@@ -16,8 +16,8 @@ from sapwood.model.bit_slices import (
 from sapwood.model.ensemble import LEAF, TreeEnsemble, Trees, spans
 from sapwood.model.grid_bins import GridBins, bin_by_grid, make_grid_bins
 from sapwood.model.steps import MAX_LEAVES
-from sapwood.runtime.bitsets import BITSET_BYTES, make_bitsets
 from sapwood.runtime.jit import kernel
+from sapwood.runtime.vectors import VECTOR_BYTES, make_vectors
 from sapwood.table.bins import MAX_BINS, MISSING_BIN, OTHER_BIN, Bins, make_bins
 
 _EDGES_PER_LINE = MAX_BINS - 1
@@ -87,10 +87,10 @@ def make_binned_trees(ensemble: TreeEnsemble) -> BinnedTrees:
 
 def add_binned_trees(model: BinnedTrees, block: np.ndarray, scores: np.ndarray) -> None:
     """Add every tree, in order, to the rows x outputs of `scores`; `block` holds `model.features`."""
-    length = -(-block.shape[1] // SLICE_ROWS) * SLICE_ROWS + BITSET_BYTES  # an odd stride spares the cache
+    length = -(-block.shape[1] // SLICE_ROWS) * SLICE_ROWS + VECTOR_BYTES  # an odd stride spares the cache
     binned = _byte_lines(len(block), length)  # the padding's leaves are never read
     bin_by_grid(model.bins, block, np.empty(block.shape[1], np.int32), binned)
-    right, reach, scratch = map(make_bitsets, (len(model.tests), 2 * MAX_LEAVES, N_SCRATCH))
+    right, reach, scratch = map(make_vectors, (len(model.tests), 2 * MAX_LEAVES, N_SCRATCH))
     work = _SliceWorkspace(right, reach, scratch, _byte_lines(_TREES_PER_PASS, SLICE_ROWS))
     by_output = np.ascontiguousarray(scores.T)
     _add_slices(model, binned, work, by_output)
@@ -98,7 +98,7 @@ def add_binned_trees(model: BinnedTrees, block: np.ndarray, scores: np.ndarray) 
 
 
 def _byte_lines(n_lines: int, length: int) -> np.ndarray:
-    return make_bitsets(n_lines, length // BITSET_BYTES).reshape(n_lines, length)
+    return make_vectors(n_lines, length // VECTOR_BYTES).reshape(n_lines, length)
 
 
 def _distinct(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +129,7 @@ def _assign_sets(tests: np.ndarray, ensemble: TreeEnsemble, inner: np.ndarray) -
     """Fill in each test's set of categories, and return the sets."""
     is_category, nodes = np.isnan(ensemble.nodes.threshold[inner]), ensemble.nodes
     own = inner[is_category]
-    sets, sizes = np.zeros((len(own), BITSET_BYTES), np.uint8), nodes.set_size[own]
+    sets, sizes = np.zeros((len(own), VECTOR_BYTES), np.uint8), nodes.set_size[own]
     codes = ensemble.categories[spans(nodes.set_start[own], sizes)]
     np.bitwise_or.at(sets, (np.arange(len(own)).repeat(sizes), codes // 8), (1 << codes % 8).astype(np.uint8))
     sets[nodes.missing_left[own], MISSING_BIN // 8] |= 1 << MISSING_BIN % 8

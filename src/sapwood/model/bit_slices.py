@@ -9,8 +9,8 @@ import operator
 
 import numpy as np
 
-from sapwood.runtime.bitsets import BitsetArray, Symbol, on_bitsets
 from sapwood.runtime.jit import kernel
+from sapwood.runtime.vectors import Symbol, VectorArray, on_vectors
 
 SLICE_ROWS = 512
 LEAVES_PER_GROUP = 8
@@ -50,8 +50,8 @@ def _at_least(bits: list[Symbol]) -> list[Symbol]:
     return [*(top | own for own in lower), top, *(top & own for own in lower)]
 
 
-@on_bitsets
-def _slice_line(bins: BitsetArray, scratch: BitsetArray) -> None:
+@on_vectors
+def _slice_line(bins: VectorArray, scratch: VectorArray) -> None:
     bits = _transposed([bins[index] for index in range(8)])
     high, low = _at_least(bits[4:]), _at_least(bits[:4])
     for first, sets in ((_HIGH, high), (_LOW, low)):
@@ -60,17 +60,17 @@ def _slice_line(bins: BitsetArray, scratch: BitsetArray) -> None:
     scratch[_MAY_GO_RIGHT], scratch[_MAY_GO_RIGHT + 1] = -1, ~(high[-1] & low[-1])
 
 
-@on_bitsets
+@on_vectors
 def _test_number(
-    scratch: BitsetArray, high: Symbol, low: Symbol, missing_left: Symbol, right: BitsetArray, test: Symbol
+    scratch: VectorArray, high: Symbol, low: Symbol, missing_left: Symbol, right: VectorArray, test: Symbol
 ) -> None:
     above = scratch[high + _HIGH + 1] | scratch[high + _HIGH] & scratch[low + _LOW]
     right[test] = above & scratch[missing_left + _MAY_GO_RIGHT]
 
 
-@on_bitsets
+@on_vectors
 def _test_category(
-    bins: BitsetArray, sets: BitsetArray, at: Symbol, right: BitsetArray, test: Symbol
+    bins: VectorArray, sets: VectorArray, at: Symbol, right: VectorArray, test: Symbol
 ) -> None:
     members, values = sets.halves(at)[0], bins.halves()
     for half in range(2):  # few processors can look up 64 bytes at once
@@ -78,21 +78,21 @@ def _test_category(
         right.halves(test)[half] = ~functools.reduce(operator.or_, left)
 
 
-@on_bitsets
-def _start(reach: BitsetArray, bits: BitsetArray) -> None:
+@on_vectors
+def _start(reach: VectorArray, bits: VectorArray) -> None:
     reach[0], reach[1] = 0, -1
     for bit in range(8):
         bits[bit] = 0
 
 
-@on_bitsets
-def _split(reach: BitsetArray, node: Symbol, right: BitsetArray, test: Symbol, child: Symbol) -> None:
+@on_vectors
+def _split(reach: VectorArray, node: Symbol, right: VectorArray, test: Symbol, child: Symbol) -> None:
     rows, goes_right = reach[node], right[test]
     reach[child], reach[child + 1] = rows & ~goes_right, rows & goes_right
 
 
-@on_bitsets
-def _number_group(reach: BitsetArray, bits: BitsetArray, *nodes: Symbol) -> None:
+@on_vectors
+def _number_group(reach: VectorArray, bits: VectorArray, *nodes: Symbol) -> None:
     """Give 8 leaves' rows the low 3 bits of their leaves' numbers, and put all those rows in `bits[8]`."""
     a, b, c, d, e, f, g, h = (reach[node] for node in nodes)
     odd, upper = b | d | f | h, e | f | g | h
@@ -100,13 +100,13 @@ def _number_group(reach: BitsetArray, bits: BitsetArray, *nodes: Symbol) -> None
     bits[8] = a | c | odd | upper
 
 
-@on_bitsets
-def _set_bit(bits: BitsetArray, bit: Symbol) -> None:
+@on_vectors
+def _set_bit(bits: VectorArray, bit: Symbol) -> None:
     bits[bit] |= bits[8]
 
 
-@on_bitsets
-def _to_bytes(bits: BitsetArray, found: BitsetArray) -> None:
+@on_vectors
+def _to_bytes(bits: VectorArray, found: VectorArray) -> None:
     for index, rows in enumerate(_transposed([bits[bit] for bit in range(8)])):
         found[index] = rows
 

@@ -34,11 +34,12 @@ def _head(X: dict[str, np.ndarray], n_rows: int) -> dict[str, np.ndarray]:
 
 
 def _use(model: Any, X: dict[str, np.ndarray]) -> None:
-    """Predict and explain many rows, a few and one, for each has its own kernels."""
-    for rows in (_head(X, 9), X, _head(X, 1)):
+    """Many rows, a few and one each have their own kernels. Those that a report needs come first."""
+    for rows in (_head(X, 9), X):
         model.predict(rows)
     for rows in (_head(X, 1), _head(X, 30)):
         model.explain(rows)
+    model.explain(_head(X, 1), interactions=True)
     model.predict_one({name: cells[0] for name, cells in X.items()})
 
 
@@ -51,7 +52,11 @@ def _exact_trees() -> None:
 def _trees() -> None:
     _exact_trees()
     X, y = _table()
-    _use(sapwood.RandomForestRegressor(n_estimators=2, min_samples_leaf=1).fit(X, y), X)
+    forest = sapwood.RandomForestRegressor(n_estimators=2, min_samples_leaf=1, keep_targets=True).fit(X, y)
+    _use(forest, X)
+    forest.predict_quantiles(X, [0.5])
+    X, y = _table(10 * _N_ROWS)
+    _use(sapwood.DecisionTreeRegressor().fit(X, y), X)  # too many leaves for leaf masks
     sapwood.ExtraTreesClassifier(n_estimators=2).fit(X, y > 1)
     sapwood.BaggingClassifier(n_estimators=2).fit(X, y > 1)
     sapwood.AdaBoostClassifier(n_estimators=2).fit(X, y > 1)
@@ -59,7 +64,7 @@ def _trees() -> None:
 
 
 def _boosting() -> None:
-    from sapwood.learn.objectives import REGRESSION_LOSSES
+    from sapwood.learn.objectives import REGRESSION_LOSSES, SURVIVAL_LOSSES
 
     X, y = _table()
     for weight in (None, y):
@@ -67,8 +72,11 @@ def _boosting() -> None:
             sapwood.GradientBoostingClassifier(n_estimators=2, early_stopping=True).fit(X, labels, weight)
         for loss in REGRESSION_LOSSES:
             sapwood.GradientBoostingRegressor(loss=loss, n_estimators=2).fit(X, y, weight)
+        sapwood.GradientBoostingClassifier(loss="exponential", n_estimators=2).fit(X, y > 1, weight)
     sapwood.GradientBoostingRanker(n_estimators=2).fit(X, np.rint(y), X["whole"])
-    sapwood.GradientBoostingSurvival(n_estimators=2).fit(X, y, X["real"] > 0)
+    for loss in SURVIVAL_LOSSES:
+        survival = sapwood.GradientBoostingSurvival(loss=loss, n_estimators=2).fit(X, y, X["real"] > 0)
+        survival.score(X, y, X["real"] > 0)
     sapwood.AutoClassifier().fit(_head(X, 100), y[:100] > 1)
 
 
