@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -20,6 +20,7 @@ from benchmarks.harness import dense_table
 from sapwood.grow.histogram import parallel as phases
 from sapwood.grow.histogram.grower import begin
 from sapwood.grow.histogram.routing import add_leaf_values
+from sapwood.runtime.jit import kernel
 
 PHASES = ("draw and partition", "histograms", "merge", "search", "scores", "planning (serial)")
 
@@ -33,7 +34,7 @@ def _cycles(typing: Any) -> Any:
     return types.int64(), generate
 
 
-@njit(_nrt=False)
+@kernel
 def _grow_in_turn(parallel: Any, n_threads: int, grower: Any, task: Any, spent: np.ndarray) -> None:
     """`spent` is phases x (all tasks, the longest tasks), in cycles."""
     begin(grower, task.spec)

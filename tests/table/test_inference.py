@@ -68,7 +68,7 @@ def test_a_column_named_as_categorical_is_never_doubted():
         assert len(column_of(values, hints=Hints({0})).categories) == 30
 
 
-@pytest.mark.parametrize("repeats", [[1, 1], [1, 199], [199, 1]])
+@pytest.mark.parametrize("repeats", [[1, 1], [1, 199], [199, 1], [15_000, 15_000]])
 def test_a_matrix_is_summarised_as_its_columns_are(repeats):
     matrix = np.array([[0, 1, np.nan, np.nan, 0, -1], [0, 1, np.nan, 0, 2, -2]]).repeat(repeats, axis=0)
     forms = {f"x{at}": values for at, values in enumerate(matrix.T)}, matrix, sparse.csr_array(matrix)

@@ -12,6 +12,7 @@ import numpy as np
 
 from sapwood.runtime.errors import DataError, SchemaWarning, SettingError, listed, suggestion, warn
 from sapwood.runtime.limits import MAX_CATEGORIES
+from sapwood.runtime.threads import row_ranges
 from sapwood.table.columns import (
     EXACT_INTEGERS,
     NANOSECONDS,
@@ -35,7 +36,7 @@ IDENTIFIER = "all but unique, like an identifier or free text"
 _UNIQUE_SHARE = 0.9
 _MIN_PROSE_SHARE, _MIN_PROSE_WORDS, _PROSE_SAMPLE = 0.1, 2.5, 200
 _MIN_ROWS_FOR_IDENTIFIER = 20
-_ROWS_PER_REDUCTION = 64
+_LONG_ROW_CELLS, _CACHED_ROWS = 1024, 64
 _NUMERAL = re.compile(r"\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
 # Further from 1970 than this, float64 seconds lose microseconds.
 _FAR_SECONDS = 2**32
@@ -191,10 +192,9 @@ def _summarise_matrix(matrix: Any) -> dict[int, Summary]:
         n_missing = np.bincount(matrix.indices[absent], minlength=n_columns)
         lowest, highest = (extreme(axis=0).toarray().ravel() for extreme in (matrix.nanmin, matrix.nanmax))
     else:
-        lowest, n_missing = _reduce_rows(np.minimum, matrix), np.zeros(n_columns, int)
+        (lowest, highest), n_missing = _extremes(matrix, np.minimum, np.maximum), np.zeros(n_columns, int)
         if np.isnan(lowest).any():
-            lowest, n_missing = _reduce_rows(np.fmin, matrix), np.isnan(matrix).sum(axis=0)
-        highest = _reduce_rows(np.fmax if n_missing.any() else np.maximum, matrix)
+            (lowest, highest), n_missing = _extremes(matrix, np.fmin, np.fmax), np.isnan(matrix).sum(axis=0)
     dtype = _NUMBER_DTYPES[matrix.dtype.kind]
     facts = zip(n_missing.tolist(), lowest.tolist(), highest.tolist(), strict=True)
     return {
@@ -202,13 +202,19 @@ def _summarise_matrix(matrix: Any) -> dict[int, Summary]:
     }
 
 
-def _reduce_rows(extreme: np.ufunc, matrix: np.ndarray) -> np.ndarray:
-    """NumPy reduces short rows slowly, so many are first taken as one long row."""
-    whole = len(matrix) // _ROWS_PER_REDUCTION * _ROWS_PER_REDUCTION
-    if whole and matrix.size and matrix.flags.c_contiguous:
-        folded = extreme.reduce(matrix[:whole].reshape(whole // _ROWS_PER_REDUCTION, -1))
-        matrix = np.vstack([folded.reshape(_ROWS_PER_REDUCTION, -1), matrix[whole:]])
-    return np.asarray(extreme.reduce(matrix))
+def _extremes(matrix: np.ndarray, *kinds: np.ufunc) -> list[np.ndarray]:
+    """Of each column. NumPy reduces short rows slowly, so many are first taken as one long row."""
+    if not matrix.size or not matrix.flags.c_contiguous:
+        return [kind.reduce(matrix) for kind in kinds]
+    n_folded, n_columns = max(1, _LONG_ROW_CELLS // matrix.shape[1]), matrix.shape[1]
+    whole = len(matrix) // n_folded * n_folded
+    long_rows = matrix[:whole].reshape(-1, n_folded * n_columns)
+    folded = [long_rows[:1].copy() for _ in kinds]
+    for start, stop in row_ranges(len(long_rows), _CACHED_ROWS):  # one pass over memory serves all kinds
+        for kind, own in zip(kinds, folded, strict=True):
+            kind(own, kind.reduce(long_rows[start:stop]), out=own)
+    parts = (np.vstack([own.reshape(-1, n_columns), matrix[whole:]]) for own in folded)
+    return [kind.reduce(own) for kind, own in zip(kinds, parts, strict=True)]
 
 
 def _summarise_column(column: RawColumn, name: str, categorical: bool) -> Summary:

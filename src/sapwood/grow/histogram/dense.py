@@ -10,12 +10,14 @@ from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flus
 from sapwood.model.steps import padded
 from sapwood.runtime.intrinsics import add_pair, load_four, prefetch
 from sapwood.runtime.jit import kernel
+from sapwood.runtime.threads import row_ranges, thread_map
 
 _TILE = 32  # features whose sums are gathered in one pass over the rows
 _UNROLLED = 2
 _STRIDE, _NARROW_STRIDE = 2 * 260, 264  # not 256 bins, or all features' first bins would share a cache set
 SUMS_LENGTH = _TILE * _STRIDE
 _AHEAD = 24
+_TASK_ROWS = 2**17
 # A little padding keeps each row within one cache line; on a large table the memory matters more.
 _WHOLE_LINES, _MAX_PADDED_ROWS = {10: 16, 12: 16, 14: 16, 22: 32, 24: 32, 26: 32, 28: 32, 30: 32}, 2**19
 
@@ -52,23 +54,23 @@ def empty_columns(n_features: int, n_rows: int) -> np.ndarray:
     return aligned_zeros((n_features, padded(n_rows)), np.uint8)
 
 
-def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray) -> DenseBins:
+def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray, n_threads: int) -> DenseBins:
     """Bins for the first `n_rows` rows of `columns`."""
     n_tiles = max(1, -(-len(columns) // _TILE))
     width = -(-len(columns) // (n_tiles * _UNROLLED)) * _UNROLLED
     stride = _WHOLE_LINES.get(width, width) if n_tiles * n_rows <= _MAX_PADDED_ROWS else width
     tiles = aligned_zeros((n_tiles, n_rows, stride), np.uint8)
-    _transpose(columns, width, tiles)
+    ranges = row_ranges(n_rows, _TASK_ROWS)
+    thread_map(lambda bounds: _transpose(columns, width, tiles, *bounds), ranges, n_threads)
     return DenseBins(columns, tiles, width, offsets)
 
 
 @kernel
-def _transpose(columns: np.ndarray, width: int, tiles: np.ndarray) -> None:
-    n_rows = tiles.shape[1]
-    for first in range(0, n_rows, 512):
+def _transpose(columns: np.ndarray, width: int, tiles: np.ndarray, start: int, stop: int) -> None:
+    for first in range(start, stop, 512):
         for feature in range(len(columns)):
             source, target = columns[feature, first:], tiles[feature // width, first:, feature % width]
-            for row in range(min(512, n_rows - first)):
+            for row in range(min(512, stop - first)):
                 target[row] = source[row]
 
 

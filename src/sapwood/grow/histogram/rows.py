@@ -11,6 +11,7 @@ from sapwood.table.bins import MISSING_BIN
 
 _MASK_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _ORDERS = np.argsort(1 - _MASK_BITS, axis=1, kind="stable").astype(np.uint8).ravel()
+_AHEAD = 96
 _MASKS = 64  # found in one go, so that no load of a bin waits for a store whose place is not yet known
 
 
@@ -46,10 +47,10 @@ def partition_rows(partition: Partition, stripe: int, node: Any, column: np.ndar
     for first in range(0, n_whole, 8 * _MASKS):
         n_masks = min(_MASKS, (n_whole - first) // 8)
         for group in range(n_masks):
-            eight, mask = rows[first + 8 * group :], 0
-            prefetch(column, np.int64(eight[np.uint64(min(96, len(eight) - 1))]))
+            at, mask = first + 8 * group, 0
+            prefetch(column, np.int64(rows[np.uint64(min(at + _AHEAD, n_whole - 1))]))
             for lane in range(7, -1, -1):
-                mask = 2 * mask + goes_left[column[eight[lane]]]
+                mask = 2 * mask + goes_left[column[rows[np.uint64(at + lane)]]]
             masks[group] = mask
         for group in range(n_masks):
             at = first + 8 * group

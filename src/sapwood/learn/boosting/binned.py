@@ -165,7 +165,9 @@ class _Collector:
         if self._spec.is_sparse:
             bins = self._sparse_bins()
         else:
-            bins = make_dense_bins(self._columns, n_rows if for_histograms else 0, binning.offsets)
+            bins = make_dense_bins(
+                self._columns, n_rows if for_histograms else 0, binning.offsets, self._n_threads
+            )
         return BinnedRows(
             bins,
             replace(labels, y=np.asfortranarray(labels.y), weight=weight),

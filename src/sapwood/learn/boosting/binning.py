@@ -54,7 +54,7 @@ def choose_binning(
     size, width = _SAMPLE_ROWS, width or n_features
     if not source.is_sparse:
         size = min(size, max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)))
-    draw = functools.partial(_sample, encoder, size / source.n_rows, source.is_sparse)
+    draw = functools.partial(_sample, encoder, size / source.n_rows, source.is_sparse, n_threads)
     samples, weights, max_weight = zip(*source.reduce(draw, operator.add), strict=True)
     weight = np.concatenate(weights)
     min_leaf_rows = max(1, int(len(weight) * _MIN_SHARE)) if width > _WIDE else 1
@@ -77,7 +77,7 @@ def binning_digest(binning: Binning) -> str:
 
 
 def _sample(
-    encoder: TargetEncoder, share: float, as_sparse: bool, batch: Batch
+    encoder: TargetEncoder, share: float, as_sparse: bool, n_threads: int, batch: Batch
 ) -> list[tuple[Any, np.ndarray, float]]:
     features, trains = encoder.encoded(batch), encoder.holdout.trains(batch.fold_ids)
     rows = np.flatnonzero(trains & (uniforms(_SAMPLE_SEED, batch.first_row, features.n_rows) < share))
@@ -85,8 +85,11 @@ def _sample(
         sample = features.take(rows).sparse_columns()
     else:
         sample = np.empty((len(features.schema.features), len(rows)))
-        for start, stop in row_ranges(len(rows), features.block_rows(len(sample))):
-            sample[:, start:stop] = features.take(rows[start:stop]).block()
+
+        def fill(bounds: tuple[int, int]) -> None:
+            sample[:, slice(*bounds)] = features.take(rows[slice(*bounds)]).block()
+
+        thread_map(fill, row_ranges(len(rows), features.block_rows(len(sample))), n_threads)
     if batch.labels.weight is None:
         return [(sample, np.ones(len(rows)), 1.0)]
     return [(sample, batch.labels.weight[rows], batch.labels.weight[trains].max(initial=0))]
