@@ -5,6 +5,7 @@ every caller. An inner kernel is only lowered here. It is linked and optimised o
 which Python calls.
 """
 
+import inspect
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -12,6 +13,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.types.misc import unliteral
+from numba.core.untyped_passes import InlineClosureLikes
 
 
 class _Library(JITCodeLibrary):
@@ -68,11 +70,14 @@ class InnerCompiler(Compiler):
     library_class: type = _InnerLibrary
 
     def define_pipelines(self) -> Any:
-        """Only a kernel that allocates can have array expressions to fuse."""
+        """Without the passes that would find nothing: array expressions allocate, and closures are code."""
         (pipeline,) = super().define_pipelines()
-        if not self.state.flags.nrt:
-            pipeline.passes = [own for own in pipeline.passes if own[0] is not NopythonRewrites]
-            pipeline.finalize()
+        is_needed = {
+            NopythonRewrites: self.state.flags.nrt,
+            InlineClosureLikes: any(map(inspect.iscode, self.state.func_id.code.co_consts)),
+        }
+        pipeline.passes = [own for own in pipeline.passes if is_needed.get(own[0], True)]
+        pipeline.finalize()
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:

@@ -34,7 +34,7 @@ def _head(X: dict[str, np.ndarray], n_rows: int) -> dict[str, np.ndarray]:
 
 
 def _use(model: Any, X: dict[str, np.ndarray]) -> None:
-    """Many rows, a few and one each have their own kernels. Those that a report needs come first."""
+    """Many rows, a few and one each have their own kernels."""
     for rows in (_head(X, 9), X):
         model.predict(rows)
     for rows in (_head(X, 1), _head(X, 30)):
@@ -44,8 +44,9 @@ def _use(model: Any, X: dict[str, np.ndarray]) -> None:
 
 
 def _exact_trees() -> None:
+    """`train` predicts before it explains, so a helper that explains first repeats less of its work."""
     X, y = _table()
-    sapwood.DecisionTreeClassifier(ccp_alpha="cv").fit(X, y > 1)
+    sapwood.DecisionTreeClassifier(ccp_alpha="cv").fit(_head(X, 99), y[:99] > 1).explain(_head(X, 1))
     _use(sapwood.DecisionTreeRegressor(max_depth=3).fit(X, y), X)
 
 
