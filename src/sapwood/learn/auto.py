@@ -19,8 +19,6 @@ from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.folds import FoldIds, Holdout
 from sapwood.learn.objectives.base import Objective
-from sapwood.learn.objectives.classification import LogLossObjective
-from sapwood.learn.objectives.regression import SquaredErrorObjective
 from sapwood.learn.random_trees import fit_random_trees
 from sapwood.learn.relabelling import log_labels
 from sapwood.learn.source import MemorySource
@@ -216,7 +214,7 @@ def _run_without_probes(
 
 def _suits_random_trees(dataset: Dataset, objective: Objective) -> bool:
     """Their leaves hold plain means. On a large table, trees of their size are too shallow to help."""
-    predicts_means = type(objective) in (LogLossObjective, SquaredErrorObjective)
+    predicts_means = objective.link != "exp" and not objective.is_robust
     is_plain = not (dataset.schema.offsets or dataset.monotonic.any() or dataset.features.is_sparse)
     return predicts_means and is_plain and dataset.n_rows < _SMALL_TABLE
 
