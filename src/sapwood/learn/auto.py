@@ -24,15 +24,18 @@ from sapwood.learn.relabelling import log_labels
 from sapwood.learn.source import MemorySource
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.model.predictor import Model
+from sapwood.model.steps import MAX_LEAVES
 from sapwood.runtime import clock
 
 _MIN_ROWS = 20
 _TINY_TABLE, _SMALL_TABLE = 400, 10_000  # in rows
 _HEAVY_TABLE = 2**22  # in cells, times the number of scores
+_ENOUGH_HELD_OUT, _MAX_FOLDS = 3000, 40  # further rows do more good in training
 # Shares of the time that is left: for probes, for an external model, and for what follows the members.
 _PROBING, _EXTERNAL, _RESERVE = 0.25, 0.4, 0.15
 # Averaging over folds and members removes the noise that a lone booster needs lower rates for.
 _LOWEST_RATE, _TINY_RATE = 0.05, 0.15
+_PROBES_TO_SPARE = 20  # with time for fewer, larger trees would not pay for their probe
 _TOLERANCE = 3e-4  # later rounds are kept only if they lower the loss by this share
 _NAMES = {"best_first": "best-first trees", "symmetric": "symmetric trees", "random_cuts": "random cuts"}
 
@@ -149,16 +152,18 @@ def _folds(dataset: Dataset, fold_ids: FoldIds) -> list[Holdout]:
     classes = dataset.targets[0].classes
     n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
     is_heavy = dataset.n_rows * len(dataset.schema.features) * n_scores > _HEAVY_TABLE
-    return fold_ids.folds(12)[:2] if is_heavy else fold_ids.folds(10)[:4]
+    n_used, count = (2, 12) if is_heavy else (4, 10)
+    if fold_ids.ordering == "rows":
+        # Where most rows have one class or value, the others say how well a model does.
+        n_rows = min(dataset.n_rows, 4 * np.count_nonzero(dataset.y != np.median(dataset.y)))
+        count = min(max(count, n_used * n_rows // _ENOUGH_HELD_OUT), _MAX_FOLDS)
+    return fold_ids.folds(count)[:n_used]
 
 
 def _run_boosters(
     context: TrainingContext, folds: list[Holdout], deadline: float
 ) -> tuple[TrainingContext, list[Trial]]:
-    """Each shape with or without pairs, as the probes advise, and the best shape the other way too.
-
-    On a large table, where rounds are what limits a member, the first gets twice as many.
-    """
+    """On a large table with one score, rounds are what limits a member, so the first gets twice as many."""
     source = context.source
     shapes = defaults.shapes_to_try(context.params, source.is_sparse, bool(context.monotonic.any()))
     if len(shapes) == 1:
@@ -166,14 +171,14 @@ def _run_boosters(
     if source.n_rows < _TINY_TABLE:
         return _run_without_probes(context, shapes, folds, deadline)
     context, probes = probe(context, shapes, folds[:2], _share_of_time(deadline, _PROBING))
-    with_pairs, is_small = probes[0].plan.with_pairs, source.n_rows < _SMALL_TABLE
-    members = [(own, context.plan(own.plan.shape, with_pairs)) for own in probes]
-    if any(feature.other is not None for feature in context.schema.features):
-        members.insert(2, (probes[0], context.plan(probes[0].plan.shape, not with_pairs)))
+    members = _choose_members(context, probes, folds[:2], deadline)
+    doubles = source.n_rows >= _SMALL_TABLE and context.n_outputs == 1
 
     trials: list[Trial] = []
     for index, (coarse, plan) in enumerate(members):
-        wanted = defaults.rounds_wanted(source.n_rows, context.n_outputs) * (1 if is_small or index else 2)
+        wanted = defaults.rounds_wanted(source.n_rows, context.n_outputs) * (
+            2 if doubles and not index else 1
+        )
         round_seconds = max(coarse.seconds, 1e-6) / len(coarse.curve) * len(folds) / len(coarse.ensembles)
         if not (affordable := max(deadline - clock.monotonic(), 0) / round_seconds) > coarse.n_rounds:
             break
@@ -188,6 +193,55 @@ def _run_boosters(
         plan = plan.at_rate(max(defaults.rate_for(coarse.n_rounds, rounds), _LOWEST_RATE))
         trials.append(context.trial(plan, folds, stopping, f"{_name(plan)} ({index + 1} of {len(members)})"))
     return context, trials or probes
+
+
+def _choose_members(
+    context: TrainingContext, probes: list[Trial], holdouts: list[Holdout], deadline: float
+) -> list[tuple[Trial, Plan]]:
+    """Each shape, with pairs if they helped, and the best shape the other way too; each beside its probe."""
+    with_pairs, is_small = probes[0].plan.with_pairs, context.source.n_rows < _SMALL_TABLE
+    members = [(own, context.plan(own.plan.shape, with_pairs)) for own in probes]
+    if is_small:
+        members = [
+            (own, _decorrelated(plan) if plan.shape == "best_first" else plan) for own, plan in members
+        ]
+    has_pairs = any(feature.other is not None for feature in context.schema.features)
+    if has_pairs and (is_small or not with_pairs):  # on many rows, the probes are right that pairs help
+        members.insert(2, (probes[0], context.plan(probes[0].plan.shape, not with_pairs)))
+    if is_small or not _wants_larger_trees(context, probes, holdouts, deadline):
+        return members
+    if probes[-1].plan.shape == "symmetric":  # last already, and the others are about to gain
+        members.pop()
+    return [(own, plan if plan.shape == "symmetric" else _enlarged(plan)) for own, plan in members]
+
+
+def _wants_larger_trees(
+    context: TrainingContext, probes: list[Trial], holdouts: list[Holdout], deadline: float
+) -> bool:
+    """One more probe tells. With many classes, each tree has too few rows of its own class to gain."""
+    usual = next((own for own in probes if own.plan.shape != "symmetric"), None)
+    if (
+        usual is None
+        or context.n_outputs > 1
+        or clock.monotonic() + _PROBES_TO_SPARE * usual.seconds > deadline
+    ):
+        return False
+    stopping = Stopping(len(usual.curve))
+    return context.trial(_enlarged(usual.plan), holdouts, stopping, "Trying larger trees").loss < usual.loss
+
+
+def _enlarged(plan: Plan) -> Plan:
+    """For a table with deep interactions: larger trees, with their leaves shrunk harder."""
+    own = plan.tree_params
+    leaves = min(2 * own.max_leaves, MAX_LEAVES)
+    return plan._replace(tree_params=replace(own, max_leaves=leaves, l2=20 * own.l2))
+
+
+def _decorrelated(plan: Plan) -> Plan:
+    """Deep trees on few rows and features, as in a forest: no better alone, but unlike the other members."""
+    own = plan.tree_params
+    leaves, share = 4 * own.max_leaves, own.feature_fraction / 3
+    return plan._replace(tree_params=replace(own, max_leaves=leaves, feature_fraction=share, subsample=0.7))
 
 
 def _run_without_probes(

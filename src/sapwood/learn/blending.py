@@ -8,8 +8,8 @@ import numpy as np
 _VOTES = 12
 # With fewer held-out rows, equal weights predict better than fitted ones, and a poor showing may be chance.
 _ROWS_TO_VOTE = 5000
-# A member is dropped if the loss without it is below this share of the loss with it.
-_DROP_BELOW, _DROP_BELOW_ON_FEW_ROWS = 1.0002, 0.99
+# A member is dropped if that adds under this share to the loss or, on few rows, saves this many rows' loss.
+_DROP_COST, _DROP_SAVING = 2e-4, 3
 _SHARPNESSES = 1.05 ** np.arange(-6, 13)
 _SHARPNESS_PENALTY = 10.0  # in rows' worth of loss, for the square of its logarithm
 
@@ -34,12 +34,13 @@ def blend_weights(members: list[np.ndarray], loss_of: Callable[[np.ndarray], flo
         return loss_of(weighted_sum(members, votes / votes.sum()))
 
     alone, has_many_rows = np.eye(len(members)), len(members[0]) >= _ROWS_TO_VOTE
+    drop_below = 1 + _DROP_COST if has_many_rows else 1 - _DROP_SAVING / len(members[0])
     votes = np.ones(len(members))
     for _ in range(_VOTES if has_many_rows else 0):
         votes = min(votes + alone, key=loss_by)
     while np.count_nonzero(votes) > 1:
         fewer = min((votes * (1 - alone))[votes > 0], key=loss_by)
-        if not loss_by(fewer) <= loss_by(votes) * (_DROP_BELOW if has_many_rows else _DROP_BELOW_ON_FEW_ROWS):
+        if not loss_by(fewer) <= loss_by(votes) * drop_below:
             break
         votes = fewer
     best = min(alone, key=loss_by)
