@@ -1,6 +1,6 @@
 """Default settings beside CatBoost's on ten real tables, and what each of boosting's levers is worth.
 
-`python -m benchmarks.accuracy [defaults] [unseen] [levers]`; TABLES="adult ames" narrows the run.
+`python -m benchmarks.accuracy [defaults] [unseen] [earlier] [levers]`; TABLES="adult ames" narrows the run.
 """
 
 import functools
@@ -18,6 +18,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import KFold
 
 import sapwood
+from benchmarks.earlier import fitted_earlier
 from benchmarks.harness import THREADS, data_folder, real_table, run_chosen
 
 LEVERS: dict[str, dict[str, Any]] = {
@@ -147,18 +148,36 @@ def defaults() -> None:
             print(
                 f"{table.name:20}{name:18}{loss:11.5g}{ratio:7.3f}{seconds:7.1f} s{size}{covers}", flush=True
             )
-    peer = np.array(results.pop("CatBoost"))
+    peers = results.pop("CatBoost")
     for name, own in results.items():
-        ratios, seconds = np.array(own)[:, 0] / peer[:, 0], np.array(own)[:, 1].sum()
-        print(
-            f"{name}: median loss ratio {np.median(ratios):.3f}, worst {ratios.max():.3f}, "
-            f"{(ratios < 1).sum()} wins of {len(ratios)}, {seconds / peer[:, 1].sum():.2f} of CatBoost's time"
-        )
+        summarise(name, own, peers, "seconds")
+
+
+def summarise(name: str, results: list[Result], peers: list[Result], clock: str) -> None:
+    ours, theirs = pd.DataFrame(results), pd.DataFrame(peers)
+    ratios, share = ours["loss"] / theirs["loss"], ours[clock].sum() / theirs[clock].sum()
+    print(
+        f"{name}: median loss ratio {ratios.median():.4f}, worst {ratios.max():.3f}, "
+        f"{(ratios < 1).sum()} wins of {len(ratios)}, {share:.2f} of CatBoost's time, "
+        f"{ours['nodes'].sum():,.0f} nodes"
+    )
+
+
+def earlier() -> None:
+    """The nodes of the Auto in SAPWOOD_EARLIER, fitted without the first quarter of each table."""
+    total = 0
+    for name, X, y, kind in tables():
+        train, _ = next(KFold(4, shuffle=True, random_state=0).split(y))
+        model = getattr(sapwood, f"Auto{kind}")()
+        for own in fitted_earlier(model, X.iloc[train], y[train], n_jobs=THREADS, random_state=0).values():
+            total += (nodes := own._ask("len(model.model_.ensemble.nodes.left)"))
+            print(f"{name:20}earlier Auto{nodes:11,} nodes, {total:,} so far", flush=True)
 
 
 def unseen() -> None:
     """Auto beside CatBoost on two quarters of each table, on one thread, in processor seconds."""
     load_kernels()
+    results, peers = [], []
     for table in unseen_tables():
         peer = of_catboost(table, 1, 2)
         own = measure(
@@ -166,6 +185,9 @@ def unseen() -> None:
         )
         seconds = f"{peer.processor_seconds:7.1f} s{own.processor_seconds:7.1f} s"
         print(f"{table.name:20}{peer.loss:11.5g}{own.loss / peer.loss:7.3f}{seconds}", flush=True)
+        results.append(own)
+        peers.append(peer)
+    summarise("Auto", results, peers, "processor_seconds")
 
 
 def levers() -> None:
@@ -179,4 +201,4 @@ def levers() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_chosen([defaults, unseen, levers])
+    run_chosen([defaults, unseen, earlier, levers])

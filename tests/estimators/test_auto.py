@@ -8,8 +8,10 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sapwood
+from sapwood.learn.auto import _folds
 from sapwood.learn.blending import best_sharpness, blend_weights
 from sapwood.learn.boosting import context, probes
+from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.labels import Labels
 from sapwood.learn.metrics import LogLoss, RootMeanSquaredError
 
@@ -213,3 +215,14 @@ def test_scikit_learns_checks(estimator, check, monkeypatch):
     monkeypatch.setattr("sapwood.learn.boosting.defaults.rounds_wanted", lambda *_: 6)
     monkeypatch.setattr(probes, "rounds_wanted", lambda *_: 6)
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("share", "has_groups", "held_out"), [(0.5, False, 4000), (0.01, False, 16000), (0.5, True, 16000)]
+)
+def test_a_large_table_holds_out_more_rows_for_a_rare_class_or_groups(share, has_groups, held_out):
+    X, y = np.arange(40_000.0)[:, None], np.arange(40_000) % 200 < 200 * share
+    dataset = sapwood.AutoClassifier()._dataset(X, y, None)
+    fold_ids = assign_fold_ids(dataset, 0, X, np.arange(40_000) // 2 if has_groups else None)
+    found = sum(fold.validates(fold_ids.values).sum() for fold in _folds(dataset, fold_ids))
+    assert found == pytest.approx(held_out, rel=0.05)

@@ -211,7 +211,7 @@ def _choose_members(
     if is_small or not _wants_larger_trees(context, probes, holdouts, deadline):
         return members
     if probes[-1].plan.shape == "symmetric":  # last already, and the others are about to gain
-        members.pop()
+        members = [(own, plan) for own, plan in members if own is not probes[-1]]
     return [(own, plan if plan.shape == "symmetric" else _enlarged(plan)) for own, plan in members]
 
 
