@@ -155,7 +155,7 @@ def _folds(dataset: Dataset, fold_ids: FoldIds) -> list[Holdout]:
     n_used, count = (2, 12) if is_heavy else (4, 10)
     if fold_ids.ordering == "rows":
         # Where most rows have one class or value, the others say how well a model does.
-        n_rows = min(dataset.n_rows, 4 * np.count_nonzero(dataset.y != np.median(dataset.y)))
+        n_rows = min(dataset.n_rows, 4 * int(np.count_nonzero(dataset.y != np.median(dataset.y))))
         count = min(max(count, n_used * n_rows // _ENOUGH_HELD_OUT), _MAX_FOLDS)
     return fold_ids.folds(count)[:n_used]
 
