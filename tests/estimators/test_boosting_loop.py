@@ -175,3 +175,18 @@ def test_best_params_repeat_the_folds_of_free_text():
     np.testing.assert_array_equal(
         again.fit(table, target, groups=groups).predict(table), model.predict(table)
     )
+
+
+def test_several_targets_are_matched_by_name_after_a_fit():
+    table = np.random.default_rng(0).normal(size=(100, 2))
+    targets = pd.DataFrame({"width": table[:, 0], "depth": 10 * table[:, 1]})
+
+    def results(later):
+        model = sapwood.GradientBoostingRegressor(n_estimators=3, early_stopping=False, warm_start=True)
+        curve = model.fit(table, targets, X_val=table, y_val=later).history_["validation"]["rmse"].tolist()
+        model.set_params(n_estimators=5).fit(table, later)
+        return curve, model.score(table, later), model.permutation_importance(table, later).loss
+
+    in_order = results(targets)
+    assert results(targets[["depth", "width"]]) == in_order
+    assert results(targets.rename(columns={"width": "other"})) == in_order

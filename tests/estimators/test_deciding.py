@@ -120,6 +120,16 @@ def test_calibration_is_a_logistic_regression_on_the_raw_score():
     np.testing.assert_array_equal(model.predict(X), model.classes_[after.argmax(axis=1)])
 
 
+def test_an_explanation_says_that_it_comes_before_calibration():
+    table = np.random.default_rng(0).normal(size=(300, 2))
+    labels = table.sum(axis=1) > 0
+    model = sapwood.DecisionTreeClassifier(max_depth=2).fit(table, labels)
+    before = model.predict_proba(table)
+    found = model.calibrate(table, labels).explain(table)
+    assert found.explained == "each class's probability, before calibration"
+    assert np.allclose(found.base_value + found.values.sum(axis=1), before)
+
+
 def test_a_forests_members_and_a_warm_start_leave_the_calibration_behind():
     model = fitted("forest", warm_start=True)
     member, before = model[0].predict_proba(X), metrics.log_loss(TEST[1], model.predict_proba(TEST[0]))

@@ -155,6 +155,11 @@ def test_the_report_shows_the_last_day_of_9999_in_any_zone(table):
         ({"time_limit": "1"}, "time_limit must be a number"),
         ({"model": DecisionTreeRegressor()}, "a Sapwood classifier or regressor"),
         ({"model": sapwood.AutoRegressor}, "a Sapwood classifier or regressor"),
+        ({"model": sapwood.GradientBoostingRanker, "query": "shop"}, "a Sapwood classifier or regressor"),
+        ({"target": ["price", "size"]}, "target= takes the name of one column of the table, not a list"),
+        ({"weight": np.ones(200)}, "weight= takes the name of one column"),
+        ({"set": ["max_depth=3"]}, "set= takes a dict"),
+        ({"text": "city", "group": "city"}, "cannot be in both text= and group="),
         ({"model": sapwood.AutoRegressor(), "task": "classification"}, "is for regression"),
     ],
 )
@@ -170,9 +175,27 @@ def test_the_docstrings_examples_run():
     assert attempted and not failed
 
 
+def test_a_warning_points_at_the_call(table):
+    with pytest.warns(sapwood.SapwoodWarning, match="weight of zero") as caught:
+        train(table, weight="shop")
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+@pytest.mark.parametrize("streamed_cells", [0, fitting.STREAMED_CELLS])
+def test_one_column_of_dates_can_be_both_group_and_time(table, monkeypatch, streamed_cells):
+    monkeypatch.setattr(fitting, "STREAMED_CELLS", streamed_cells)
+    table.with_columns(pl.col("shop").cast(pl.Date)).write_csv("days.csv")
+    by_both = train("days.csv", group="shop", time="shop")
+    assert by_both.metrics == train("days.csv", time="shop", ignore="shop").metrics
+
+
 def test_wrong_arguments(table):
     with pytest.raises(TypeError, match="did you mean 'separator'"):
         train(table, seperator=";")
+    with pytest.raises(TypeError, match="did you mean 'group'"):
+        train(table, groups="shop")
+    with pytest.raises(sapwood.DataError, match="no column '1'"):
+        train(table, ignore=1)
     with pytest.raises(NotFittedError):
         sapwood.evaluate(sapwood.AutoRegressor(), table)
     with pytest.raises(sapwood.SettingError, match="Sapwood's own"):

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sapwood.estimators.deciding import Deciding
+from sapwood.estimators.probing import targets_of
 from sapwood.learn.labels import label_columns
 from sapwood.runtime.errors import DataError
 from sapwood.table.columns import RawColumn
@@ -32,7 +33,7 @@ class Classifier(Deciding, ClassifierMixin):
         float
             The weighted fraction of rows whose labels are all predicted correctly.
         """
-        predictions, columns, weights = _weighted_rows(self.predict(X), y, sample_weight)
+        predictions, columns, weights = _weighted_rows(self, X, y, sample_weight)
         right = np.ones(len(predictions), bool)
         for predicted, column in zip(predictions.astype(object).T, columns, strict=True):
             classes, codes = classes_of(column, quiet=True)
@@ -66,7 +67,7 @@ class Regressor(RegressorMixin):
         float
             1 for perfect predictions and 0 for the mean of `y`, averaged over the targets.
         """
-        predictions, columns, weights = _weighted_rows(self.predict(X), y, sample_weight)
+        predictions, columns, weights = _weighted_rows(self, X, y, sample_weight)
         numbers = np.stack([numbers_of(column) for column in columns], axis=1)
         return scaled_r2(numbers, predictions, weights)
 
@@ -83,13 +84,14 @@ def scaled_r2(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float
 
 
 def _weighted_rows(
-    predictions: np.ndarray, y: Any, sample_weight: Any
+    estimator: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[np.ndarray, list[RawColumn], np.ndarray | None]:
     """Predictions as rows x targets, the columns of `y`, and the weights, without the rows of weight 0."""
+    predictions = estimator.predict(X)
     if not (n_rows := len(predictions)):
         raise DataError("The table has no rows to score.")
     predictions = predictions.reshape(n_rows, -1)
-    columns = label_columns(y, predictions.shape[1], n_rows)
+    columns = label_columns(y, targets_of(estimator), n_rows)
     if (weights := weights_of(sample_weight, n_rows)) is not None:
         kept = np.flatnonzero(weights)
         predictions, columns, weights = predictions[kept], [own.take(kept) for own in columns], weights[kept]

@@ -372,7 +372,7 @@ def _what_is_explained(model: Model) -> str:
         "logistic": "the log-odds of the second class",
         "softmax": "each class's score before the softmax",
         "exp": "the logarithm of the prediction",
-    }[model.ensemble.link]
+    }[model.ensemble.link] + ", before calibration" * bool(model.target.calibration)
 
 
 def _cells_of(rows: Encoded) -> np.ndarray:

@@ -79,7 +79,7 @@ def evaluation_labels(
     weights = np.ones(n_rows) if weights is None else weights / weights.max()
     if not targets:
         return EvaluationLabels(targets, Labels(np.empty((n_rows, 0)), weights))
-    y = np.column_stack(list(map(encoded_labels, targets, label_columns(y, len(targets), n_rows))))
+    y = np.column_stack(list(map(encoded_labels, targets, label_columns(y, targets, n_rows))))
     for size in np.abs(y).max(axis=0):
         if size and not _MIN_SIZE <= size <= _MAX_SIZE:
             raise DataError(

@@ -23,6 +23,7 @@ from sapwood.table.target import (
     class_weights,
     classes_of,
     codes_among,
+    matched_columns,
     numbers_of,
     rarer_class,
     target_columns,
@@ -91,7 +92,8 @@ def make_dataset(
 
     `row_inputs` are the other fields of `Labels`, and `exposure`, as the user gave them.
     """
-    table, named_columns = as_table(rows), target_columns(y)
+    table = as_table(rows)
+    named_columns = target_columns(y) if options.targets is None else matched_columns(y, options.targets)
     _check_shapes(table, [column for _, column in named_columns])
     offsets: dict[str, Any] = {kind: row_inputs.pop(kind, None) for kind in OFFSET_KINDS}
     offset_values = read_offsets(offsets, table)
@@ -174,10 +176,6 @@ def _check_shapes(table: RawTable, targets: list[RawColumn]) -> None:
 def _read_targets(
     named_columns: list[tuple[str | None, RawColumn]], weight: np.ndarray | None, options: DatasetOptions
 ) -> tuple[tuple[Target, ...], np.ndarray]:
-    if options.targets is not None and len(options.targets) != len(named_columns):
-        raise DataError(
-            f"y has {counted(len(named_columns), 'column')}, but the model has {len(options.targets)}."
-        )
     if options.pos_label is not None and len(named_columns) > 1:
         raise SettingError(f"pos_label needs one target, but y has {len(named_columns)} columns.")
     targets, outcomes = [], []

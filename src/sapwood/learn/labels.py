@@ -21,7 +21,7 @@ from sapwood.table.columns import (
 )
 from sapwood.table.frames import RawTable, as_column
 from sapwood.table.inference import column_positions
-from sapwood.table.target import Target, check_complete, class_codes, codes_among, numbers_of, target_columns
+from sapwood.table.target import Target, check_complete, class_codes, codes_among, matched_columns, numbers_of
 
 Prepared = TypeVar("Prepared")
 
@@ -72,13 +72,11 @@ def concatenate_labels(parts: Sequence[Labels]) -> Labels:
     return Labels(**{name: np.concatenate(own) for name, own in columns.items() if own[0] is not None})
 
 
-def label_columns(y: Any, n_targets: int, n_rows: int) -> list[RawColumn]:
+def label_columns(y: Any, targets: Sequence[Target], n_rows: int) -> list[RawColumn]:
     """The columns of the `y` that a fitted model is scored against."""
     if y is None:
         raise DataError("The labels are needed, but the target y is None.")
-    columns = [column for _, column in target_columns(y)]
-    if len(columns) != n_targets:
-        raise DataError(f"y has {counted(len(columns), 'column')}, but the model has {n_targets}.")
+    columns = [column for _, column in matched_columns(y, targets)]
     check_length(columns[0], n_rows, "the target y")
     return columns
 

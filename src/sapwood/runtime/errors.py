@@ -1,14 +1,15 @@
 """The errors and the warnings that Sapwood raises on purpose."""
 
+import contextlib
 import difflib
 import os
 import sys
 import warnings
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-_PACKAGE_FOLDER = str(Path(__file__).parents[1]) + os.sep
+# A context manager's frames stand between Sapwood's own.
+_OWN_FILES = (str(Path(__file__).parents[1]) + os.sep, contextlib.__file__)
 
 
 class SapwoodError(ValueError):
@@ -70,12 +71,12 @@ class RowOrderWarning(SapwoodWarning):
 def warn(message: str, category: type[Warning] = SapwoodWarning) -> None:
     """Issue a warning that points at the user's own line."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame.f_back and frame.f_code.co_filename.startswith(_OWN_FILES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
-def unwarned() -> AbstractContextManager[None]:
+def unwarned() -> contextlib.AbstractContextManager[None]:
     """For work on rows that the user is warned about elsewhere."""
     return warnings.catch_warnings(action="ignore", category=SapwoodWarning)
 

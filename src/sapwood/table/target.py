@@ -122,6 +122,17 @@ def target_columns(y: Any) -> list[tuple[str | None, RawColumn]]:
     return [((table.names and table.names[at]) or None, table.column(at)) for at in range(table.n_columns)]
 
 
+def matched_columns(y: Any, targets: Sequence[Target]) -> list[tuple[str | None, RawColumn]]:
+    """The columns of `y` for a fitted model: by name where they have its targets' names, else by position."""
+    columns = target_columns(y)
+    if len(columns) != len(targets):
+        raise DataError(f"y has {counted(len(columns), 'column')}, but the model has {len(targets)}.")
+    by_name, names = dict(columns), [target.name for target in targets]
+    if len(by_name) == len(names) and by_name.keys() == set(names):
+        return [(name, by_name[name]) for name in names]
+    return columns
+
+
 def check_complete(column: RawColumn) -> None:
     """Refuse a target with missing or infinite values, counting them."""
     if count := int(column.missing().sum()):

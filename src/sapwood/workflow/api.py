@@ -8,7 +8,7 @@ import datetime
 import math
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -164,6 +164,7 @@ def train(
     """
     keywords, start = dict(locals()), monotonic()
     _check_ranges(keywords)
+    _check_column_names(keywords)
     spec, cluster = ModelSpec.of(model, set or {}, task), ClusterOptions(workers, scheduler, timeout)
     spec = spec.for_inputs(keywords)
     spec.check_takes(keywords)
@@ -185,7 +186,7 @@ def train(
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)
     categorical = _names(categorical) + _names(reading.pop("as_text", None))  # as `read_table` calls it
-    files, options = files_of(data), read_options(**reading)
+    files, options = files_of(data), read_options(keywords, **reading)
     check_destinations({"out": out, "report": report, "checkpoint": checkpoint}, *files)
     if out is not None and Path(out).suffix.lower() in _NOT_MODELS:
         raise SettingError(f"{option('out')} is where the model goes, so name a .sapwood file, not {out}.")
@@ -298,13 +299,14 @@ def evaluate(
     0.75
     """
     keywords = dict(locals())
+    _check_column_names(keywords)
 
     from sapwood.explain.drift import drift_if_summarised
     from sapwood.workflow.evaluation import score_table
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, open_files, open_frame, read_options
 
-    files, options, fitted = files_of(data), read_options(**reading), FittedModel(model)
+    files, options, fitted = files_of(data), read_options(keywords, **reading), FittedModel(model)
     fitted.read_offsets_from(offset, exposure)
     fitted.override(pos_label, threshold, gain, cost)
     check_destinations({"report": report}, *files, *([Path(fitted.path)] if fitted.path else []))
@@ -329,8 +331,23 @@ def _check_ranges(keywords: Mapping[str, Any]) -> None:
             raise SettingError(f"{name} must be {allowed}, not {value!r}.")
 
 
-def _names(names: ColumnNames) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+def _check_column_names(keywords: Mapping[str, Any]) -> None:
+    from sapwood.learn.roles import ROLES
+
+    for name in ("target", *ROLES):
+        if _is_several(value := keywords.get(name)):
+            raise SettingError(
+                f"{option(name)} takes the name of one column of the table, not a {type(value).__name__}. "
+                "An estimator's own fit takes values, or several targets."
+            )
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _names(names: Any) -> list[str]:
+    return [] if names is None else list(map(str, names if _is_several(names) else [names]))
 
 
 def _name_of(data: Any, files: list[Path]) -> str | None:

@@ -30,11 +30,13 @@ class ColumnOptions:
         ignore, categorical = table.column_names(self.ignore), table.column_names(self.categorical)
         by_role = {role: table.column_name(name) for role, name in self.by_role.items()}
         text = self.text if self.text == ["auto"] else table.column_names(self.text)
-        if both := [name for name in text if name in ignore or name in categorical]:
-            other = "ignore" if both[0] in ignore else "categorical"
-            raise SettingError(f"Column {both[0]!r} cannot be in both {option('text')} and {option(other)}.")
-        listed = [("ignore", name) for name in ignore] + [("text", name) for name in text]
-        for keyword, name in [*by_role.items(), *listed]:
+        uses = [*by_role.items(), *(("ignore", name) for name in ignore)]
+        for keyword, name in [*uses, *(("categorical", name) for name in categorical)]:
+            if name in text:
+                raise SettingError(
+                    f"Column {name!r} cannot be in both {option('text')} and {option(keyword)}."
+                )
+        for keyword, name in [*uses, *(("text", name) for name in text)]:
             if name == target:
                 raise SettingError(f"The target {target!r} cannot also be in {option(keyword)}.")
         task = self.task or ("classification" if target in categorical else None)
@@ -44,7 +46,9 @@ class ColumnOptions:
 
     @property
     def read_as_categories(self) -> list[str]:
-        return self.categorical + [name for role, name in self.by_role.items() if ROLES[role].is_categorical]
+        """Not a group that is also the time, say: any type tells groups apart, but text has no order."""
+        typed = {name for role, name in self.by_role.items() if not ROLES[role].is_categorical}
+        return self.categorical + [name for name in self.by_role.values() if name not in typed]
 
     def needs(self, name: str) -> bool:
         return name not in self.ignore or name in self.by_role.values()

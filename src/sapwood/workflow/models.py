@@ -64,6 +64,8 @@ class ModelSpec:
     def of(cls, model: Any, settings: Mapping[str, Any], task: str | None) -> "ModelSpec":
         if task not in (None, *_SUFFIXES):
             raise SettingError(f"{option('task')} is 'classification' or 'regression', not {task!r}.")
+        if not isinstance(settings, Mapping):
+            raise SettingError(f"{option('set')} takes a dict such as {{'max_depth': 4}}, not {settings!r}.")
         if isinstance(model, str):
             if model not in MODELS:
                 choices = listed(MODELS, len(MODELS))
@@ -71,7 +73,7 @@ class ModelSpec:
                     f"There is no model {model!r}{suggestion(model, MODELS)}; choose {choices}."
                 )
             return cls(model, dict(settings), None, task)
-        if hasattr(model, "_task"):
+        if hasattr(type(model), "_task"):
             return cls("boosting", dict(settings), model, task, _ORDER_SUFFIXES[model._task.row_input])
         bases = [base.__name__ for base in type(model).__mro__ if base.__module__.startswith("sapwood.")]
         known = {MODELS[name] + _SUFFIXES[own]: (name, own) for name in MODELS for own in _SUFFIXES}

@@ -23,11 +23,11 @@ from sapwood.workflow.frames import as_polars
 from sapwood.workflow.memory import check_table_fits, size_of
 
 
-def read_options(*, no_header: bool = False, **given: Any) -> ReadOptions:
-    """The flags for reading files, or the keywords of the same names, as options."""
+def read_options(others: Iterable[str] = (), /, *, no_header: bool = False, **given: Any) -> ReadOptions:
+    """The flags for reading files, or the keywords of those names. A slip may mean one of the `others`."""
     known = [field.name for field in fields(ReadOptions)]
     for name in given.keys() - known:
-        raise TypeError(f"Unexpected keyword argument {name!r}{suggestion(name, known)}.")
+        raise TypeError(f"Unexpected keyword argument {name!r}{suggestion(name, [*known, *others])}.")
     if given.get("separator") in ("tab", r"\t"):
         given["separator"] = "\t"
     if (missing := given.get("missing")) is not None:
