@@ -97,3 +97,10 @@ def test_explanations_exports_and_the_report(tmp_path, target, role, column, met
 def test_what_cannot_work_is_refused(keywords, message):
     with pytest.raises(SettingError, match=message):
         train(order_table(), "grade", **keywords)
+
+
+def test_an_export_of_a_ranker_refuses_intervals_by_its_task():
+    table = {"price": [1, 2, 3, 4] * 10}
+    ranker = GradientBoostingRanker(n_estimators=1).fit(table, [1, 1, 0, 0] * 10, query=np.arange(40) // 4)
+    with pytest.raises(ValueError, match="this is a ranking model"):
+        ranker.to_sql(interval=0.9)

@@ -75,9 +75,16 @@ def fit_optimal_tree(
         pruned_subtree(0), params.max_depth or _MAX_DEPTH, params.min_samples_leaf, time_limit
     )
     if search.timed_out:
+        widest = int(schema.category_counts.argmax())
+        count, advice = schema.category_counts[widest], ""
+        if count > MAX_ENUMERATED:
+            name = schema.feature_name(widest)
+            advice = (
+                f" Column {name!r} has {count:,} categories, whose sets may be too many to try in any time."
+            )
         warn(
             f"The search reached time_limit={time_limit:.3g} s, so the tree is the best found and is not "
-            "proven optimal. Allow more time, or lower max_depth."
+            f"proven optimal. Allow more time, or lower max_depth.{advice}"
         )
     elif not search.is_exact:
         warn(

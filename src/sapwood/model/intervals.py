@@ -92,6 +92,8 @@ def _intervals_of(model: Any) -> Intervals:
         )
     if model.target.classes is not None:
         raise SapwoodError("Intervals are for numbers, but the model predicts classes.")
+    if task := model.notes.get("task"):
+        raise SapwoodError(f"Intervals are for regression, but this is a {task} model.")
     if model.intervals is None:
         raise SapwoodError(
             "The model has no held-out errors to make intervals from; "

@@ -115,6 +115,16 @@ def test_a_search_that_runs_out_of_time_says_so_and_is_no_worse_than_greedy(monk
     assert tree.score(X, y) >= DecisionTreeClassifier(max_depth=4).fit(X, y).score(X, y)
 
 
+def test_a_search_that_runs_out_of_time_names_a_column_of_many_categories(monkeypatch):
+    random = np.random.default_rng(0)
+    X = {"size": random.normal(size=300), "town": [f"k{row % 40}" for row in range(300)]}
+    monkeypatch.setattr(search, "monotonic", itertools.count().__next__)
+    with pytest.warns(SapwoodWarning, match="'town' has 40 categories"):
+        DecisionTreeClassifier(splitter="optimal", max_depth=2, time_limit=0.5).fit(
+            X, random.random(300) < 0.5
+        )
+
+
 def test_untried_sets_of_categories_are_not_called_optimal():
     X, y = pl.DataFrame({"c": [f"k{row % 20}" for row in range(100)]}), np.arange(100) % 20 == 0
     with pytest.warns(SapwoodWarning, match="not every set"):
