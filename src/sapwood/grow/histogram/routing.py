@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.layout import bin_goes_left
+from sapwood.grow.histogram.layout import aligned_zeros, bin_goes_left
 from sapwood.model.steps import MAX_LEAVES, STEP, STEP_ROWS, run_steps
 from sapwood.runtime.jit import kernel
 
@@ -28,7 +28,7 @@ class RoutedRows(NamedTuple):
 
 def make_router(max_leaves: int, n_threads: int = 1) -> Router:
     kinds = (MAX_LEAVES, STEP), (STEP_ROWS, np.uint8), (STEP_ROWS, np.uint32), (max_leaves + 8, np.int64)
-    return Router(*(np.zeros((n_threads, size), dtype) for size, dtype in kinds))
+    return Router(*(aligned_zeros((n_threads, size), dtype) for size, dtype in kinds))
 
 
 @kernel(inner=True)
