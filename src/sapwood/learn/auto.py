@@ -36,7 +36,7 @@ _PROBING, _EXTERNAL, _RESERVE = 0.25, 0.4, 0.15
 # Averaging over folds and members removes the noise that a lone booster needs lower rates for.
 _LOWEST_RATE, _TINY_RATE = 0.05, 0.15
 _PROBES_TO_SPARE = 20  # with time for fewer, larger trees would not pay for their probe
-_TOLERANCE = 3e-4  # later rounds are kept only if they lower the loss by this share
+_TOLERANCE, _SMALL_TOLERANCE = 1e-4, 3e-4  # later rounds are kept only if they lower the loss by this share
 _NAMES = {"best_first": "best-first trees", "symmetric": "symmetric trees", "random_cuts": "random cuts"}
 
 
@@ -163,7 +163,7 @@ def _folds(dataset: Dataset, fold_ids: FoldIds) -> list[Holdout]:
 def _run_boosters(
     context: TrainingContext, folds: list[Holdout], deadline: float
 ) -> tuple[TrainingContext, list[Trial]]:
-    """On a large table with one score, rounds are what limits a member, so the first gets twice as many."""
+    """A large table with one score gets larger trees if a probe favours them, or else a longer first run."""
     source = context.source
     shapes = defaults.shapes_to_try(context.params, source.is_sparse, bool(context.monotonic.any()))
     if len(shapes) == 1:
@@ -171,8 +171,11 @@ def _run_boosters(
     if source.n_rows < _TINY_TABLE:
         return _run_without_probes(context, shapes, folds, deadline)
     context, probes = probe(context, shapes, folds[:2], _share_of_time(deadline, _PROBING))
-    members = _choose_members(context, probes, folds[:2], deadline)
-    doubles = source.n_rows >= _SMALL_TABLE and context.n_outputs == 1
+    is_small = source.n_rows < _SMALL_TABLE
+    # With many classes, a tree has too few rows of its own class to gain from either.
+    grows = not is_small and context.n_outputs == 1
+    enlarges = grows and _wants_larger_trees(context, probes, folds[:2], deadline)
+    members, doubles = _choose_members(context, probes, enlarges), grows and not enlarges
 
     trials: list[Trial] = []
     for index, (coarse, plan) in enumerate(members):
@@ -187,7 +190,7 @@ def _run_boosters(
         rounds = min(wanted, affordable / n_sharing / 1.5)
         stopping = Stopping(
             round(defaults.OVERRUN * wanted),
-            tolerance=_TOLERANCE * abs(coarse.loss),
+            tolerance=(_SMALL_TOLERANCE if is_small else _TOLERANCE) * abs(coarse.loss),
             deadline=_share_of_time(deadline, 1 / n_sharing),
         )
         plan = plan.at_rate(max(defaults.rate_for(coarse.n_rounds, rounds), _LOWEST_RATE))
@@ -196,7 +199,7 @@ def _run_boosters(
 
 
 def _choose_members(
-    context: TrainingContext, probes: list[Trial], holdouts: list[Holdout], deadline: float
+    context: TrainingContext, probes: list[Trial], enlarges: bool
 ) -> list[tuple[Trial, Plan]]:
     """Each shape, with pairs if they helped, and the best shape the other way too; each beside its probe."""
     with_pairs, is_small = probes[0].plan.with_pairs, context.source.n_rows < _SMALL_TABLE
@@ -208,7 +211,7 @@ def _choose_members(
     has_pairs = any(feature.other is not None for feature in context.schema.features)
     if has_pairs and (is_small or not with_pairs):  # on many rows, the probes are right that pairs help
         members.insert(2, (probes[0], context.plan(probes[0].plan.shape, not with_pairs)))
-    if is_small or not _wants_larger_trees(context, probes, holdouts, deadline):
+    if not enlarges:
         return members
     if probes[-1].plan.shape == "symmetric":  # last already, and the others are about to gain
         members = [(own, plan) for own, plan in members if own is not probes[-1]]
@@ -218,13 +221,8 @@ def _choose_members(
 def _wants_larger_trees(
     context: TrainingContext, probes: list[Trial], holdouts: list[Holdout], deadline: float
 ) -> bool:
-    """One more probe tells. With many classes, each tree has too few rows of its own class to gain."""
     usual = next((own for own in probes if own.plan.shape != "symmetric"), None)
-    if (
-        usual is None
-        or context.n_outputs > 1
-        or clock.monotonic() + _PROBES_TO_SPARE * usual.seconds > deadline
-    ):
+    if usual is None or clock.monotonic() + _PROBES_TO_SPARE * usual.seconds > deadline:
         return False
     stopping = Stopping(len(usual.curve))
     return context.trial(_enlarged(usual.plan), holdouts, stopping, "Trying larger trees").loss < usual.loss
