@@ -163,3 +163,44 @@ def test_prose_is_left_out_by_default_with_a_warning_that_names_the_option():
 def test_what_cannot_work_with_text_is_refused(model, error, message):
     with pytest.raises(error, match=message):
         model.fit(*reviews(40))
+
+
+def _nuisance_tables():
+    """The word "big" follows only the offset, exposure or follow-up; "good" moves the target itself."""
+    random = np.random.default_rng(0)
+    big, good = random.integers(0, 2, (2, 3000))
+    texts = [f"{'big' if a else 'small'} x {'good' if b else 'bad'}" for a, b in zip(big, good, strict=True)]
+    X, noise = pl.DataFrame({"review": texts, "size": 1 + 3.0 * big}), random.logistic(size=3000)
+    times, ends = random.exponential(np.exp(-good)), 0.25 + 3 * big
+    options = {"text_features": ["review"], "n_estimators": 1}
+    regressor, size = sapwood.GradientBoostingRegressor, X["size"].to_numpy()
+    return {
+        "offset": (regressor(**options), X, size + good + noise / 9, {"offset": "size"}),
+        "exposure": (
+            regressor(loss="poisson", **options),
+            X,
+            random.poisson(size * (1 + 3 * good)),
+            {"exposure": "size"},
+        ),
+        "log": (regressor(target_transform="log", **options), X, size * np.exp(good), {"exposure": "size"}),
+        "classes": (
+            sapwood.GradientBoostingClassifier(**options),
+            X.with_columns(size=big - 0.5),
+            big - 0.5 + 3 * good - 1.5 + noise > 0,
+            {"offset": "size"},
+        ),
+        "censoring": (
+            sapwood.GradientBoostingSurvival(**options),
+            X,
+            np.minimum(times, ends),
+            {"event": times <= ends},
+        ),
+    }
+
+
+@pytest.mark.parametrize("kind", ["offset", "exposure", "log", "classes", "censoring"])
+def test_scores_learn_only_what_is_left_for_the_trees(kind):
+    estimator, X, y, inputs = _nuisance_tables()[kind]
+    model = estimator.fit(X, y, **inputs).schema_.columns[0].text
+    weights = dict(zip(model.terms, model.weights[0].tolist(), strict=True))
+    assert abs(weights["big"] - weights["small"]) < 0.2 * (weights["good"] - weights["bad"])

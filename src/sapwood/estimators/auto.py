@@ -11,12 +11,14 @@ from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.offsets import OffsetClassifier, OffsetRegressor
 from sapwood.learn.auto import ExternalModel, fit_blend
 from sapwood.learn.blending import LeaderboardEntry
+from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.gaps import with_gap
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
+from sapwood.learn.source import Source
 from sapwood.model.predictor import Model, apply_link
 from sapwood.model.records import from_plain, to_plain
 from sapwood.model.store import Saved
@@ -114,6 +116,9 @@ class _Auto(TreeEstimator):
             predictions = apply_link(params.link, blend.scores)[:, 0]
             self._keep_errors(dataset.features.take(blend.rows), predictions, dataset.y[blend.rows, 0])
         return self
+
+    def _as_learned(self, source: Source) -> Source:
+        return as_learned(source, self._boosting_params(source.target.n_classes))
 
     def _boosting_params(self, n_classes: int) -> BoostingParams:
         if n_classes:

@@ -17,6 +17,7 @@ from sapwood.estimators.peer_arguments import name_hint, with_name_hints
 from sapwood.estimators.scoring import Classifier, Regressor
 from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
 from sapwood.learn.folds import assign_fold_ids
+from sapwood.learn.source import Source
 from sapwood.learn.text import with_text_features
 from sapwood.model.checks import require
 from sapwood.model.container import ModelFile
@@ -172,9 +173,13 @@ class Estimator(Inspectable, BaseEstimator):
         if schema is not None:
             return dataset
         if groups is None and time is None:
-            return with_text_features(dataset)
+            return with_text_features(dataset, self._as_learned)
         seed = seed_from(vars(self).get("random_state") or 0) if seed is None else seed
-        return with_text_features(dataset, assign_fold_ids(dataset, seed, X, groups, time))
+        return with_text_features(dataset, self._as_learned, assign_fold_ids(dataset, seed, X, groups, time))
+
+    def _as_learned(self, source: Source) -> Source:
+        """The rows under the labels that scores of free text should predict."""
+        return source
 
     def _dataset_options(self) -> DatasetOptions:
         return DatasetOptions(

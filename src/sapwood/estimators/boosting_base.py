@@ -8,10 +8,10 @@ import numpy as np
 
 from sapwood.estimators import arguments
 from sapwood.estimators.base import TreeEstimator
-from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments
+from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments, has_log_target
 from sapwood.estimators.drawing import DrawsOneTree
 from sapwood.learn.boosting.callbacks import Callback, History, continued
-from sapwood.learn.boosting.fit import fit_boosting
+from sapwood.learn.boosting.fit import as_learned, fit_boosting
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Monitor
 from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
@@ -185,6 +185,10 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
             self.history_ = continued(self.history_, n_rounds, {})
             self._chosen = self._chosen | {"n_estimators": n_rounds}
         return self
+
+    def _as_learned(self, source: Source) -> Source:
+        objective = self._objective(source.target.n_classes)
+        return as_learned(source, BoostingParams(objective, log_target=has_log_target(self)))
 
     def _dataset_options(self) -> DatasetOptions:
         return replace(super()._dataset_options(), adds_categories=True)

@@ -22,7 +22,7 @@ def fit_parts(estimator: Any, parts: Parts, roles: Roles) -> None:
         estimator._check_roles(roles)
     seed = seed_from(estimator.random_state)
     with progress.printing(estimator.verbose):
-        source = open_source(parts, roles, estimator._dataset_options(), seed)
+        source = open_source(parts, roles, estimator._dataset_options(), seed, estimator._as_learned)
         estimator._fit_source(source, source.monotonic, seed)
     if task:
         estimator.model_.notes[task.row_input] = getattr(roles, task.row_input)

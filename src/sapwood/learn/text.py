@@ -6,6 +6,7 @@ numbers, so a table gives the same model in memory and in parts.
 """
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ import numpy as np
 
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.folds import N_FOLD_IDS, FoldIds, Ordering, training_ids
+from sapwood.learn.source import Batch, MemorySource, Source
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import uniforms
 from sapwood.runtime.threads import stop_if_cancelled
@@ -38,18 +40,8 @@ _MAX_ITERATIONS, _TOLERANCE = 100, 1e-2
 _CLIPPED_SHARE = 0.005
 
 
-class TextRows(NamedTuple):
-    """Consecutive rows from row `first_row` of the table. `y` is rows x targets."""
-
-    features: Encoded
-    y: np.ndarray
-    weight: np.ndarray | None
-    fold_ids: np.ndarray
-    first_row: int
-
-
-Scan = Callable[[Callable[[TextRows], Any]], Iterable[Any]]
-"""Applies a function to every part of a table, in order."""
+Relabel = Callable[[Source], Source]
+"""From rows to the same rows under the labels that the trees will learn, such as the target's logarithm."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,28 +71,28 @@ class _TextSample(NamedTuple):
     folds: np.ndarray
 
 
-def with_text_features(dataset: Dataset, fold_ids: FoldIds | None = None) -> Dataset:
+def with_text_features(dataset: Dataset, relabel: Relabel, fold_ids: FoldIds | None = None) -> Dataset:
     """The dataset with its text columns' features learned. `fold_ids` matter only by group or by time."""
     ids, ordering = fold_ids or FoldIds(np.zeros(dataset.n_rows, np.uint8))
-    rows = TextRows(dataset.features, dataset.y, dataset.weight, ids, 0)
-    encoder = fit_text_encoder(lambda function: [function(rows)], dataset.schema, dataset.targets, ordering)
+    encoder = fit_text_encoder(MemorySource(dataset, ids, ordering), relabel)
     features = encoder.encoded(dataset.features, ids, 0)
     for documents in features.texts.values():
         documents.compute()
     return replace(dataset, features=features)
 
 
-def fit_text_encoder(
-    scan: Scan, schema: Schema, targets: Sequence[Target], ordering: Ordering
-) -> TextEncoder:
-    """Learn a model for each text column of a schema that has none yet, and add its features."""
-    characters = np.sum(list(scan(_count_characters)), axis=0)
+def fit_text_encoder(source: Source, relabel: Relabel) -> TextEncoder:
+    """Learn a model for each text column of a source whose schema has none yet, and add its features."""
+    schema, targets, ordering, relabelled = source.schema, source.targets, source.ordering, relabel(source)
+    characters: np.ndarray = source.reduce(_count_characters, np.add)
     shares = dict(zip(schema.text_columns, (MAX_SAMPLE_CHARACTERS / characters).tolist(), strict=True))
     columns, features = list(schema.columns), list(schema.features)
     fold_weights: dict[int, list[np.ndarray | None]] = {}
     for at, share in shares.items():
         progress.report("Reading text", len(fold_weights), len(shares))
-        texts, *arrays = zip(*scan(partial(_sample, at, share, ordering)), strict=True)
+        texts, *arrays = zip(
+            *relabelled.reduce(partial(_sample, at, share, ordering), operator.add), strict=True
+        )
         sample = _TextSample([text for own in texts for text in own], *map(np.concatenate, arrays))
         model, fold_weights[at] = _fit_column(sample, targets, ordering)
         columns[at] = replace(columns[at], text=model)
@@ -112,8 +104,8 @@ def fit_text_encoder(
     )
 
 
-def _count_characters(rows: TextRows) -> list[int]:
-    return [sum(map(len, own.texts())) for own in rows.features.texts.values()]
+def _count_characters(batch: Batch) -> np.ndarray:
+    return np.array([sum(map(len, own.texts())) for own in batch.features.texts.values()])
 
 
 def _folds_of(fold_ids: np.ndarray, first_row: int, ordering: Ordering) -> np.ndarray:
@@ -124,13 +116,14 @@ def _folds_of(fold_ids: np.ndarray, first_row: int, ordering: Ordering) -> np.nd
     return np.asarray(np.minimum(training_ids(fold_ids) // (N_FOLD_IDS // n_folds), n_folds - 1))
 
 
-def _sample(column: int, share: float, ordering: Ordering, rows: TextRows) -> _TextSample:
-    documents = rows.features.texts[column]
-    drawn = uniforms(_SAMPLE_SEED, rows.first_row, len(rows.y)) < share
+def _sample(column: int, share: float, ordering: Ordering, batch: Batch) -> list[_TextSample]:
+    documents, labels = batch.features.texts[column], batch.labels
+    drawn = uniforms(_SAMPLE_SEED, batch.first_row, len(labels)) < share
     own = np.flatnonzero(drawn & ~documents.cells.missing())
-    weight = np.ones(len(own)) if rows.weight is None else rows.weight[own]
-    folds = _folds_of(rows.fold_ids, rows.first_row, ordering)[own]
-    return _TextSample(documents.take(own).texts(), rows.y[own], weight, folds)
+    weight = np.ones(len(own)) if labels.weight is None else labels.weight[own]
+    folds = _folds_of(batch.fold_ids, batch.first_row, ordering)[own]
+    y = labels.y if labels.y.ndim == 2 else labels.y[:, None]
+    return [_TextSample(documents.take(own).texts(), y[own], weight, folds)]
 
 
 def _fit_column(
@@ -197,9 +190,13 @@ def _outcomes(y: np.ndarray, targets: Sequence[Target]) -> list[_Outcome]:
             first += 1
             continue
         labels, prefix = target.classes.tolist(), f"{name} = " * (len(targets) > 1)
-        commonest = np.argsort(-np.bincount(values), kind="stable")[:MAX_SCORES].tolist()
-        for code in [1] if len(labels) == 2 else commonest:
-            outcomes.append(_Outcome(first + code, prefix + spelled(labels[code]), (values == code) * 1.0))
+        if len(labels) == 2:  # 0 and 1, or what an offset leaves of them
+            outcomes.append(_Outcome(first + 1, prefix + spelled(labels[1]), values * 1.0))
+        else:
+            for code in np.argsort(-np.bincount(values), kind="stable")[:MAX_SCORES].tolist():
+                outcomes.append(
+                    _Outcome(first + code, prefix + spelled(labels[code]), (values == code) * 1.0)
+                )
         first += len(labels)
     varied = [own for own in outcomes if np.ptp(own.values)][:MAX_SCORES]
     spread = [(own.values - own.values.mean()) / np.ptp(own.values) for own in varied]

@@ -2,7 +2,6 @@
 
 import bisect
 import functools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -17,7 +16,7 @@ from sapwood.learn.source import Batch, ShardMaker, Shards
 from sapwood.learn.streaming.parts import Part, Parts, Task
 from sapwood.learn.streaming.scan import PartitionInfo, Rows, Scan, scan_parts
 from sapwood.learn.streaming.summaries import merge_summaries
-from sapwood.learn.text import TextEncoder, TextRows, fit_text_encoder
+from sapwood.learn.text import Relabel, TextEncoder, fit_text_encoder
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled
 from sapwood.table.encoding import encode
@@ -86,7 +85,9 @@ class StreamSource:
         return parts.executor.shards(tasks)
 
 
-def open_source(parts: Parts, roles: Roles, options: DatasetOptions, seed: int) -> StreamSource:
+def open_source(
+    parts: Parts, roles: Roles, options: DatasetOptions, seed: int, relabel: Relabel
+) -> StreamSource:
     """Check the rows and infer their schema, as `make_dataset` would if they were one table."""
     names = list(roles.features)
     if not names:
@@ -113,23 +114,8 @@ def open_source(parts: Parts, roles: Roles, options: DatasetOptions, seed: int) 
     source = StreamSource(scan, schema, monotonic)
     if not schema.text_columns:
         return source
-    text = fit_text_encoder(
-        lambda function: source.reduce(functools.partial(_on_text_rows, function), operator.add),
-        schema,
-        [source.target],
-        source.ordering,
-    )
+    text = fit_text_encoder(source, relabel)
     return replace(source, schema=text.schema, text=text)
-
-
-def _on_text_rows(function: Callable[[TextRows], Result], batch: Batch) -> list[Result]:
-    return [
-        function(
-            TextRows(
-                batch.features, batch.labels.y[:, None], batch.labels.weight, batch.fold_ids, batch.first_row
-            )
-        )
-    ]
 
 
 def _read(info: PartitionInfo, part: Part) -> tuple[RawTable, Rows]:
