@@ -38,6 +38,12 @@ def log_labels(labels: Labels) -> Labels:
     return replace(labels, y=np.log(labels.y))
 
 
+def net_of_exposure(source: Source, link: Link, is_censored: bool) -> Source:
+    """The rows net of what needs no learning: any offset or exposure, and how long each was followed."""
+    source = net_of_offset(source, link)
+    return net_of_censoring(source) if is_censored else source
+
+
 def net_of_offset(source: Source, link: Link) -> Source:
     """The rows as a target encoding must see them, so that it does not learn the offset again."""
     if not source.schema.offsets:

@@ -16,7 +16,7 @@ from sapwood.learn.boosting.defaults import choose_tree_params, features_for
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
 from sapwood.learn.folds import Holdout
-from sapwood.learn.relabelling import net_of_censoring, net_of_offset
+from sapwood.learn.relabelling import net_of_exposure
 from sapwood.learn.source import MemorySource, Source
 from sapwood.learn.target_encoding import TargetEncoder, fit_target_encoder
 from sapwood.model.ensemble import TreeEnsemble, renumbered
@@ -100,9 +100,8 @@ class TrainingContext:
 
     def encoder(self, holdout: Holdout) -> TargetEncoder:
         if holdout not in self._encoders:
-            source = net_of_offset(self.source, self.params.objective.link)
-            if self.params.objective.is_censored:
-                source = net_of_censoring(source)
+            objective = self.params.objective
+            source = net_of_exposure(self.source, objective.link, objective.is_censored)
             encoder = fit_target_encoder(source, self.schema, holdout, mix(self.seed, holdout.first))
             if self.earlier is not None and not _same_tables(encoder.schema, self.schema):
                 # These are other rows than the earlier trees saw, and the trees' tables must stand.

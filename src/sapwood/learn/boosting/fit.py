@@ -14,7 +14,7 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, Stopping
 from sapwood.learn.folds import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
-from sapwood.learn.relabelling import UntransformedMetric, net_of_censoring, net_of_offset, with_log_target
+from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
 from sapwood.learn.source import Batch, Source
 from sapwood.learn.target_encoding import with_target_encodings
 from sapwood.model.predictor import Model
@@ -62,8 +62,8 @@ def check_link(source: Source, params: BoostingParams) -> None:
 def as_learned(source: Source, params: BoostingParams) -> Source:
     """The rows with what is left for trees to learn: the transformed target, net of offsets and censoring."""
     check_link(source, params)
-    source = net_of_offset(with_log_target(source) if params.log_target else source, params.objective.link)
-    return net_of_censoring(source) if params.objective.is_censored else source
+    source = with_log_target(source) if params.log_target else source
+    return net_of_exposure(source, params.objective.link, params.objective.is_censored)
 
 
 def fit_boosting(
