@@ -22,9 +22,9 @@ from sapwood.learn.objectives.base import Objective
 from sapwood.learn.random_trees import fit_random_trees
 from sapwood.learn.relabelling import log_labels
 from sapwood.learn.source import MemorySource
+from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.model.predictor import Model
-from sapwood.model.steps import MAX_LEAVES
 from sapwood.runtime import clock
 
 _MIN_ROWS = 20

@@ -17,9 +17,9 @@ from sapwood.learn.cart import row_weights
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.folds import FoldIds, Holdout
 from sapwood.learn.forest import ForestParams, fit_forest
+from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, renumbered, spans
-from sapwood.model.steps import MAX_LEAVES
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import mix
 

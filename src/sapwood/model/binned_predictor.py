@@ -15,10 +15,12 @@ from sapwood.model.bit_slices import (
 )
 from sapwood.model.ensemble import LEAF, TreeEnsemble, Trees, spans
 from sapwood.model.grid_bins import GridBins, bin_by_grid, make_grid_bins
-from sapwood.model.steps import MAX_LEAVES
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.vectors import VECTOR_BYTES, make_vectors
 from sapwood.table.bins import MAX_BINS, MISSING_BIN, OTHER_BIN, Bins, make_bins
+
+MAX_LEAVES = 256
+"""Of a tree that this predictor takes: a leaf's number is a byte."""
 
 _EDGES_PER_LINE = MAX_BINS - 1
 _TREES_PER_PASS = 4  # over the scores

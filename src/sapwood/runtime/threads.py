@@ -98,6 +98,13 @@ def _map_on_threads(function: Callable[[Item], Result], items: list[Item], n_thr
     return results
 
 
+def start_thread(function: Callable[[], None]) -> None:
+    """Have a thread of the pool call `function`, if one can be had. Nobody waits for it or sees it fail."""
+    pool = _borrow_pool()
+    with contextlib.suppress(RuntimeError):  # as in `_map_on_threads`
+        pool.submit(function).add_done_callback(lambda _: _idle.append(pool))
+
+
 def stop_if_cancelled() -> None:
     """Raise where a sibling task has failed or Ctrl-C was pressed; long tasks call this often."""
     if any(_failures.get()):

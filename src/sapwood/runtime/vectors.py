@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 VECTOR_BYTES = 64
 
@@ -16,11 +17,19 @@ _BYTE, _WORD, _FLOATS = ir.IntType(8), ir.IntType(64), ir.VectorType(ir.DoubleTy
 _WORDS, _HALF, _BYTES = ir.VectorType(_WORD, 8), ir.VectorType(_WORD, 4), ir.VectorType(_BYTE, 32)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros that start on a cache line, and past whose end a few bytes may be read."""
+    return _aligned(np.zeros, math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
 def make_vectors(*shape: int) -> np.ndarray:
     """Uninitialised bytes, with a last axis of one vector, each on a cache line."""
-    size = VECTOR_BYTES * math.prod(shape)
-    spare = np.empty(size + VECTOR_BYTES, np.uint8)
-    return spare[-spare.ctypes.data % VECTOR_BYTES :][:size].reshape(*shape, VECTOR_BYTES)
+    return _aligned(np.empty, VECTOR_BYTES * math.prod(shape)).reshape(*shape, VECTOR_BYTES)
+
+
+def _aligned(allocate: Callable[..., np.ndarray], n_bytes: int) -> np.ndarray:
+    spare = allocate(n_bytes + VECTOR_BYTES + 8, np.uint8)
+    return spare[-spare.ctypes.data % VECTOR_BYTES :][:n_bytes]
 
 
 def on_vectors(function: Callable[..., None]) -> Any:

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.layout import aligned_zeros
 from sapwood.grow.histogram.rows import Partition, partition_rows
+from sapwood.grow.histogram.steps import padded
 from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush, to_add
-from sapwood.model.steps import padded
 from sapwood.runtime.intrinsics import add_pair, load_four, prefetch
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.threads import row_ranges, thread_map
+from sapwood.runtime.vectors import aligned_zeros
+
+FEATURE_STEP = 2
+"""Features are summed this many at a time, so a range of them starts at a multiple of it."""
 
 _TILE = 32  # features whose sums are gathered in one pass over the rows
-_UNROLLED = 2
 _STRIDE, _NARROW_STRIDE = 2 * 260, 264  # not 256 bins, or all features' first bins would share a cache set
 SUMS_LENGTH = _TILE * _STRIDE
 _AHEAD = 24
@@ -57,7 +59,7 @@ def empty_columns(n_features: int, n_rows: int) -> np.ndarray:
 def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray, n_threads: int) -> DenseBins:
     """Bins for the first `n_rows` rows of `columns`."""
     n_tiles = max(1, -(-len(columns) // _TILE))
-    width = -(-len(columns) // (n_tiles * _UNROLLED)) * _UNROLLED
+    width = -(-len(columns) // (n_tiles * FEATURE_STEP)) * FEATURE_STEP
     stride = _WHOLE_LINES.get(width, width) if n_tiles * n_rows <= _MAX_PADDED_ROWS else width
     tiles = aligned_zeros((n_tiles, n_rows, stride), np.uint8)
     ranges = row_ranges(n_rows, _TASK_ROWS)
@@ -76,29 +78,31 @@ def _transpose(columns: np.ndarray, width: int, tiles: np.ndarray, start: int, s
 
 @kernel(inner=True)
 def _gather_wide(
-    tile: np.ndarray, width: int, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray
+    tile: np.ndarray, start: int, width: int, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray
 ) -> None:
     for position in range(len(rows)):
-        _prefetch_row(tile, width, rows, position, gradients)
+        _prefetch_row(tile, start, width, rows, position, gradients)
         (gradient, hessian), bins = to_add(gradients[rows[position]]), tile[rows[position]]
-        for group in range(_TILE // _UNROLLED):  # constant bounds, so that LLVM unrolls all of it
-            if group * _UNROLLED >= width:
+        for group in range(_TILE // FEATURE_STEP):  # constant bounds, so that LLVM unrolls all of it
+            if group * FEATURE_STEP >= width:
                 break
-            for line in range(group * _UNROLLED, (group + 1) * _UNROLLED):
-                add_pair(sums, line * _STRIDE + 2 * np.int64(bins[line]), gradient, hessian)
+            for line in range(group * FEATURE_STEP, (group + 1) * FEATURE_STEP):
+                add_pair(
+                    sums, line * _STRIDE + 2 * np.int64(bins[np.uint64(start + line)]), gradient, hessian
+                )
 
 
 @kernel(inner=True)
 def _gather_narrow(
-    tile: np.ndarray, width: int, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray
+    tile: np.ndarray, start: int, width: int, rows: np.ndarray, gradients: np.ndarray, sums: np.ndarray
 ) -> None:
     for position in range(len(rows)):
-        _prefetch_row(tile, width, rows, position, gradients)
+        _prefetch_row(tile, start, width, rows, position, gradients)
         packed, bins = gradients[rows[position]], tile[rows[position]]
         for group in range(_TILE // 4):
             if 4 * group >= width:
                 break
-            four, first = load_four(bins, 4 * group), 4 * group * _NARROW_STRIDE
+            four, first = load_four(bins, start + 4 * group), 4 * group * _NARROW_STRIDE
             sums[np.uint64(first + (four & 255))] += packed
             sums[np.uint64(first + _NARROW_STRIDE + (four >> 8 & 255))] += packed
             if 4 * group + 2 >= width:
@@ -109,20 +113,26 @@ def _gather_narrow(
 
 @kernel(inner=True)
 def _prefetch_row(
-    tile: np.ndarray, width: int, rows: np.ndarray, position: int, gradients: np.ndarray
+    tile: np.ndarray, start: int, width: int, rows: np.ndarray, position: int, gradients: np.ndarray
 ) -> None:
     coming = np.int64(rows[np.uint64(min(position + _AHEAD, len(rows) - 1))])
-    prefetch(tile, coming * tile.shape[1])
-    prefetch(tile, coming * tile.shape[1] + width - 1)
+    prefetch(tile, coming * tile.shape[1] + start)
+    prefetch(tile, coming * tile.shape[1] + start + width - 1)
     prefetch(gradients, coming)
 
 
 @kernel(inner=True)
-def _flush_tile(
-    bins: DenseBins, tile: int, is_narrow: bool, sums: np.ndarray, histogram: np.ndarray, adds: bool
+def _flush_features(
+    bins: DenseBins,
+    start: int,
+    width: int,
+    is_narrow: bool,
+    sums: np.ndarray,
+    histogram: np.ndarray,
+    adds: bool,
 ) -> None:
-    for line in range(bins.width):
-        feature, own = tile * bins.width + line, sums[line * (_NARROW_STRIDE if is_narrow else _STRIDE) :]
+    for line in range(width):
+        feature, own = start + line, sums[line * (_NARROW_STRIDE if is_narrow else _STRIDE) :]
         if feature >= len(bins.columns):
             own[0] = own[1] = 0
             continue
@@ -135,26 +145,33 @@ def build_histogram(
     bins: DenseBins,
     rows: np.ndarray,
     runs: np.ndarray,
-    start: int,
-    stop: int,
+    span: tuple[int, int],
+    features: tuple[int, int],
     gradients: np.ndarray,
     is_narrow: bool,
     sums: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    """The histogram of a node's rows from `start` to `stop`, counted along its `runs` in `rows`."""
-    block_rows = NARROW_BLOCK_ROWS if is_narrow else WIDE_BLOCK_ROWS
-    for tile in range(len(bins.tiles)):
+    """A range of features' cells, for a `span` of a node's rows, counted along its `runs` in `rows`."""
+    block_rows, (start, stop), feature = (
+        NARROW_BLOCK_ROWS if is_narrow else WIDE_BLOCK_ROWS,
+        span,
+        features[0],
+    )
+    while feature < features[1]:
+        tile, line = bins.tiles[feature // bins.width], feature % bins.width
+        width = min(bins.width - line, -((feature - features[1]) // FEATURE_STEP) * FEATURE_STEP)
         for first in range(start, max(stop, start + 1), block_rows):
             before, end = 0, min(first + block_rows, stop)
             for run in range(len(runs)):
                 own = rows[runs[run, 0] : runs[run, 1]]
                 part, before = own[max(first - before, 0) : max(end - before, 0)], before + len(own)
                 if is_narrow:
-                    _gather_narrow(bins.tiles[tile], bins.width, part, gradients, sums)
+                    _gather_narrow(tile, line, width, part, gradients, sums)
                 else:
-                    _gather_wide(bins.tiles[tile], bins.width, part, gradients, sums)
-            _flush_tile(bins, tile, is_narrow, sums, histogram, first > start)
+                    _gather_wide(tile, line, width, part, gradients, sums)
+            _flush_features(bins, feature, width, is_narrow, sums, histogram, first > start)
+        feature += width
 
 
 @kernel
@@ -172,5 +189,7 @@ def _serve(
         partition_rows(partition, 0, splits[at], bins.columns[splits[at].feature])
     for at in range(len(wanted)):
         runs = partition.bounds[:1, wanted[at]]
-        n_rows = runs[0, 1] - runs[0, 0]
-        build_histogram(bins, partition.rows, runs, 0, n_rows, gradients, is_narrow, sums, histograms[at])
+        span, features = (0, runs[0, 1] - runs[0, 0]), (0, len(bins.columns))
+        build_histogram(
+            bins, partition.rows, runs, span, features, gradients, is_narrow, sums, histograms[at]
+        )

@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE, SPLIT_PARAMS
-from sapwood.grow.histogram.levels import find_level_split
+from sapwood.grow.histogram.levels import LEVEL_TEST, find_level_split
 from sapwood.grow.histogram.splitter import Splitter, find_split, step_of
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import mix
@@ -40,6 +40,7 @@ class Grower(NamedTuple):
     free: np.ndarray  # unused places in the pool
     splits: np.ndarray  # the request: nodes whose rows are to be partitioned ...
     wanted: np.ndarray  # ... and nodes whose histograms are to be built
+    level_tests: np.ndarray  # for a symmetric tree, each feature's best test of the next level
 
 
 def deepest_symmetric(n_cells: int) -> int:
@@ -61,9 +62,8 @@ def make_grower(splitter: Splitter, max_leaves: int, batch: int, is_symmetric: b
     nodes, pool = np.zeros(n_nodes, NODE), np.empty((n_histograms, 3, n_cells), np.int64)
     nodes["index"] = np.arange(n_nodes)
     splitter = splitter._replace(node_groups=np.full((n_nodes, splitter.feature_groups.shape[1]), -1))
-    return Grower(
-        np.zeros(1, SPLIT_PARAMS), splitter, counts, nodes, waiting, ahead, chosen, pool, free, splits, wanted
-    )
+    params, tests = np.zeros(1, SPLIT_PARAMS), np.zeros(len(splitter.is_category) * is_symmetric, LEVEL_TEST)
+    return Grower(params, splitter, counts, nodes, waiting, ahead, chosen, pool, free, splits, wanted, tests)
 
 
 @kernel(inner=True)
@@ -204,6 +204,12 @@ def _plan(grower: Grower) -> None:
 
 
 @kernel(inner=True)
+def level_key(grower: Grower) -> int:
+    """Seeds the draw of features for a symmetric tree's next level."""
+    return mix(grower.nodes[0].key, 2 + grower.counts[0].levels)
+
+
+@kernel(inner=True)
 def _plan_level(grower: Grower) -> None:
     """As `_plan`, for a symmetric tree, whose leaves that may still be split are all in `waiting`."""
     nodes, counts, params = grower.nodes, grower.counts[0], grower.params[0]
@@ -213,7 +219,7 @@ def _plan_level(grower: Grower) -> None:
         for index in range(len(level)):
             level[index] = grower.waiting[index]
         find_level_split(
-            grower.splitter, nodes, level, params, grower.pool, mix(nodes[0].key, 2 + counts.levels)
+            grower.splitter, nodes, level, params, grower.pool, level_key(grower), grower.level_tests
         )
         counts.levels, counts.waiting = counts.levels + 1, 0
         for index in level:
@@ -241,14 +247,6 @@ def begin(grower: Grower, spec: TreeSpec) -> None:
     grower.wanted[0] = 0
 
 
-@kernel(inner=True)
-def _subtract_histogram(total: np.ndarray, part: np.ndarray) -> None:
-    for statistic in range(3):
-        sums, own = total[statistic], part[statistic]
-        for cell in range(len(sums)):
-            sums[cell] -= own[cell]
-
-
 @kernel
 def receive(grower: Grower, histograms: np.ndarray, is_first: bool) -> None:
     """Take one shard's part of the wanted histograms."""
@@ -268,21 +266,46 @@ def new_nodes(grower: Grower, index: int) -> tuple[int, int]:
 
 
 @kernel(inner=True)
+def set_root_sums(grower: Grower, root: Any, feature: int) -> None:
+    """Any feature's last cell holds them."""
+    totals = grower.pool[0, :, grower.splitter.offsets[feature + 1] - 1]
+    root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
+    root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), grower.params[0])
+
+
+@kernel(inner=True)
+def subtract_sibling(grower: Grower, index: int, features: tuple[int, int]) -> None:
+    """For a range of features, turn the histogram of a request's split into its larger child's."""
+    nodes, offsets = grower.nodes, grower.splitter.offsets
+    if not grower.counts[0].splits or nodes[grower.splits[index]].histogram < 0:
+        return
+    parent, start, stop = nodes[grower.splits[index]], offsets[features[0]], offsets[features[1]]
+    built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
+    for statistic in range(3):
+        total, part = (
+            grower.pool[parent.histogram, statistic, start:stop],
+            grower.pool[built, statistic, start:stop],
+        )
+        for cell in range(len(total)):
+            total[cell] -= part[cell]
+
+
+@kernel(inner=True)
+def is_to_search(node: Any, params: Any) -> bool:
+    return not params.is_symmetric and _may_split(node, params)
+
+
+@kernel(inner=True)
 def search(grower: Grower, splitter: Splitter, index: int) -> None:
     """With their wanted histograms in the pool, find the best splits of `new_nodes`; touches no others."""
-    nodes, params = grower.nodes, grower.params[0]
+    nodes, params, features = grower.nodes, grower.params[0], (0, len(splitter.is_category))
     first, stop = new_nodes(grower, index)
     if not first:
-        root, totals = nodes[0], grower.pool[0, :, splitter.offsets[1] - 1]
-        root.gradient, root.hessian, root.count = totals[GRADIENT], totals[HESSIAN], totals[COUNT]
-        root.value = step_of(root, float(root.gradient), float(max(root.hessian, 1)), params)
-    elif nodes[grower.splits[index]].histogram >= 0:
-        parent = nodes[grower.splits[index]]
-        built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
-        _subtract_histogram(grower.pool[parent.histogram], grower.pool[built])
+        set_root_sums(grower, nodes[0], 0)
+    subtract_sibling(grower, index, features)
     for node in range(first, stop):
-        if not params.is_symmetric and _may_split(nodes[node], params):
-            find_split(splitter, nodes[node], params, grower.pool[nodes[node].histogram])
+        if is_to_search(nodes[node], params):
+            find_split(splitter, nodes[node], params, grower.pool[nodes[node].histogram], features)
 
 
 @kernel(inner=True)

@@ -7,7 +7,6 @@ add and subtract like plain ones, and leave the search for the best cut free to 
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from sapwood.runtime.jit import kernel
 from sapwood.table.bins import MISSING_BIN
@@ -71,11 +70,3 @@ def bin_goes_left(node: np.void, found: int) -> bool:
     if node["is_category"]:
         return (node["left_bins"][found >> 3] >> (found & 7)) & 1 != 0  # type: ignore[no-any-return]
     return found <= node["last_left_bin"]  # type: ignore[no-any-return]
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Zeros that start on a cache line, and past whose end a few bytes may be read."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    spare = np.zeros(size + 72, np.uint8)
-    start = -spare.ctypes.data % 64
-    return spare[start : start + size].view(dtype).reshape(shape)

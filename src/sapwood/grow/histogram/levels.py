@@ -24,6 +24,8 @@ from sapwood.grow.histogram.splitter import (
 )
 from sapwood.runtime.jit import kernel
 
+LEVEL_TEST = np.dtype([("gain", np.float64), ("cut", np.int64), ("is_known", np.bool_)], align=True)
+
 
 @kernel(inner=True)
 def _add_gains(splitter: Splitter, node: Any, params: Any, histogram: np.ndarray, feature: int) -> None:
@@ -69,11 +71,69 @@ def _take_test(
 
 
 @kernel(inner=True)
-def find_level_split(
-    splitter: Splitter, nodes: np.ndarray, level: np.ndarray, params: Any, pool: np.ndarray, key: int
+def _score_feature(
+    splitter: Splitter,
+    nodes: np.ndarray,
+    level: np.ndarray,
+    params: Any,
+    pool: np.ndarray,
+    feature: int,
+    test: Any,
 ) -> None:
-    """Record in each of the level's nodes the test with the greatest total gain among a draw of features."""
-    candidates, totals = splitter.candidates, splitter.gains[0]
+    """Record the feature's best test in `test`, and leave the nodes as they are."""
+    totals, n_bins = splitter.gains[0], splitter.offsets[feature + 1] - splitter.offsets[feature] - 1
+    for cut in range(n_bins):
+        totals[cut] = 0.0
+    for member in level:
+        node = nodes[member]
+        if splitter.is_category[feature]:
+            splitter.node[0] = node
+            totals[0] += _take_test(splitter, splitter.node[0], params, pool[node.histogram], feature, 0)
+        elif may_test(splitter, node, feature):
+            _add_gains(splitter, node, params, pool[node.histogram], feature)
+    gain, best_cut = 0.0, 0
+    for cut in range(n_bins):
+        if totals[cut] > gain:
+            gain, best_cut = totals[cut], cut
+    test.gain, test.cut, test.is_known = gain, best_cut, True
+
+
+@kernel(inner=True)
+def score_level(
+    splitter: Splitter,
+    nodes: np.ndarray,
+    level: np.ndarray,
+    params: Any,
+    pool: np.ndarray,
+    key: int,
+    features: tuple[int, int],
+    tests: np.ndarray,
+) -> None:
+    """Do one thread's part of `find_level_split` ahead of it: the drawn features that lie in a range."""
+    candidates = splitter.candidates
+    for index in range(len(candidates)):
+        candidates[index] = index
+    for index in range(min(params.max_features, len(candidates))):
+        feature = draw_feature(candidates, index, key, params)
+        if features[0] <= feature < features[1]:
+            _score_feature(splitter, nodes, level, params, pool, feature, tests[feature])
+
+
+@kernel(inner=True)
+def find_level_split(
+    splitter: Splitter,
+    nodes: np.ndarray,
+    level: np.ndarray,
+    params: Any,
+    pool: np.ndarray,
+    key: int,
+    tests: np.ndarray,
+) -> None:
+    """Record in each of the level's nodes the test with the greatest total gain among a draw of features.
+
+    `tests` has a LEVEL_TEST for each feature, and none is known afterwards.
+    """
+    candidates = splitter.candidates
     best, best_feature, best_cut = 0.0, 0, 0
     for index in range(len(candidates)):
         candidates[index] = index
@@ -81,17 +141,11 @@ def find_level_split(
         if index >= params.max_features and best > 0:
             break
         feature = draw_feature(candidates, index, key, params)
-        n_bins = splitter.offsets[feature + 1] - splitter.offsets[feature] - 1
-        for cut in range(n_bins):
-            totals[cut] = 0.0
-        for member in level:
-            node = nodes[member]
-            if splitter.is_category[feature]:
-                totals[0] += _take_test(splitter, node, params, pool[node.histogram], feature, best_cut)
-            elif may_test(splitter, node, feature):
-                _add_gains(splitter, node, params, pool[node.histogram], feature)
-        for cut in range(n_bins):
-            if totals[cut] > best:
-                best, best_feature, best_cut = totals[cut], feature, cut
+        test = tests[feature]
+        if not test.is_known:
+            _score_feature(splitter, nodes, level, params, pool, feature, test)
+        test.is_known = False
+        if test.gain > best:
+            best, best_feature, best_cut = test.gain, feature, test.cut
     for member in level:
         _take_test(splitter, nodes[member], params, pool[nodes[member].histogram], best_feature, best_cut)

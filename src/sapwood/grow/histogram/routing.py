@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.layout import aligned_zeros, bin_goes_left
-from sapwood.model.steps import MAX_LEAVES, STEP, STEP_ROWS, run_steps
+from sapwood.grow.histogram.layout import bin_goes_left
+from sapwood.grow.histogram.steps import MAX_LEAVES, STEP, STEP_ROWS, run_steps
 from sapwood.runtime.jit import kernel
+from sapwood.runtime.vectors import aligned_zeros
 
 
 class Router(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
+from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.seeds import mix, uniform
 from sapwood.table.bins import MISSING_BIN, OTHER_BIN
@@ -34,6 +34,7 @@ class Splitter(NamedTuple):
     scores: np.ndarray
     bins: np.ndarray
     gains: np.ndarray
+    node: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -43,11 +44,14 @@ class Scratch(NamedTuple):
     scores: np.ndarray  # float64, one entry a bin
     bins: np.ndarray  # 2 x one entry a bin
     gains: np.ndarray  # float64, 2 x one entry a bin
+    node: np.ndarray  # one NODE, to try tests on
 
 
 def make_scratch(n_features: int, n_threads: int) -> Scratch:
     candidates, bins = np.empty((n_threads, n_features), np.int64), np.empty((n_threads, 2, 256), np.int64)
-    return Scratch(candidates, np.empty((n_threads, 256)), bins, np.empty(bins.shape))
+    return Scratch(
+        candidates, np.empty((n_threads, 256)), bins, np.empty(bins.shape), np.zeros((n_threads, 1), NODE)
+    )
 
 
 def make_splitter(
@@ -367,8 +371,13 @@ def _cannot_improve(
 
 
 @kernel(inner=True)
-def find_split(splitter: Splitter, node: Any, params: Any, histogram: np.ndarray) -> None:
-    """Record the best split among the node's draw of features; the draw goes on until one has a gain."""
+def find_split(
+    splitter: Splitter, node: Any, params: Any, histogram: np.ndarray, features: tuple[int, int]
+) -> None:
+    """Record the best split among the node's draw of features, of those that lie in a range.
+
+    If the range holds all features, the draw goes on until one has a gain.
+    """
     candidates, n_features, offsets = splitter.candidates, len(splitter.candidates), splitter.offsets
     own = own_score(node, params)
     least, n_tried = min_gain(node, own, params), 0
@@ -376,12 +385,14 @@ def find_split(splitter: Splitter, node: Any, params: Any, histogram: np.ndarray
     for index in range(n_features):
         candidates[index] = index
     for index in range(n_features):
-        if n_tried >= params.max_features and node.gain > 0:
+        if n_tried >= params.max_features and (node.gain > 0 or features[1] - features[0] < n_features):
             break
         feature = draw_feature(candidates, index, node.key, params)
         if not may_test(splitter, node, feature):
             continue
         to_beat, n_tried = own + max(least, node.gain), n_tried + 1
+        if not features[0] <= feature < features[1]:
+            continue
         if splitter.is_category[feature]:
             score = try_categories(splitter, node, params, histogram, feature, to_beat)
         elif _cannot_improve(node, params, histogram, offsets[feature], offsets[feature + 1] - 1, to_beat):

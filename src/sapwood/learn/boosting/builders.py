@@ -2,12 +2,12 @@
 
 import functools
 import math
-import queue
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
+from sapwood.grow.histogram.by_features import MIN_THREAD_FEATURES
 from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.grower import (
     Grower,
@@ -19,9 +19,9 @@ from sapwood.grow.histogram.grower import (
     make_grower,
     receive,
 )
-from sapwood.grow.histogram.parallel import ParallelGrower, grow_with, make_parallel_grower
 from sapwood.grow.histogram.routing import set_counts
 from sapwood.grow.histogram.splitter import make_splitter
+from sapwood.grow.histogram.threaded import ThreadedGrower
 from sapwood.learn.boosting.binned import ShardSpec
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.boosting.shard import Shard
@@ -39,8 +39,8 @@ _LOCAL_LOOKAHEAD, _REMOTE_LOOKAHEAD = 5, 32
 _MIN_SHARD_CELLS = 2**19
 # Each shard also fills a whole histogram for every node, which counts from this many cells up.
 _WIDE_HISTOGRAM = 2**15
-# Waking a thread for a tree takes time, which fewer rows than this do not repay.
-_MIN_THREAD_ROWS, _MIN_THREAD_CELLS = 2**12, 2**18
+# Sharing a tree takes time, which a thread with fewer rows, or by features fewer cells, does not repay.
+_MIN_THREAD_ROWS, _MIN_THREAD_CELLS = 2**12, 2**15
 # With more cells than this, a call for a whole tree would keep Ctrl-C waiting.
 _MAX_CALL_CELLS = 2**26
 _MIN_CONCURRENT_ROWS = 1000
@@ -83,7 +83,10 @@ def make_builder(
         return ShardedBuilder(shards, growth)
     # The threads go to a round's trees first, and those that are left share each tree.
     n_concurrent = min(n_threads, n_at_once) if source.n_rows > _MIN_CONCURRENT_ROWS else 1
-    n_useful = max(source.n_rows // _MIN_THREAD_ROWS, _n_cells(source, spec) // _MIN_THREAD_CELLS)
+    n_by_features = len(spec.encoder.schema.features) // MIN_THREAD_FEATURES
+    n_useful = max(
+        source.n_rows // _MIN_THREAD_ROWS, min(n_by_features, _n_cells(source, spec) // _MIN_THREAD_CELLS)
+    )
     n_tree_threads = max(1, min(n_threads // n_concurrent, n_useful))
     return LocalBuilder(shards.only, growth, n_concurrent, n_tree_threads)
 
@@ -138,30 +141,38 @@ class LocalBuilder:
     def __init__(self, shard: Shard, growth: Growth, n_concurrent: int, n_tree_threads: int) -> None:
         self._shard, self._growth = shard, growth
         self._gauge, self._tuner = CoreGauge(n_tree_threads), ThreadTuner(n_tree_threads)
-        self._idle: queue.SimpleQueue[tuple[Grower, ParallelGrower]] = queue.SimpleQueue()
-        self.n_concurrent = n_concurrent
-        for _ in range(n_concurrent):
-            grower = growth.make_grower(1 if n_tree_threads == 1 else 2 * n_tree_threads)
-            self._idle.put((grower, make_parallel_grower(grower, len(shard.training.labels), n_tree_threads)))
-        self.n_nodes = len(grower.nodes)
+        self.n_concurrent, self._n_tree_threads = n_concurrent, n_tree_threads
+        lookahead = 1 if n_tree_threads == 1 else 2 * n_tree_threads
+        self._unused = [growth.make_grower(lookahead) for _ in range(n_concurrent)]
+        self._idle: list[ThreadedGrower] = []
+        self.n_nodes = len(self._unused[0].nodes)
 
     def build(self, spec: TreeSpec, objective: Objective, leaf_values: LeafValues | None) -> GrownTree:
-        grower, parallel = self._idle.get()
+        threaded = self._take_grower()
+        grower, task = threaded.grower, threaded.task
+        self._growth.scale_limits(grower, spec, objective)
+        with self._gauge.threads() as n_free, self._tuner.threads(n_free) as n_threads:
+            threaded.grow(spec, leaf_values is None, n_threads)
+        tree = _trimmed(grower, spec, task.tree, task.values, leaf_values)
+        if leaf_values is not None:
+            leaf_rows = self._shard.add_tree(tree, spec.per_gradient > 0)
+        else:
+            leaf_rows = (
+                threaded.parallel.router.leaf_rows[:n_threads].sum(axis=0) if spec.per_gradient else None
+            )
+        if leaf_rows is not None:
+            set_counts(tree.nodes, leaf_rows)
+        self._idle.append(threaded)
+        return tree
+
+    def _take_grower(self) -> ThreadedGrower:
+        """One is made at first use, when the shard has reserved its scores."""
         try:
-            self._growth.scale_limits(grower, spec, objective)
-            task = self._shard.tree_task(spec, *empty_tree(grower), leaf_values is None)
-            with self._gauge.threads() as n_free, self._tuner.threads(n_free) as n_threads:
-                grow_with(parallel, n_threads, grower, task)
-            tree = _trimmed(grower, spec, task.tree, task.values, leaf_values)
-            if leaf_values is not None:
-                leaf_rows = self._shard.add_tree(tree, spec.per_gradient > 0)
-            else:
-                leaf_rows = parallel.router.leaf_rows[:n_threads].sum(axis=0) if spec.per_gradient else None
-            if leaf_rows is not None:
-                set_counts(tree.nodes, leaf_rows)
-            return tree
-        finally:
-            self._idle.put((grower, parallel))
+            return self._idle.pop()
+        except IndexError:
+            grower, shard = self._unused.pop(), self._shard
+            task = shard.tree_task(*empty_tree(grower))
+            return ThreadedGrower(grower, task, self._n_tree_threads, shard.n_gradient_threads == 1)
 
 
 class ShardedBuilder:
@@ -199,12 +210,10 @@ def _trimmed(
     grower: Grower, spec: TreeSpec, nodes: np.ndarray, values: np.ndarray, leaf_values: LeafValues | None
 ) -> GrownTree:
     n_splits = int(grower.counts[0]["chosen"])
-    if n_splits + 1 < len(values):
-        nodes, values = (
-            nodes[: 2 * n_splits + 1].view(np.uint8).copy().view(nodes.dtype),
-            values[: n_splits + 1].copy(),
-        )
-    return GrownTree(spec.output, nodes, values if leaf_values is None else leaf_values(nodes))
+    nodes = nodes[: 2 * n_splits + 1].view(np.uint8).copy().view(nodes.dtype)
+    return GrownTree(
+        spec.output, nodes, values[: n_splits + 1].copy() if leaf_values is None else leaf_values(nodes)
+    )
 
 
 def _feature_groups(groups: tuple[tuple[int, ...], ...], schema: Schema) -> np.ndarray:

@@ -14,9 +14,10 @@ import numpy as np
 from sapwood.grow.histogram.dense import DenseBins
 from sapwood.grow.histogram.gradients import RowNumbers, TreeSpec, prepare_rows
 from sapwood.grow.histogram.layout import NODE
-from sapwood.grow.histogram.parallel import TreeTask
 from sapwood.grow.histogram.routing import RoutedRows, add_leaf_values, find_slots, make_router
 from sapwood.grow.histogram.rows import make_partition
+from sapwood.grow.histogram.steps import STEP_ROWS
+from sapwood.grow.histogram.task import TREE_SPEC, TreeTask
 from sapwood.learn.boosting.binned import BinnedRows, ShardSpec, read_binned
 from sapwood.learn.boosting.quantiles import Digit, count_digits, sum_clipped
 from sapwood.learn.boosting.scaling import gradient_stats, merge_stats
@@ -27,7 +28,6 @@ from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import unpack_gradients, weights_for_kernel
 from sapwood.learn.source import Batch
 from sapwood.model.ensemble import Link
-from sapwood.model.steps import STEP_ROWS
 from sapwood.runtime.exact import exact_sum, scaled_sum
 from sapwood.runtime.jit import from_python
 from sapwood.runtime.seeds import uniforms_of
@@ -74,6 +74,8 @@ class Shard:
         """Allocate what boosting needs, and draw the sample. It holds whole queries."""
         rows, n_rows, query = self.training, len(self.training.labels), self.training.labels.query
         self._gradients = np.empty((n_outputs, n_rows), np.int64)
+        for own in (rows, self.validation):
+            own.scores = np.empty((n_outputs, len(own.labels)))
         self._histograms = np.empty((0, 3, self._n_cells), np.int64)
         self._partition, self._sums = make_partition(n_rows, n_nodes), rows.bins.make_sums()
         self._router = make_router(n_nodes, self._n_threads)
@@ -90,7 +92,6 @@ class Shard:
     def start_from(self, base: np.ndarray | None) -> None:
         """Set the scores to `base`, or else to the earlier trees' scores, plus the offsets."""
         for rows in (self.training, self.validation):
-            rows.scores = np.empty((len(self._gradients), len(rows.labels)))
             rows.scores[:] = rows.earlier_scores if base is None else base[:, None]
             if rows.labels.offset is not None:
                 rows.scores += rows.labels.offset
@@ -106,8 +107,8 @@ class Shard:
                 objective.write_gradients(labels, rows.scores[outputs], own, self._gradients[outputs])
             return gradient_stats(self._gradients, own)
 
-        n_ranges = min(self._n_threads, rows.scores.size // _MIN_THREAD_SCORES)
-        return np.asarray(functools.reduce(merge_stats, _by_ranges(in_range, len(rows.labels), n_ranges)))
+        parts = _by_ranges(in_range, len(rows.labels), self.n_gradient_threads)
+        return np.asarray(functools.reduce(merge_stats, parts))
 
     def set_gradients(self, by_shard: Mapping[int, np.ndarray]) -> np.ndarray:
         """As `compute_gradients`, from gradients that the driver computed; keys are `first_row`s."""
@@ -138,15 +139,17 @@ class Shard:
         self.training.bins.serve(self._partition, gradients, spec.is_narrow, self._sums, request, histograms)
         return histograms
 
-    def tree_task(self, spec: TreeSpec, tree: np.ndarray, values: np.ndarray, adds_scores: bool) -> TreeTask:
-        """All that one kernel needs to grow a tree, where this is the only shard and it is dense."""
+    def tree_task(self, tree: np.ndarray, values: np.ndarray) -> TreeTask:
+        """All that one kernel needs to grow trees, where this is the only shard and it is dense."""
         rows = self.training
         assert isinstance(rows.bins, DenseBins)
         numbers = RowNumbers(rows.numbers, rows.first_number)
-        routed = _routed(rows, tree, spec.output), _routed(self.validation, tree, spec.output)
-        return TreeTask(
-            spec, rows.bins, self._gradients[spec.output], numbers, *routed, tree, values, adds_scores
-        )
+        routed = (_routed(own, tree, slice(None)) for own in (rows, self.validation))
+        return TreeTask(np.zeros(1, TREE_SPEC), rows.bins, self._gradients, numbers, *routed, tree, values)
+
+    @property
+    def n_gradient_threads(self) -> int:
+        return max(1, min(self._n_threads, self._gradients.size // _MIN_THREAD_SCORES))
 
     def add_tree(self, tree: GrownTree, counts: bool = False) -> np.ndarray | None:
         """Add to each row's score the value of its leaf; with `counts`, returns each leaf's training rows."""
@@ -218,7 +221,7 @@ class Shard:
         return sum(_by_ranges(in_range, len(labels), n_ranges)) if len(labels) else 0
 
 
-def _routed(rows: BinnedRows, tree: np.ndarray, output: int) -> RoutedRows:
+def _routed(rows: BinnedRows, tree: np.ndarray, output: int | slice) -> RoutedRows:
     return RoutedRows(*rows.bins.columns_for(tree), rows.scores[output])
 
 

@@ -15,13 +15,16 @@ _SOFTMAX_BLOCK_ROWS = 256
 
 
 class _CompiledLogLoss(LogLoss):
-    """Several times as fast for two classes, and right to about eight digits."""
+    """Several times as fast, and right to about eight digits."""
 
     def row_values(self, labels: Labels, scores: np.ndarray, link: Link) -> np.ndarray:
-        if link != "logistic":
+        y, losses = labels.y.astype(np.uint16, copy=False), np.empty(len(labels))
+        if link == "logistic":
+            _logistic_losses(y, np.ascontiguousarray(scores[:, 0]), losses)
+        elif link == "softmax":
+            _softmax_losses(y, np.ascontiguousarray(scores.T), _softmax_work(scores.shape[1]), losses)
+        else:
             return super().row_values(labels, scores, link)
-        losses = np.empty(len(labels))
-        _logistic_losses(labels.y.astype(np.uint16, copy=False), np.ascontiguousarray(scores[:, 0]), losses)
         return losses
 
 
@@ -46,8 +49,7 @@ class LogLossObjective(Objective):
         if self.n_outputs == 1:
             _logistic_gradients(y, weight, scores[0, rows], out[0, rows])
         else:
-            work = np.empty((self.n_outputs + 2, _SOFTMAX_BLOCK_ROWS))
-            _softmax_gradients(y, weight, scores, rows.start, work, out)
+            _softmax_gradients(y, weight, scores, rows.start, _softmax_work(self.n_outputs), out)
 
 
 @kernel
@@ -63,26 +65,46 @@ def _logistic_gradients(y: np.ndarray, weight: np.ndarray, scores: np.ndarray, o
         store_gradient(out, row, weight, share - y[row], share * (1 - share))
 
 
+def _softmax_work(n_classes: int) -> np.ndarray:
+    """For a block of rows: a line of odds for each class, then their total, then the highest score."""
+    return np.empty((n_classes + 2, _SOFTMAX_BLOCK_ROWS))
+
+
+@kernel(inner=True)
+def _fill_odds(scores: np.ndarray, first: int, n_rows: int, work: np.ndarray) -> None:
+    highest, total = work[-1], work[-2]
+    for row in range(n_rows):
+        highest[row], total[row] = -np.inf, 0.0
+    for code in range(len(scores)):
+        own = scores[code, first:]
+        for row in range(n_rows):
+            highest[row] = max(highest[row], own[row])
+    for code in range(len(scores)):
+        own, odds = scores[code, first:], work[code]
+        for row in range(n_rows):
+            odds[row] = fast_exp(own[row] - highest[row])
+            total[row] += odds[row]
+
+
+@kernel
+def _softmax_losses(y: np.ndarray, scores: np.ndarray, work: np.ndarray, losses: np.ndarray) -> None:
+    for first in range(0, len(y), _SOFTMAX_BLOCK_ROWS):
+        labels = y[first : first + _SOFTMAX_BLOCK_ROWS]
+        _fill_odds(scores, first, len(labels), work)
+        for row in range(len(labels)):
+            losses[first + row] = math.log(work[-2, row]) + (work[-1, row] - scores[labels[row], first + row])
+
+
 @kernel
 def _softmax_gradients(
     y: np.ndarray, weight: np.ndarray, scores: np.ndarray, start: int, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """`y` and `weight` are those of the rows from `start`; `work` has a line for each class, and two more."""
-    n_classes, highest, total = len(scores), work[-1], work[-2]
+    """`y` and `weight` are those of the rows from `start`."""
+    n_classes, total = len(scores), work[-2]
     redundancy = n_classes / (n_classes - 1)  # one score too many: without this, steps would overshoot
     for first in range(0, len(y), len(total)):
         labels, weights = y[first : first + len(total)], weight[first : first + len(total)]
-        for row in range(len(labels)):
-            highest[row], total[row] = -np.inf, 0.0
-        for code in range(n_classes):
-            own = scores[code, start + first :]
-            for row in range(len(labels)):
-                highest[row] = max(highest[row], own[row])
-        for code in range(n_classes):
-            own, odds = scores[code, start + first :], work[code]
-            for row in range(len(labels)):
-                odds[row] = fast_exp(own[row] - highest[row])
-                total[row] += odds[row]
+        _fill_odds(scores, start + first, len(labels), work)
         for row in range(len(labels)):
             total[row] = 1 / total[row]
         for code in range(n_classes):

@@ -9,7 +9,7 @@ import numpy as np
 from sapwood.runtime.intrinsics import LANES, move_above, move_outside
 from sapwood.runtime.jit import kernel
 
-MAX_LEAVES = 256
+MAX_LEAVES = 256  # a slot is a byte
 STEP_ROWS = 1024
 
 STEP = np.dtype(
