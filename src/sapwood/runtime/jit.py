@@ -76,3 +76,14 @@ def kernel(
 def from_python(inner: Function, *, brief: bool = False) -> Function:
     """An inner kernel as one that Python calls."""
     return cast(Function, kernel(brief=brief)(getattr(inner, "py_func", inner)))
+
+
+def for_arguments(outer: Function, *arguments: Any) -> Function:
+    """The kernel's code for arguments of just these types, which it does not check.
+
+    That saves finding the types on each call, which takes about a microsecond for each array.
+    """
+    dispatcher: Any = outer
+    if numba.config.DISABLE_JIT:
+        return outer
+    return cast(Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))

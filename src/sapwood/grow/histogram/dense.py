@@ -83,13 +83,16 @@ def _gather_wide(
     for position in range(len(rows)):
         _prefetch_row(tile, start, width, rows, position, gradients)
         (gradient, hessian), bins = to_add(gradients[rows[position]]), tile[rows[position]]
-        for group in range(_TILE // FEATURE_STEP):  # constant bounds, so that LLVM unrolls all of it
-            if group * FEATURE_STEP >= width:
+        for group in range(_TILE // 4):  # constant bounds, so that LLVM unrolls all of it
+            if 4 * group >= width:
                 break
-            for line in range(group * FEATURE_STEP, (group + 1) * FEATURE_STEP):
-                add_pair(
-                    sums, line * _STRIDE + 2 * np.int64(bins[np.uint64(start + line)]), gradient, hessian
-                )
+            four, first = load_four(bins, start + 4 * group), 4 * group * _STRIDE
+            add_pair(sums, first + 2 * (four & 255), gradient, hessian)
+            add_pair(sums, first + _STRIDE + 2 * (four >> 8 & 255), gradient, hessian)
+            if 4 * group + 2 >= width:
+                break
+            add_pair(sums, first + 2 * _STRIDE + 2 * (four >> 16 & 255), gradient, hessian)
+            add_pair(sums, first + 3 * _STRIDE + 2 * (four >> 24), gradient, hessian)
 
 
 @kernel(inner=True)

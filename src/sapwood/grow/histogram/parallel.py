@@ -188,12 +188,12 @@ def _open_phase(progress: np.ndarray, kind: int, n_tasks: int) -> None:
 @kernel
 def work(
     parallel: ParallelGrower,
+    grower: Grower,
+    task: TreeTask,
     thread: int,
     n_starting: int,
     stays: bool,
     max_looks: int,
-    grower: Grower,
-    task: TreeTask,
 ) -> bool:
     """Do tasks until the thread has no more (True), or has looked for one `max_looks` times (False).
 

@@ -7,6 +7,7 @@ from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.grower import Grower
 from sapwood.grow.histogram.parallel import make_parallel_grower, work
 from sapwood.grow.histogram.task import TreeTask
+from sapwood.runtime.jit import for_arguments
 from sapwood.runtime.threads import start_thread, stop_if_cancelled
 
 _LOOKS_BEFORE_RESTING, _REST_SECONDS = 200_000, 1e-5
@@ -23,6 +24,8 @@ class ThreadedGrower:
     def __init__(self, grower: Grower, task: TreeTask, max_threads: int, helpers_stay: bool) -> None:
         self.grower, self.task, self._helpers_stay = grower, task, helpers_stay
         self.parallel = make_parallel_grower(grower, task.gradients.shape[1], max_threads)
+        memory = self.parallel, grower, task
+        self._work = functools.partial(for_arguments(work, *memory, 0, 0, False, 0), *memory)
         self._n_threads = 0  # that are to work on the present tree
         self._helpers: set[int] = set()
         self._failure: BaseException | None = None
@@ -36,9 +39,7 @@ class ThreadedGrower:
                 if thread not in self._helpers:
                     self._helpers.add(thread)
                     start_thread(functools.partial(self._help, thread))
-            while not work(
-                self.parallel, 0, n_starting, False, _LOOKS_BEFORE_RESTING, self.grower, self.task
-            ):
+            while not self._work(0, n_starting, False, _LOOKS_BEFORE_RESTING):
                 if self._failure is not None:
                     raise self._failure
                 n_starting = 0
@@ -51,7 +52,7 @@ class ThreadedGrower:
         max_looks = _LOOKS_BEFORE_LEAVING if self._helpers_stay else _LOOKS_BEFORE_RESTING
         try:
             while thread < self._n_threads:
-                work(self.parallel, thread, 0, self._helpers_stay, max_looks, self.grower, self.task)
+                self._work(thread, 0, self._helpers_stay, max_looks)
                 time.sleep(_REST_SECONDS)
         except BaseException as failure:
             self._failure = failure

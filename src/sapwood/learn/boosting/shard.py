@@ -186,15 +186,11 @@ class Shard:
             return self._sample_labels
         return (self.training if name == "training" else self.validation).labels
 
-    def scores(self, name: RowSet) -> np.ndarray:
+    def scores(self, name: RowSet, rows: slice = slice(None)) -> np.ndarray:
         """Outputs x rows."""
-        if name == "sample":
-            return (
-                self.training.scores[:, sample]
-                if isinstance(sample := self._sample, slice)
-                else self.training.scores.take(sample, 1, mode="clip")
-            )
-        return (self.training if name == "training" else self.validation).scores
+        if name == "sample" and not isinstance(self._sample, slice):
+            return self.training.scores.take(self._sample[rows], 1, mode="clip")
+        return (self.validation if name == "validation" else self.training).scores[:, rows]
 
     def validation_rows(self) -> np.ndarray:
         """The validation rows' numbers in the whole table."""
@@ -207,17 +203,18 @@ class Shard:
 
     def metric_total(self, name: RowSet, metric: MeanMetric, link: Link, target: int | None) -> int:
         """The `scaled_sum` of the rows' weighted values; `target` is None where there is only one."""
-        labels, scores = self.labels(name), self.scores(name)
+        labels, outputs = self.labels(name), slice(None)
         if target is not None:
-            labels, scores = labels.of_target(target), scores[target : target + 1]
+            labels, outputs = labels.of_target(target), slice(target, target + 1)
 
         def in_range(rows: slice) -> int:
             own = labels if rows.stop - rows.start == len(labels) else labels.take(rows)
             with np.errstate(all="ignore"):
-                values = metric.row_values(own, scores[:, rows].T, link)
+                values = metric.row_values(own, self.scores(name, rows)[outputs].T, link)
                 return scaled_sum(values if own.weight is None else values * own.weight)
 
-        n_ranges = min(self._n_threads, 4 * scores.size // _MIN_THREAD_SCORES)
+        n_scores = len(labels) * (len(self._gradients) if target is None else 1)
+        n_ranges = min(self._n_threads, 4 * n_scores // _MIN_THREAD_SCORES)
         return sum(_by_ranges(in_range, len(labels), n_ranges)) if len(labels) else 0
 
 

@@ -78,7 +78,7 @@ def _fill_odds(scores: np.ndarray, first: int, n_rows: int, work: np.ndarray) ->
     for code in range(len(scores)):
         own = scores[code, first:]
         for row in range(n_rows):
-            highest[row] = max(highest[row], own[row])
+            highest[row] = max(highest[row], own[row]) + 0.0  # or LLVM makes a slow masked store of it
     for code in range(len(scores)):
         own, odds = scores[code, first:], work[code]
         for row in range(n_rows):
