@@ -17,12 +17,21 @@ from numba.extending import intrinsic
 
 import sapwood
 from benchmarks.harness import dense_table
-from sapwood.grow.histogram import parallel as phases
 from sapwood.grow.histogram.grower import begin
-from sapwood.grow.histogram.routing import add_leaf_values
+from sapwood.grow.histogram.parallel import FINISHED, ROWS, do_task, next_kind
+from sapwood.grow.histogram.task import spec_of
 from sapwood.runtime.jit import kernel
 
-PHASES = ("draw and partition", "histograms", "merge", "search", "scores", "planning (serial)")
+PHASES = (
+    "draw and partition",
+    "histograms by rows",
+    "merge",
+    "search",
+    "histograms by features",
+    "symmetric levels",
+    "scores",
+    "planning (serial)",
+)
 
 
 @intrinsic
@@ -37,31 +46,19 @@ def _cycles(typing: Any) -> Any:
 @kernel
 def _grow_in_turn(parallel: Any, n_threads: int, grower: Any, task: Any, spent: np.ndarray) -> None:
     """`spent` is phases x (all tasks, the longest tasks), in cycles."""
-    begin(grower, task.spec)
-    kind = np.int64(phases._ROWS)
-    while kind != phases._FINISHED:
+    begin(grower, spec_of(task))
+    kind = np.int64(ROWS)
+    while kind != FINISHED:
         longest = 0
         for index in range(n_threads):
             start = _cycles()
-            if kind == phases._ROWS:
-                phases._arrange_stripe(parallel.partition, index, n_threads, grower, task)
-            elif kind == phases._HISTOGRAMS:
-                phases._sum_piece(parallel, index, n_threads, grower, task)
-            elif kind == phases._MERGE:
-                phases._merge_cells(parallel, index, n_threads, grower)
-            elif kind == phases._SEARCH:
-                phases._search_share(parallel, index, n_threads, grower)
-            else:
-                n_splits, counts = grower.counts[0].chosen, task.spec.per_gradient > 0
-                tree, values = task.tree[: 2 * n_splits + 1], task.values[: n_splits + 1]
-                add_leaf_values(tree, values, task.validation, parallel.router, index, n_threads, counts)
-                add_leaf_values(tree, values, task.training, parallel.router, index, n_threads, counts)
+            do_task(parallel, kind, index, n_threads, grower, task)
             taken = _cycles() - start
             spent[kind, 0] += taken
             longest = max(longest, taken)
         spent[kind, 1] += longest
         start = _cycles()
-        kind = phases._next_kind(parallel, kind, n_threads, grower, task)
+        kind = next_kind(parallel, kind, n_threads, grower, task)
         spent[-1, 0] = spent[-1, 1] = spent[-1, 0] + _cycles() - start
 
 
@@ -69,9 +66,10 @@ def profile(model: Any, X: Any, y: Any, n_threads: int) -> dict[str, np.ndarray]
     """Seconds by phase, as (all tasks, the longest tasks)."""
     cycles, mapped, growing, depth = np.zeros((len(PHASES), 2), np.int64), np.zeros(2), [0.0], [0]
 
-    def grow(parallel: Any, _: int, grower: Any, task: Any) -> None:
-        start = time.perf_counter()
-        _grow_in_turn(parallel, len(parallel.claims), grower, task, cycles)
+    def grow(threaded: Any, spec: Any, adds_scores: bool, _: int) -> None:
+        start, threaded.task.spec[0] = time.perf_counter(), (*spec, adds_scores)
+        parallel = threaded.parallel
+        _grow_in_turn(parallel, len(parallel.claims), threaded.grower, threaded.task, cycles)
         growing[0] += time.perf_counter() - start
 
     def map_in_turn(function: Any, items: Any, threads: int) -> list[Any]:
@@ -88,7 +86,7 @@ def profile(model: Any, X: Any, y: Any, n_threads: int) -> dict[str, np.ndarray]
         return results
 
     with (
-        mock.patch("sapwood.learn.boosting.builders.grow_with", grow),
+        mock.patch("sapwood.grow.histogram.threaded.ThreadedGrower.grow", grow),
         mock.patch("sapwood.runtime.threads._map_on_threads", map_in_turn),
     ):
         start = time.perf_counter()

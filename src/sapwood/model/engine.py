@@ -11,6 +11,7 @@ from sapwood.model.binned_predictor import BinnedTrees, add_binned_trees, can_bi
 from sapwood.model.ensemble import LEAF, TreeEnsemble, Trees, renumbered
 from sapwood.model.leaf_masks import make_leaf_masks, score_by_masks
 from sapwood.model.traversal import add_trees, add_trees_for_row, compact_nodes, find_leaves, make_cursors
+from sapwood.runtime.jit import for_arguments
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.encoded import Encoded
 
@@ -61,13 +62,13 @@ class Engine:
         base, masks = self.ensemble.base, make_leaf_masks(self.ensemble) if self._is_sum else None
         if masks is None:
             return self._traverse_row
-        arrays, n_outputs, start = (*masks, base), len(base), base.nbytes
+        n_outputs, start, run = len(base), base.nbytes, for_arguments(score_by_masks, masks, np.empty(1))
         size, pack_into = n_outputs + n_features + masks.scratch_size, Struct(f"{n_features}d").pack_into
 
         def score(features: Sequence[float]) -> np.ndarray:
             work: Any = np.empty(size)  # a new one for each call, so that threads share nothing
             pack_into(work, start, *features)
-            score_by_masks(*arrays, work)
+            run(masks, work)
             return work[:n_outputs]  # type: ignore[no-any-return]
 
         return score

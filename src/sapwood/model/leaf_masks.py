@@ -12,6 +12,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from sapwood.model.ensemble import LEAF, Nodes, TreeEnsemble, spans
+from sapwood.runtime.intrinsics import prefetch
 from sapwood.runtime.jit import kernel
 
 _ALL = ~np.uint64(0)
@@ -23,18 +24,18 @@ _WORDS_PER_STRIDE = 8  # a shorter stride makes the table too large for the cach
 class LeafMasks(NamedTuple):
     """A value's position is the number of its feature's `edges` that are below it."""
 
-    table: (
-        np.ndarray
-    )  # uint64, rows x words: for each feature, a row for NaN, then one for every `stride` edges
-    edges: np.ndarray  # float64, feature after feature; a categorical feature's are its codes, from -1
-    clears: np.ndarray  # uint64, edges x (word, mask): the effect of a value above that edge
+    table: np.ndarray  # uint64, rows x words: for each feature, NaN's row, then one every `stride` splits
+    edges: np.ndarray  # float64, each feature's distinct thresholds, or its codes from -1, and then infinity
+    n_failed: np.ndarray  # uint64, edges x (the feature's splits below that edge, the same among `clears`)
+    clears: np.ndarray  # uint64, splits x (word, mask): the effect of a value above that split
     features: np.ndarray  # uint64, tested features x (feature, first edge, edges, first row, log2 stride)
     trees: np.ndarray  # uint64, trees x (first word, first value, output, width)
     values: np.ndarray  # float64: the weighted values of each tree's leaves, from left to right
+    base: np.ndarray
 
     @property
     def scratch_size(self) -> int:
-        return len(self.features) + len(self.table[0])
+        return 3 * len(self.features) + len(self.table[0]) + len(self.trees)
 
 
 def make_leaf_masks(ensemble: TreeEnsemble) -> LeafMasks | None:
@@ -60,7 +61,11 @@ def make_leaf_masks(ensemble: TreeEnsemble) -> LeafMasks | None:
         splits = splits[np.argsort(nodes.threshold[splits], kind="stable")]
         owners, words, masks = _clear_bits(first_bit[splits], n_below[left_child[splits]])
         parts.append(_feature_table(ensemble, splits[owners], words, masks, n_words, shift))
-    tables, edges, clears, shifts = zip(*parts, strict=True)
+    tables, thresholds, clears, shifts = zip(*parts, strict=True)
+    edges, n_failed = zip(
+        *(np.unique(np.append(own, np.inf), return_index=True) for own in thresholds), strict=True
+    )
+    first_clear = np.cumsum([0, *map(len, clears)])[:-1].repeat(list(map(len, edges)))
     first_edge, first_row = (np.append(0, np.cumsum(list(map(len, own)))) for own in (edges, tables))
 
     leaves = np.flatnonzero(nodes.feature == LEAF)
@@ -71,12 +76,14 @@ def make_leaf_masks(ensemble: TreeEnsemble) -> LeafMasks | None:
     return LeafMasks(
         np.concatenate(tables),
         np.concatenate(edges),
+        np.column_stack([np.concatenate(n_failed), np.concatenate(n_failed) + first_clear]).astype(np.uint64),
         np.concatenate(clears),
         np.column_stack([tested, first_edge[:-1], np.diff(first_edge), first_row[:-1], shifts]).astype(
             np.uint64
         ),
         np.column_stack(by_tree).astype(np.uint64),
         weights * ensemble.values[spans(nodes.value_start[leaves], widths)],
+        ensemble.base,
     )
 
 
@@ -91,7 +98,7 @@ def _clear_bits(first: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.nd
 def _feature_table(
     ensemble: TreeEnsemble, splits: np.ndarray, words: np.ndarray, masks: np.ndarray, n_words: int, shift: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """One feature's part of `table`, `edges` and `clears`, and its log2 stride."""
+    """One feature's part of `table`, its thresholds, their `clears`, and its log2 stride."""
     nodes, edges = ensemble.nodes, ensemble.nodes.threshold[splits]
     if np.isnan(edges[0]):  # a stride of 1 gives each code a row, and never reads `clears`
         codes = ensemble.categories[spans(nodes.set_start[splits], nodes.set_size[splits])]
@@ -127,59 +134,65 @@ def _number_leaves(nodes: Nodes, left_child: np.ndarray, n_below: np.ndarray, fi
 
 @kernel(inner=True)
 def _find_positions(edges: np.ndarray, features: np.ndarray, row: np.ndarray, positions: np.ndarray) -> None:
-    """A binary search without branches. The features take turns, so that their steps overlap."""
+    """A binary search without branches. Features take turns, so that their steps overlap."""
     one, longest = np.uint64(1), np.uint64(0)
     for line in range(len(features)):
-        positions[line], longest = 0, max(longest, features[line, 2])
+        positions[line], longest = 0, max(longest, features[line, 2] - one)
     for level in range(63 - np.int64(leading_zeros(longest)), -1, -1):
         for line in range(len(features)):
             edge = features[line, 1] + min(positions[line] + (one << level), features[line, 2]) - one
             positions[line] += np.uint64(edges[edge] < row[features[line, 0]]) << level
 
 
-@kernel(brief=True)
-def score_by_masks(
-    table: np.ndarray,
-    edges: np.ndarray,
-    clears: np.ndarray,
-    features: np.ndarray,
-    trees: np.ndarray,
-    values: np.ndarray,
-    base: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    """`work` has room for the scores, then the row's features, then room for `scratch_size` numbers.
-
-    The arguments are single arrays, because Numba is slower to accept a named tuple.
-    """
-    row, scratch = work[len(base) :], work[len(work) - len(features) - table.shape[1] :].view(np.uint64)
-    rows, words, one = scratch[: len(features)], scratch[len(features) :], np.uint64(1)
+@kernel(inner=True)
+def _find_words(masks: LeafMasks, row: np.ndarray, scratch: np.ndarray, words: np.ndarray) -> None:
+    """Leave the bits of the leaves that no split rules out. Memory is asked for early, as misses dominate."""
+    features, table, clears = masks.features, masks.table, masks.clears
+    rows, starts, stops = scratch[: len(features)], scratch[len(features) :], scratch[2 * len(features) :]
+    _find_positions(masks.edges, features, row, rows)
+    for line in range(len(features)):
+        edge, shift = features[line, 1] + rows[line], features[line, 4]
+        n_failed, stops[line] = masks.n_failed[edge, 0], masks.n_failed[edge, 1]
+        starts[line] = stops[line] - (n_failed - (n_failed >> shift << shift))
+        rows[line] = features[line, 3] + (n_failed >> shift) + np.uint64(not np.isnan(row[features[line, 0]]))
+        prefetch(table, np.int64(rows[line]) * len(words))
+        prefetch(clears, 2 * np.int64(starts[line]))
+        prefetch(clears, 2 * np.int64(stops[line]) - 1)
     for word in range(len(words)):
         words[word] = _ALL
-    _find_positions(edges, features, row, rows)
-    for line in range(len(features)):
-        first, position, shift = features[line, 1], min(rows[line], features[line, 2]), features[line, 4]
-        for edge in range(first + (position >> shift << shift), first + position):
-            words[clears[edge, 0]] &= clears[edge, 1]
-        rows[line] = features[line, 3] + (position >> shift) + np.uint64(not np.isnan(row[features[line, 0]]))
     for line in range(0, len(rows), 4):  # four rows a pass; ANDing the last one again is harmless
         last = len(rows) - 1
         a, b = table[rows[line]], table[rows[min(line + 1, last)]]
         c, d = table[rows[min(line + 2, last)]], table[rows[min(line + 3, last)]]
         for word in range(len(words)):
             words[word] &= a[word] & b[word] & c[word] & d[word]
+    for line in range(len(features)):
+        for split in range(starts[line], stops[line]):
+            words[clears[split, 0]] &= clears[split, 1]
+
+
+@kernel(brief=True)
+def score_by_masks(masks: LeafMasks, work: np.ndarray) -> None:
+    """`work` has room for the scores, then the row's features, then room for `scratch_size` numbers."""
+    trees, values, base, n_words = masks.trees, masks.values, masks.base, masks.table.shape[1]
+    scratch = work[len(work) - 3 * len(masks.features) - n_words - len(trees) :].view(np.uint64)
+    leaves, words = scratch[: len(trees)], scratch[len(trees) : len(trees) + n_words]
+    _find_words(masks, work[len(base) :], scratch[len(trees) + n_words :], words)
     if len(base) == 1 and len(words) == len(trees):  # the commonest case keeps its sum in a register
         score = base[0]
         for tree in range(len(trees)):
             score += values[trees[tree, 1] + trailing_zeros(words[tree])]
         work[0] = score
         return
-    for output in range(len(base)):
-        work[output] = base[output]
     for tree in range(len(trees)):
         at = trees[tree, 0]
         while not words[at]:
-            at += one
+            at += np.uint64(1)
         leaf = (at - trees[tree, 0]) * np.uint64(64) + trailing_zeros(words[at])
+        leaves[tree] = trees[tree, 1] + leaf * trees[tree, 3]
+        prefetch(values, np.int64(leaves[tree]))
+    for output in range(len(base)):
+        work[output] = base[output]
+    for tree in range(len(trees)):
         for offset in range(trees[tree, 3]):
-            work[trees[tree, 2] + offset] += values[trees[tree, 1] + leaf * trees[tree, 3] + offset]
+            work[trees[tree, 2] + offset] += values[leaves[tree] + offset]
