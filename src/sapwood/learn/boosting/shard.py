@@ -144,8 +144,10 @@ class Shard:
         rows = self.training
         assert isinstance(rows.bins, DenseBins)
         numbers = RowNumbers(rows.numbers, rows.first_number)
-        routed = (_routed(own, tree, slice(None)) for own in (rows, self.validation))
-        return TreeTask(np.zeros(1, TREE_SPEC), rows.bins, self._gradients, numbers, *routed, tree, values)
+        training, validation = (_routed(own, tree, slice(None)) for own in (rows, self.validation))
+        return TreeTask(
+            np.zeros(1, TREE_SPEC), rows.bins, self._gradients, numbers, training, validation, tree, values
+        )
 
     @property
     def n_gradient_threads(self) -> int:
