@@ -92,11 +92,11 @@ def serve_features(
                 sums,
                 histogram,
             )
-        subtract_sibling(grower, index, features)
         first, stop = new_nodes(grower, index)
         for side in range(stop - first):
             shares.found[share, index, side] = nodes[first + side]
             own = shares.found[share, index, side]
+            subtract_sibling(grower, own, features)
             if not first and features[0] < features[1]:
                 set_root_sums(grower, own, features[0])
             if features[0] < features[1] and is_to_search(own, params):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.dense import build_histogram
-from sapwood.grow.histogram.grower import Grower, search
+from sapwood.grow.histogram.grower import Grower, new_nodes, search
 from sapwood.grow.histogram.rows import Partition
 from sapwood.grow.histogram.splitter import Splitter
 from sapwood.grow.histogram.task import TreeTask
@@ -83,7 +83,8 @@ def sum_piece(
         )
         is_alone = not node.index or grower.nodes[grower.splits[node.request]].histogram >= 0
         if not start and at < last and is_alone:
-            search(grower, splitter, np.int64(node.request))  # type: ignore[arg-type]
+            for new in range(*new_nodes(grower, np.int64(node.request))):  # type: ignore[arg-type]
+                search(grower, splitter, grower.nodes[new])
             pieces.is_searched[node.request] = True
 
 
@@ -107,7 +108,8 @@ def search_rest(pieces: RowPieces, share: int, n_threads: int, splitter: Splitte
     """Search one share of the nodes that `sum_piece` could not."""
     turn = 0
     for index in range(max(grower.counts[0].splits, 1)):
-        if not pieces.is_searched[index]:
-            if turn % n_threads == share:
-                search(grower, splitter, index)
-            turn += 1
+        for node in range(*new_nodes(grower, index)):
+            if not pieces.is_searched[index]:
+                if turn % n_threads == share:
+                    search(grower, splitter, grower.nodes[node])
+                turn += 1

@@ -274,13 +274,15 @@ def set_root_sums(grower: Grower, root: Any, feature: int) -> None:
 
 
 @kernel(inner=True)
-def subtract_sibling(grower: Grower, index: int, features: tuple[int, int]) -> None:
-    """For a range of features, turn the histogram of a request's split into its larger child's."""
-    nodes, offsets = grower.nodes, grower.splitter.offsets
-    if not grower.counts[0].splits or nodes[grower.splits[index]].histogram < 0:
+def subtract_sibling(grower: Grower, node: Any, features: tuple[int, int]) -> None:
+    """If a new node took over its parent's histogram, make a range of features' cells its own."""
+    if not node.index:
         return
-    parent, start, stop = nodes[grower.splits[index]], offsets[features[0]], offsets[features[1]]
-    built = nodes[parent.left + (2 * parent.left_count > parent.count)].histogram
+    parent, offsets = grower.nodes[grower.splits[node.request]], grower.splitter.offsets
+    if parent.histogram != node.histogram:
+        return
+    built = grower.nodes[2 * parent.left + 1 - node.index].histogram
+    start, stop = offsets[features[0]], offsets[features[1]]
     for statistic in range(3):
         total, part = (
             grower.pool[parent.histogram, statistic, start:stop],
@@ -296,16 +298,14 @@ def is_to_search(node: Any, params: Any) -> bool:
 
 
 @kernel(inner=True)
-def search(grower: Grower, splitter: Splitter, index: int) -> None:
-    """With their wanted histograms in the pool, find the best splits of `new_nodes`; touches no others."""
-    nodes, params, features = grower.nodes, grower.params[0], (0, len(splitter.is_category))
-    first, stop = new_nodes(grower, index)
-    if not first:
-        set_root_sums(grower, nodes[0], 0)
-    subtract_sibling(grower, index, features)
-    for node in range(first, stop):
-        if is_to_search(nodes[node], params):
-            find_split(splitter, nodes[node], params, grower.pool[nodes[node].histogram], features)
+def search(grower: Grower, splitter: Splitter, node: Any) -> None:
+    """With the wanted histograms in the pool, find a new node's best split; it changes no other node."""
+    params, features = grower.params[0], (0, len(splitter.is_category))
+    if not node.index:
+        set_root_sums(grower, node, 0)
+    subtract_sibling(grower, node, features)
+    if is_to_search(node, params):
+        find_split(splitter, node, params, grower.pool[node.histogram], features)
 
 
 @kernel(inner=True)
@@ -331,7 +331,8 @@ def plan_request(grower: Grower) -> bool:
 def advance(grower: Grower) -> bool:
     """With the wanted histograms in the pool, search the new nodes; returns whether more is wanted."""
     for index in range(max(grower.counts[0].splits, 1)):
-        search(grower, grower.splitter, index)
+        for node in range(*new_nodes(grower, index)):
+            search(grower, grower.splitter, grower.nodes[node])
     return plan_request(grower)
 
 
