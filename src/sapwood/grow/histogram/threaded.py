@@ -11,7 +11,7 @@ from sapwood.runtime.jit import for_arguments
 from sapwood.runtime.threads import start_thread, stop_if_cancelled
 
 _LOOKS_BEFORE_RESTING, _REST_SECONDS = 200_000, 1e-5
-_LOOKS_BEFORE_LEAVING = 2_000_000  # a millisecond or two
+_LOOKS_BEFORE_LEAVING = 2_000_000  # about a millisecond
 
 
 class ThreadedGrower:

@@ -148,7 +148,7 @@ class LocalBuilder:
         self.n_nodes = len(self._unused[0].nodes)
 
     def build(self, spec: TreeSpec, objective: Objective, leaf_values: LeafValues | None) -> GrownTree:
-        threaded = self._take_grower()
+        threaded = self._take_grower(objective)
         grower, task = threaded.grower, threaded.task
         self._growth.scale_limits(grower, spec, objective)
         with self._gauge.threads() as n_free, self._tuner.threads(n_free) as n_threads:
@@ -165,14 +165,15 @@ class LocalBuilder:
         self._idle.append(threaded)
         return tree
 
-    def _take_grower(self) -> ThreadedGrower:
+    def _take_grower(self, objective: Objective) -> ThreadedGrower:
         """One is made at first use, when the shard has reserved its scores."""
         try:
             return self._idle.pop()
         except IndexError:
             grower, shard = self._unused.pop(), self._shard
             task = shard.tree_task(*empty_tree(grower))
-            return ThreadedGrower(grower, task, self._n_tree_threads, shard.n_gradient_threads == 1)
+            leaves_cores_idle = objective.is_pointwise and shard.n_gradient_threads == 1
+            return ThreadedGrower(grower, task, self._n_tree_threads, leaves_cores_idle)
 
 
 class ShardedBuilder:
