@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sapwood import GradientBoostingRegressor
-from sapwood.grow.histogram import threaded
+from sapwood.grow.histogram import parallel, threaded
 from sapwood.runtime.contention import CoreGauge, ThreadTuner
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
@@ -70,6 +70,19 @@ def test_trees_shared_by_features_are_those_of_one_thread(growers, n_rows, n_col
         np.testing.assert_equal(tuple(together.nodes), tuple(alone.nodes))
         np.testing.assert_array_equal(together.values, alone.values)
         np.testing.assert_array_equal(together.categories, alone.categories)
+
+
+@pytest.mark.parametrize("weights", [(1, 4), (4, 1, 4), (1, 1, 4, 1, 3)], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"subsample": 0.5}, {"tree_shape": "symmetric"}], ids=str)
+def test_unequal_loads_give_the_model_of_one_thread(growers, monkeypatch, weights, settings):
+    X, y = wide_table(40_000, 25)
+    model = GradientBoostingRegressor(n_estimators=4, random_state=0, **settings)
+    alone = model.set_params(n_jobs=1).fit(X, y).model_.ensemble
+    monkeypatch.setattr(parallel, "equal_loads", lambda n: np.cumsum((0, *weights[:n])) * 2**14)
+    together = model.set_params(n_jobs=len(weights)).fit(X, y).model_.ensemble
+    assert len(growers[-1].parallel.loads) == len(weights) + 1
+    np.testing.assert_equal(tuple(together.nodes), tuple(alone.nodes))
+    np.testing.assert_array_equal(together.values, alone.values)
 
 
 def test_helpers_leave_once_the_fit_is_over(growers):

@@ -1,13 +1,14 @@
 """Sharing a request's histograms among threads by rows, which suits large nodes.
 
-The wanted nodes' rows are laid end to end and cut into equal pieces. Only a node that is cut needs partial
-histograms, so a request merges fewer of them than there are threads.
+The wanted nodes' rows are laid end to end and cut into a piece a thread. Only a node that is cut needs
+partial histograms, so a request merges fewer of them than there are threads.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.grow.histogram.balance import share_range
 from sapwood.grow.histogram.dense import build_histogram
 from sapwood.grow.histogram.grower import Grower, new_nodes, search
 from sapwood.grow.histogram.rows import Partition
@@ -31,7 +32,7 @@ def make_row_pieces(grower: Grower, n_threads: int) -> RowPieces:
 
 
 @kernel(inner=True)
-def cut_pieces(pieces: RowPieces, n_threads: int, grower: Grower) -> None:
+def cut_pieces(pieces: RowPieces, loads: np.ndarray, n_threads: int, grower: Grower) -> None:
     """A node is not cut where either side would be mostly overhead."""
     nodes, n_wanted, offsets = grower.nodes, grower.counts[0].wanted, grower.splitter.offsets
     overhead, total = ROWS_PER_BIN * offsets[-1] // (len(offsets) - 1), 0
@@ -40,7 +41,7 @@ def cut_pieces(pieces: RowPieces, n_threads: int, grower: Grower) -> None:
         pieces.is_searched[nodes[grower.wanted[at]].request] = False
     at = before = 0
     for piece in range(1, n_threads + 1):
-        goal, row = total * piece // n_threads, 0
+        goal, row = share_range(loads, piece - 1, n_threads, total)[1], 0
         while at < n_wanted:
             count = nodes[grower.wanted[at]].count
             row = goal - before - overhead // 2

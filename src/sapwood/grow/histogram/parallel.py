@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.grow.histogram.balance import equal_loads, relieve, share_range
 from sapwood.grow.histogram.by_features import (
     FeatureShares,
     choose_splits,
@@ -49,6 +50,7 @@ class ParallelGrower(NamedTuple):
 
     progress: np.ndarray
     claims: np.ndarray  # the last phase in which each thread's task was begun
+    loads: np.ndarray
     partition: Partition
     sums: np.ndarray
     scratch: Scratch
@@ -61,6 +63,7 @@ def make_parallel_grower(grower: Grower, n_rows: int, n_threads: int) -> Paralle
     return ParallelGrower(
         aligned_zeros((16,), np.int64),
         aligned_zeros((n_threads,), np.int64),
+        equal_loads(n_threads),
         make_partition(n_rows, len(grower.nodes), n_threads),
         aligned_zeros((n_threads, SUMS_LENGTH), np.int64),
         make_scratch(len(grower.splitter.is_category), n_threads),
@@ -72,28 +75,31 @@ def make_parallel_grower(grower: Grower, n_rows: int, n_threads: int) -> Paralle
 
 @kernel(inner=True)
 def _arrange_stripe(
-    partition: Partition, stripe: int, n_stripes: int, grower: Grower, task: TreeTask
+    partition: Partition, loads: np.ndarray, stripe: int, n_stripes: int, grower: Grower, task: TreeTask
 ) -> None:
     """Draw the root's rows, or apply the request's splits."""
     for at in range(grower.counts[0].splits):
         node = grower.nodes[grower.splits[at]]
         partition_rows(partition, stripe, node, task.bins.columns[node.feature])
     if not grower.counts[0].splits:
-        n_rows, spec = len(partition.rows), spec_of(task)
-        start, stop = n_rows * stripe // n_stripes, n_rows * (stripe + 1) // n_stripes
+        spec, (start, stop) = spec_of(task), share_range(loads, stripe, n_stripes, len(partition.rows))
         gradients = task.gradients[spec.output]
         count = prepare_rows(spec, gradients, task.numbers, True, start, partition.rows[start:stop])
         partition.bounds[stripe, 0, 0], partition.bounds[stripe, 0, 1] = start, start + count
 
 
 @kernel(inner=True)
-def _add_scores(router: Router, share: int, n_threads: int, grower: Grower, task: TreeTask) -> None:
+def _add_scores(
+    router: Router, loads: np.ndarray, share: int, n_threads: int, grower: Grower, task: TreeTask
+) -> None:
     n_splits, spec = grower.counts[0].chosen, task.spec[0]
     tree, values = task.tree[: 2 * n_splits + 1], task.values[: n_splits + 1]
     for is_training in range(2):
         rows = task.training if is_training else task.validation
         own = RoutedRows(rows.columns, rows.lines, rows.scores[spec.output])
-        add_leaf_values(tree, values, own, router, share, n_threads, is_training * spec.per_gradient > 0)
+        add_leaf_values(
+            tree, values, own, router, loads, share, n_threads, is_training * spec.per_gradient > 0
+        )
 
 
 @kernel(inner=True)
@@ -114,7 +120,7 @@ def do_task(
         own.node[index],
     )
     if kind == ROWS:
-        _arrange_stripe(partition, index, n_threads, grower, task)
+        _arrange_stripe(partition, parallel.loads, index, n_threads, grower, task)
     elif kind == PIECES:
         sum_piece(parallel.pieces, index, n_threads, partition, sums, splitter, grower, task)
     elif kind == MERGE:
@@ -136,7 +142,7 @@ def do_task(
             grower.level_tests,
         )
     else:
-        _add_scores(parallel.router, index, n_threads, grower, task)
+        _add_scores(parallel.router, parallel.loads, index, n_threads, grower, task)
 
 
 @kernel(inner=True)
@@ -147,10 +153,10 @@ def _share_request(parallel: ParallelGrower, n_threads: int, grower: Grower) -> 
         nodes[0].count = 0
         for stripe in range(n_threads):
             nodes[0].count += bounds[stripe, 0, 1] - bounds[stripe, 0, 0]
-        cut_features(parallel.shares, n_threads, grower)
+        cut_features(parallel.shares, parallel.loads, n_threads, grower)
     if suits_features(n_threads, grower):
         return FEATURES
-    cut_pieces(parallel.pieces, n_threads, grower)
+    cut_pieces(parallel.pieces, parallel.loads, n_threads, grower)
     return PIECES
 
 
@@ -219,5 +225,8 @@ def work(
             kind, looks = progress[_KIND], 0
             do_task(parallel, kind, index, n_tasks, grower, task)
             if add_shared(progress, _TASKS_LEFT, -1) == 1:
-                _open_phase(progress, next_kind(parallel, kind, n_tasks, grower, task), n_tasks)
+                kind = next_kind(parallel, kind, n_tasks, grower, task)
+                if kind == MERGE and index == thread:  # rows were cut by the loads, and this thread was last
+                    relieve(parallel.loads, thread, n_tasks)
+                _open_phase(progress, kind, n_tasks)
     return False

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapwood.grow.histogram.balance import share_range
 from sapwood.grow.histogram.layout import bin_goes_left
 from sapwood.grow.histogram.steps import MAX_LEAVES, STEP, STEP_ROWS, run_steps
 from sapwood.runtime.jit import kernel
@@ -76,6 +77,7 @@ def add_leaf_values(
     values: np.ndarray,
     rows: RoutedRows,
     router: Router,
+    loads: np.ndarray,
     thread: int,
     n_threads: int,
     counts: bool,
@@ -85,7 +87,7 @@ def add_leaf_values(
     for slot in range(len(values) if counts else 0):
         leaf_rows[slot] = 0
     _list_steps(tree, rows.lines, router.steps[thread])
-    for block in range(n_blocks * thread // n_threads, n_blocks * (thread + 1) // n_threads):
+    for block in range(*share_range(loads, thread, n_threads, n_blocks)):
         scores = rows.scores[block * STEP_ROWS : (block + 1) * STEP_ROWS]
         slots = router.slots[thread, : len(scores)]
         _route_block(tree, rows, router, thread, block * STEP_ROWS, slots)

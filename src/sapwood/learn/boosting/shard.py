@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from sapwood.grow.histogram.balance import equal_loads
 from sapwood.grow.histogram.dense import DenseBins
 from sapwood.grow.histogram.gradients import RowNumbers, TreeSpec, prepare_rows
 from sapwood.grow.histogram.layout import NODE
@@ -160,7 +161,16 @@ class Shard:
 
         def add_share(thread: int) -> None:
             for rows in sets:
-                _add_leaf_values(tree.nodes, tree.values, rows, self._router, thread, n_threads, counts)
+                _add_leaf_values(
+                    tree.nodes,
+                    tree.values,
+                    rows,
+                    self._router,
+                    equal_loads(n_threads),
+                    thread,
+                    n_threads,
+                    counts,
+                )
 
         thread_map(add_share, range(n_threads), n_threads)
         return self._router.leaf_rows[:n_threads, : len(tree.values)].sum(axis=0) if counts else None
