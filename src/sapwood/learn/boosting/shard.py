@@ -158,22 +158,14 @@ class Shard:
         """Add to each row's score the value of its leaf; with `counts`, returns each leaf's training rows."""
         n_threads = max(1, min(self._n_threads, len(self.training.labels) // _MIN_THREAD_SCORES))
         sets = [_routed(rows, tree.nodes, tree.output) for rows in (self.validation, self.training)]
+        router, loads = self._router, equal_loads(n_threads)
 
         def add_share(thread: int) -> None:
             for rows in sets:
-                _add_leaf_values(
-                    tree.nodes,
-                    tree.values,
-                    rows,
-                    self._router,
-                    equal_loads(n_threads),
-                    thread,
-                    n_threads,
-                    counts,
-                )
+                _add_leaf_values(tree.nodes, tree.values, rows, router, loads, thread, n_threads, counts)
 
         thread_map(add_share, range(n_threads), n_threads)
-        return self._router.leaf_rows[:n_threads, : len(tree.values)].sum(axis=0) if counts else None
+        return router.leaf_rows[:n_threads, : len(tree.values)].sum(axis=0) if counts else None
 
     def count_residuals(self, digit: Digit, tree: np.ndarray | None) -> np.ndarray:
         """One counting pass; `tree` is given in the first, and is None in those that follow."""
