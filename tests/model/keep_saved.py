@@ -1,16 +1,20 @@
-"""Keep a small model of each estimator that has none yet: `python -m tests.model.keep_saved [NAME ...]`.
+"""Keep a small model of each estimator and feature, as this release saves it.
 
-`saved/<estimator>-<release>.sapwood` is the model, and the `.json` beside it holds some rows and what the
-model answered for them when it was saved. Released pairs are never changed or removed.
+`python -m tests.model.keep_saved [CASE ...]` writes `saved/<estimator>-<case>-<release>.sapwood`. The `.json`
+beside it holds some rows and what the model answered for them. A pair that exists is never written again.
 """
 
+import contextlib
+import functools
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import sapwood
+from sapwood.cli import main
 
 FOLDER = Path(__file__).parent / "saved"
 ESTIMATORS = [
@@ -18,8 +22,15 @@ ESTIMATORS = [
     for name in sapwood.__all__
     if name.endswith(("Classifier", "Regressor", "Autoencoder", "Ranker", "Survival"))
 ]
-METHODS = ("predict", "predict_proba", "transform")
-TIMES = (0.5, 2, 10)
+# The methods whose answers are kept, with their arguments after the rows.
+METHODS = {
+    "predict": (),
+    "predict_proba": (),
+    "transform": (),
+    "predict_survival": ((0.5, 2, 10),),
+    "predict_interval": (0.8,),
+    "predict_quantiles": ((0.25, 0.5),),
+}
 
 # Arguments that keep a model to a few kilobytes; each estimator takes those that it knows.
 SMALL = {"n_estimators": 3, "max_depth": 3, "random_state": 0}
@@ -61,26 +72,171 @@ def sequence_example():
     return strands, np.array([strand.count("A") - 2.5 for strand in strands]), strands[:12]
 
 
-def keep(name):
-    X, number, rows = sequence_example() if name.startswith("Sequence") else table_example()
+def small(name, **arguments):
     model = getattr(sapwood, name)()
     model.set_params(**{key: value for key, value in SMALL.items() if key in model.get_params(deep=False)})
-    model.set_params(**ARGUMENTS.get(name.removesuffix("Classifier").removesuffix("Regressor"), {}))
-    labels = np.array(["low", "middle", "high"])[np.digitize(number, [0, 1.5])]
+    usual = ARGUMENTS.get(name.removesuffix("Classifier").removesuffix("Regressor"), {})
+    return model.set_params(**usual | arguments)
+
+
+def plain(name):
+    X, number, rows = sequence_example() if name.startswith("Sequence") else table_example()
+    model, grades = small(name), np.digitize(number, [0, 1.5])
     if name.endswith("Ranker"):
-        model.fit(X, np.digitize(number, [0, 1.5]), query=np.arange(120) // 6)
-    elif name.endswith("Survival"):
-        model.fit(X, np.exp(number), event=np.arange(120) % 4 > 0)
-    else:
-        model.fit(X, labels if name.endswith("Classifier") else number)
-    answers = {method: getattr(model, method)(rows).tolist() for method in METHODS if hasattr(model, method)}
+        return model.fit(X, grades, query=np.arange(120) // 6), rows
     if name.endswith("Survival"):
-        answers["predict_survival"] = model.predict_survival(rows, TIMES).tolist()
-    model.save(FOLDER / f"{name}-{sapwood.__version__}.sapwood")
-    text = json.dumps({"rows": rows, "answers": answers})
-    (FOLDER / f"{name}-{sapwood.__version__}.json").write_text(text + "\n")
+        return model.fit(X, np.exp(number), event=np.arange(120) % 4 > 0), rows
+    labels = np.array(["low", "middle", "high"])[grades]
+    return model.fit(X, labels if name.endswith("Classifier") else number), rows
+
+
+def with_column(name, values):
+    X, number, rows = table_example()
+    return X | {name: values}, number, rows | {name: list(values[:12])}
+
+
+def exposure(name):
+    X, number, rows = with_column("years", np.linspace(0.1, 2, 120).round(2).tolist())
+    counts = np.random.default_rng(0).poisson(np.exp(number / 2) * X["years"])
+    return small(name, loss="poisson").fit(X, counts, exposure="years"), rows
+
+
+def offset():
+    X, number, rows = with_column("prior", np.linspace(-1, 1, 120).round(2).tolist())
+    return small("GradientBoostingClassifier").fit(X, number > 1, offset="prior"), rows
+
+
+def positive_amounts(**arguments):
+    X, number, rows = table_example()
+    return small("GradientBoostingRegressor", **arguments).fit(X, np.exp(number)), rows
+
+
+def text(name):
+    words = ["schön", "schon", "C++", "great :)", "⭐⭐", "tiếng Việt", "ㅋㅋ", "broken box", "late", "fine"]
+    random = np.random.default_rng(0)
+    X, number, rows = with_column("note", [" ".join(random.choice(words, 4)) for _ in range(120)])
+    number += [3 * ("broken" in note) - 2 * ("schön" in note) for note in X["note"]]
+    y = number > 1 if name.endswith("Classifier") else number
+    return small(name, text_features=["note"]).fit(X, y), rows
+
+
+def decided(name):
+    X, number, rows = table_example()
+    y = np.where(number > 1.5, "churned", "stayed")
+    return small(name).fit(X, y).calibrate(X, y).tune_threshold(X, y, gain=5, cost=1), rows
+
+
+def mostly_ones():
+    X, number, rows = table_example()
+    model = small("GradientBoostingClassifier").fit(X, (number > -0.5).astype(int))
+    model.threshold = 0.25
+    return model, rows
+
+
+def monotone(name, **arguments):
+    X, number, rows = table_example()
+    return small(name, monotonic_cst={"size": 1}, **arguments).fit(X, number), rows
+
+
+def survival_times():
+    X, number, rows = table_example()
+    model = small("GradientBoostingSurvival", loss="aft")
+    return model.fit(X, np.ceil(np.exp(number)), event=np.arange(120) % 4 > 0), rows
+
+
+def converted(library):
+    import catboost
+    import lightgbm
+    import pandas as pd
+    import xgboost
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    X, number, rows = table_example()
+    colours = [colour or "none" for colour in X["colour"]]
+    table = pd.DataFrame({"size": np.array(X["size"], float), "colour": pd.Categorical(colours)})
+    theirs = {
+        "lightgbm": lightgbm.LGBMClassifier(n_estimators=3, min_data_per_group=5, verbose=-1),
+        "xgboost": xgboost.XGBRegressor(n_estimators=3, max_depth=3, enable_categorical=True),
+        "catboost": catboost.CatBoostClassifier(
+            3, depth=3, cat_features=["colour"], one_hot_max_size=9, verbose=0, allow_writing_files=False
+        ),
+        "scikit_learn": HistGradientBoostingRegressor(max_iter=3),
+    }[library]
+    theirs.fit(table, number > 1 if "Classifier" in type(theirs).__name__ else number)
+    model = sapwood.convert(theirs, data=table if library == "xgboost" else None)
+    return model, {"size": rows["size"], "colour": colours[:12]}
+
+
+def spelled_file():
+    """A model from a file with many spellings, and a file of rows that only those spellings can read."""
+    random = np.random.default_rng(0)
+    lines = ["price;day;power;lap;share;visits;y"]
+    for row in range(150):
+        price, day, power, lap, share, visits = random.integers(1, 29, 6).tolist()
+        cells = [f"1.{price:02}0,50 €", f"{day:02}/03/2024", f"{50 + 7 * power} bhp"]
+        cells += [f"1:00:{lap:02}" if lap > 14 else f"{40 + lap}:10", f"0,{share:02}"]
+        cells += ["Withheld" if row % 25 == 0 else "-999" if row % 11 == 0 else str(visits)]
+        lines.append(";".join([*cells, str(price + day + power + lap + share + visits)]))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "t.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        forest = sapwood.RandomForestRegressor(5, max_depth=5)
+        model = sapwood.train(Path(folder, "t.csv"), "y", model=forest, missing=["-999"]).model
+    new = ["1.020,50 €;02/03/2024;64 bhp;42:10;0,03;-999", "1.270 €;11/03/2024;239;54:10;0,27;Withheld"]
+    return model, "\n".join([lines[0].removesuffix(";y"), *new]) + "\n"
+
+
+CASES = {
+    "plain": [functools.partial(plain, name) for name in ESTIMATORS],
+    "exposure": [functools.partial(exposure, own) for own in ("GradientBoostingRegressor", "AutoRegressor")],
+    "offset": [offset],
+    "gamma": [functools.partial(positive_amounts, loss="gamma")],
+    "log_target": [functools.partial(positive_amounts, target_transform="log")],
+    "text": [
+        functools.partial(text, name) for name in ("GradientBoostingClassifier", "RandomForestRegressor")
+    ],
+    "decided": [
+        functools.partial(decided, f"{family}Classifier")
+        for family in ("GradientBoosting", "RandomForest", "TableTransformer")
+    ],
+    "mostly_ones": [mostly_ones],
+    "monotone": [
+        functools.partial(monotone, "GradientBoostingRegressor"),
+        functools.partial(monotone, "RandomForestRegressor", keep_targets=True),
+    ],
+    "aft": [survival_times],
+    "spellings": [spelled_file],
+} | {
+    library: [functools.partial(converted, library)]
+    for library in ("lightgbm", "xgboost", "catboost", "scikit_learn")
+}
+
+
+def answer(path, method, rows):
+    """What a saved model says of some rows. The method "command" is `sapwood predict` on a file's text."""
+    if method == "pos_label_":
+        return np.array(sapwood.load(path).pos_label_)
+    if method != "command":
+        return getattr(sapwood.load(path), method)(rows, *METHODS[method])
+    with tempfile.TemporaryDirectory() as folder:
+        new, out = Path(folder, "new.csv"), Path(folder, "out.csv")
+        new.write_text(rows, encoding="utf-8")
+        assert main(["predict", str(path), str(new), "--out", str(out)]) == 0
+        return np.array(out.read_text(encoding="utf-8-sig").split()[1:], float)
+
+
+def keep(case, model, rows):
+    path = FOLDER / f"{type(model).__name__}-{case}-{sapwood.__version__}.sapwood"
+    if path.exists():
+        return
+    model.save(path)
+    methods, answers = [name for name in (*METHODS, "pos_label_") if hasattr(model, name)], {}
+    for method in ["command"] if isinstance(rows, str) else methods:
+        with contextlib.suppress(sapwood.SapwoodError):  # not every model has intervals
+            answers[method] = answer(path, method, rows).tolist()
+    path.with_suffix(".json").write_text(json.dumps({"rows": rows, "answers": answers}) + "\n")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [name for name in ESTIMATORS if not any(FOLDER.glob(f"{name}-*"))]:
-        keep(name)
+    for case in sys.argv[1:] or CASES:
+        for make in CASES[case]:
+            keep(case, *make())

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import sapwood
-from tests.model.keep_saved import ESTIMATORS, FOLDER, TIMES
+from tests.model.keep_saved import ESTIMATORS, FOLDER, answer
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_has_a_saved_model(name):
-    assert any(FOLDER.glob(f"{name}-*.sapwood")), f"run: python -m tests.model.keep_saved {name}"
+    assert any(FOLDER.glob(f"{name}-*.sapwood")), "run: python -m tests.model.keep_saved plain"
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.sapwood")), ids=lambda path: path.stem)
@@ -25,8 +25,8 @@ def test_a_saved_model_answers_as_it_did(path):
     assert kept["answers"]
     tolerance = 1e-4 if is_neural else 1e-12  # float32 sums depend on the processor
     for method, expected in kept["answers"].items():
-        answer = getattr(model, method)(kept["rows"], *[TIMES] * (method == "predict_survival"))
-        if answer.dtype.kind == "f":
-            np.testing.assert_allclose(answer, expected, rtol=tolerance, atol=tolerance)
+        found = answer(path, method, kept["rows"])
+        if found.dtype.kind == "f":
+            np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
         else:
-            assert answer.tolist() == expected
+            assert found.tolist() == expected
