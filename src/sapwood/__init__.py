@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from sapwood.table.files import read_table
     from sapwood.workflow.api import evaluate, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AdaBoostClassifier",
