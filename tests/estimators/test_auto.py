@@ -11,9 +11,9 @@ import sapwood
 from sapwood.learn.auto import _folds
 from sapwood.learn.blending import best_sharpness, blend_weights
 from sapwood.learn.boosting import context, probes
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.labels import Labels
 from sapwood.learn.metrics import LogLoss, RootMeanSquaredError
+from sapwood.learn.split import split_of
 
 
 def table(n_rows, seed):
@@ -223,6 +223,6 @@ def test_scikit_learns_checks(estimator, check, monkeypatch):
 def test_a_large_table_holds_out_more_rows_for_a_rare_class_or_groups(share, has_groups, held_out):
     X, y = np.arange(40_000.0)[:, None], np.arange(40_000) % 200 < 200 * share
     dataset = sapwood.AutoClassifier()._dataset(X, y, None)
-    fold_ids = assign_fold_ids(dataset, 0, X, np.arange(40_000) // 2 if has_groups else None)
-    found = sum(fold.validates(fold_ids.values).sum() for fold in _folds(dataset, fold_ids))
+    split = split_of(dataset, 0, X, np.arange(40_000) // 2 if has_groups else None)
+    found = sum(fold.validates(split.fold_ids).sum() for fold in _folds(dataset, split))
     assert found == pytest.approx(held_out, rel=0.05)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sapwood import SettingError
-from sapwood.learn.folds import FoldIds, fold_ids_by_row
+from sapwood.learn.split import Split, fold_ids_by_row
 from sapwood.neural.execution import chunks_of
 from sapwood.neural.layers import Linear
 from sapwood.neural.supervised import TrainingLabels
@@ -77,10 +77,10 @@ def test_chunks_hold_each_row_once_within_their_bound(sizes, max_size):
 def test_members_hold_out_different_rows_with_every_class_unless_time_orders_them():
     y = np.repeat([0, 1], 200)  # sorted by its target
     labels = TrainingLabels(
-        Target(None, np.arange(2)), y, np.ones(400), FoldIds(fold_ids_by_row(400, 0, y)), 0.1
+        Target(None, np.arange(2)), y, np.ones(400), Split(fold_ids_by_row(400, 0, y)), 0.1
     )
     held = [split.val_rows for split in labels.splits(5)]
     assert len(np.unique(np.concatenate(held))) == sum(map(len, held))
     assert all(0.4 < y[own].mean() < 0.6 for own in held)
-    by_time = replace(labels, fold_ids=FoldIds((np.arange(400)[::-1] // 2).astype(np.uint8), "time"))
+    by_time = replace(labels, split=Split((np.arange(400)[::-1] // 2).astype(np.uint8), "time"))
     assert all(split.val_rows.tolist() == list(range(360, 400)) for split in by_time.splits(3))

@@ -97,8 +97,9 @@ def fit(
     return model
 
 
-def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any) -> None:
-    forest._fit_with(functools.partial(grow_on, cluster), X, y, sample_weight)
+def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any, **splitting: Any) -> None:
+    """`splitting` has the `groups`, `time` and `gap` of `fit`."""
+    forest._fit_with(functools.partial(grow_on, cluster), X, y, sample_weight, **splitting)
 
 
 def _check_can_spread(model: Any) -> None:

@@ -13,12 +13,12 @@ from sapwood.learn.auto import ExternalModel, fit_blend
 from sapwood.learn.blending import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.gaps import with_gap
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source import Source
+from sapwood.learn.split import split_of
 from sapwood.model.predictor import Model, apply_link
 from sapwood.model.records import from_plain, to_plain
 from sapwood.model.store import Saved
@@ -91,7 +91,7 @@ class _Auto(TreeEstimator):
             X, y, sample_weight, groups=groups, time=time, offset=offset, exposure=exposure
         )
         params = self._boosting_params(dataset.targets[0].n_classes)
-        classes, fold_ids = dataset.targets[0].classes, assign_fold_ids(dataset, seed, X, groups, time)
+        classes, split = dataset.targets[0].classes, split_of(dataset, seed, X, groups, time)
         if dataset.monotonic.any() and (self.neural or (classes is not None and len(classes) > 2)):
             raise SettingError("monotonic_cst needs a number or two classes to predict, and neural=False.")
         if self.neural and dataset.schema.text_columns:
@@ -103,11 +103,11 @@ class _Auto(TreeEstimator):
         if arguments.flag("neural", self.neural):
             from sapwood.estimators.auto_networks import FoldNetworks
 
-            networks = FoldNetworks(dataset, fold_ids, seed, n_threads)
+            networks = FoldNetworks(dataset, split, seed, n_threads)
         warn_of_leaks(dataset, by_group=groups is not None)
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
-            blend = fit_blend(dataset, params, fold_ids, seed, n_threads, deadline, external)
+            blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external)
         self.model_, self.leaderboard_, self.validation_loss_ = blend.model, blend.leaderboard, blend.curve
         if networks is not None and blend.external_weight:
             self.model_ = networks.beside(blend.model, blend.external_weight)

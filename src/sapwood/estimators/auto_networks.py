@@ -8,7 +8,7 @@ import numpy as np
 
 from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds, Holdout
+from sapwood.learn.split import Holdout, Split
 from sapwood.model.checks import check_model, require
 from sapwood.model.predictor import Model
 from sapwood.model.records import from_plain
@@ -60,25 +60,23 @@ class MixedModel(NetworkModel):
 class FoldNetworks:
     """A transformer for each fold, which that fold's rows stop."""
 
-    def __init__(self, dataset: Dataset, fold_ids: FoldIds, seed: int, n_threads: int) -> None:
+    def __init__(self, dataset: Dataset, split: Split, seed: int, n_threads: int) -> None:
         kind = TableTransformerRegressor if dataset.targets[0].classes is None else TableTransformerClassifier
         self._defaults = kind(n_estimators=1, random_state=seed, n_jobs=n_threads)
-        self._dataset, self._fold_ids, self._n_threads = dataset, fold_ids, n_threads
+        self._dataset, self._split, self._n_threads = dataset, split, n_threads
         self._fitted: list[TableModel] = []
 
     def fit(self, folds: list[Holdout], deadline: float) -> np.ndarray:
-        dataset, fold_ids, defaults = self._dataset, self._fold_ids, self._defaults
+        dataset, split, defaults = self._dataset, self._split, self._defaults
         scores = np.zeros((dataset.n_rows, output_count(dataset.targets[0])))
         for index, fold in enumerate(folds):
-            trains, held = (np.flatnonzero(side(fold_ids.values)) for side in (fold.trains, fold.validates))
+            trains, held = (np.flatnonzero(side(split.fold_ids)) for side in (fold.trains, fold.validates))
             learning, validation = dataset.take(trains), dataset.take(held)
             params, now = defaults._trainer_params(), clock.monotonic()
             params = replace(
                 params, seed=params.seed + index, deadline=now + (deadline - now) / (len(folds) - index)
             )
-            labels = defaults._training_labels(
-                learning, validation, fold_ids._replace(values=fold_ids.values[trains])
-            )
+            labels = defaults._training_labels(learning, validation, split.take(trains))
             model = fit_table(
                 learning, validation.features, labels, *defaults._network_arguments(), params
             ).model

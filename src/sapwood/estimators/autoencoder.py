@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin, TransformerMixin
 
 from sapwood.estimators import arguments
 from sapwood.estimators.networks import Auto, NeuralEstimator
-from sapwood.learn.folds import fold_ids_by_row, holdout_of
+from sapwood.learn.split import fold_ids_by_row, holdout_of
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError

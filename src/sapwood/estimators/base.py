@@ -16,8 +16,8 @@ from sapwood.estimators.exporting import Exportable
 from sapwood.estimators.peer_arguments import name_hint, with_name_hints
 from sapwood.estimators.scoring import Classifier, Regressor
 from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.source import Source
+from sapwood.learn.split import split_of
 from sapwood.learn.text import with_text_features
 from sapwood.model.checks import require
 from sapwood.model.container import ModelFile
@@ -175,7 +175,7 @@ class Estimator(Inspectable, BaseEstimator):
         if groups is None and time is None:
             return with_text_features(dataset, self._as_learned)
         seed = seed_from(vars(self).get("random_state") or 0) if seed is None else seed
-        return with_text_features(dataset, self._as_learned, assign_fold_ids(dataset, seed, X, groups, time))
+        return with_text_features(dataset, self._as_learned, split_of(dataset, seed, X, groups, time))
 
     def _as_learned(self, source: Source) -> Source:
         """The rows under the labels that scores of free text should predict."""

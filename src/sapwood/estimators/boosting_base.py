@@ -11,16 +11,16 @@ from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments, has_log_target
 from sapwood.estimators.drawing import DrawsOneTree
 from sapwood.learn.boosting.callbacks import Callback, History, continued
-from sapwood.learn.boosting.fit import as_learned, fit_boosting
+from sapwood.learn.boosting.fit import Boosted, as_learned, fit_boosting
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Monitor
 from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
-from sapwood.learn.folds import NEVER_HELD, FoldIds, assign_fold_ids
 from sapwood.learn.gaps import with_gap
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.metrics import Metric
 from sapwood.learn.source import Batch, MemorySource, Source
 from sapwood.learn.source_summary import keep_source_summary
+from sapwood.learn.split import NEVER_HELD, Split, split_of
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
@@ -229,11 +229,15 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
             earlier = replace(earlier, schema=dataset.schema)
         elif params.stops_early:
             warn_of_leaks(dataset, by_group=groups is not None)
-        fold_ids = FoldIds(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
-        if groups is not None or time is not None or (params.stops_early and not validation):
-            fold_ids = assign_fold_ids(dataset, seed, X, groups, time)
+        split = Split(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
+        if (
+            groups is not None
+            or time is not None
+            or ((params.stops_early or params.cross_fits) and not validation)
+        ):
+            split = split_of(dataset, seed, X, groups, time)
         sets = [self._validation_source(dataset, **own) for own in validation]
-        source = MemorySource(dataset, *fold_ids)
+        source = MemorySource(dataset, *split)
         return self._boost(source, params, dataset.monotonic, seed, sets, earlier, callbacks)
 
     def _fit_source(self, source: Source, monotonic: np.ndarray, seed: int) -> Self:
@@ -266,6 +270,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         history = boosted.history
         if earlier is not None:
             history = continued(getattr(self, "history_", {}), self.n_estimators_, history)
+        self._learn_from(boosted, source, validation, params)
         keep_source_summary(boosted.model, source, n_threads)
         self.model_, self.learning_rate_ = boosted.model, boosted.plan.tree_params.learning_rate
         self.tree_shape_, self.validation_loss_ = boosted.plan.shape, boosted.validation_loss
@@ -276,6 +281,11 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         if self._saw_all_rows:  # else only the same early stopping holds out the same rows
             self._chosen |= chosen_arguments(params, boosted, self.n_estimators_, source.is_sparse)
         return self
+
+    def _learn_from(
+        self, boosted: Boosted, source: Source, validation: Sequence[Source], params: BoostingParams
+    ) -> None:
+        """Keep what a kind of model learns from the out-of-fold scores, beside its trees."""
 
     def _monitor(
         self, source: Source, params: BoostingParams, more_callbacks: Sequence[Callback] | None
@@ -292,7 +302,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         from sapwood.learn.scoring import metric_for
 
         y = source.reduce(_each_kind_of_target, lambda one, other: np.vstack([one, other]))
-        return [metric_for(self.scoring, own.classes, y[:, at]) for at, own in enumerate(source.targets)]
+        return [metric_for(self.scoring, own, y[:, at]) for at, own in enumerate(source.targets)]
 
     def _continuing(self, params: BoostingParams, has_validation_rows: bool) -> BoostingParams:
         """The settings for adding rounds to the present model."""

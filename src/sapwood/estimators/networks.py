@@ -13,7 +13,7 @@ from sapwood.estimators.base import Estimator
 from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.scoring import Classifier, Regressor
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds
+from sapwood.learn.split import Split
 from sapwood.model.checks import require
 from sapwood.model.records import from_plain, to_plain
 from sapwood.model.store import Saved
@@ -170,7 +170,7 @@ class Transformer(NeuralEstimator):
         return self._dataset(X_val, y_val, weight, dataset.schema, dataset.targets)
 
     def _training_labels(
-        self, dataset: Dataset, validation: Dataset | None, fold_ids: FoldIds
+        self, dataset: Dataset, validation: Dataset | None, split: Split
     ) -> "TrainingLabels":
         from sapwood.neural.supervised import TrainingLabels
         from sapwood.neural.training import clipped_weights
@@ -178,9 +178,7 @@ class Transformer(NeuralEstimator):
         parts = [dataset] if validation is None else [dataset, validation]
         y = np.concatenate([part.y[:, 0] for part in parts])
         weight = np.concatenate([clipped_weights(part.weight, part.n_rows) for part in parts])
-        return TrainingLabels(
-            dataset.targets[0], y, weight, fold_ids, self._validation_fraction(dataset.n_rows)
-        )
+        return TrainingLabels(dataset.targets[0], y, weight, split, self._validation_fraction(dataset.n_rows))
 
     def _keep(self, fitted: "NetworkFit", last: Dataset, features: Encoded | None) -> None:
         """`last` holds the rows that validated: the user's, or else the training rows."""

@@ -13,8 +13,8 @@ from sapwood.estimators.networks import (
     NeuralRegressor,
     Transformer,
 )
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.gaps import with_gap
+from sapwood.learn.split import split_of
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -91,7 +91,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         sequences = read_sequences(X, aside=names)
         blank = np.zeros((len(sequences), 1))
         dataset = self._dataset(blank, y, sample_weight, _BLANK)
-        fold_ids = assign_fold_ids(dataset, params.seed, X if names else blank, groups, with_gap(time, gap))
+        split = split_of(dataset, params.seed, X if names else blank, groups, with_gap(time, gap))
         training = sequences = sequences.take(dataset.kept)
         more = None if X_val is None else read_sequences(X_val, sequences.schema)
         blank_val = None if more is None else np.zeros((len(more), 1))
@@ -99,9 +99,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         if more is not None and validation is not None:
             sequences = sequences.then(more.take(validation.kept))
         with progress.printing(self.verbose):
-            fitted = self._fit(
-                training, sequences, self._training_labels(dataset, validation, fold_ids), params
-            )
+            fitted = self._fit(training, sequences, self._training_labels(dataset, validation, split), params)
         self._keep(fitted, validation or dataset, None)
         return self
 

@@ -11,8 +11,8 @@ from sapwood.estimators.networks import (
     NeuralRegressor,
     Transformer,
 )
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.gaps import with_gap
+from sapwood.learn.split import split_of
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
@@ -67,9 +67,7 @@ class _TableTransformer(Transformer):
         params, network = self._trainer_params(), self._network_arguments()
         dataset = self._dataset(X, y, sample_weight)
         validation = self._validation_rows(dataset, X_val, y_val, sample_weight_val)
-        labels = self._training_labels(
-            dataset, validation, assign_fold_ids(dataset, params.seed, X, groups, time)
-        )
+        labels = self._training_labels(dataset, validation, split_of(dataset, params.seed, X, groups, time))
         with progress.printing(self.verbose):
             fitted = fit_table(dataset, validation.features if validation else None, labels, *network, params)
         keep_summary(fitted.model, dataset.features, params.n_threads)

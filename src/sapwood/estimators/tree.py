@@ -17,9 +17,9 @@ from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.grow.exact.grower import CartParams, Criterion
 from sapwood.learn.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import assign_fold_ids
 from sapwood.learn.gaps import with_gap
 from sapwood.learn.optimal import check_optimal_params, fit_optimal_tree
+from sapwood.learn.split import split_of
 from sapwood.model.checks import is_vector, require
 from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.model.predictor import Model
@@ -146,9 +146,9 @@ class DecisionTree(TreeEstimator):
             seconds = math.inf if self.time_limit is None else real("time_limit", self.time_limit, "(0, inf]")
             grown, fitted["is_optimal_"] = fit_optimal_tree(dataset, settings, seconds, n_threads)
         elif validates:
-            fold_ids = assign_fold_ids(dataset, 0 if self.random_state is None else seed, X, groups, time)
+            split = split_of(dataset, 0 if self.random_state is None else seed, X, groups, time)
             grown, alpha, curve, held_out = fit_validated_tree(
-                dataset, settings, fold_ids, n_folds, rule == "1se", seed, n_threads
+                dataset, settings, split, n_folds, rule == "1se", seed, n_threads
             )
             fitted |= {"ccp_alpha_": alpha, "ccp_curve_": curve._asdict()}
         else:

@@ -17,11 +17,11 @@ from sapwood.learn.boosting.params import BoostingParams, Shape
 from sapwood.learn.boosting.probes import probe, useful_pairs
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds, Holdout
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.random_trees import fit_random_trees
 from sapwood.learn.relabelling import log_labels
 from sapwood.learn.source import MemorySource
+from sapwood.learn.split import Holdout, Split
 from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.model.predictor import Model
@@ -70,15 +70,15 @@ class _Member(NamedTuple):
 def fit_blend(
     dataset: Dataset,
     params: BoostingParams,
-    fold_ids: FoldIds,
+    split: Split,
     seed: int,
     n_threads: int,
     deadline: float,
     external: ExternalModel | None = None,
 ) -> Blend:
     """`deadline` is a reading of `clock.monotonic`, or infinity."""
-    classes, source = dataset.targets[0].classes, MemorySource(dataset, *fold_ids)
-    n_classes, objective, folds = source.target.n_classes, params.objective, _folds(dataset, fold_ids)
+    classes, source = dataset.targets[0].classes, MemorySource(dataset, *split)
+    n_classes, objective, folds = source.target.n_classes, params.objective, _folds(dataset, split)
     check_link(source, params)
     can_learn = dataset.schema.features and (classes is None or len(classes) > 1)
     if dataset.n_rows < _MIN_ROWS or not folds or not can_learn:
@@ -89,12 +89,12 @@ def fit_blend(
 
     if params.log_target:
         dataset = replace(dataset, labels=log_labels(dataset.labels))
-        source = MemorySource(dataset, *fold_ids)
+        source = MemorySource(dataset, *split)
     started = clock.monotonic()
 
     @functools.cache
     def small_tree() -> _Member:
-        begun, fit = clock.monotonic(), lambda own: small_tree_scores(own, fold_ids, folds, seed, n_threads)
+        begun, fit = clock.monotonic(), lambda own: small_tree_scores(own, split, folds, seed, n_threads)
         return _Member("Small pruned tree", scores_under(objective, dataset, fit), clock.monotonic() - begun)
 
     # Without a limit it comes last, so that on a first run another process can compile the exact grower.
@@ -103,7 +103,7 @@ def fit_blend(
     context = TrainingContext(source, schema_for(source, params), params, dataset.monotonic, seed, n_threads)
     deadline = _share_of_time(deadline, 1 - _RESERVE)
     tree_deadline = _share_of_time(
-        deadline, (1 - _EXTERNAL * bool(external)) / (1 + (fold_ids.ordering == "time"))
+        deadline, (1 - _EXTERNAL * bool(external)) / (1 + (split.ordering == "time"))
     )
     context, trials = _run_boosters(context, folds, tree_deadline)
     rows, first = trials[0].rows, trials[0].ensembles[0]
@@ -112,7 +112,7 @@ def fit_blend(
         for own in trials
     ]
     is_wanted = (begun := clock.monotonic()) < tree_deadline and _suits_random_trees(dataset, objective)
-    if is_wanted and (found := fit_random_trees(dataset, fold_ids, folds, seed, n_threads)):
+    if is_wanted and (found := fit_random_trees(dataset, split, folds, seed, n_threads)):
         trees = _with_total_gain(found[0], first)
         members.append(_Member("Extra trees", found[1], clock.monotonic() - begun, lambda: [trees]))
     if external is not None and (begun := clock.monotonic()) < deadline:
@@ -127,7 +127,7 @@ def fit_blend(
     parts = [part.scaled(weight) for own, weight in weighted if weight and own.trees for part in own.trees()]
     ensemble = concatenate([first.select(0, 0).scaled(0), *parts])  # the first part gives the link
     external_weight = sum(weight for own, weight in weighted if own.trees is None)
-    constant = scores_under(objective, dataset, lambda own: baseline_scores(own, fold_ids, folds))[rows]
+    constant = scores_under(objective, dataset, lambda own: baseline_scores(own, split, folds))[rows]
     if n_classes and not external_weight and not dataset.schema.offsets:
         factor = best_sharpness(blended, centre := constant.mean(axis=0), loss_of)
         blended, ensemble = factor * blended + (1 - factor) * centre, ensemble.scaled(factor)
@@ -145,19 +145,19 @@ def fit_blend(
     return Blend(context.model(ensemble), leaderboard, curve, rows, blended, external_weight)
 
 
-def _folds(dataset: Dataset, fold_ids: FoldIds) -> list[Holdout]:
+def _folds(dataset: Dataset, split: Split) -> list[Holdout]:
     """A large table needs only some of its rows held out in turn, and each fold then learns from more."""
     if dataset.n_rows < _SMALL_TABLE:
-        return fold_ids.folds(4 if dataset.n_rows < _TINY_TABLE else 6)
+        return split.folds(4 if dataset.n_rows < _TINY_TABLE else 6)
     classes = dataset.targets[0].classes
     n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
     is_heavy = dataset.n_rows * len(dataset.schema.features) * n_scores > _HEAVY_TABLE
     n_used, count = (2, 12) if is_heavy else (4, 10)
-    if fold_ids.ordering == "rows":
+    if split.ordering == "rows":
         # Where most rows have one class or value, the others say how well a model does.
         n_rows = min(dataset.n_rows, 4 * int(np.count_nonzero(dataset.y != np.median(dataset.y))))
         count = min(max(count, n_used * n_rows // _ENOUGH_HELD_OUT), _MAX_FOLDS)
-    return fold_ids.folds(count)[:n_used]
+    return split.folds(count)[:n_used]
 
 
 def _run_boosters(

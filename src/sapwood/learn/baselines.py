@@ -1,6 +1,6 @@
 """Out-of-fold scores of the simple models that a blend has to beat, on the same scale as its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.cart import fit_tree, fit_validated_tree, row_weights
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds, Holdout
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.robust import AbsoluteErrorObjective
 from sapwood.learn.relabelling import net_labels
+from sapwood.learn.split import Holdout, Split
 from sapwood.model.engine import Engine
 from sapwood.runtime.seeds import uniforms
 
@@ -35,23 +35,23 @@ def scores_under(objective: Objective, dataset: Dataset, fit: Callable[[Dataset]
     return np.asarray(found + offset)
 
 
-def baseline_scores(dataset: Dataset, fold_ids: FoldIds, folds: list[Holdout]) -> np.ndarray:
+def baseline_scores(dataset: Dataset, split: Split, folds: list[Holdout]) -> np.ndarray:
     """Rows x outputs, from the other folds' mean or class shares."""
     classes, y, weight = dataset.targets[0].classes, dataset.y[:, 0], row_weights(dataset)
     found = np.full((dataset.n_rows, 1 if classes is None else len(classes)), np.nan)
-    for trains, held in fold_sides(fold_ids, folds):
+    for trains, held in split.sides(folds):
         shares = weight[trains] / weight[trains].sum()
         found[held] = shares @ y[trains] if classes is None else np.bincount(y[trains], shares, len(classes))
     return _as_scores(dataset, found)
 
 
 def small_tree_scores(
-    dataset: Dataset, fold_ids: FoldIds, folds: list[Holdout], seed: int, n_threads: int
+    dataset: Dataset, split: Split, folds: list[Holdout], seed: int, n_threads: int
 ) -> np.ndarray:
     """Rows x outputs, from a tree of a few leaves, pruned by cross-validation. It learns from a sample."""
     classes, (dataset, features) = dataset.targets[0].classes, with_few_categories(dataset)
     if not len(features):
-        return baseline_scores(dataset, fold_ids, folds)
+        return baseline_scores(dataset, split, folds)
     dataset = replace(dataset, monotonic=np.zeros_like(dataset.monotonic))
     unit = 1.0
     if classes is None:  # a power of two rescales exactly, and keeps squared errors within a float's range
@@ -60,10 +60,10 @@ def small_tree_scores(
     size = max(_SAMPLE_CELLS // len(dataset.schema.features), _MIN_SAMPLE_ROWS)
     drawn = uniforms(seed, 0, dataset.n_rows) < size / dataset.n_rows
     settings = CartParams("squared_error" if classes is None else "entropy", max_leaf_nodes=_MAX_LEAVES)
-    sample, sample_ids = dataset.take(np.flatnonzero(drawn)), fold_ids._replace(values=fold_ids.values[drawn])
-    alpha = fit_validated_tree(sample, settings, sample_ids, 3, False, seed, n_threads).alpha
+    sample, sample_split = dataset.take(np.flatnonzero(drawn)), split.take(drawn)
+    alpha = fit_validated_tree(sample, settings, sample_split, 3, False, seed, n_threads).alpha
     found = np.full((dataset.n_rows, 1 if classes is None else len(classes)), np.nan)
-    for trains, held in fold_sides(fold_ids, folds):
+    for trains, held in split.sides(folds):
         learning = dataset.take(trains[drawn[trains]] if drawn[trains].any() else trains)
         tree = fit_tree(learning, replace(settings, ccp_alpha=alpha), seed, n_threads).tree
         found[held] = Engine(tree).scores(dataset.features.take(held), n_threads)
@@ -75,12 +75,6 @@ def with_few_categories(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
     schema, kept = dataset.schema, np.flatnonzero(dataset.schema.category_counts <= _MAX_CATEGORIES)
     narrowed = schema.with_features(schema.features[index] for index in kept)
     return replace(dataset, features=dataset.features.with_schema(narrowed)), kept
-
-
-def fold_sides(fold_ids: FoldIds, folds: list[Holdout]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each fold's training rows and held-out rows."""
-    for fold in folds:
-        yield np.flatnonzero(fold.trains(fold_ids.values)), np.flatnonzero(fold.validates(fold_ids.values))
 
 
 def _as_scores(dataset: Dataset, found: np.ndarray) -> np.ndarray:

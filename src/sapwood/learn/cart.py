@@ -18,7 +18,7 @@ from sapwood.grow.exact.grower import (
 from sapwood.grow.exact.pruning import collapse_alphas, pruned
 from sapwood.grow.exact.ranks import rank_table
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds
+from sapwood.learn.split import Split
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of, spans
 from sapwood.runtime.errors import DataError, SettingError, counted
@@ -139,7 +139,7 @@ def training_leaves(grown: ExactTree) -> np.ndarray:
 def fit_validated_tree(
     dataset: Dataset,
     params: CartParams,
-    fold_ids: FoldIds,
+    split: Split,
     n_folds: int,
     one_standard_error: bool,
     seed: int,
@@ -148,11 +148,11 @@ def fit_validated_tree(
     """One tree a fold scores the whole path. With no folds, the losses are NaN and nothing is pruned."""
     check_loss_range(dataset, params.criterion, "pruning by cross-validation")
     ranked, weight = rank_dataset(dataset, params.criterion, n_threads), row_weights(dataset)
-    folds = fold_ids.folds(n_folds)
-    held_rows = [np.flatnonzero(fold.validates(fold_ids.values)) for fold in folds]
+    folds = split.folds(n_folds)
+    held_rows = [np.flatnonzero(fold.validates(split.fold_ids)) for fold in folds]
     whole, *others = thread_map(
         lambda own: _grow_single_tree(ranked, params, own, seed),
-        [weight, *(weight * fold.trains(fold_ids.values) for fold in folds)],
+        [weight, *(weight * fold.trains(split.fold_ids) for fold in folds)],
         n_threads,
     )
     split_alphas = np.sort(collapse_alphas(whole.tree.nodes)[0][whole.tree.nodes.feature != LEAF])

@@ -69,6 +69,6 @@ def read_gap(gap: Any, time: Any) -> Gap | None:
 
 
 def with_gap(time: Any, gap: Any) -> Any:
-    """The `time` and `gap` arguments as one value, for `assign_fold_ids`."""
+    """The `time` and `gap` arguments as one value, for `split_of`."""
     found = read_gap(gap, time)
     return time if found is None else TimeWithGap(time, found)

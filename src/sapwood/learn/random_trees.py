@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.bags import BagParams, make_bags
-from sapwood.learn.baselines import fold_sides, with_few_categories
+from sapwood.learn.baselines import with_few_categories
 from sapwood.learn.cart import row_weights
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import FoldIds, Holdout
 from sapwood.learn.forest import ForestParams, fit_forest
+from sapwood.learn.split import Holdout, Split
 from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, renumbered, spans
@@ -30,7 +30,7 @@ _SLOPE_PENALTY, _INTERCEPT_PENALTY = 0.05, 0.1
 
 
 def fit_random_trees(
-    dataset: Dataset, fold_ids: FoldIds, folds: list[Holdout], seed: int, n_threads: int
+    dataset: Dataset, split: Split, folds: list[Holdout], seed: int, n_threads: int
 ) -> tuple[TreeEnsemble, np.ndarray] | None:
     """The trees of all folds, and the held-out rows' scores in order. None if no feature suits them."""
     dataset, features = with_few_categories(dataset)
@@ -50,11 +50,11 @@ def fit_random_trees(
             return fit_forest(rows, ForestParams(tree, has_fast_cuts=False), bags, n_threads).ensemble
 
     forests, found = [], np.full((dataset.n_rows, n_classes or 1), np.nan)
-    for number, (trains, held) in enumerate(fold_sides(fold_ids, folds)):
+    for number, (trains, held) in enumerate(split.sides(folds)):
         progress.report("Extra trees", number, len(folds))
         forests.append(grow(dataset.take(trains), number, _N_TREES // len(folds)))
         found[held] = Engine(forests[-1]).scores(dataset.features.take(held), n_threads)
-    if fold_ids.ordering == "time" or len(folds) == 1:  # some rows trained no fold
+    if split.ordering == "time" or len(folds) == 1:  # some rows trained no fold
         forests = [grow(dataset, len(folds), _N_TREES)]
     trees = renumbered(concatenate(forests).scaled(1 / len(forests)), features)
     rows = np.flatnonzero(~np.isnan(found[:, 0]))

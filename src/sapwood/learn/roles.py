@@ -7,8 +7,8 @@ the flags, the reading, the splitting and the call to `fit` follow.
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from sapwood.learn.folds import Ordering
 from sapwood.learn.gaps import Gap
+from sapwood.learn.split import Ordering
 
 
 class Role(NamedTuple):

@@ -14,10 +14,12 @@ from sapwood.learn.metrics import METRICS, Estimate, Metric
 from sapwood.model.ensemble import Link
 from sapwood.model.predictor import apply_link
 from sapwood.runtime.errors import SettingError, suggestion
+from sapwood.table.target import Target
 
 
-def metric_for(scoring: Any, classes: np.ndarray | None, y: np.ndarray) -> Metric:
+def metric_for(scoring: Any, target: Target, y: np.ndarray) -> Metric:
     """`y` holds targets or class codes like those to be scored."""
+    classes = target.classes
     if isinstance(scoring, str):
         known = METRICS | {metric.name: metric for metric in METRICS.values()}
         if scoring in known:

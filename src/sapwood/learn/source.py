@@ -8,8 +8,8 @@ from typing import Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVa
 import numpy as np
 
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import Ordering
 from sapwood.learn.labels import Labels
+from sapwood.learn.split import Ordering
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema

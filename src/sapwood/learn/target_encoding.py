@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sapwood.learn.folds import N_FOLD_IDS, Holdout, Ordering, training_ids
 from sapwood.learn.source import Batch, Source
+from sapwood.learn.split import N_FOLD_IDS, Holdout, Ordering, training_ids
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.encoded import Encoded, lookup_positions
 from sapwood.table.schema import Feature, Schema

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import N_FOLD_IDS, FoldIds, Ordering, training_ids
 from sapwood.learn.source import Batch, MemorySource, Source
+from sapwood.learn.split import N_FOLD_IDS, Ordering, Split, training_ids
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import uniforms
 from sapwood.runtime.threads import stop_if_cancelled
@@ -71,9 +71,9 @@ class _TextSample(NamedTuple):
     folds: np.ndarray
 
 
-def with_text_features(dataset: Dataset, relabel: Relabel, fold_ids: FoldIds | None = None) -> Dataset:
+def with_text_features(dataset: Dataset, relabel: Relabel, fold_ids: Split | None = None) -> Dataset:
     """The dataset with its text columns' features learned. `fold_ids` matter only by group or by time."""
-    ids, ordering = fold_ids or FoldIds(np.zeros(dataset.n_rows, np.uint8))
+    ids, ordering = fold_ids or Split(np.zeros(dataset.n_rows, np.uint8))
     encoder = fit_text_encoder(MemorySource(dataset, ids, ordering), relabel)
     features = encoder.encoded(dataset.features, ids, 0)
     for documents in features.texts.values():

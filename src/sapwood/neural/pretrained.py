@@ -37,7 +37,7 @@ def fit_pretrained(
 ) -> NetworkFit:
     """Fit a head on the frozen encoder. Fine-tuning starts from there, so a random head cannot wreck it."""
     encoder = load_encoder(source, max_length, output_count(labels.target))
-    max_length, n_rows = len(encoder.weights["positions"]), len(labels.fold_ids.values)
+    max_length, n_rows = len(encoder.weights["positions"]), len(labels.split.fold_ids)
     inputs = PackedSequences(tokenize(encoder.tokenizer, sequences, max_length, fitting=True), params.device)
     features = _pooled_embeddings(encoder, inputs, params)
     tuning = labels.splits(1)

@@ -167,7 +167,7 @@ def fit_sequences(
     n_members: int | None,
     params: TrainerParams,
 ) -> NetworkFit:
-    n_rows, n_outputs = len(labels.fold_ids.values), output_count(labels.target)
+    n_rows, n_outputs = len(labels.split.fold_ids), output_count(labels.target)
     check_size(_scratch_network(tokenizer, max_length, config, n_outputs))
     inputs = PackedSequences(tokenize(tokenizer, sequences, max_length, fitting=True), params.device)
     sizes, loss = inputs.lengths[:n_rows], labels.loss_function(params.device)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sapwood.learn.boosting.intervals import few_enough
-from sapwood.learn.folds import N_FOLD_IDS, FoldIds, Holdout, holdout_of
+from sapwood.learn.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
@@ -108,7 +108,7 @@ class TrainingLabels:
     target: Target
     y: np.ndarray
     weight: np.ndarray
-    fold_ids: FoldIds
+    split: Split
     validation_fraction: float
 
     @functools.cached_property
@@ -116,7 +116,7 @@ class TrainingLabels:
         """The shift and scale that give a numeric target unit variance."""
         if self.target.classes is not None:
             return 0.0, 1.0
-        y, weight = (own[: len(self.fold_ids.values)] for own in (self.y, self.weight))
+        y, weight = (own[: len(self.split.fold_ids)] for own in (self.y, self.weight))
         unit = float(np.abs(y).max()) or 1.0  # so that no square overflows
         mean = np.average(y / unit, weights=weight)
         return float(mean * unit), float(np.sqrt(np.average((y / unit - mean) ** 2, weights=weight)) * unit)
@@ -147,11 +147,11 @@ class TrainingLabels:
 
     def splits(self, count: int) -> list[HoldoutSplit]:
         """A split for each member. They hold out different rows, unless time or the user says which."""
-        fold_ids = self.fold_ids.values
+        fold_ids = self.split.fold_ids
         if len(self.y) > len(fold_ids) or not self.validation_fraction:
             return [HoldoutSplit(np.arange(len(fold_ids)), np.arange(len(fold_ids), len(self.y)))] * count
         size = holdout_of(self.validation_fraction).stop
-        firsts = range(0, 1 if self.fold_ids.ordering == "time" else N_FOLD_IDS - size + 1, size)
+        firsts = range(0, 1 if self.split.ordering == "time" else N_FOLD_IDS - size + 1, size)
         holdouts = (Holdout(first, first + size) for first in firsts)
         splits = (
             HoldoutSplit(*map(np.flatnonzero, (own.trains(fold_ids), own.validates(fold_ids))))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.learn.folds import N_FOLD_IDS, Holdout, holdout_of
 from sapwood.learn.roles import Roles
+from sapwood.learn.split import N_FOLD_IDS, Holdout, holdout_of
 from sapwood.runtime.seeds import mix, uniforms
 
 _MIN_ROWS = 10

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn.folds import Holdout
 from sapwood.learn.roles import Roles
+from sapwood.learn.split import Holdout
 from sapwood.learn.streaming.parts import Executor, Parts
 from sapwood.learn.streaming.scan import PartitionInfo, scan_parts
 from sapwood.runtime.errors import DataError

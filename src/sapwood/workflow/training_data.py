@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
-from sapwood.learn.folds import fold_ids_by, fold_ids_by_row
 from sapwood.learn.gaps import Gap
 from sapwood.learn.roles import ROLES, Roles
+from sapwood.learn.split import fold_ids_by_row, split_by
 from sapwood.runtime.errors import SettingError
 from sapwood.table.files.formats import ColumnFormats
 from sapwood.table.files.text import CELLS
@@ -94,7 +94,7 @@ class RowsInMemory:
             groups, time = (
                 as_column(by_role[own], own) if own in by_role else None for own in ("group", "time")
             )
-            fold_ids = fold_ids_by(groups, time, self.gap, split.seed).values
+            fold_ids = split_by(groups, time, self.gap, split.seed).fold_ids
         else:
             classes = (
                 examples.y.alias(CELLS).rank("dense").to_numpy() - 1
@@ -134,4 +134,4 @@ class RowsInMemory:
         else:
             from sapwood.distributed.fitting import fit_trees
 
-            fit_trees(self.cluster, estimator, examples.X, examples.y, examples.weights)
+            fit_trees(self.cluster, estimator, examples.X, examples.y, examples.weights, **arguments)

@@ -5,7 +5,7 @@ import sklearn.tree
 from sklearn.base import clone
 
 import sapwood
-from sapwood.learn.folds import FoldIds, fold_ids_by_row
+from sapwood.learn.split import Split, fold_ids_by_row
 
 
 def noisy_rows(n_rows=300, seed=0):
@@ -57,12 +57,12 @@ def test_the_curve_is_that_of_refitting_every_alpha_in_every_fold():
     X, y, _ = noisy_rows()
     plain = sapwood.DecisionTreeRegressor(min_samples_leaf=12)
     tree = clone(plain).set_params(ccp_alpha="cv", random_state=3).fit(X, y)
-    curve, fold_ids = tree.ccp_curve_, FoldIds(fold_ids_by_row(len(y), 3, None))
+    curve, split = tree.ccp_curve_, Split(fold_ids_by_row(len(y), 3, None))
     alphas = curve["ccp_alphas"]
     for index, probe in enumerate([*np.sqrt(alphas[1:] * alphas[:-1]), 1e9]):
         losses = []
-        for fold in fold_ids.folds(5):
-            trains, held = fold.trains(fold_ids.values), fold.validates(fold_ids.values)
+        for fold in split.folds(5):
+            trains, held = fold.trains(split.fold_ids), fold.validates(split.fold_ids)
             fitted = plain.set_params(ccp_alpha=probe).fit(X[trains], y[trains])
             losses.extend((fitted.predict(X[held]) - y[held]) ** 2)
         assert curve["loss"][index] == pytest.approx(np.mean(losses))

@@ -11,9 +11,9 @@ import numpy as np
 from sapwood.grow.histogram.dense import DenseBins, empty_columns, make_dense_bins
 from sapwood.grow.histogram.sparse import SparseBins, make_sparse_bins
 from sapwood.learn.boosting.binning import Binning
-from sapwood.learn.folds import Holdout
 from sapwood.learn.labels import Labels, concatenate_labels
 from sapwood.learn.source import Batch, MemorySource
+from sapwood.learn.split import Holdout
 from sapwood.learn.target_encoding import TargetEncoder
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import TreeEnsemble

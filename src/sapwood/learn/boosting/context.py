@@ -15,9 +15,10 @@ from sapwood.learn.boosting.callbacks import History
 from sapwood.learn.boosting.defaults import choose_tree_params, features_for
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
-from sapwood.learn.folds import Holdout
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
 from sapwood.learn.source import MemorySource, Source
+from sapwood.learn.split import Holdout
 from sapwood.learn.target_encoding import TargetEncoder, fit_target_encoder
 from sapwood.model.ensemble import TreeEnsemble, renumbered
 from sapwood.model.predictor import Model
@@ -55,8 +56,13 @@ class Trial:
     history: History
     rows: np.ndarray
     scores: np.ndarray
+    holdouts: tuple[Holdout, ...]
     n_training: float
     seconds: float
+
+    @property
+    def out_of_fold(self) -> OutOfFold:
+        return OutOfFold(self.rows, self.scores, self.holdouts)
 
 
 class TrainingContext:
@@ -155,6 +161,7 @@ class TrainingContext:
             *result,
             rows[order],
             scores[order],
+            tuple(holdouts),
             n_training=float(np.mean([booster.n_training for booster in boosters])),
             seconds=clock.monotonic() - started,
         )

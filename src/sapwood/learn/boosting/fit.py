@@ -13,9 +13,10 @@ from sapwood.learn.boosting.intervals import with_intervals
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, Stopping
-from sapwood.learn.folds import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
 from sapwood.learn.source import Batch, Source
+from sapwood.learn.split import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
 from sapwood.learn.target_encoding import with_target_encodings
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError
@@ -37,6 +38,7 @@ class Boosted:
     pairs: tuple[Feature, ...]
     validation_loss: np.ndarray
     history: History
+    out_of_fold: OutOfFold | None = None  # rows of the first validation set, if there is one
 
 
 def schema_for(source: Source, params: BoostingParams) -> Schema:
@@ -95,7 +97,12 @@ def fit_boosting(
     holdouts = _holdouts(context) if can_learn and params.stops_early else []
     if not holdouts:
         ensemble, run = context.fit(plan, (params.n_rounds or PLAIN_ROUNDS) if can_learn else 0, monitor)
-        return Boosted(context.model(ensemble), plan, _pairs_of(context, plan), run.curve, run.history)
+        unseen = None
+        if params.cross_fits and can_learn:
+            unseen = _cross_fitted(context, plan, params.n_rounds or PLAIN_ROUNDS)
+        return Boosted(
+            context.model(ensemble), plan, _pairs_of(context, plan), run.curve, run.history, unseen
+        )
 
     max_rounds = params.n_rounds or MAX_ROUNDS
     all_settled = len(shapes) == 1 and params.column_pairs is False and params.learning_rate is not None
@@ -118,7 +125,15 @@ def fit_boosting(
         model = context.model(context.fit(plan, n_rounds, monitor if is_watched else None)[0])
     if not source.target.n_classes and len(source.targets) == 1 and params.objective.predicts_target:
         model = with_intervals(model, held_out, trial.rows, model.labels_from(trial.scores))
-    return Boosted(model, plan, _pairs_of(context, plan), trial.curve, trial.history)
+    return Boosted(model, plan, _pairs_of(context, plan), trial.curve, trial.history, trial.out_of_fold)
+
+
+def _cross_fitted(context: TrainingContext, plan: Plan, n_rounds: int) -> OutOfFold | None:
+    """Held-out scores for a fit that needed none itself. Earlier trees have seen the rows, so give none."""
+    folds = _holdouts(context)
+    if not folds or (context.earlier is not None and not context.validation_sets):
+        return None
+    return context.trial(plan, folds, Stopping(n_rounds, is_early=False), "Scoring held-out rows").out_of_fold
 
 
 def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:

@@ -13,10 +13,10 @@ from sapwood.learn.boosting.booster import Booster
 from sapwood.learn.boosting.checkpoint_log import logging_to
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.dataset import Dataset
-from sapwood.learn.folds import Holdout
 from sapwood.learn.labels import Labels
 from sapwood.learn.objectives.regression import PoissonObjective
 from sapwood.learn.source import Batch, MemorySource, Source
+from sapwood.learn.split import Holdout
 from sapwood.learn.target_encoding import fit_target_encoder
 from sapwood.model.ensemble import concatenate
 from sapwood.model.intervals import Intervals, has_log_link, spread_inputs

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.learn.folds import fold_ids_by, fold_ids_by_row
 from sapwood.learn.labels import read_row_inputs, value_ranks
 from sapwood.learn.roles import Roles
+from sapwood.learn.split import fold_ids_by_row, split_by
 from sapwood.learn.streaming.parts import Part, Parts
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.exact import exact_sum
@@ -218,8 +218,8 @@ def _with_fold_ids(parts: Parts, infos: list[PartitionInfo]) -> list[PartitionIn
     found = list(parts.map(functools.partial(_distinct_counts, info) for info in infos))
     columns = {noun: _joined([values[noun] for values, _ in found]) for noun in found[0][0]}
     repeats, info = np.concatenate([own for _, own in found]), infos[0]
-    fold_ids = fold_ids_by(columns.get("group"), columns.get("time"), info.roles.gap, info.seed, repeats)
-    each = np.split(fold_ids.values, np.cumsum([len(own) for _, own in found])[:-1])
+    split = split_by(columns.get("group"), columns.get("time"), info.roles.gap, info.seed, repeats)
+    each = np.split(split.fold_ids, np.cumsum([len(own) for _, own in found])[:-1])
     return [replace(info, fold_ids=own) for info, own in zip(infos, each, strict=True)]
 
 

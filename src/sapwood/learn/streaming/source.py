@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from sapwood.learn.dataset import DatasetOptions, check_monotonic, monotonic_directions
-from sapwood.learn.folds import Ordering
 from sapwood.learn.labels import Labels
 from sapwood.learn.roles import Roles
 from sapwood.learn.source import Batch, ShardMaker, Shards
+from sapwood.learn.split import Ordering
 from sapwood.learn.streaming.parts import Part, Parts, Task
 from sapwood.learn.streaming.scan import PartitionInfo, Rows, Scan, scan_parts
 from sapwood.learn.streaming.summaries import merge_summaries

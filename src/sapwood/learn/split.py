@@ -5,7 +5,7 @@ a uint16. The low byte says when it validates. The high byte, XORed with the low
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -74,19 +74,27 @@ def folds_of(count: int, ordering: Ordering) -> list[Holdout]:
     ]
 
 
-class FoldIds(NamedTuple):
-    """A fold id for each row, and what the ids follow."""
+class Split(NamedTuple):
+    """A fold id for each row, and what the ids follow. All folds and holdouts come from it."""
 
-    values: np.ndarray
+    fold_ids: np.ndarray
     ordering: Ordering = "rows"
+
+    def take(self, rows: np.ndarray) -> "Split":
+        return self._replace(fold_ids=self.fold_ids[rows])
+
+    def sides(self, folds: Sequence[Holdout]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each fold's training rows and held-out rows."""
+        for fold in folds:
+            yield np.flatnonzero(fold.trains(self.fold_ids)), np.flatnonzero(fold.validates(self.fold_ids))
 
     def holdout(self, share: float) -> Holdout:
         """`holdout_of`, or an empty one where that would leave no rows to train or none to validate."""
-        return next(iter(usable([holdout_of(share)], rows_by_fold_id(self.values))), Holdout())
+        return next(iter(usable([holdout_of(share)], rows_by_fold_id(self.fold_ids))), Holdout())
 
     def folds(self, count: int) -> list[Holdout]:
         """Those of `folds_of` that have rows on both sides."""
-        return usable(folds_of(count, self.ordering), rows_by_fold_id(self.values))
+        return usable(folds_of(count, self.ordering), rows_by_fold_id(self.fold_ids))
 
 
 def rows_by_fold_id(fold_ids: np.ndarray) -> np.ndarray:
@@ -99,17 +107,13 @@ def usable(holdouts: Sequence[Holdout], by_fold_id: np.ndarray) -> list[Holdout]
     return [own for own in holdouts if own.validates(drawn).any() and own.trains(drawn).any()]
 
 
-def assign_fold_ids(
-    dataset: Dataset, seed: int, X: Any = None, groups: Any = None, time: Any = None
-) -> FoldIds:
+def split_of(dataset: Dataset, seed: int, X: Any = None, groups: Any = None, time: Any = None) -> Split:
     """Fold ids for the dataset made from `X`. `groups` or `time` has a value a row, or names a column."""
     if groups is None and time is None:
         classes = None if dataset.targets[0].classes is None else dataset.y[:, 0]
-        return FoldIds(fold_ids_by_row(dataset.n_rows, seed, classes))
+        return Split(fold_ids_by_row(dataset.n_rows, seed, classes))
     time, gap = time if isinstance(time, TimeWithGap) else (time, None)
-    return fold_ids_by(
-        _column_of(groups, "groups", dataset, X), _column_of(time, "time", dataset, X), gap, seed
-    )
+    return split_by(_column_of(groups, "groups", dataset, X), _column_of(time, "time", dataset, X), gap, seed)
 
 
 def _column_of(given: Any, argument: str, dataset: Dataset, X: Any) -> RawColumn | None:
@@ -123,13 +127,13 @@ def _column_of(given: Any, argument: str, dataset: Dataset, X: Any) -> RawColumn
     return column if dataset.kept is None else column.take(dataset.kept)
 
 
-def fold_ids_by(
+def split_by(
     groups: RawColumn | None,
     time: RawColumn | None,
     gap: Gap | None,
     seed: int,
     repeats: np.ndarray | None = None,
-) -> FoldIds:
+) -> Split:
     """Fold ids that keep each group on one side, that fall as time goes on, or both.
 
     An entry may stand for `repeats` rows.
@@ -137,14 +141,14 @@ def fold_ids_by(
     if time is None:
         assert groups is not None
         _, ranks, counts = _ranked(groups, "group", repeats)
-        return FoldIds(_group_ids(counts, seed)[ranks], "groups")
+        return Split(_group_ids(counts, seed)[ranks], "groups")
     if isinstance(time, Categorical) and time.has_text:
         raise DataError("The time column holds text, which has no order in time; give dates or numbers.")
     moments, ranks, counts = _ranked(time, "time", repeats)
     by_moment = _time_ids(counts)
     validating = training = by_moment[ranks]
     if groups is None and gap is None:
-        return FoldIds(training, "time")
+        return Split(training, "time")
     if gap is not None:
         training = by_moment[_last_within(moments, gap.in_units_of(time))][ranks]
     if groups is not None:
@@ -152,7 +156,7 @@ def fold_ids_by(
     if not ((training >= _LATEST).any() and (validating < _LATEST).any()):
         remedies = ["a shorter gap"] * (gap is not None) + ["groups or time alone"] * (groups is not None)
         raise DataError(f"No split by time leaves rows on both sides; give {', or '.join(remedies)}.")
-    return FoldIds((training ^ validating).astype(np.uint16) << 8 | validating, "time")
+    return Split((training ^ validating).astype(np.uint16) << 8 | validating, "time")
 
 
 def _last_within(moments: np.ndarray, gap: float) -> np.ndarray:

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import sapwood
 from sapwood.learn.dataset import DatasetOptions, make_dataset
-from sapwood.learn.folds import Holdout, assign_fold_ids, fold_ids_by, fold_ids_by_row
 from sapwood.learn.gaps import read_gap
 from sapwood.learn.source import MemorySource
+from sapwood.learn.split import Holdout, fold_ids_by_row, split_by, split_of
 from sapwood.learn.target_encoding import fit_target_encoder, with_target_encodings
 from sapwood.table.frames import as_column
 
@@ -18,19 +18,19 @@ values = st.lists(st.integers(0, 30), min_size=2, max_size=200).filter(lambda ow
 @given(values, st.integers(0, 99))
 def test_no_group_is_on_both_sides(groups, seed):
     groups = np.array(groups)
-    fold_ids = fold_ids_by(as_column(groups, "g"), None, None, seed)
-    assert fold_ids.holdout(0.2)
-    for fold in [fold_ids.holdout(0.2), *fold_ids.folds(5)]:
-        assert not set(groups[fold.trains(fold_ids.values)]) & set(groups[fold.validates(fold_ids.values)])
+    split = split_by(as_column(groups, "g"), None, None, seed)
+    assert split.holdout(0.2)
+    for fold in [split.holdout(0.2), *split.folds(5)]:
+        assert not set(groups[fold.trains(split.fold_ids)]) & set(groups[fold.validates(split.fold_ids)])
 
 
 @given(values)
 def test_by_time_all_training_comes_before_all_validation(times):
     times = np.array(times)
-    fold_ids = fold_ids_by(None, as_column(times, "t"), None, 0)
-    assert times[fold_ids.holdout(0.2).validates(fold_ids.values)].max() == times.max()
-    for fold in [fold_ids.holdout(0.2), *fold_ids.folds(5)]:
-        assert times[fold.trains(fold_ids.values)].max() < times[fold.validates(fold_ids.values)].min()
+    split = split_by(None, as_column(times, "t"), None, 0)
+    assert times[split.holdout(0.2).validates(split.fold_ids)].max() == times.max()
+    for fold in [split.holdout(0.2), *split.folds(5)]:
+        assert times[fold.trains(split.fold_ids)].max() < times[fold.validates(split.fold_ids)].min()
 
 
 def visits(span):
@@ -46,20 +46,20 @@ def visits(span):
 @pytest.mark.parametrize("gap", [None, 7, "168h", "1 Week", np.timedelta64(7, "D"), pd.Timedelta(days=7)])
 def test_validation_groups_are_new_and_come_after_the_gap(span, gap):
     X, groups, days = visits(span)
-    fold_ids = fold_ids_by(as_column(groups, "g"), as_column(X["day"], "t"), read_gap(gap, "day"), 0)
-    assert len(fold_ids.folds(5)) >= 4
-    assert Holdout().trains(fold_ids.values).all()
-    for fold in [fold_ids.holdout(0.2), *fold_ids.folds(5)]:
-        trains, validates = fold.trains(fold_ids.values), fold.validates(fold_ids.values)
+    split = split_by(as_column(groups, "g"), as_column(X["day"], "t"), read_gap(gap, "day"), 0)
+    assert len(split.folds(5)) >= 4
+    assert Holdout().trains(split.fold_ids).all()
+    for fold in [split.holdout(0.2), *split.folds(5)]:
+        trains, validates = fold.trains(split.fold_ids), fold.validates(split.fold_ids)
         assert not set(groups[trains]) & set(groups[validates])
         assert days[trains].max() + (0 if gap is None else 7) < days[validates].min()
 
 
 def test_a_gap_leaves_out_exactly_that_much_time():
-    fold_ids = fold_ids_by(None, as_column(np.arange(100) + 2**60, "t"), read_gap(7, "t"), 0)
-    fold = fold_ids.holdout(0.2)
-    assert np.flatnonzero(fold.validates(fold_ids.values)).tolist() == list(range(80, 100))
-    assert np.flatnonzero(fold.trains(fold_ids.values)).tolist() == list(range(73))
+    split = split_by(None, as_column(np.arange(100) + 2**60, "t"), read_gap(7, "t"), 0)
+    fold = split.holdout(0.2)
+    assert np.flatnonzero(fold.validates(split.fold_ids)).tolist() == list(range(80, 100))
+    assert np.flatnonzero(fold.trains(split.fold_ids)).tolist() == list(range(73))
 
 
 @pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
@@ -130,7 +130,7 @@ def test_no_statistic_depends_on_its_own_rows_target(split):
 
     def statistics(y):
         dataset = make_dataset(X, y, None, DatasetOptions(False))
-        source = MemorySource(dataset, *assign_fold_ids(dataset, 0, X, **order))
+        source = MemorySource(dataset, *split_of(dataset, 0, X, **order))
         lookups = fit_target_encoder(
             source, with_target_encodings(dataset.schema, [0], dataset.targets), Holdout(0, 40), 0
         )
@@ -151,7 +151,7 @@ def test_no_statistic_depends_on_its_own_rows_target(split):
 def test_equal_groups_are_encoded_from_other_groups(n_groups):
     X, groups = pd.DataFrame({"kind": ["a", "b", "c"] * 80}), np.arange(240) // (240 // n_groups)
     dataset = make_dataset(X, np.arange(240.0) % 3, None, DatasetOptions(classify=False))
-    source = MemorySource(dataset, *assign_fold_ids(dataset, 0, X, groups))
+    source = MemorySource(dataset, *split_of(dataset, 0, X, groups))
     schema = with_target_encodings(dataset.schema, [0], dataset.targets)
     encodings = fit_target_encoder(source, schema, Holdout(), 0).encoded(source.batch()).block()[1]
     np.testing.assert_allclose(encodings, dataset.y[:, 0], atol=0.2)
