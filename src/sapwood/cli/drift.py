@@ -19,6 +19,7 @@ def drift(
     file: Path,
     /,
     *,
+    ignore: list[str] | None = None,
     json: Flag = False,
     fail_on_drift: Flag = False,
     reading: FileFlags | None = None,
@@ -31,6 +32,8 @@ def drift(
         A model file.
     file
         A file with the model's columns, or a folder or a glob. It needs no target column.
+    ignore
+        Columns to leave out of the check. Repeat the flag, or separate names with commas.
     json
         Print one JSON object in place of the table.
     fail_on_drift
@@ -45,8 +48,10 @@ def drift(
     trees = read_saved(model).model
     fitted = OneShotModel.of(trees) if trees else sapwood.load(model).model_
     blocks = feature_blocks(fitted, files_in(file), reading_options(reading))
+    known = {column.name for column in fitted.schema.columns}
+    names = [name for item in ignore or () for name in ([item] if item in known else item.split(",")) if name]
     with terminal.progress("Reading", in_logs=False):
-        found = measure_drift(fitted, blocks)
+        found = measure_drift(fitted, blocks, ignore=names)
     if json:
         print(dumps(found.to_dict()))
     else:

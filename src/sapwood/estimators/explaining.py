@@ -115,13 +115,15 @@ class Inspectable:
             found = replace(found, average=found.average[..., 0], individual=each)
         return replace(found, _targets=targets_of(self))
 
-    def drift(self, X: Any) -> Drift:
+    def drift(self, X: Any, *, ignore: Any = None) -> Drift:
         """Measure how far each column of new rows has moved from the training rows. It needs no labels.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        ignore : str, int, list or None, default=None
+            Columns to leave out of the check, by name or position.
 
         Returns
         -------
@@ -130,7 +132,7 @@ class Inspectable:
         """
         if not self.__sklearn_is_fitted__():
             raise self._not_fitted()
-        return measure_drift(model_of(self), [X], vars(self).get("n_jobs"))
+        return measure_drift(model_of(self), [X], vars(self).get("n_jobs"), ignore)
 
     def report(
         self,

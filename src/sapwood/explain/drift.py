@@ -7,19 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.explain.cells import cell_text, decoded, percent, rounded
-from sapwood.model.training_summary import (
-    NOTE,
-    category_bins,
-    category_counts,
-    column_values,
-    ordered_counts,
-    predictions_from,
-)
+from sapwood.explain.cells import cell_text, percent, rounded
+from sapwood.explain.column_changes import Tally, tally_of
+from sapwood.model.training_summary import NOTE, column_values, predictions_from
 from sapwood.runtime.errors import DataError, SapwoodError, counted, listed
 from sapwood.runtime.threads import row_ranges, thread_count
 from sapwood.table.encoding import encode
-from sapwood.table.schema import Column
+from sapwood.table.inference import column_positions
 from sapwood.table.target import output_names
 
 NO_SUMMARY = (
@@ -27,7 +21,6 @@ NO_SUMMARY = (
     "Only a model that this release of Sapwood fitted to a table has one."
 )
 
-_MIN_PSI = 0.1
 _FALSE_ALARM_RATE = 0.001  # a bound for the whole table
 _BLOCK_CELLS = 2**22
 
@@ -39,9 +32,10 @@ class ColumnDrift:
     Attributes
     ----------
     psi : float
-        The population stability index of the new rows against the training rows.
+        The population stability index of the new rows against the training rows. Where the drift lies in
+        a part of the column, such as its values other than 0, it is that part's.
     drifted : bool
-        Whether `psi` is at least 0.1 and the change is too large to be chance.
+        Whether the change is large (`psi` is at least 0.1, or categories vanished) and cannot be chance.
     importance : float or None
         The column's share of what the model relies on; None where that is unknown.
     change : str
@@ -112,30 +106,32 @@ def drift_if_summarised(model: Any, table: Any) -> Drift | None:
     return measure_drift(model, [table]) if NOTE in model.notes else None
 
 
-def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None) -> Drift:
+def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None, ignore: Any = None) -> Drift:
     """The drift of the rows of all the tables together, which are read one at a time."""
     if NOTE not in model.notes:
         raise SapwoodError(NO_SUMMARY)
     summary, schema = model.notes[NOTE], model.schema
-    histograms = {
-        own["column"]: _Histograms(schema.columns[own["column"]], own)
-        for own in summary["columns"]
-        if not schema.columns[own["column"]].set_aside
+    ignored = set() if ignore is None else _ignored_positions(model, ignore)
+    summarised = {saved["column"]: saved for saved in summary["columns"]}
+    tallies = {
+        at: tally_of(schema.columns[at], saved)
+        for at, saved in summarised.items()
+        if not schema.columns[at].set_aside and at not in ignored
     }
     before, totals, n_rows = _training_predictions(model, summary), np.zeros(1), 0
     if before is None:  # members that are not Sapwood's need columns that no schema can encode
         columns = [
-            own if at in histograms else replace(own, set_aside="not summarised")
+            own if at in tallies else replace(own, set_aside="not summarised")
             for at, own in enumerate(schema.columns)
         ]
         schema = replace(schema, columns=tuple(columns))
     for table in tables:
         rows = encode(schema, table, quiet=True)
         n_rows += rows.n_rows
-        for bounds in row_ranges(rows.n_rows, _BLOCK_CELLS // max(len(histograms), 8)):
+        for bounds in row_ranges(rows.n_rows, _BLOCK_CELLS // max(len(tallies), 8)):
             block = rows.take(slice(*bounds))
-            for own, values in zip(histograms.values(), column_values(block, list(histograms)), strict=True):
-                own.add(values)
+            for at, values in zip(tallies, column_values(block, list(tallies)), strict=True):
+                tallies[at].add(values, block.texts.get(at))
             if before is not None:
                 scores = model.encoded_scores(block, thread_count(n_jobs))
                 totals = totals + predictions_from(model, scores).sum(axis=0)
@@ -144,84 +140,33 @@ def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None) 
 
     def rank(item: tuple[str, ColumnDrift]) -> tuple[bool, float, float]:
         own = item[1]
-        importance = 1 / len(histograms) if own.importance is None else own.importance
+        importance = 1 / len(tallies) if own.importance is None else own.importance
         return not own.drifted, -own.psi * importance, -own.psi
 
-    found = [(own.column.name, own.compare(len(histograms))) for own in histograms.values()]
+    found = [(tally.column.name, _column_drift(tally, len(tallies))) for tally in tallies.values()]
     means = {} if before is None else _named_means(model, before, totals / n_rows)
     return Drift(dict(sorted(found, key=rank)), means, n_rows, _shift_sentence(model, means) if means else "")
 
 
-class _Histograms:
-    """One column's counts in training and in the new rows, over the same bins."""
-
-    def __init__(self, column: Column, saved: dict[str, Any]) -> None:
-        self.column, self._saved, self._is_category = column, saved, column.kind == "category"
-        self._bins = category_bins(column) if self._is_category else np.array(saved["edges"])
-        self._new = np.zeros(len(saved["counts"]))
-
-    def add(self, values: np.ndarray) -> None:
-        if self._is_category:
-            self._new += category_counts(self._bins, values)
-        else:
-            self._new += ordered_counts(self._bins, np.sort(values))
-
-    def compare(self, n_columns: int) -> ColumnDrift:
-        old, new = self._expected_counts(), self._new
-        old_shares, new_shares = old / old.sum(), new / new.sum()
-        # An empty bin counts as half a row, or as the other side's share if that is less.
-        p = np.where(old > 0, old_shares, np.minimum(0.5 / old.sum(), new_shares))
-        q = np.where(new > 0, new_shares, np.minimum(0.5 / new.sum(), old_shares))
-        terms = (q - p) * np.log(np.divide(q, p, out=np.ones(len(p)), where=p > 0))
-        psi, largest = float(terms.sum()), int(terms.argmax())
-
-        # A test for each bin and for all values up to each edge, with Bonferroni's correction.
-        events = np.array([old, new])
-        if not self._is_category:
-            events = np.hstack([events, events.cumsum(axis=1)[:, 1:-2]])
-        evidence = _log_likelihood_ratios(events, np.array([[old.sum()], [new.sum()]])).max()
-        is_significant = evidence > math.log(2 * events.shape[1] * n_columns / _FALSE_ALARM_RATE)
-        change = f"{percent(old_shares[largest])} in training, {percent(new_shares[largest])} now"
-        return ColumnDrift(
-            psi,
-            bool(is_significant and psi >= _MIN_PSI),
-            self._saved.get("importance"),
-            f"{self._bin_name(largest)}: {change}" if psi else "",
-        )
-
-    def _expected_counts(self) -> np.ndarray:
-        """Fresh rows bring unseen categories about as often as training saw one only once (Good, 1953)."""
-        counts = np.array(self._saved["counts"], np.float64)
-        if self._is_category and (singletons := np.array(self._saved["singletons"])).any():
-            unseen = min(singletons.sum(), counts.sum() * self._new[-1] / self._new.sum())
-            counts -= singletons * (unseen / singletons.sum())
-            counts[-1] += unseen
-        return counts
-
-    def _bin_name(self, at: int) -> str:
-        if self._is_category:
-            if at >= self._bins[-2]:
-                return "missing" if at == self._bins[-2] else "unseen categories"
-            first, *others = np.flatnonzero(self._bins == at).tolist()
-            return cell_text(self.column.categories[first]) + f" and {len(others):,} more" * bool(others)
-        n_edges = len(self._bins)
-        if at > n_edges:
-            return "missing"
-        column = Column("", "number", "integer") if self.column.kind == "text" else self.column
-        low, high = map(cell_text, decoded(column, self._bins.take([at - 1, at], mode="clip")))
-        if at in (0, n_edges):
-            name = f"above {high}" if at else f"below {low}"
-        else:
-            name = high if low == high else f"{'above ' * (at > 1)}{low}, up to {high}"
-        return name + " words" * (self.column.kind == "text")
+def _ignored_positions(model: Any, ignore: Any) -> set[int]:
+    """A column of the training file that the model does not read may be named too."""
+    names = [column.name for column in model.schema.columns]
+    unread = {
+        *model.notes.get("file_columns", ()),
+        *(target.name for target in getattr(model, "targets", ())),
+    }
+    unread -= {*names, None}
+    chosen = ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    return set(column_positions([item for item in chosen if item not in unread], names, "ignore"))
 
 
-def _log_likelihood_ratios(events: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Half the G statistic of each event's 2 x 2 table. Chance exceeds x with a probability under exp(-x)."""
-    observed = np.array([events, totals - events]).clip(0)
-    expected = observed.sum(axis=1, keepdims=True) * totals / totals.sum()
-    ratios = np.divide(observed, expected, out=np.ones(observed.shape), where=observed > 0)
-    return np.asarray((observed * np.log(ratios)).sum(axis=(0, 1)))
+def _column_drift(tally: Tally, n_columns: int) -> ColumnDrift:
+    changes = list(tally.changes())
+    needed = math.log(len(changes) * n_columns / _FALSE_ALARM_RATE)  # Bonferroni's correction
+    real = [change for change in changes if change.is_large and change.evidence > needed]
+    shown = real or changes[:1]
+    clearest = min(shown, key=lambda change: change.is_vague)
+    return ColumnDrift(shown[0].psi, bool(real), tally.saved.get("importance"), clearest.text)
 
 
 def _training_predictions(model: Any, summary: dict[str, Any]) -> np.ndarray | None:

@@ -3,22 +3,20 @@
 The summary is plain data in a model's `notes`, which earlier releases accept. See docs/format.md.
 """
 
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapwood.model.histograms import category_histogram, known_word_histogram, ordered_histogram
 from sapwood.model.predictor import Model
-from sapwood.table.columns import spelled
-from sapwood.table.encoded import Encoded, lookup_positions
+from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Column
 
 NOTE = "training_summary"
 
 _MAX_COLUMNS = 1000
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2**18, 500, 5000
-_QUANTILE_BINS, _CATEGORY_BINS = 10, 20
 _SCORE_GROUPS = 50
 _SHUFFLED_ROWS, _MAX_SHUFFLED_COLUMNS = 100, 200
 
@@ -30,16 +28,35 @@ class SummaryPlan(NamedTuple):
     rows: np.ndarray
 
 
-def keep_summary(model: Any, rows: Encoded, n_threads: int = 1, *, predicts: bool = True) -> None:
-    """Add the summary of the training rows to any model. `predicts` says that it has `encoded_scores`."""
+class Sample(NamedTuple):
+    """The planned rows: `column_values`, each text column's cells, and any periods of time."""
+
+    values: np.ndarray
+    texts: dict[int, list[str]]
+    periods: np.ndarray | None
+
+
+def keep_summary(
+    model: Any, rows: Encoded, n_threads: int = 1, *, predicts: bool = True, periods: np.ndarray | None = None
+) -> None:
+    """Add the summary of the training rows to any model. `predicts` says that it has `encoded_scores`.
+
+    For a fit by time, `periods` has a number for each row that rises with its time, or NaN.
+    """
     plan = plan_summary(model, rows.schema.used, rows.n_rows)
-    sample = rows if len(plan.rows) == rows.n_rows else rows.take(plan.rows)
-    values, scores, importance = column_values(sample, plan.columns), None, None
+    rows = rows if len(plan.rows) == rows.n_rows else rows.take(plan.rows)
+    sample = sample_of(rows, plan.columns, None if periods is None else periods[plan.rows])
+    scores, importance = None, None
     if predicts:
-        sample = sample.with_schema(model.schema)
-        scores = model.encoded_scores(sample, n_threads)
-        importance = gains_of(model) if isinstance(model, Model) else _sensitivities(model, sample, n_threads)
-    model.notes[NOTE] = summary_of(model, plan, values, scores, importance)
+        rows = rows.with_schema(model.schema)
+        scores = model.encoded_scores(rows, n_threads)
+        importance = gains_of(model) if isinstance(model, Model) else _sensitivities(model, rows, n_threads)
+    model.notes[NOTE] = summary_of(model, plan, sample, scores, importance)
+
+
+def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None) -> Sample:
+    texts = {column: rows.texts[column].texts() for column in columns if column in rows.texts}
+    return Sample(column_values(rows, columns), texts, periods)
 
 
 def plan_summary(model: Any, used: Sequence[int], n_rows: int) -> SummaryPlan:
@@ -74,14 +91,22 @@ def column_values(rows: Encoded, columns: Sequence[int]) -> np.ndarray:
 def summary_of(
     model: Any,
     plan: SummaryPlan,
-    values: np.ndarray,
+    sample: Sample,
     scores: np.ndarray | None,
     importance: np.ndarray | None,
 ) -> dict[str, Any]:
     shares = None if importance is None else (importance / (importance.sum() or 1)).tolist()
     histograms = []
-    for position, own in zip(plan.columns, values, strict=True):
-        histograms.append({"column": position} | _histogram(model.schema.columns[position], own))
+    for position, values in zip(plan.columns, sample.values, strict=True):
+        column = model.schema.columns[position]
+        histogram = (
+            category_histogram(column, values) if column.kind == "category" else ordered_histogram(values)
+        )
+        if column.text is not None:
+            histogram |= known_word_histogram(column.text, sample.texts[position])
+        elif sample.periods is not None and _is_time(column, values, sample.periods):
+            histogram["is_time"] = True
+        histograms.append({"column": position} | histogram)
         if shares is not None and position not in model.schema.offset_columns:
             histograms[-1]["importance"] = round(shares[position], 6)
     summary: dict[str, Any] = {"columns": histograms}
@@ -109,45 +134,16 @@ def predictions_from(model: Any, scores: np.ndarray) -> np.ndarray:
     return np.hstack(probabilities) if isinstance(probabilities, list) else np.asarray(probabilities)
 
 
-def category_bins(column: Column) -> np.ndarray:
-    """The bin of each category, then of a missing and of an unseen one.
-
-    Many categories share bins by a hash. Bins for the commonest alone would be too full in training, by the
-    luck that made them the commonest, and so would show drift in any new rows.
-    """
-    n_bins = min(len(column.categories), _CATEGORY_BINS)
-    if len(column.categories) == n_bins:
-        return np.arange(n_bins + 2)
-    hashes = [zlib.crc32(spelled(level).encode(errors="replace")) % n_bins for level in column.categories]
-    return np.array([*hashes, n_bins, n_bins + 1])
-
-
-def category_counts(bins: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.bincount(bins[lookup_positions(codes)], minlength=bins[-1] + 1)
-
-
-def ordered_counts(edges: np.ndarray, ranked: np.ndarray) -> np.ndarray:
-    """Of sorted values: those below the first edge, up to each later edge, above the last, and missing."""
-    with np.errstate(all="ignore"):  # a value that passed through a float32 stays in its bin
-        slack = np.nan_to_num(np.minimum(2e-7 * np.abs(edges), 1e-3 * (edges[-1] - edges[0])), posinf=0)
-        lowest, limits = edges[0] - slack[0], np.maximum.accumulate(edges[1:] + slack[1:])
-    stops = np.searchsorted(ranked, np.append(limits, np.inf), "right")
-    return np.diff(np.concatenate([[0, np.searchsorted(ranked, lowest)], stops, [len(ranked)]]))
-
-
-def _histogram(column: Column, values: np.ndarray) -> dict[str, Any]:
+def _is_time(column: Column, values: np.ndarray, periods: np.ndarray) -> bool:
+    """Whether each period's values lie above all of the one before, however the time was given."""
+    if np.isnan(values).any() or (column.kind == "category" and column.dtype == "string"):
+        return False
     if column.kind == "category":
-        bins, (codes, counts) = category_bins(column), np.unique(values, return_counts=True)
-        singletons = codes[(counts == 1) & (codes >= 0)]
-        return {
-            "counts": category_counts(bins, values).tolist(),
-            "singletons": category_counts(bins, singletons).tolist(),
-        }
-    ranked = np.sort(values)
-    n_present = int(np.searchsorted(ranked, np.nan))
-    ranks = (np.arange(1, _QUANTILE_BINS + 1) * n_present - 1) // _QUANTILE_BINS
-    edges = [float(ranked[0]), *sorted(set(ranked[ranks].tolist()))] if n_present else [0.0, 0.0]
-    return {"edges": edges, "counts": ordered_counts(np.array(edges), ranked).tolist()}
+        values = np.array(column.categories, np.float64)[values.astype(np.intp)]
+    dated = np.flatnonzero(~np.isnan(periods))
+    order = dated[np.lexsort((values[dated], periods[dated]))]
+    steps = np.diff(values[order])[np.diff(periods[order]) > 0]
+    return bool(len(steps) and (steps > 0).all())
 
 
 def _sensitivities(model: Any, sample: Encoded, n_threads: int) -> np.ndarray | None:
