@@ -31,6 +31,12 @@ def test_names_the_drifted_column_and_fails_only_when_asked(sapwood, sales, shif
     )
 
 
+def test_ignored_columns_do_not_fail_the_check(sapwood, shifted):
+    command = "drift m.sapwood shifted.csv --fail-on-drift --json --ignore"
+    assert list(sapwood(f"{command} size,price --ignore day").json()["columns"]) == ["city"]
+    assert "did you mean 'size'" in sapwood(f"{command} sise", status=1).err
+
+
 def test_evaluate_and_its_report_include_drift(sapwood, shifted):
     assert "No column drifted" in sapwood("evaluate m.sapwood sales.csv").out
     assert "in 200 rows: 'size'" in sapwood("evaluate m.sapwood shifted.csv --report r.html").out

@@ -54,7 +54,8 @@ def _edges(ranked: np.ndarray) -> list[float]:
 def just_below(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each value, the edge that leaves it alone in its bin."""
     with np.errstate(all="ignore"):
-        return np.asarray(np.nextafter(values - 2 * _slack(values, edges), -np.inf))
+        gaps = np.maximum(2 * _slack(values, edges), np.finfo(float).tiny)  # a subnormal may be read as 0
+        return np.asarray(np.nextafter(values - gaps, -np.inf))
 
 
 def _slack(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
