@@ -104,13 +104,17 @@ class _Ordered(Tally):
         self._new += ordered_counts(self._edges, np.sort(values))
 
     def changes(self) -> Iterator[Change]:
-        is_later = self._new[-2] > _MIN_LATER_SHARE * self._new[:-1].sum()
-        if self.saved.get("is_time") or (self.column.kind == "date" and is_later):
+        if self.saved.get("is_time") or (self.column.kind == "date" and self._has_later_dates()):
             # Time moves on, so only values before the first of training, or missing ones, are a change.
             for at in (-1, 0):
                 yield self._change_in_share(at % len(self._old), self._old, self._new)
         else:
             yield from self._bin_changes(self._old, self._new, len(self._old) - 1)
+
+    def _has_later_dates(self) -> bool:
+        # A common last date may stand for "never", as 9999-12-31 does. Later dates fill the gap before it.
+        in_gap = self._new[-4] if len(self._edges) > 2 and not self._old[-4] else 0
+        return bool(self._new[-2] + in_gap > _MIN_LATER_SHARE * self._new[:-1].sum())
 
     def _bin_name(self, at: int) -> str:
         if at > len(self._edges):

@@ -47,7 +47,8 @@ def _edges(ranked: np.ndarray) -> list[float]:
     others = ranked[~np.isin(ranked, common)] if len(common) else ranked
     ranks = (np.arange(1, _QUANTILE_BINS + 1) * len(others) - 1) // _QUANTILE_BINS
     edges = {*common.tolist(), *(others[ranks].tolist() if len(others) else [])}
-    edges |= {edge for edge in just_below(common, ranked[[0, -1]]).tolist() if edge > ranked[0]}
+    below = just_below(common[np.isfinite(common)], ranked[[0, -1]])
+    edges |= set(below[below > ranked[0]].tolist())
     return [float(ranked[0]), *sorted(edges)]
 
 
