@@ -174,8 +174,6 @@ def test_doubtful_choices_are_warned_of():
     model = fitted()
     with pytest.warns(sapwood.SapwoodWarning, match="rarer class has only"):
         model.tune_threshold(X[:50], Y[:50])
-    with pytest.warns(sapwood.SapwoodWarning, match="choose it again"):
-        model.calibrate(*TUNE)
     with pytest.warns(sapwood.SapwoodWarning, match="flags no held-out row"):
         model.tune_threshold(TUNE[0], TEST[1], gain=1, cost=1000)
     assert "churned" not in model.predict(TUNE[0])

@@ -24,7 +24,7 @@ from sapwood.model.decision import (
     with_target,
 )
 from sapwood.model.predictor import Model
-from sapwood.runtime.errors import SettingError, warn
+from sapwood.runtime.errors import SettingError
 from sapwood.table.target import Target
 
 
@@ -106,7 +106,8 @@ class Deciding:
         """Recalibrate the probabilities of two classes on held-out rows, by Platt scaling.
 
         The ranking of rows does not change. Saving, SQL and ONNX keep the calibration; raw scores
-        (`decision_function`) are left as they were. Choose a threshold afterwards.
+        (`decision_function`) are left as they were. A threshold that has been set or tuned moves with
+        the probabilities, so that the same rows are flagged.
 
         Parameters
         ----------
@@ -122,7 +123,7 @@ class Deciding:
         Self
             The estimator, with new probabilities.
         """
-        from sapwood.learn.calibration import fit_calibration  # SciPy's optimisers are slow to import
+        from sapwood.learn.calibration import carried_threshold, fit_calibration  # SciPy is slow to import
 
         model = self._decider
         target = two_class_target(model, "Calibration")
@@ -130,9 +131,13 @@ class Deciding:
         known, link = codes >= 0, model.ensemble.link if isinstance(model, Model) else "logistic"
         require_both_classes(codes[known] == 1, "the calibration")
         line = fit_calibration(log_odds(link, scores[known])[:, 0], codes[known] == 1, weights[known])
-        self._set_target(replace(target, calibration=line))
-        if target.threshold is not None:
-            warn(f"The threshold {target.threshold} was set for the earlier probabilities; choose it again.")
+        recalibrated = replace(target, calibration=line)
+        before, after = (
+            deciding.probabilities_from(scores)[:, target.positive]
+            for deciding in (model, with_target(model, recalibrated))
+        )
+        threshold = carried_threshold(target, link, line, before, after)
+        self._set_target(replace(recalibrated, threshold=threshold))
         return self
 
     def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

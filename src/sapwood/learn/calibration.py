@@ -1,29 +1,56 @@
-"""Fitting the line of `model/calibration.py` (Platt, 1999)."""
+"""Fitting the line of `model/calibration.py` (Platt, 1999), and moving a threshold along with it."""
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
+
+from sapwood.model.calibration import log_odds
+from sapwood.model.ensemble import Link
+from sapwood.table.target import Target
 
 _MIN_SLOPE = 1e-3  # a rising line keeps the ranking
+_ROUNDING = 1e-13  # of a log-odds; a row exactly at the threshold must stay flagged
 
 
-def fit_calibration(log_odds: np.ndarray, is_second: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The slope and intercept with the least log-loss."""
+def fit_calibration(scores: np.ndarray, is_second: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The slope and intercept with the least log-loss. `scores` are the second class's log-odds."""
     # Platt's softened labels keep the slope finite where the classes do not overlap.
     n_second, n_first = int(is_second.sum()), int((~is_second).sum())
     wanted = np.where(is_second, (n_second + 1) / (n_second + 2), 1 / (n_first + 2))
     shares = weights / weights.sum()
-    mean = float(shares @ log_odds)
-    spread = float(np.sqrt(shares @ (log_odds - mean) ** 2)) if np.ptp(log_odds) else 1.0
-    standard = (log_odds - mean) / spread
+    mean = float(shares @ scores)
+    spread = float(np.sqrt(shares @ (scores - mean) ** 2)) if np.ptp(scores) else 1.0
+    standard = (scores - mean) / spread
 
     def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = line[0] * standard + line[1]
-        errors = shares * (expit(scores) - wanted)
-        return shares @ (np.logaddexp(0, scores) - wanted * scores), np.array(
+        fitted = line[0] * standard + line[1]
+        errors = shares * (expit(fitted) - wanted)
+        return shares @ (np.logaddexp(0, fitted) - wanted * fitted), np.array(
             [errors @ standard, errors.sum()]
         )
 
     bounds, tolerances = [(_MIN_SLOPE, None), (None, None)], {"ftol": 1e-14, "gtol": 1e-10}
     slope, intercept = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, options=tolerances).x
     return float(slope / spread), float(intercept - slope * mean / spread)
+
+
+def carried_threshold(
+    target: Target, link: Link, line: tuple[float, float], before: np.ndarray, after: np.ndarray
+) -> float | None:
+    """The threshold that flags the same rows under `line` as the target's does under its own calibration.
+
+    `before` and `after` are some rows' probabilities of the positive class. They settle on which side a
+    probability falls that only rounding sets apart from the threshold, as a forest's votes often are.
+    """
+    if not target.threshold:  # 0 flags every row under any line
+        return target.threshold
+    side, threshold = 1 if target.positive else -1, min(target.threshold, np.nextafter(1, 0))
+    boundary = side * logit(threshold)
+    if target.calibration:
+        boundary = (boundary - target.calibration[1]) / target.calibration[0]
+    elif link == "identity":
+        boundary = side * log_odds(link, np.array([[1 - threshold, threshold]])).item()
+    carried = expit(side * (line[0] * boundary + line[1]) - _ROUNDING * (1 + line[0]))
+    is_flagged = before >= target.threshold
+    above_the_rest = np.nextafter(after[~is_flagged].max(initial=0), 1)
+    return float(min(max(carried, above_the_rest), after[is_flagged].min(initial=1)))
