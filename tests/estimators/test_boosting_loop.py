@@ -45,6 +45,7 @@ def test_history_has_each_sets_curve_when_nothing_stops_early():
 )
 def test_scoring_chooses_the_round(scoring, name, oracle, best):
     model = GradientBoostingClassifier(**QUICK, n_estimators=25, n_iter_no_change=25, scoring=scoring)
+    model.set_params(pos_label=True)
     curve = model.fit(X, y > 0, X_val=X_val, y_val=y_val > 0).history_["validation"][name]
     expected = [oracle(y_val > 0, own[:, 1]) for own in model.staged_predict_proba(X_val)]
     np.testing.assert_allclose(curve[: len(expected)], expected, rtol=1e-6)

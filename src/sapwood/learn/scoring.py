@@ -1,14 +1,17 @@
 """The `scoring` argument as a metric: one of Sapwood's, one of scikit-learn's scorers, or a function."""
 
+import functools
 import inspect
-from collections.abc import Callable
+import math
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from sapwood.learn.binary_metrics import F1, PositiveAveragePrecision, Precision, Recall
 from sapwood.learn.labels import Labels
 from sapwood.learn.metrics import METRICS, Estimate, Metric
 from sapwood.model.ensemble import Link
@@ -16,11 +19,18 @@ from sapwood.model.predictor import apply_link
 from sapwood.runtime.errors import SettingError, suggestion
 from sapwood.table.target import Target
 
+_BINARY_METRICS = {kind.name: kind for kind in (PositiveAveragePrecision, Precision, Recall, F1)}
+_CANNOT_SCORE = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError)
+_DOUBT = 1e-6  # keeps correct predictions off the bounds, where logarithms fail
+_NEGLIGIBLE_SHARE = 1e-3  # of the largest change in a metric; a smaller one is rounding
+
 
 def metric_for(scoring: Any, target: Target, y: np.ndarray) -> Metric:
     """`y` holds targets or class codes like those to be scored."""
     classes = target.classes
     if isinstance(scoring, str):
+        if scoring in _BINARY_METRICS and target.n_classes == 2:
+            return _BINARY_METRICS[scoring](target=target)
         known = METRICS | {metric.name: metric for metric in METRICS.values()}
         if scoring in known:
             _check_task(scoring, known[scoring], classes)
@@ -28,14 +38,16 @@ def metric_for(scoring: Any, target: Target, y: np.ndarray) -> Metric:
         if scoring not in get_scorer_names():
             hint = suggestion(scoring, [*known, *get_scorer_names()])
             raise SettingError(f"scoring names no metric that is known, {scoring!r}{hint}.")
-        metric: _Function = _Scorer(label=scoring, function=get_scorer(scoring), classes=classes)
-    elif hasattr(scoring, "_score_func"):  # from make_scorer
-        metric = _Scorer(label=scoring._score_func.__name__, function=scoring, classes=classes)
+        named = replace(_from_scorer(get_scorer(scoring), target), label=scoring)
+        return _first_that_scores([_on_codes(named, target)], y)
+    if hasattr(scoring, "_score_func"):  # from make_scorer
+        metric = _from_scorer(scoring, target)
     elif callable(scoring):
-        metric = _Function(label=getattr(scoring, "__name__", "score"), function=scoring, classes=classes)
+        metric = _Function(label=getattr(scoring, "__name__", "score"), function=scoring)
     else:
         raise SettingError(f"scoring must be None, a metric's name or a function, not {scoring!r}.")
-    return _with_direction(metric, y)
+    forms = [metric] if classes is None else [_on_labels(metric, target), _on_codes(metric, target)]
+    return _first_that_scores(forms, y)
 
 
 def named_apart(metric: Metric, loss: Metric) -> Metric:
@@ -55,12 +67,20 @@ def _check_task(name: str, metric: Metric, classes: np.ndarray | None) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class _Function(Metric):
-    """`function(y_true, y_pred)`. With two classes `y_pred` is the second one's probability."""
+    """`function(y_true, y_pred)`, times `factor`.
+
+    `classes` is what the function calls each class. Unless it `takes_classes`, `y_pred` holds probabilities:
+    of two classes, those of the one at `column`. `direction` is 1 if higher is better, -1 if lower is, and 0
+    if that is not known.
+    """
 
     label: str
     function: Callable[..., Any] = field(repr=False)
-    classes: np.ndarray | None = field(compare=False, repr=False)
-    sign: int = 1
+    classes: np.ndarray | None = field(default=None, compare=False, repr=False)
+    column: int = -1
+    takes_classes: bool = False
+    factor: int = 1
+    direction: int = 0
 
     @property
     def name(self) -> str:
@@ -68,66 +88,122 @@ class _Function(Metric):
 
     @property
     def higher_is_better(self) -> bool:  # type: ignore[override]
-        return self.sign > 0
+        """Raises where it is not known, which only matters once two of its values are compared."""
+        if not self.direction:
+            raise SettingError(
+                f"Sapwood cannot tell whether a higher or a lower {self.name} is better, as correct "
+                "predictions give neither its highest nor its lowest value. Say which with "
+                "scoring=make_scorer(function, greater_is_better=...), from sklearn.metrics."
+            )
+        return self.direction > 0
 
     def estimate(
         self, labels: Labels, scores: np.ndarray, link: Link = "identity", groups: np.ndarray | None = None
     ) -> Estimate:
-        return Estimate(float(self._measure(labels, apply_link(link, scores))))
-
-    def _measure(self, labels: Labels, predictions: np.ndarray) -> Any:
         y = labels.y.copy() if self.classes is None else self.classes[labels.y]
+        predictions = apply_link(link, scores)
+        if self.classes is not None and self.takes_classes:
+            predictions = self.classes[predictions.argmax(axis=1)]
+        elif predictions.shape[1] <= 2:
+            predictions = predictions[:, self.column]
         takes_weights = labels.weight is not None and "sample_weight" in _parameters(self.function)
-        predictions = predictions[:, -1] if predictions.shape[1] <= 2 else predictions
-        return self.function(
-            y, predictions.copy(), **{"sample_weight": labels.weight} if takes_weights else {}
-        )
+        weights = {"sample_weight": labels.weight} if takes_weights else {}
+        return Estimate(self.factor * float(self.function(y, predictions.copy(), **weights)))
 
 
-class _Scorer(_Function):
-    """`function(estimator, X, y)`, as scikit-learn's scorers are. Classes are given to it as 0, 1, ..."""
-
-    def _measure(self, labels: Labels, predictions: np.ndarray) -> Any:
-        model = _GivenNumbers() if self.classes is None else _GivenProbabilities(np.arange(len(self.classes)))
-        y = labels.y if self.classes is None else labels.y.astype(np.int64)
-        return self.function(model, predictions, y, sample_weight=labels.weight)
-
-
-class _GivenNumbers(BaseEstimator):
-    def predict(self, predictions: np.ndarray) -> np.ndarray:
-        return predictions[:, 0]
-
-
-class _GivenProbabilities(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes: np.ndarray) -> None:
-        self.classes = self.classes_ = classes
-
-    def predict(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.asarray(probabilities.argmax(axis=1))
-
-    def predict_proba(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities
+def _from_scorer(scorer: Any, target: Target) -> _Function:
+    """A scorer wants an estimator to call, so its function is taken out and given the predictions."""
+    name, methods = getattr(scorer._score_func, "__name__", "score"), np.atleast_1d(scorer._response_method)
+    usable = [method for method in methods if method in ("predict", "predict_proba")]
+    if not usable or (target.classes is None and "predict" not in usable):
+        offered = "'predict'" if target.classes is None else "'predict' or 'predict_proba'"
+        raise SettingError(f"scoring={name} cannot score this target: its response_method must be {offered}.")
+    return _Function(
+        label=name,
+        function=functools.partial(scorer._score_func, **scorer._kwargs),
+        takes_classes=usable[0] == "predict",
+        factor=scorer._sign,
+        direction=1,
+    )
 
 
-def _with_direction(metric: _Function, y: np.ndarray) -> Metric:
-    """The better direction is the one in which correct predictions differ from shuffled ones."""
+def _on_labels(metric: _Function, target: Target) -> _Function:
+    """For a function of the labels. Its `pos_label`, if it takes one, is the positive class unless set."""
+    metric, parameters = replace(metric, classes=target.classes), _parameters(metric.function)
+    if target.n_classes != 2 or "pos_label" not in parameters:
+        return metric
+    given = metric.function.keywords if isinstance(metric.function, functools.partial) else {}
+    averages = "average" in parameters and parameters["average"].default != "binary"
+    if metric.takes_classes and averages:  # over both classes, and scikit-learn warns of a pos_label
+        return metric
+    named = target.with_pos_label(given.get("pos_label"))
+    function = functools.partial(metric.function, pos_label=named.pos_label)
+    return replace(metric, function=function, column=named.positive)
+
+
+def _on_codes(metric: _Function, target: Target) -> _Function:
+    """For a function of 0, 1, ...; of two classes, 1 is the positive one."""
+    if target.classes is None:
+        return metric
+    codes = np.arange(target.n_classes)
+    if target.n_classes != 2:
+        return replace(metric, classes=codes)
+    return replace(metric, classes=codes if target.positive else codes[::-1], column=target.positive)
+
+
+def _first_that_scores(forms: list[_Function], y: np.ndarray) -> _Function:
+    """The first form of a metric that tells correct predictions from wrong ones, or else that runs."""
+    running, errors = [], []
+    for metric in forms:
+        try:
+            direction = _direction(metric, y)
+        except _CANNOT_SCORE as error:
+            errors.append(error)
+            continue
+        if direction:
+            return replace(metric, direction=metric.direction or direction)
+        running.append(metric)
+    if running:
+        return running[0]
+    advice = "" if forms[0].direction else " A function is called as f(y_true, y_pred)."
+    raise SettingError(f"scoring={forms[0].name} cannot score this target: {errors[0]}{advice}") from errors[
+        0
+    ]
+
+
+def _direction(metric: _Function, y: np.ndarray) -> int:
+    """1 if correct predictions score highest, -1 if lowest, and 0 if neither.
+
+    The wrong ones are shuffled, too high and too low, since a metric may be blind to order or to level.
+    """
     if metric.classes is None:
-        correct = y[:, None].astype(np.float64)
+        exact = y[:, None].astype(np.float64)
+        extremes = exact.min(axis=0), exact.max(axis=0)
     else:
-        n_classes = len(metric.classes)
-        correct = np.where(y[:, None] == np.arange(n_classes), 0.99, 0.01 / max(n_classes - 1, 1))
-    shuffled = correct[np.random.default_rng(0).permutation(len(y))]
-    try:
-        best, worse = metric(Labels(y), correct), metric(Labels(y), shuffled)
-    except (ValueError, TypeError, AttributeError) as error:
-        form = "" if isinstance(metric, _Scorer) else " A function is called as f(y_true, y_pred)."
-        raise SettingError(f"scoring={metric.name} cannot score this target: {error}{form}") from error
-    sign = -1 if best < worse and not isinstance(metric, _Scorer) else 1
-    return type(metric)(label=metric.label, function=metric.function, classes=metric.classes, sign=sign)
+        certain = np.eye(len(metric.classes))
+        exact, extremes = certain[y], (certain[0], certain[-1])
+    mean = exact.mean(axis=0)
+
+    def value(predictions: np.ndarray) -> float:
+        return metric(Labels(y), predictions + _DOUBT * (mean - predictions))
+
+    def value_if_any(predictions: np.ndarray) -> float:
+        try:
+            return value(predictions)
+        except _CANNOT_SCORE:  # as precision does, where no row is flagged
+            return math.nan
+
+    wrong = [np.random.default_rng(0).permutation(exact), *(exact / 4 + end * 0.75 for end in extremes)]
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        best = value(exact)
+        gaps = np.array([best - value_if_any(predictions) for predictions in wrong])
+    largest = np.abs(gaps[np.isfinite(gaps)]).max(initial=0)
+    least = max(_NEGLIGIBLE_SHARE * largest, 1e-9 * abs(best) if math.isfinite(best) else 0)
+    return int((gaps > least).any()) - int((gaps < -least).any())
 
 
-def _parameters(function: Callable[..., Any]) -> Any:
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function).parameters
     except ValueError:
-        return ()
+        return {}
