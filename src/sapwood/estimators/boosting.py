@@ -23,7 +23,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
     ----------
     loss : "log_loss", "exponential" or callable, default="log_loss"
         The exponential loss is AdaBoost's, and needs two classes. A function `f(y, raw_score)` gets class
-        positions, and returns the gradient and the hessian.
+        positions, and returns the gradient and the hessian; their scale does not matter.
     n_estimators : int or "auto", default="auto"
         The number of boosting rounds; with early stopping, the maximum.
     learning_rate : float or "auto", default="auto"
@@ -79,7 +79,8 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     scoring : str, callable or None, default=None
         The metric that stops the fit: a scikit-learn name such as "roc_auc", a scorer, or a function
-        `f(y_true, y_pred)`. None uses the loss.
+        `f(y_true, y_pred)`. None uses the loss, which also decides where the metric is flat. Names follow
+        the positive class, as do scorers and functions that take a `pos_label`.
     callbacks : list of callables or None, default=None
         Each is called with a `BoostingRound` after every round, and ends the run by returning True.
     max_set_categories : int, None or "auto", default="auto"
@@ -223,7 +224,7 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
     ----------
     loss : str or callable, default="squared_error"
         "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", or a function
-        `f(y, raw_score)` that returns the gradient and the hessian.
+        `f(y, raw_score)` that returns the gradient and the hessian, whose scale does not matter.
     alpha : float, default=0.9
         The quantile to fit or, for the Huber loss, the fraction of errors that count as small.
     power : float, default=1.5
@@ -282,8 +283,8 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     scoring : str, callable or None, default=None
-        The metric that stops the fit: a scikit-learn name such as "roc_auc", a scorer, or a function
-        `f(y_true, y_pred)`. None uses the loss.
+        The metric that stops the fit: a scikit-learn name such as "r2", a scorer, or a function
+        `f(y_true, y_pred)`. None uses the loss, which also decides where the metric is flat.
     callbacks : list of callables or None, default=None
         Each is called with a `BoostingRound` after every round, and ends the run by returning True.
     max_set_categories : int, None or "auto", default="auto"

@@ -12,12 +12,13 @@ from sapwood.learn.boosting.binned import ShardSpec
 from sapwood.learn.boosting.binning import binning_digest
 from sapwood.learn.boosting.builders import Growth, make_builder, open_shards
 from sapwood.learn.boosting.checkpoint_log import current_log
+from sapwood.learn.boosting.divergence import DivergenceCheck
 from sapwood.learn.boosting.evaluation import ScoredRows
 from sapwood.learn.boosting.gradients import ShardGradients
 from sapwood.learn.boosting.initial_scores import InitialScores
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.boosting.residuals import ShardResiduals
-from sapwood.learn.boosting.scaling import tree_specs
+from sapwood.learn.boosting.scaling import diverged, tree_specs
 from sapwood.learn.boosting.shard import Shard
 from sapwood.learn.boosting.trees import GrownTree, keep_monotone, to_ensemble
 from sapwood.learn.objectives.base import LabelStats, Objective
@@ -103,6 +104,10 @@ class Booster:
             for shards in (self._shards, *self._scored_shards):
                 shards.update(Shard.add_tree, tree._replace(values=-tree.values))
 
+    def check_fit(self) -> None:
+        """Raise if the present trees have diverged."""
+        self._divergence.check(self._trees)
+
     def ensemble(self) -> TreeEnsemble:
         earlier = self._spec.earlier
         base = self._initial.values if earlier is None else np.zeros(self._n_outputs)
@@ -124,12 +129,22 @@ class Booster:
         held_out = [shards] * bool(self._spec.encoder.holdout) + self._scored_shards
         self.validation = [ScoredRows(own, "validation") for own in held_out]
         self.training_sample = ScoredRows(shards, "sample")
-        self._gradients = ShardGradients(shards, self._n_threads)
-        self._initial = InitialScores(shards, self._gradients, self.objectives, stats)
+        training = ScoredRows(shards, "training")
+        if not objective.is_pointwise:
+            self.objectives = [
+                own.for_rows(training.labels.of_target(at)) for at, own in enumerate(self.objectives)
+            ]
+        searching = ShardGradients(shards, training, self._n_threads)
+        self._initial = InitialScores(shards, searching, self.objectives, stats)
         self.objectives = [own.refine_start(self._residuals(at)) for at, own in enumerate(self.objectives)]
+        self._gradients = ShardGradients(shards, training, self._n_threads)  # of the refined objectives
+        self._divergence = DivergenceCheck(training, self.objectives, stats, self._params.learning_rate)
+        self._divergence.allow_present_loss()
         is_warm = self._spec.earlier is not None
         for own in [shards] * is_warm + self._scored_shards:
             own.update(Shard.start_from, None if is_warm else self._initial.values)
+        if is_warm:
+            self._divergence.allow_present_loss()
 
     def _residuals(self, target: int, tree: np.ndarray | None = None) -> ShardResiduals:
         unit = self.objectives[target].unit
@@ -139,7 +154,10 @@ class Booster:
         self.objectives = [own.for_round(self._residuals(at)) for at, own in enumerate(self.objectives)]
         seed, stats = mix(self._seed, self.n_rounds), self._gradients.compute(self.objectives)
         specs = tree_specs(stats, self.n_training, seed, self._params, self.objectives)
-        return thread_map(self._add_tree, specs, self._builder.n_concurrent)
+        trees = thread_map(self._add_tree, specs, self._builder.n_concurrent)
+        if not all(np.isfinite(tree.values).all() for tree in trees):
+            raise diverged("its steps are no longer finite")
+        return trees
 
     def _add_tree(self, spec: TreeSpec) -> GrownTree:
         objective = self.objectives[spec.output // self.objectives[0].n_outputs]
@@ -152,7 +170,8 @@ class Booster:
         values = self.objectives[target].leaf_values(self._residuals(target, nodes))
         if self._directions.any():
             values = keep_monotone(nodes, values, self._directions)
-        return np.asarray(values * self._params.learning_rate)
+        with np.errstate(over="ignore"):  # the round refuses infinite steps by name
+            return np.asarray(values * self._params.learning_rate)
 
 
 def _merged(parts: list[LabelStats]) -> LabelStats:

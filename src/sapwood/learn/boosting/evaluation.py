@@ -36,9 +36,13 @@ class ScoredRows:
 
     def measure(self, metrics: Sequence[Metric], link: Link) -> float:
         """There is a metric for each target, and several targets' values are averaged."""
+        values = self.measure_each(metrics, link)
+        return values[0] if len(values) == 1 else float(np.mean(values))
+
+    def measure_each(self, metrics: Sequence[Metric], link: Link) -> list[float]:
         if len(metrics) == 1:
-            return self._measure(metrics[0], link, None)
-        return float(np.mean([self._measure(metric, link, target) for target, metric in enumerate(metrics)]))
+            return [self._measure(metrics[0], link, None)]
+        return [self._measure(metric, link, target) for target, metric in enumerate(metrics)]
 
     def _measure(self, metric: Metric, link: Link, target: int | None) -> float:
         if isinstance(metric, MeanMetric):

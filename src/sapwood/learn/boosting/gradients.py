@@ -17,8 +17,8 @@ from sapwood.learn.source import Shards
 class ShardGradients:
     """A loss that is not pointwise needs all scores, so its gradients are computed here and sent out."""
 
-    def __init__(self, shards: Shards[Shard], n_threads: int) -> None:
-        self._shards, self._n_threads = shards, n_threads
+    def __init__(self, shards: Shards[Shard], training: ScoredRows, n_threads: int) -> None:
+        self._shards, self._training, self._n_threads = shards, training, n_threads
         self._driver: _DriverGradients | None = None
 
     def compute(self, objectives: Sequence[Objective]) -> np.ndarray:
@@ -27,14 +27,18 @@ class ShardGradients:
         if objectives[0].is_pointwise:
             parts = self._shards.call(Shard.compute_gradients, objectives)
         else:
-            self._driver = self._driver or _DriverGradients(self._shards, objectives, self._n_threads)
+            self._driver = self._driver or _DriverGradients(
+                self._shards, self._training, objectives, self._n_threads
+            )
             parts = self._shards.call(Shard.set_gradients, self._driver.gradients())
         return np.asarray(functools.reduce(merge_stats, parts))
 
 
 class _DriverGradients:
-    def __init__(self, shards: Shards[Shard], objectives: Sequence[Objective], n_threads: int) -> None:
-        self._rows, self._first_rows = ScoredRows(shards, "training"), shards.call(Shard.first_row)
+    def __init__(
+        self, shards: Shards[Shard], rows: ScoredRows, objectives: Sequence[Objective], n_threads: int
+    ) -> None:
+        self._rows, self._first_rows = rows, shards.call(Shard.first_row)
         self._functions = [
             objective.gradient_function(self._rows.labels.of_target(target), n_threads)
             for target, objective in enumerate(objectives)

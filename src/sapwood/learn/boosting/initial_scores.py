@@ -26,8 +26,8 @@ class InitialScores:
         self._shards, self._n_targets = shards, len(objectives)
         known = [objective.init_score(own) for objective, own in zip(objectives, stats, strict=True)]
         offsets = [total for total in shards.call(Shard.offset_total) if total is not None]
-        n_outputs = objectives[0].n_outputs * len(objectives)
-        values = np.zeros(n_outputs) if known[0] is None else np.array(known, float).ravel()
+        guesses = np.repeat([objective.first_guess for objective in objectives], objectives[0].n_outputs)
+        values = guesses if known[0] is None else np.array(known, float).ravel()
         self._move_to(values - float(sum(offsets) / stats[0].n_rows))
         if (offsets or known[0] is None) and not objectives[0].is_robust:
             self._take_newton_steps(gradients, objectives)

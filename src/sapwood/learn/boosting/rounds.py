@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.learn.boosting.best_round import BestRound
 from sapwood.learn.boosting.booster import Booster
 from sapwood.learn.boosting.callbacks import (
     BoostingRound,
@@ -75,56 +76,41 @@ def run_rounds(
     loss = first.objectives[0].metric
     judged = monitor.scoring[0] if monitor and monitor.scoring else loss
     sizes = [booster.validation[0].n_rows if booster.validation else 1 for booster in boosters]
-    best, started = _Best(first.n_rounds, stopping, rate), clock.monotonic()
+    best, started = BestRound(first.n_rounds, judged, loss, stopping.tolerance), clock.monotonic()
+
+    def last_round() -> int:
+        patient = best.last_round(stopping.patience, rate) if stopping.is_early else stopping.max_rounds
+        return min(patient, stopping.max_rounds)
+
     start = done = first.n_rounds
     is_stopped = False
     while (
-        not is_stopped
-        and done < best.last_round
-        and (done == start or clock.monotonic() <= stopping.deadline)
+        not is_stopped and done < last_round() and (done == start or clock.monotonic() <= stopping.deadline)
     ):
         # No step passes `last_round`, which only grows, so the clock has no say in the result.
         pace = (done - start) / max(clock.monotonic() - started, 1e-9) * _SECONDS_PER_STEP
-        count = 1 if len(callbacks) > 2 else max(1, min(int(pace), best.last_round - done))
+        count = 1 if len(callbacks) > 2 else max(1, min(int(pace), last_round() - done))
         for by_fold in zip(
             *thread_map(functools.partial(_advance, count, monitor), boosters, n_threads), strict=True
         ):
             done, values = done + 1, _averaged(by_fold, sizes)
             score = values["validation"][judged.name] if first.validation else None
             if stopping.is_early and score is not None:
-                best.update(done, -score if judged.higher_is_better else score)
+                best.update(done, score, values["validation"][loss.name])
             total = None if stopping.is_early else stopping.max_rounds
             state = BoostingRound(done, total, "search" if stopping.is_early else "fit", values, score)
             answers = [callback(state) for callback in callbacks]
             is_stopped = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
     history = recorder.history()
     curve = history.get("validation", {}).get(loss.name, np.empty(0)) * (-1 if loss.higher_is_better else 1)
+    if best.round > start:
+        thread_map(lambda booster: booster.rewind(best.round), boosters, n_threads)
+    thread_map(Booster.check_fit, boosters, n_threads)
     if not stopping.is_early or done == start:
         return RunResult(math.inf, curve, history)
     if best.round == start:
         raise DataError(f"The validation rows give no value of {judged.name}, so it cannot stop the fit.")
-    thread_map(lambda booster: booster.rewind(best.round), boosters, n_threads)
     return RunResult(float(curve[best.round - start - 1]), curve, history)
-
-
-class _Best:
-    """The round with the lowest value so far."""
-
-    def __init__(self, start: int, stopping: Stopping, rate: float) -> None:
-        self.round, self._stopping, self._rate = start, stopping, rate
-        self._first: float | None = None
-        self._value = math.inf
-
-    @property
-    def last_round(self) -> int:
-        stopping = self._stopping
-        patience = stopping.patience or max(math.ceil(2 / max(self._rate, 1e-6)), self.round // 8)
-        return min(stopping.max_rounds, self.round + patience) if stopping.is_early else stopping.max_rounds
-
-    def update(self, number: int, value: float) -> None:
-        self._first = value if self._first is None else self._first
-        if value < self._value - max(self._stopping.tolerance, 1e-7 * (self._first - value)):
-            self.round, self._value = number, value
 
 
 def _advance(n_rounds: int, monitor: Monitor | None, booster: Booster) -> list[_Values]:

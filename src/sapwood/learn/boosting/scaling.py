@@ -47,11 +47,11 @@ def merge_stats(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def check_finite(stats: np.ndarray) -> None:
     if stats[_LARGEST].max() >= 0x7F800000:
-        raise _diverged()
+        raise diverged()
 
 
-def _diverged() -> DataError:
-    return DataError("The fit diverged, for its gradients are no longer finite; lower learning_rate.")
+def diverged(sign: str = "its gradients are no longer finite") -> DataError:
+    return DataError(f"The fit diverged, for {sign}; lower learning_rate.")
 
 
 def tree_specs(
@@ -65,7 +65,7 @@ def tree_specs(
             for largest, bits, total, squares in by_kind
         )
         if not math.isfinite(gradient.largest + hessian.largest):
-            raise _diverged()
+            raise diverged()
         specs.append(_tree_spec(output, seed, gradient, hessian, n_rows, params, objectives[output // width]))
     return specs
 

@@ -37,6 +37,7 @@ from sapwood.runtime.threads import row_ranges, thread_map
 Result = TypeVar("Result")
 
 _MIN_THREAD_SCORES = 2**16
+_METRIC_BLOCK_ROWS = 2**16  # so that a metric's working arrays do not grow with the table
 
 _prepare_rows, _add_leaf_values = from_python(prepare_rows), from_python(add_leaf_values)
 
@@ -217,9 +218,13 @@ class Shard:
                 values = metric.row_values(own, self.scores(name, rows)[outputs].T, link)
                 return scaled_sum(values if own.weight is None else values * own.weight)
 
+        def in_blocks(rows: slice) -> int:
+            starts = range(rows.start, rows.stop, _METRIC_BLOCK_ROWS)
+            return sum(in_range(slice(start, min(start + _METRIC_BLOCK_ROWS, rows.stop))) for start in starts)
+
         n_scores = len(labels) * (len(self._gradients) if target is None else 1)
         n_ranges = min(self._n_threads, 4 * n_scores // _MIN_THREAD_SCORES)
-        return sum(_by_ranges(in_range, len(labels), n_ranges)) if len(labels) else 0
+        return sum(_by_ranges(in_blocks, len(labels), n_ranges))
 
 
 def _routed(rows: BinnedRows, tree: np.ndarray, output: int | slice) -> RoutedRows:

@@ -24,6 +24,9 @@ ResidualKind = Literal["signed", "absolute", "nonzero_absolute"]
 # Under a log link a rare class has almost no hessian, and its Newton steps would be huge.
 _MAX_LOG_STEP = 10.0
 
+DIVERGED_SHARE = 0.1
+"""A training loss that rises by this share of its initial value is past the noise of sampled rows."""
+
 
 class LabelStats(NamedTuple):
     """Of one target's training rows. `totals` has each class's weight, or the weight and the weighted sum."""
@@ -110,8 +113,22 @@ class Objective:
         """The limit on a leaf's Newton step."""
         return math.inf if self.link == "identity" else _MAX_LOG_STEP
 
+    @property
+    def first_guess(self) -> float:
+        """Where the search for the initial score begins, if `init_score` gives none."""
+        return 0.0
+
+    def diverged_above(self, loss: float) -> float:
+        """The training value of `metric` past which a fit that started at `loss` has diverged."""
+        # Huber's metric is the absolute error, which a mean can have twice as much of as a median.
+        return loss + abs(loss) * (DIVERGED_SHARE + self.is_robust)
+
     def for_labels(self, stats: LabelStats) -> Self:
         """The objective with a unit that suits the training rows. Raises DataError if it cannot fit them."""
+        return self
+
+    def for_rows(self, labels: Labels) -> Self:
+        """Follows `for_labels` for a loss that is not pointwise, with all the training rows."""
         return self
 
     def init_score(self, stats: LabelStats) -> np.ndarray | None:
