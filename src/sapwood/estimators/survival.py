@@ -1,9 +1,8 @@
 """Gradient boosting for the time until an event."""
 
-import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +13,8 @@ from sapwood.estimators.boosting_params import Auto
 from sapwood.estimators.ordering import OrderBoosting
 from sapwood.explain.importance import Importance
 from sapwood.learn.boosting.callbacks import Callback
+from sapwood.learn.boosting.fit import Boosted
+from sapwood.learn.boosting.held_out_risks import held_out_risks
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.labels import Labels, concatenate_labels
 from sapwood.learn.metrics import Metric
@@ -21,8 +22,8 @@ from sapwood.learn.objectives import SURVIVAL_LOSSES
 from sapwood.learn.objectives.survival import AftObjective, SurvivalObjective
 from sapwood.learn.roles import Roles
 from sapwood.learn.source import Batch, Source
+from sapwood.learn.survival_curves import fit_curves, saved_curves
 from sapwood.learn.tasks import SURVIVAL
-from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
@@ -31,8 +32,6 @@ from sapwood.table.frames import as_column
 
 if TYPE_CHECKING:
     from sapwood.report.page import Report
-
-_MAX_STEPS = 4096  # of the baseline hazard that a model keeps
 
 
 class GradientBoostingSurvival(OrderBoosting):
@@ -156,6 +155,7 @@ class GradientBoostingSurvival(OrderBoosting):
     _saved_state = (*OrderBoosting._saved_state, "_baseline_hazard")  # type: ignore[assignment]
 
     aft_scale: float | Auto
+    _baseline_hazard: dict[str, Any]
 
     def __init__(
         self,
@@ -253,7 +253,8 @@ class GradientBoostingSurvival(OrderBoosting):
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """Predict the probability that each row has not had the event by each time.
 
-        The curves are steps at the training rows' events, and are level after the last of them.
+        The curves are calibrated on out-of-fold risks. They step at the training rows' events, and are level
+        after the last of them.
 
         Parameters
         ----------
@@ -275,10 +276,7 @@ class GradientBoostingSurvival(OrderBoosting):
             raise SapwoodError(
                 "A truncated model has no survival curves; fit it again with its best_params_."
             )
-        hazards = SURVIVAL_LOSSES[kept["loss"]]().hazards(
-            kept["times"], kept["hazards"], risks, column.values
-        )
-        return np.asarray(np.exp(-hazards))
+        return saved_curves(kept, risks, column.values)
 
     def score(self, X: Any, time: Any, event: Any = None, sample_weight: Any = None) -> float:
         """Compute Harrell's C of the predictions.
@@ -380,7 +378,15 @@ class GradientBoostingSurvival(OrderBoosting):
             )
         return super()._continuing(params, has_validation_rows)
 
-    def _boost(self, source: Source, params: BoostingParams, *args: Any, **kwargs: Any) -> Self:
+    def _boost(
+        self,
+        source: Source,
+        params: BoostingParams,
+        monotonic: np.ndarray,
+        seed: int,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Self:
         labels, objective = concatenate_labels(source.reduce(_labels_of, operator.add)), params.objective
         assert isinstance(objective, SurvivalObjective)
         if not np.any(labels.event):
@@ -388,24 +394,26 @@ class GradientBoostingSurvival(OrderBoosting):
         if not (isinstance(self.aft_scale, str) and self.aft_scale == "auto"):
             scale = arguments.real("aft_scale", self.aft_scale, "[0.001, 1000]")
             objective = replace(objective, scale=scale) if isinstance(objective, AftObjective) else objective
-        super()._boost(source, replace(params, objective=objective.for_times(labels)), *args, **kwargs)
-        predict = functools.partial(_risks_of, self.model_, thread_count(self.n_jobs))
-        times, hazards = objective.baseline_hazard(
-            labels, np.concatenate(source.reduce(predict, operator.add))
+        params = replace(params, objective=objective.for_times(labels))
+        self._fit_inputs = labels, monotonic, seed
+        try:
+            return super()._boost(source, params, monotonic, seed, *args, **kwargs)
+        finally:
+            del self._fit_inputs
+
+    def _learn_from(
+        self, boosted: Boosted, source: Source, validation: Sequence[Source], params: BoostingParams
+    ) -> None:
+        (labels, monotonic, seed), n_threads = self._fit_inputs, thread_count(self.n_jobs)
+        curves = fit_curves(
+            labels, held_out_risks(boosted, source, params, labels, monotonic, seed, n_threads)
         )
-        steps = np.linspace(0, len(times) - 1, min(len(times), _MAX_STEPS)).round().astype(int)
-        self._baseline_hazard: dict[str, Any] = {
+        self._baseline_hazard = {
             "loss": self.loss,
-            "rounds": self.n_estimators_,
-            "times": times[steps],
-            "hazards": hazards[steps],
+            "rounds": boosted.model.ensemble.n_trees,
+            **asdict(curves),
         }
-        return self
 
 
 def _labels_of(batch: Batch) -> list[Labels]:
     return [batch.labels]
-
-
-def _risks_of(model: Model, n_threads: int, batch: Batch) -> list[np.ndarray]:
-    return [model.engine.scores(batch.features.with_schema(model.schema), n_threads)[:, 0]]

@@ -1,4 +1,4 @@
-"""Right-censored times: risk sets, the baseline hazard, and metrics. A score is a risk; higher is sooner."""
+"""Right-censored times: risk sets, Kaplan-Meier, and metrics. A score is a risk; higher is sooner."""
 
 import math
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def risk_sets_of(labels: Labels) -> RiskSets:
     assert labels.event is not None
     check_times(labels.y)
     levels, positions = np.unique(labels.y, return_inverse=True)
-    row_events = labels.event * _weights(labels)
+    row_events = labels.event * weights_of(labels)
     events = np.bincount(positions, row_events, len(levels))
     return RiskSets(levels[events > 0], events[events > 0], np.cumsum(events > 0)[positions], row_events)
 
@@ -54,10 +54,17 @@ def log_times(labels: Labels) -> np.ndarray:
     return np.asarray(np.log(times))
 
 
-def cumulative_hazard(labels: Labels, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The times of events, and the hazard up to each for a risk of 0 (Breslow, 1972)."""
-    sets = risk_sets_of(labels)
-    return sets.times, np.cumsum(sets.events / sets.totals(np.exp(risks) * _weights(labels)))
+def kaplan_meier_hazard(labels: Labels) -> np.ndarray:
+    """Minus the logarithm of Kaplan and Meier's survival, at each time of an event.
+
+    If no row outlives the last event, half a row is taken to: one row cannot show that none ever would.
+    """
+    assert labels.event is not None
+    sets, weights = risk_sets_of(labels), weights_of(labels)
+    last_outlived = np.bincount(sets.n_times - labels.event, weights, len(sets.times) + 1)
+    survivors = last_outlived[:0:-1].cumsum()[::-1]
+    survivors[-1] = survivors[-1] or weights[sets.n_times == len(sets.times)].mean() / 2
+    return np.cumsum(np.log1p(sets.events / survivors))
 
 
 class CoxLoss(Metric):
@@ -102,7 +109,7 @@ class HarrellC(OrderMetric):
         assert labels.event is not None
         order, steps = _in_order_of_time(labels)
         levels, ranks = np.unique(scores[order], return_inverse=True)
-        weights = _weights(labels)[order]
+        weights = weights_of(labels)[order]
         weights = weights / weights.max(initial=0)
         events = weights * labels.event[order]
 
@@ -122,7 +129,7 @@ class HarrellC(OrderMetric):
         return min(float(concordant / n_pairs), 1.0), influences
 
 
-def _weights(labels: Labels) -> np.ndarray:
+def weights_of(labels: Labels) -> np.ndarray:
     return np.ones(len(labels)) if labels.weight is None else labels.weight
 
 

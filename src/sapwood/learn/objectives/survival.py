@@ -10,7 +10,7 @@ from sapwood.learn.labels import Labels
 from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives.base import GradientFunction, LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
-from sapwood.learn.survival import AftLoss, CoxLoss, cumulative_hazard, log_times, risk_sets_of
+from sapwood.learn.survival import AftLoss, CoxLoss, log_times, risk_sets_of
 from sapwood.runtime.jit import kernel
 from sapwood.runtime.threads import row_ranges, thread_map
 
@@ -33,16 +33,6 @@ class SurvivalObjective(Objective):
         """The objective with any setting that it takes from all rows' times and events."""
         return self
 
-    def baseline_hazard(self, labels: Labels, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rising times, and the cumulative hazard at each for a risk of 0."""
-        raise NotImplementedError
-
-    def hazards(
-        self, steps: np.ndarray, baseline: np.ndarray, risks: np.ndarray, times: np.ndarray
-    ) -> np.ndarray:
-        """Rows x times: the cumulative hazard, given the results of `baseline_hazard`."""
-        raise NotImplementedError
-
 
 class CoxObjective(SurvivalObjective):
     """Proportional hazards (Cox, 1972): the score is the logarithm of the hazard ratio."""
@@ -58,14 +48,6 @@ class CoxObjective(SurvivalObjective):
 
     def gradient_function(self, labels: Labels, n_threads: int) -> GradientFunction:
         return _CoxGradients(labels, n_threads)
-
-    def baseline_hazard(self, labels: Labels, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return cumulative_hazard(labels, risks)
-
-    def hazards(
-        self, steps: np.ndarray, baseline: np.ndarray, risks: np.ndarray, times: np.ndarray
-    ) -> np.ndarray:
-        return np.asarray(np.exp(risks)[:, None] * _step_function(steps, baseline, times))
 
 
 @dataclass(frozen=True)
@@ -94,19 +76,6 @@ class AftObjective(SurvivalObjective):
         assert labels.event is not None
         weight, per_scale = weights_for_kernel(labels, rows), 1 / self.scale
         _aft_gradients(labels.y[rows], labels.event[rows], weight, scores[0, rows], per_scale, out[0, rows])
-
-    def baseline_hazard(self, labels: Labels, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the residuals themselves, so that the curves depend on neither the scale nor the logistic."""
-        return cumulative_hazard(replace(labels, y=labels.y * np.exp(risks)), np.zeros(len(labels)))
-
-    def hazards(
-        self, steps: np.ndarray, baseline: np.ndarray, risks: np.ndarray, times: np.ndarray
-    ) -> np.ndarray:
-        return _step_function(steps, baseline, np.exp(risks)[:, None] * times)
-
-
-def _step_function(steps: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.asarray(np.append(0.0, values)[np.searchsorted(steps, points, "right")])
 
 
 def _scale_without_features(logs: np.ndarray, labels: Labels) -> float:

@@ -1,0 +1,81 @@
+"""Out-of-fold risks for a survival booster's curves."""
+
+import functools
+import math
+import operator
+
+import numpy as np
+
+from sapwood.learn.boosting.context import TrainingContext
+from sapwood.learn.boosting.fit import Boosted
+from sapwood.learn.boosting.params import BoostingParams
+from sapwood.learn.boosting.rounds import Stopping
+from sapwood.learn.labels import Labels
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.learn.source import Batch, MemorySource, Source
+from sapwood.learn.split import NEVER_HELD, Holdout, Split, split_of
+from sapwood.model.predictor import Model
+
+_N_FOLDS = 5
+_EVENTS_WANTED = 5000  # with these, a curve's standard error is under a point
+
+
+def held_out_risks(
+    boosted: Boosted,
+    source: Source,
+    params: BoostingParams,
+    labels: Labels,
+    monotonic: np.ndarray,
+    seed: int,
+    n_threads: int,
+) -> OutOfFold | None:
+    """Risks from fits with the model's own settings and rounds, each given the model's mean and spread.
+
+    Cox's loss ignores the level, so each fit drifts to its own, and a fit to fewer rows spreads more.
+
+    Early stopping's scores would not do. They are for other rounds and may be for very few rows, and a fit
+    from `best_params_` could not repeat them.
+    """
+    model, n_rounds = boosted.model, boosted.model.ensemble.n_trees
+    source = _with_fold_ids(source, seed)
+    if not n_rounds or not (folds := _folds(source, labels)):
+        return None
+    unpaired = model.schema.with_features(own for own in model.schema.features if own.other is None)
+    context = TrainingContext(source, unpaired, params, monotonic, seed, n_threads)
+    context = context.with_pairs(boosted.pairs) if boosted.pairs else context
+
+    def moments_of(fitted: Model) -> tuple[float, float]:
+        risks = np.concatenate(source.reduce(functools.partial(_risks_of, fitted, n_threads), operator.add))
+        mean = np.average(risks, weights=labels.weight)
+        return float(mean), math.sqrt(np.average(np.square(risks - mean), weights=labels.weight))
+
+    (level, spread), scores = moments_of(model), np.full((source.n_rows, 1), np.nan)
+    for fold in folds:  # one at a time, as a streamed table has no memory for more
+        trial = context.trial(boosted.plan, [fold], Stopping(n_rounds, is_early=False), "Fitting the curves")
+        fold_level, fold_spread = moments_of(context.model(trial.ensembles[0], fold))
+        scores[trial.rows] = level + (trial.scores - fold_level) * (
+            spread / fold_spread if fold_spread else 0
+        )
+    return OutOfFold.of_scored(scores, tuple(folds))
+
+
+def _with_fold_ids(source: Source, seed: int) -> Source:
+    """A fit that held out none of its own rows has drawn no split."""
+    if isinstance(source, MemorySource) and (source.fold_ids == NEVER_HELD).all():
+        return MemorySource(source.dataset, *split_of(source.dataset, seed))
+    return source
+
+
+def _folds(source: Source, labels: Labels) -> list[Holdout]:
+    assert labels.event is not None
+    split = Split(np.concatenate(source.reduce(_fold_ids_of, operator.add)), source.ordering)
+    folds = [fold for fold in split.folds(_N_FOLDS) if labels.event[fold.trains(split.fold_ids)].any()]
+    return folds[: math.ceil(_N_FOLDS * _EVENTS_WANTED / labels.event.sum())]
+
+
+def _fold_ids_of(batch: Batch) -> list[np.ndarray]:
+    return [batch.fold_ids]
+
+
+def _risks_of(model: Model, n_threads: int, batch: Batch) -> list[np.ndarray]:
+    return [model.engine.scores(batch.features.with_schema(model.schema), n_threads)[:, 0]]
