@@ -16,6 +16,30 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+MAY_SKIP = ("gpu", "other_os")  # the marks of tests that CI's machine cannot run
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "other_os: needs another operating system than Linux, and skips on it")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if any(map(item.get_closest_marker, MAY_SKIP)) else failed_if_skipped(report)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return failed_if_skipped((yield))
+
+
+def failed_if_skipped(report):
+    """Under .ci/run, an absent peer, program or table must not pass for agreement with it."""
+    if os.environ.get("SAPWOOD_FORBID_SKIPS") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"No test may skip in CI. {report.longrepr[-1]}"
+    return report
+
 
 @pytest.fixture(scope="session")
 def data():
