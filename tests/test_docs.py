@@ -28,7 +28,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__example__"}
     for example in EXAMPLE.findall(page.read_text()):
         exec(compile(example, name_of(page), "exec"), names)
-    assert len(names) > 2
+    assert any(type(value).__module__.startswith("sapwood.") for value in names.values()), "It made nothing."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_no_example_is_passed_over(page):
+    """One that is indented, or is not closed, would never run."""
+    assert len(EXAMPLE.findall(page.read_text())) == page.read_text().lower().count("```python")
 
 
 def test_the_tutorials_commands_run(tmp_path, monkeypatch, capsys):

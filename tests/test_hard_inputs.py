@@ -42,8 +42,6 @@ STEP = ROW >= 77
 class Learner:
     def __init__(self, name):
         self.name = name
-        # Boosting samples rows and thresholds, so a row beside a step may fall on its other side.
-        self.slack = 2 if name in ("GradientBoosting", "Auto") else 0
 
     def make(self, task, **changes):
         return getattr(sapwood, self.name + task)(
@@ -58,7 +56,7 @@ class Learner:
 
     def learns(self, X, y, weight=None):
         model = self.classifier().fit(X, y, weight)
-        assert (model.predict(X) != y).sum() <= self.slack
+        np.testing.assert_array_equal(model.predict(X), y)
         return model
 
 
@@ -67,10 +65,9 @@ def learner(request):
     return Learner(request.param)
 
 
-# Auto takes seconds, and reads and bins columns as boosting does, so it skips most cases about columns.
-all_but_auto = pytest.mark.parametrize(
-    "learner", [name for name in LEARNERS if name != "Auto"], indirect=True, scope="module"
-)
+def known_fault(request, cause):
+    """The test still asks for the right result, and fails as soon as it gets it."""
+    request.applymarker(pytest.mark.xfail(reason=cause, raises=AssertionError, strict=True))
 
 
 def reopened(model, folder):
@@ -115,8 +112,9 @@ ORDERED = {
 
 
 @pytest.mark.parametrize("kind", ORDERED)
-@all_but_auto
-def test_only_order_matters(learner, kind):
+def test_only_order_matters(learner, kind, request):
+    if (learner.name, kind) == ("Auto", "a step to infinity"):
+        known_fault(request, "Auto's boosters, each fitted without a fold, put row 76 beyond the step")
     X = ORDERED[kind][:, None]
     model = learner.learns(X, STEP)
     assert [model.predict_one({"x0": X[row, 0]}) for row in (0, 76, 77, 199)] == list(
@@ -125,7 +123,6 @@ def test_only_order_matters(learner, kind):
 
 
 @pytest.mark.parametrize("n_rows", [1, 20, 300])
-@all_but_auto
 def test_a_value_on_a_threshold_goes_left(learner, n_rows):
     model = learner.regressor().fit(STEP[:, None] * 0.3, STEP)
     nodes = model.model_.ensemble.nodes
@@ -135,9 +132,13 @@ def test_a_value_on_a_threshold_goes_left(learner, n_rows):
         assert {*model.predict(np.full((n_rows, 1), value)), model.predict_one({"x0": value})} == {expected}
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (-1e12, 8), (0, 1e250), (0, 1e-250)])
-def test_the_targets_shift_and_scale_do_not_matter(learner, shift, scale):
-    X = ROW[:, None] // 11
+@pytest.mark.parametrize(
+    ("shift", "scale"), [(1e9, 1), (0, 1e-9), (-1e12, 8), (-1e15, 8), (0, 1e250), (0, 1e-250)]
+)
+def test_the_targets_shift_and_scale_do_not_matter(learner, shift, scale, request):
+    if shift == -1e15 and learner.name in ("GradientBoosting", "Auto"):
+        known_fault(request, "Leaf values under half the last bit of the base score are rounded away")
+    X = ROW[:, None]
     predictions = learner.regressor().fit(X, shift + scale * STEP).predict(X)
     assert r2_score(STEP, (predictions - shift) / scale) > 0.99
 
@@ -152,7 +153,6 @@ def test_unusable_targets_are_counted(learner, bad):
 @pytest.mark.parametrize(
     "values", [[-1, 0, 1, np.nan], [np.inf, -np.inf, 0, np.nan], [1, 1, 1, None], [*"abc", None]], ids=str
 )
-@all_but_auto
 def test_being_missing_can_be_the_signal(learner, values):
     learner.learns({"x": values * 50}, ROW % 4 == 3)
 
@@ -161,7 +161,6 @@ def test_being_missing_can_be_the_signal(learner, values):
 @pytest.mark.parametrize(
     ("levels", "new"), [((0.0, 1.0), None), (("male", "female"), None), (("male", "female"), "MALE")], ids=str
 )
-@all_but_auto
 def test_what_training_never_saw_follows_the_heavier_child(learner, levels, new, heavy):
     y = (ROW >= 40) == heavy
     model = learner.classifier().fit({"sex": [levels[label] for label in y.tolist()]}, y)
@@ -205,7 +204,6 @@ def test_no_rows_give_no_predictions(fitted):
     assert (model.predict(X[:0]).shape, model.predict_proba(X[:0]).shape) == ((0,), (0, 2))
 
 
-@all_but_auto
 def test_any_name_will_do_but_not_twice(learner, tmp_path):
     names = ["Mass (g)", "a b", "a_b", "Sex [m,f]", 'it\'s "x"', "größe", "", "$array", "^.*$", "two\nlines"]
     X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, len(names))), columns=names)
@@ -218,7 +216,6 @@ def test_any_name_will_do_but_not_twice(learner, tmp_path):
         model.fit(X[[*names, "größe"]], y)
 
 
-@all_but_auto
 def test_null_constant_and_blank_columns(learner):
     X = pl.DataFrame(
         {"kind": ["a", None, "b", "b"] * 50, "null": [None] * 200, "one": [1] * 200, "x": [0.5, None] * 100}
@@ -239,12 +236,11 @@ def test_with_nothing_to_split_on_the_prior_is_predicted(learner, n_rows, tmp_pa
         reopened(model.fit(X, y), tmp_path) for model in (learner.classifier(), learner.regressor())
     )
     assert classifier.predict(X).all()
-    assert regressor.predict_one({"one": 1}) == pytest.approx(y.mean(), abs=0.1)
+    assert regressor.predict_one({"one": 1}) == pytest.approx(y.mean(), abs=0.02)
     if learner.name != "AdaBoost":  # whose probabilities come from votes
         np.testing.assert_allclose(classifier.predict_proba(X)[:, -1], y.mean(), atol=0.02)
 
 
-@all_but_auto
 def test_five_thousand_categories(learner):
     codes = np.arange(20_000) % 5000
     X, y = {"shop": np.char.add("shop", codes.astype(str))}, codes % 3 == 0
@@ -275,7 +271,7 @@ EXTREME_WEIGHTS = {
 
 @pytest.mark.parametrize("kind", EXTREME_WEIGHTS)
 def test_extreme_weights_still_learn_a_clean_split(learner, kind):
-    learner.learns(ROW[:, None] // 11, STEP, EXTREME_WEIGHTS[kind])
+    learner.learns(ROW[:, None], STEP, EXTREME_WEIGHTS[kind])
 
 
 @pytest.mark.parametrize(
@@ -288,7 +284,6 @@ def test_impossible_weights_are_refused(learner, weight, words):
         learner.classifier().fit(ROW[:, None], STEP, weight)
 
 
-@all_but_auto
 def test_absent_cells_of_a_sparse_table_are_zeros(learner):
     X = np.random.default_rng(0).choice([0, 0, 0, -1, 2, 3, np.nan], (300, 3))
     y = np.nan_to_num(X, nan=5) @ [1, 2, 0]
@@ -318,7 +313,7 @@ def test_a_class_of_one_row(learner):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_thirty_separable_rows_with_default_settings(name):
-    X, y = ROW[:30, None] + 100.0 * (ROW[:30, None] >= 12), ROW[:30] >= 12
+    X, y = ROW[:30, None], ROW[:30] >= 12
     assert getattr(sapwood, name + "Classifier")(random_state=0).fit(X, y).score(X, y) == 1
     assert getattr(sapwood, name + "Regressor")(random_state=0).fit(X, y).score(X, y) > 0.9
 
@@ -332,12 +327,11 @@ def test_a_table_sorted_by_its_target_validates_fairly(name):
     assert log_loss(y, getattr(sapwood, name + "Classifier")(random_state=0).fit(X, y).predict_proba(X)) < 0.1
 
 
-def test_boosting_is_stable_with_very_rare_classes(data):
+@pytest.mark.parametrize("settings", [{}, {"n_estimators": 100}], ids=["defaults", "plain"])
+def test_boosting_is_stable_with_very_rare_classes(data, settings):
     table = pl.read_parquet(data / "shuttle.parquet")
     X, y, held = table[:, :-1], table[:, -1].to_numpy(), np.arange(len(table)) % 5 == 0
-    model = sapwood.GradientBoostingClassifier(n_estimators=100, early_stopping=False).fit(
-        X.filter(~held), y[~held]
-    )
+    model = sapwood.GradientBoostingClassifier(random_state=0, **settings).fit(X.filter(~held), y[~held])
     assert log_loss(y[held], model.predict_proba(X.filter(held)), labels=model.classes_) < 0.005
 
 
@@ -346,7 +340,6 @@ def fit_and_predict(model, X, y):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
-@all_but_auto
 def test_forks_threads_and_a_quota_change_nothing(learner, monkeypatch):
     X = np.random.default_rng(0).integers(3, size=(200, 2))
     job = learner.classifier(n_jobs=2), X, X[:, 0]
@@ -394,7 +387,6 @@ def test_one_model_predicts_on_several_threads_at_once(fitted):
         np.testing.assert_array_equal(list(pool.map(predict, [1, 2, 9])), [expected] * 3)
 
 
-@all_but_auto
 def test_scikit_learns_tools_take_categorical_columns(learner):
     X, y = people()
     chooser = make_column_transformer(("passthrough", list(X))).set_output(transform="pandas")
@@ -425,7 +417,6 @@ LAYOUTS = {
 }
 
 
-@all_but_auto
 def test_layouts_and_types_change_nothing_and_are_never_changed(learner):
     X = np.random.default_rng(0).integers(2, size=(120, 3)).astype(float)
     originals = X, np.maximum(X[:, 0], X[:, 1] * X[:, 2]), (ROW[:120] % 5 > 0) * 1.0
@@ -438,7 +429,6 @@ def test_layouts_and_types_change_nothing_and_are_never_changed(learner):
             np.testing.assert_array_equal(np.asarray(array, float), original, name)
 
 
-@all_but_auto
 def test_a_model_does_not_change_with_the_table_that_it_was_fitted_on(learner):
     X, y = ROW[:, None] // 11 * 1.0, STEP * 1
     model = learner.classifier().fit(X, y)
@@ -446,7 +436,6 @@ def test_a_model_does_not_change_with_the_table_that_it_was_fitted_on(learner):
     assert (model.predict(ROW[:, None] // 11) == STEP).all()
 
 
-@all_but_auto
 def test_calendar_parts_are_learned(learner):
     days = [dt.date(2024, 1, 1) + dt.timedelta(day) for day in range(400)]
     weekend = np.array([day.isoweekday() > 5 for day in days])

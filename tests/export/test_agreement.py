@@ -148,7 +148,7 @@ KINDS = {
     "several numbers": ([None] * 3, 3, [1, 2, 3], NUMBERS, {}),
     "median": ([None], 1, [1], NUMBERS, {"combine": "median"}),
     "median on the half": ([None], 1, [1], NUMBERS, {"combine": "median", "weight": 0.1, "n_trees": 10}),
-    "median of one": ([None], 1, [1], NUMBERS, {"combine": "median", "n_trees": 1}),
+    "median of one": ([None], 1, [1], NUMBERS, {"combine": "median", "n_trees": 1, "shape": "full"}),
     "median of thousands": ([None], 1, [1], NUMBERS, {"combine": "median", "n_trees": 2100, "n_splits": 0}),
     "bushy median": (
         [None],
@@ -175,7 +175,11 @@ def test_every_kind_of_model_agrees_on_every_kind_of_column(agrees, form, kind):
         how = how | {"n_trees": min(how.get("n_trees", 8), 8), "n_splits": min(how.get("n_splits", 9), 31)}
     model, rows = random_model(*shape, **how)
     found = agrees(model, rows[:40] if model.ensemble.n_trees > 1000 else rows)
-    assert found.difference == 0 or model.ensemble.link != "identity" or model.target.classes is not None
+    # Sums agree to the bit. A link, or dividing by the total of the shares, may move the last bits.
+    is_plain_sum = model.ensemble.link == "identity" and model.target.classes is None
+    assert found.difference <= (0 if is_plain_sum else 1e-14 * found.spread)
+    if how.get("n_splits") != 0 and kind != "one class":
+        assert np.ptp(model.scores(rows), axis=0).any(), "A constant agrees whichever way the rows go."
 
 
 def test_an_exponential_may_overflow_or_vanish(agrees):
