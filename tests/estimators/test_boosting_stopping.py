@@ -110,7 +110,7 @@ def test_a_warm_start_that_cannot_work_is_refused_and_keeps_the_model():
     X = frame_of(X)
     model = regressor(warm_start=True).fit(X, y)
     before = model.predict(X)
-    with pytest.raises(SettingError, match="at least the 8"):
+    with pytest.raises(SettingError, match="more than the 8"):
         model.set_params(n_estimators=7).fit(X, y)
     with pytest.raises(SettingError, match="Poisson"):
         model.set_params(n_estimators=9, loss="poisson").fit(X, y)

@@ -298,12 +298,3 @@ def test_a_target_whose_losses_no_float_holds_is_refused(model, size):
     X, y = rows()
     with pytest.raises(sapwood.DataError, match="rescale"):
         model.fit(X, np.tanh(y) * size)
-
-
-def test_quantiles_and_intervals_warn_that_they_are_not_monotone():
-    X, y = rows()
-    forest = RandomForestRegressor(9, monotonic_cst={0: 1}, keep_targets=True, random_state=0).fit(X, y)
-    bagging = sapwood.BaggingRegressor(forest.estimator_, random_state=0).fit(X, y)
-    for method in (forest.predict_quantiles, forest.predict_interval, bagging.predict_interval):
-        with pytest.warns(SapwoodWarning, match="need not be monotone"):
-            method(X)

@@ -7,6 +7,7 @@ from sklearn.metrics import mean_gamma_deviance, mean_tweedie_deviance
 
 import sapwood
 from sapwood import AutoRegressor, GradientBoostingClassifier, GradientBoostingRegressor
+from sapwood.learn.balance import unbalanced
 from sapwood.runtime.errors import DataError, SettingError
 
 RANDOM = np.random.default_rng(0)
@@ -18,7 +19,7 @@ SAME = {"n_estimators": 10, "learning_rate": 0.2, "min_samples_leaf": 30}
 
 @pytest.mark.parametrize(("loss", "power"), [("gamma", 1.5), ("tweedie", 1.5), ("tweedie", 1.2)])
 @pytest.mark.parametrize("has_exposure", [False, True])
-def test_predictions_equal_lightgbms(loss, power, has_exposure):
+def test_predictions_equal_lightgbms_scaled_to_the_total(loss, power, has_exposure):
     lightgbm = pytest.importorskip("lightgbm")
     exposure = np.linspace(0.1, 1, len(X)) if has_exposure else None
     y = np.sqrt(AMOUNTS) * (1 if exposure is None else exposure)  # narrow enough that no step is capped
@@ -26,12 +27,16 @@ def test_predictions_equal_lightgbms(loss, power, has_exposure):
     ours = GradientBoostingRegressor(loss=loss, power=power, max_leaf_nodes=4, **SAME).fit(
         X, y, exposure=exposure
     )
-    start = ours.model_.ensemble.base[0] + np.log(np.ones(len(y)) if exposure is None else exposure)
+    start = unbalanced(ours.model_).ensemble.base[0] + np.log(
+        np.ones(len(y)) if exposure is None else exposure
+    )
     settings = {"objective": loss, "tweedie_variance_power": power, "num_leaves": 4, "learning_rate": 0.2}
     settings |= {"min_data_in_leaf": 30, "verbose": -1, "num_threads": 1}
     theirs = lightgbm.train(settings, lightgbm.Dataset(X, y, init_score=start), 10)
     expected = np.exp(start + theirs.predict(X, raw_score=True))
-    np.testing.assert_allclose(ours.predict(X, exposure=exposure), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        ours.predict(X, exposure=exposure), expected * y.sum() / expected.sum(), rtol=1e-4
+    )
     variance_power = 2 if loss == "gamma" else power
     deviance = mean_tweedie_deviance(y, expected, power=variance_power)
     assert ours.history_["train"][f"{loss}_deviance"][-1] == pytest.approx(deviance, rel=1e-4)

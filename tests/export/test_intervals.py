@@ -34,9 +34,35 @@ def test_bounds_agree_with_predict_interval(agrees, loss, has_zeros):
     model, (rows, _) = calibrated(loss, has_zeros), table(200, 1, ["a", "b", None, "c", "unseen"])
     intervals = model.model_.intervals
     assert intervals.is_log == (loss == "poisson" and not has_zeros)
-    assert features_in(spread_model(intervals)) == [0, 1, 2]
-    assert (model.predict_interval(rows, 0.9) == 0).any() == has_zeros
+    assert {*range(intervals.n_inputs)} <= {*features_in(spread_model(intervals))}
+    assert len(intervals.features) and intervals.encodings and intervals.support.is_whole == has_zeros
+    assert (model.predict_interval(rows, 0.9) == 0).any() != intervals.is_log
     agrees(model, rows, interval=0.9)
+
+
+@functools.cache
+def over_time():
+    """A share that grows with the days until it is full."""
+    days, random = np.arange(500), np.random.default_rng(0)
+    X = pl.DataFrame({"day": np.datetime64("2024-01-01") + days, "x": random.random(500)})
+    y = np.minimum((0.1 + days / 1000 + X["x"].to_numpy()) * random.normal(1, 0.03, 500), 1.2)
+    model = sapwood.GradientBoostingRegressor(n_estimators=9, learning_rate=0.5, max_leaf_nodes=6)
+    return model.fit(X[:200], y[:200]).calibrate(X[200:], y[200:], time="day"), X
+
+
+def test_bounds_with_a_trend_and_a_cap_agree(agrees):
+    model, X = over_time()
+    rows = pl.concat([X[::5], pl.DataFrame({"day": [None], "x": [0.5]}, X.schema)])
+    assert model.model_.intervals.trend.drift > 0 and model.predict_interval(rows).max() == 1.2
+    agrees(model, rows, interval=0.9)
+
+
+def test_bounds_that_grow_with_the_prediction_agree(agrees):
+    X = pl.DataFrame({"x": np.linspace(0, 4, 80)})
+    y = np.exp(X["x"].to_numpy()) * np.random.default_rng(0).gamma(9, 1 / 9, 80)
+    model = sapwood.DecisionTreeRegressor(max_depth=3).fit(X[::2], y[::2]).calibrate(X[1::2], y[1::2])
+    assert model.model_.intervals.power and not model.model_.intervals.spread.n_trees
+    agrees(model, X, interval=0.9)
 
 
 def test_the_bounds_are_named_as_in_predict(tmp_path):

@@ -72,8 +72,6 @@ def fit(
         `model`, fitted.
     """
     _check_can_spread(model)
-    if not can_stream(model) and (groups is not None or time is not None):
-        raise SettingError(f"{type(model).__name__} makes no inner splits, so it takes no groups or time.")
     if not can_stream(model) and (offset is not None or exposure is not None):
         raise SettingError(f"{type(model).__name__} takes no offset or exposure; boosting does.")
     if not hasattr(model, "_task") and (query is not None or event is not None):
@@ -91,9 +89,11 @@ def fit(
         fit_parts(model, table.parts(roles.columns, DaskExecutor(cluster)), roles)
     else:
         rows = table.whole(roles.columns, cluster)
-        fit_trees(
-            cluster, model, rows[list(features)], rows[target], None if weight is None else rows[weight]
-        )
+        by_role = {
+            role: rows[name] for role, name in (("groups", groups), ("time", time)) if name is not None
+        }
+        weights = None if weight is None else rows[weight]
+        fit_trees(cluster, model, rows[list(features)], rows[target], weights, gap=gap, **by_role)
     return model
 
 

@@ -28,6 +28,10 @@ from sapwood.learn.adaboost import (
     shares_of,
     votes_of,
 )
+from sapwood.learn.gaps import with_gap
+from sapwood.learn.source import MemorySource
+from sapwood.learn.source_summary import keep_source_summary
+from sapwood.learn.split import given_split
 from sapwood.model.checks import is_vector, require
 from sapwood.model.engine import weighted_median
 from sapwood.model.predictor import Model
@@ -50,7 +54,16 @@ class _AdaBoost(MetaEnsemble):
     estimator_weights_: np.ndarray
     estimator_errors_: np.ndarray
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        gap: Any = None,
+    ) -> Self:
         """Fit members in sequence, each with more weight on the rows that the last one got wrong.
 
         Parameters
@@ -62,6 +75,12 @@ class _AdaBoost(MetaEnsemble):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        groups : array-like, str or None, default=None
+            Each row's group, or a column's name. A row's text scores are learned from other groups.
+        time : array-like, str or None, default=None
+            Each row's time, or a column's name. A row's text scores are learned from earlier rows.
+        gap : number, duration, str or None, default=None
+            The time left out before those earlier rows end, such as "7d". For dates, a bare number is days.
 
         Returns
         -------
@@ -74,8 +93,11 @@ class _AdaBoost(MetaEnsemble):
             one_of("loss", getattr(self, "loss", "linear"), _LOSSES),
         )
         member = self._template()
-        fit = self._fit_trees if self._is_plain_tree(member) else self._fit_external
-        fitted, rounds = fit(member, settings, seed_from(self.random_state), X, y, sample_weight)
+        given, time = (seed_from(self.random_state), X, y, sample_weight), with_gap(time, gap)
+        if self._is_plain_tree(member):
+            fitted, rounds = self._fit_trees(member, settings, *given, groups=groups, time=time)
+        else:
+            fitted, rounds = self._fit_external(member, settings, *given)
         fitted |= {
             "estimator_weights_": np.array(rounds.weights),
             "estimator_errors_": np.array(rounds.errors),
@@ -127,16 +149,17 @@ class _AdaBoost(MetaEnsemble):
             yield float(self._metric(y, predicted, sample_weight=sample_weight))
 
     def _fit_trees(
-        self, tree: DecisionTree, settings: AdaBoostParams, seed: int, *given: Any
+        self, tree: DecisionTree, settings: AdaBoostParams, seed: int, *given: Any, **splitting: Any
     ) -> tuple[Any, Any]:
-        dataset = self._dataset_under(tree, ("categorical_features", "monotonic_cst"), *given)
+        dataset = self._dataset_under(tree, ("categorical_features", "monotonic_cst"), *given, **splitting)
         classes, labels, emphasis = dataset.targets[0].classes, dataset.y[:, 0], None
         if classes is not None and tree.class_weight is not None:
             emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
         growth = tree._settings(dataset, tree.ccp_alpha)
         ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
-        model = Model(dataset.schema, dataset.targets, ensemble)
-        keep_summary(model, dataset.features, thread_count(self.n_jobs))
+        model = Model(dataset.schema, dataset.targets, ensemble, {"criterion": growth.criterion})
+        split = given_split(dataset, given[0], **splitting)
+        keep_source_summary(model, MemorySource(dataset, *split), thread_count(self.n_jobs))
         return {"model_": model}, rounds
 
     def _fit_external(
@@ -207,7 +230,8 @@ class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------

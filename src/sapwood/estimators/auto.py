@@ -17,12 +17,12 @@ from sapwood.learn.gaps import with_gap
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
-from sapwood.learn.source import Source
+from sapwood.learn.source import MemorySource, Source
+from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.split import split_of
-from sapwood.model.predictor import Model, apply_link
+from sapwood.model.predictor import Model
 from sapwood.model.records import from_plain, to_plain
 from sapwood.model.store import Saved
-from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import clock, progress
 from sapwood.runtime.errors import SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -88,7 +88,7 @@ class _Auto(TreeEstimator):
         if self.time_limit is not None:
             deadline = clock.monotonic() + arguments.real("time_limit", self.time_limit, "(0, inf]")
         dataset = self._dataset(
-            X, y, sample_weight, groups=groups, time=time, offset=offset, exposure=exposure
+            X, y, sample_weight, groups=groups, time=time, seed=seed, offset=offset, exposure=exposure
         )
         params = self._boosting_params(dataset.targets[0].n_classes)
         classes, split = dataset.targets[0].classes, split_of(dataset, seed, X, groups, time)
@@ -111,10 +111,9 @@ class _Auto(TreeEstimator):
         self.model_, self.leaderboard_, self.validation_loss_ = blend.model, blend.leaderboard, blend.curve
         if networks is not None and blend.external_weight:
             self.model_ = networks.beside(blend.model, blend.external_weight)
-        keep_summary(self.model_, dataset.features, n_threads)
-        if isinstance(self, Calibratable):
-            predictions = apply_link(params.link, blend.scores)[:, 0]
-            self._keep_errors(dataset.features.take(blend.rows), predictions, dataset.y[blend.rows, 0])
+        keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
+        if isinstance(self, Calibratable) and blend.out_of_fold is not None:
+            self._keep_errors(dataset, split, blend.out_of_fold)
         return self
 
     def _as_learned(self, source: Source) -> Source:
@@ -181,7 +180,7 @@ class AutoClassifier(OffsetClassifier, _Auto):
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the positive class's probability must rise with it, -1 if it must fall, else 0.
     class_weight : dict, "balanced" or None, default=None
         Weights of the classes, which multiply `sample_weight`.
     verbose : int, default=0
@@ -193,7 +192,8 @@ class AutoClassifier(OffsetClassifier, _Auto):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------
@@ -272,7 +272,7 @@ class AutoRegressor(OffsetRegressor, _Auto):
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None

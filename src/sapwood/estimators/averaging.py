@@ -10,16 +10,21 @@ from sklearn.base import is_classifier
 
 from sapwood.estimators.arguments import flag, one_of, real, whole
 from sapwood.estimators.base import TreeEstimator, TreeRegressor
+from sapwood.estimators.members import replace_fit
 from sapwood.estimators.scoring import scaled_r2
 from sapwood.learn.bags import Bag, BagParams, bags_from_table, bags_to_table, make_bags
-from sapwood.learn.boosting.intervals import few_enough
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.forest import Forest, ForestParams, fit_forest, join_forests
-from sapwood.learn.out_of_bag import out_of_bag_scores
+from sapwood.learn.gaps import with_gap
+from sapwood.learn.intervals.fit import with_intervals
+from sapwood.learn.out_of_bag import cross_fitted, out_of_bag
+from sapwood.learn.out_of_fold import OutOfFold, few_enough
+from sapwood.learn.source import MemorySource
+from sapwood.learn.source_summary import keep_source_summary
+from sapwood.learn.split import Split
 from sapwood.model.checks import is_vector, require
 from sapwood.model.predictor import Model
 from sapwood.model.store import Saved
-from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError, counted, warn
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -40,6 +45,7 @@ class Averaging(TreeEstimator):
         "oob_prediction_",
         "oob_decision_function_",
         "_bags",
+        "_blocks",
         "_kept",
         "_rows_digest",
     )
@@ -53,10 +59,20 @@ class Averaging(TreeEstimator):
     random_state: RandomState
 
     _bags: np.ndarray
+    _blocks: np.ndarray | None
     _kept: np.ndarray | None
     _rows_digest: int | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        gap: Any = None,
+    ) -> Self:
         """Fit each member on its own random sample of the table.
 
         Parameters
@@ -68,19 +84,25 @@ class Averaging(TreeEstimator):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        groups : array-like, str or None, default=None
+            Each row's group, or a column's name. Each member draws whole groups.
+        time : array-like, str or None, default=None
+            Each row's time, or a column's name. Out-of-bag scores then come from fits to earlier rows.
+        gap : number, duration, str or None, default=None
+            The time left out before the scored rows, such as "7d". For dates, a bare number is days.
 
         Returns
         -------
         Self
             The fitted estimator.
         """
-        return self._fit_with(fit_forest, X, y, sample_weight)
+        return self._fit_with(fit_forest, X, y, sample_weight, groups=groups, time=time, gap=gap)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """For each member, the positions of the rows that it drew, with repeats."""
         self.schema_  # noqa: B018 (raises before a fit)
-        drawn = [bag.drawn_rows() for bag in bags_from_table(self._bags)]
+        drawn = [bag.drawn_rows() for bag in self._fitted_bags]
         return drawn if self._kept is None else [self._kept[rows] for rows in drawn]
 
     def __len__(self) -> int:
@@ -92,9 +114,26 @@ class Averaging(TreeEstimator):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def _fit_with(self, grow: Grow, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_with(
+        self,
+        grow: Grow,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        time: Any = None,
+        gap: Any = None,
+    ) -> Self:
         """`grow` does what `fit_forest` does, perhaps on other machines."""
+        self._fit_members(grow, X, y, sample_weight, groups, with_gap(time, gap))
+        return self
+
+    def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         raise NotImplementedError
+
+    @property
+    def _fitted_bags(self) -> list[Bag]:
+        return bags_from_table(self._bags, self._blocks)
 
     @property
     def _warm_starts(self) -> bool:
@@ -118,10 +157,10 @@ class Averaging(TreeEstimator):
         return whole("max_samples", self.max_samples, 1, max(n_rows, _MAX_DRAWS) if replaces else n_rows)
 
     def _draw_bags(
-        self, dataset: Dataset, settings: BagParams, needs_oob: str | None
+        self, dataset: Dataset, split: Split, settings: BagParams, needs_oob: str | None
     ) -> tuple[list[Bag], list[Bag]]:
         """The fitted members' bags, and the new ones'. `needs_oob` names an argument that needs OOB rows."""
-        earlier = bags_from_table(self._bags) if self._warm_starts else []
+        earlier, blocks = self._fitted_bags if self._warm_starts else [], split.blocks()
         n_members = whole("n_estimators", self.n_estimators, 1, _MAX_MEMBERS)
         if n_members < len(earlier):
             raise SettingError(
@@ -131,10 +170,16 @@ class Averaging(TreeEstimator):
             raise SettingError(f"{needs_oob} needs bootstrap=True; without it, no row is ever out of bag.")
         if needs_oob and earlier and self._rows_digest != _digest(dataset):
             raise SettingError(f"With warm_start, {needs_oob} needs the same training rows in every fit.")
+        if earlier and not np.array_equal(blocks, self._blocks):  # type: ignore[arg-type]
+            raise SettingError("With warm_start, groups must be the same in every fit.")
         if n_members == len(earlier):
+            if self._rows_digest not in (None, _digest(dataset)):
+                raise SettingError(
+                    f"With warm_start, these rows would teach nothing; raise n_estimators above {n_members}."
+                )
             warn("With warm_start, a fit adds nothing unless n_estimators has grown.")
         return earlier, make_bags(
-            dataset, settings, seed_from(self.random_state), range(len(earlier), n_members)
+            dataset, settings, seed_from(self.random_state), range(len(earlier), n_members), blocks
         )
 
     def _grow_trees(
@@ -144,43 +189,62 @@ class Averaging(TreeEstimator):
             parts = [*earlier, *([grow(dataset, settings, bags, thread_count(self.n_jobs))] if bags else [])]
         return parts[0] if len(parts) == 1 else join_forests(parts)
 
-    def _tree_state(self, dataset: Dataset, n_given: int, bags: list[Bag], forest: Forest) -> dict[str, Any]:
-        model, oob = Model(dataset.schema, dataset.targets, forest.ensemble), None
-        keep_summary(model, dataset.features, thread_count(self.n_jobs))
-        if self._wants_oob_score:
-            oob = out_of_bag_scores(forest.ensemble, dataset, bags, thread_count(self.n_jobs))
-        return self._bag_state(dataset, n_given, bags, model, oob) | {"model_": model}
+    def _keep_trees(
+        self,
+        dataset: Dataset,
+        split: Split,
+        n_given: int,
+        bags: list[Bag],
+        settings: ForestParams,
+        forest: Forest,
+        more: dict[str, Any],
+    ) -> None:
+        """End a fit, with `more` fitted attributes. A regressor learns its intervals from rows left out."""
+        model = Model(
+            dataset.schema, dataset.targets, forest.ensemble, {"criterion": settings.tree.criterion}
+        )
+        n_threads = thread_count(self.n_jobs)
+        keep_source_summary(model, MemorySource(dataset, *split), n_threads)
+        leaves_out = any(bag.rows.replace or bag.rows.n_draws < bag.rows.n_items for bag in bags)
+        has_one_sample = not self._warm_starts or self._rows_digest == _digest(dataset)
+        wants_errors = isinstance(self, TreeRegressor) and len(dataset.targets) == 1 and has_one_sample
+        wants_errors &= leaves_out or (getattr(self, "keep_targets", False) and forest.leaf_targets is None)
+        unseen = None
+        if self._wants_oob_score or wants_errors:
+            if split.ordering == "time" or not leaves_out:
+                unseen = cross_fitted(dataset, split, settings, bags, n_threads)
+            else:
+                rows = np.arange(dataset.n_rows) if self._wants_oob_score else few_enough(dataset.n_rows)
+                unseen = out_of_bag(forest.ensemble, dataset, bags, n_threads, rows)
+        if wants_errors and unseen is not None:
+            source = MemorySource(dataset, *split)
+            model = with_intervals(model, source, unseen, dataset.monotonic, is_refitted=True)
+        state = self._bag_state(dataset, n_given, bags, model, unseen if self._wants_oob_score else None)
+        replace_fit(self, state | more | {"model_": model})
 
     def _bag_state(
-        self, dataset: Dataset, n_given: int, bags: list[Bag], model: Model, oob: np.ndarray | None
+        self, dataset: Dataset, n_given: int, bags: list[Bag], model: Model, oob: OutOfFold | None
     ) -> dict[str, Any]:
         """The fitted attributes that follow from the bags and, if there are any, the out-of-bag scores."""
         digest = _digest(dataset)
-        state: dict[str, Any] = {"_bags": bags_to_table(bags), "_kept": dataset.kept}
+        state: dict[str, Any] = {
+            "_bags": bags_to_table(bags),
+            "_blocks": bags[0].blocks,
+            "_kept": dataset.kept,
+        }
         state["_rows_digest"] = None if self._warm_starts and self._rows_digest != digest else digest
         if oob is None:
             return state
-        scored = ~np.isnan(oob[:, 0])
-        if skipped := int((~scored).sum()):
+        if (skipped := dataset.n_rows - len(oob.rows)) and not oob.folds:
             warn(f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.")
         state["oob_score_"] = (
-            self._oob_score(model, dataset.y[scored], oob[scored]) if scored.any() else np.nan
+            self._oob_score(model, dataset.y[oob.rows], oob.scores) if len(oob.rows) else np.nan
         )
-        scores = np.full((n_given, oob.shape[1]), np.nan)
-        scores[slice(None) if dataset.kept is None else dataset.kept] = oob
+        scores = np.full((n_given, oob.scores.shape[1]), np.nan)
+        scores[oob.rows if dataset.kept is None else dataset.kept[oob.rows]] = oob.scores
         if is_classifier(self):
             return state | {"oob_decision_function_": model.probabilities_from(scores)}
         return state | {"oob_prediction_": model.labels_from(scores)}
-
-    def _calibrate_out_of_bag(self, dataset: Dataset) -> None:
-        """Calibrate a regressor's prediction intervals on its out-of-bag rows, if it has any."""
-        bags = bags_from_table(self._bags)
-        leaves_out = any(bag.rows.replace or bag.rows.n_draws < bag.rows.n_items for bag in bags)
-        known = leaves_out and self._rows_digest is not None
-        if known and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
-            rows = few_enough(dataset.n_rows)
-            oob = out_of_bag_scores(self.model_.ensemble, dataset, bags, thread_count(self.n_jobs), rows)
-            self._keep_errors(dataset.features.take(rows), oob[:, 0], dataset.y[rows, 0])
 
     def _oob_score(self, model: Model, y: np.ndarray, scores: np.ndarray) -> float:
         predicted = model.labels_from(scores)
@@ -200,7 +264,7 @@ class Averaging(TreeEstimator):
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
         estimator = super()._from_saved(
-            replace(saved, state={"_kept": None, "_rows_digest": None} | saved.state)
+            replace(saved, state={"_blocks": None, "_kept": None, "_rows_digest": None} | saved.state)
         )
         ensemble, bags, kept = estimator.model_.ensemble, estimator._bags, estimator._kept
         plain = ensemble.link == "identity" and (ensemble.trees.width == len(ensemble.base)).all()
@@ -211,6 +275,10 @@ class Averaging(TreeEstimator):
         require(
             (bags >= 0).all() and (kept is None or is_vector(kept, "i8")), "its bags are not counts of rows"
         )
+        if (blocks := estimator._blocks) is not None:
+            require(
+                is_vector(blocks, "u1") and (blocks < bags[:, 1].min()).all(), "its bags lack some groups"
+            )
         return estimator
 
 

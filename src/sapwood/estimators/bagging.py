@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import _safe_indexing
@@ -22,10 +22,13 @@ from sapwood.estimators.members import (
     tree_class,
 )
 from sapwood.estimators.tree import DecisionTree
-from sapwood.learn.bags import GROWTH, Bag, BagParams, bags_from_table
+from sapwood.learn.bags import GROWTH, Bag, BagParams
 from sapwood.learn.cart import class_counts, row_weights
+from sapwood.learn.constraints import check_kept
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.forest import Forest, ForestParams, no_trees
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.learn.split import Split, split_of
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import DataError, SettingError
@@ -38,16 +41,15 @@ class _Bagging(MetaEnsemble, Averaging):
     max_features: float
     bootstrap_features: bool
 
-    def _fit_with(self, grow: Grow, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         member = self._template()
         is_tree = self._is_plain_tree(member)
         if self._warm_starts and is_tree == self._is_external:
             raise SettingError("A warm start cannot mix Sapwood's trees with other members.")
         if is_tree:
-            self._fit_trees(grow, member, X, y, sample_weight)
+            self._fit_trees(grow, member, X, y, sample_weight, groups, time)
         else:
-            self._fit_external(member, X, y, sample_weight)
-        return self
+            self._fit_external(member, X, y, sample_weight, groups, time)
 
     @property
     def estimators_(self) -> Sequence[Any]:
@@ -61,12 +63,12 @@ class _Bagging(MetaEnsemble, Averaging):
     def estimators_features_(self) -> list[np.ndarray]:
         """For each member, the positions of the columns that it drew."""
         self.schema_  # noqa: B018 (raises before a fit)
-        return [bag.drawn_columns() for bag in bags_from_table(self._bags)]
+        return [bag.drawn_columns() for bag in self._fitted_bags]
 
     def _default_member(self) -> DecisionTree:
         return tree_class(self)()
 
-    def _bags_for(self, dataset: Dataset) -> tuple[list[Bag], list[Bag]]:
+    def _bags_for(self, dataset: Dataset, split: Split) -> tuple[list[Bag], list[Bag]]:
         n_columns = len(dataset.schema.columns)
         if isinstance(self.max_features, float | np.floating):
             n_drawn = max(int(real("max_features", self.max_features, "(0, 1]") * n_columns), 1)
@@ -78,29 +80,41 @@ class _Bagging(MetaEnsemble, Averaging):
             flag("bootstrap_features", self.bootstrap_features),
             n_drawn,
         )
-        return self._draw_bags(dataset, settings, "oob_score" if self._wants_oob_score else None)
+        return self._draw_bags(dataset, split, settings, "oob_score" if self._wants_oob_score else None)
 
-    def _fit_trees(self, grow: Grow, tree: DecisionTree, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_trees(
+        self, grow: Grow, tree: DecisionTree, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    ) -> None:
         table, earlier = as_table(X), [Forest(self.model_.ensemble)] if self._warm_starts else []
         fixed = (self.model_.schema, self.model_.targets) if earlier else ()
         names = ("class_weight", "categorical_features", "monotonic_cst")
-        dataset = self._dataset_under(tree, names, table, y, sample_weight, *fixed)
-        old_bags, new_bags = self._bags_for(dataset)
+        dataset = self._dataset_under(
+            tree, names, table, y, sample_weight, *fixed, groups=groups, time=time, seed=0
+        )
+        if earlier:
+            check_kept(self.model_, dataset.monotonic)
+        split = split_of(dataset, 0, table, groups, time)
+        old_bags, new_bags = self._bags_for(dataset, split)
         bags, growth = old_bags + new_bags, tree._settings(dataset, tree.ccp_alpha)
         if tree.max_features is not None:  # a tree's share is of the features that its bag holds
             n_held = math.ceil(
                 len(dataset.schema.features) * bags[-1].columns.n_draws / bags[-1].columns.n_items
             )
             growth = replace(growth, max_features=feature_count("max_features", tree.max_features, n_held))
-        forest = self._grow_trees(dataset, ForestParams(growth, self._votes), new_bags, earlier, grow)
-        replace_fit(self, self._tree_state(dataset, table.n_rows, bags, forest))
-        self._calibrate_out_of_bag(dataset)
+        settings = ForestParams(growth, self._votes)
+        forest = self._grow_trees(dataset, settings, new_bags, earlier, grow)
+        self._keep_trees(dataset, split, table.n_rows, bags, settings, forest, {})
 
-    def _fit_external(self, template: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_external(
+        self, template: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    ) -> None:
         earlier, targets = (self._external, self._empty_model.targets) if self._warm_starts else ([], None)
         X = self._matched(X) if earlier else X
         dataset, table, y, schema = self._external_rows(X, y, sample_weight, None, targets)
-        (old_bags, new_bags), weight = self._bags_for(dataset), row_weights(dataset)
+        split = split_of(dataset, 0, X, groups, time)
+        if self._wants_oob_score and split.ordering == "time":
+            raise SettingError("With time, oob_score needs members that are Sapwood's decision trees.")
+        (old_bags, new_bags), weight = self._bags_for(dataset, split), row_weights(dataset)
         tasks = (
             delayed(fit_member)(
                 template,
@@ -108,7 +122,7 @@ class _Bagging(MetaEnsemble, Averaging):
                 y,
                 weight * bag.row_counts(),
                 bag.seed_for(GROWTH),
-                None if takes_weights(template) else bag.rows.n_draws,
+                None if takes_weights(template) else int(bag.row_counts().sum()),
             )
             for bag in new_bags
         )
@@ -117,7 +131,7 @@ class _Bagging(MetaEnsemble, Averaging):
         empty_model, oob = Model(schema, dataset.targets, no_trees(sum(class_counts(dataset)) or 1)), None
         keep_summary(empty_model, dataset.features, predicts=False)
         if self._wants_oob_score:
-            oob = self._external_oob_scores(empty_model, members, bags, table)
+            oob = OutOfFold.of_scored(self._external_oob_scores(empty_model, members, bags, table))
         state = self._bag_state(dataset, as_table(X).n_rows, bags, empty_model, oob)
         replace_fit(
             self, state | {"_external": members, "_empty_model": empty_model, "_library": library_of(table)}
@@ -201,7 +215,8 @@ class BaggingClassifier(MetaClassifierMixin, TreeClassifier, _Bagging):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------

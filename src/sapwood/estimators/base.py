@@ -172,8 +172,6 @@ class Estimator(Inspectable, BaseEstimator):
             raise SettingError("warm_start cannot be used with text_features; fit all the trees at once.")
         if schema is not None:
             return dataset
-        if groups is None and time is None:
-            return with_text_features(dataset, self._as_learned)
         seed = seed_from(vars(self).get("random_state") or 0) if seed is None else seed
         return with_text_features(dataset, self._as_learned, split_of(dataset, seed, X, groups, time))
 

@@ -55,7 +55,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         Whether to add differences, sums, products and ratios of the strongest numeric columns. "auto" keeps
         them if they lower the validation loss. A list such as `[("debt", "/", "income")]` names them.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the positive class's probability must rise with it, -1 if it must fall, else 0.
     class_weight : dict, "balanced" or None, default=None
         Weights of the classes, which multiply `sample_weight`.
     early_stopping : bool or "auto", default="auto"
@@ -86,7 +86,8 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
     max_set_categories : int, None or "auto", default="auto"
         A column with more categories than this is split only by its target encoding. None sets no limit.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
     subsample_method : "uniform", "gradient" or "auto", default="auto"
         "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of
         500,000 rows or more, with early stopping and no given `subsample`.
@@ -262,7 +263,7 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         Whether to add differences, sums, products and ratios of the strongest numeric columns. "auto" keeps
         them if they lower the validation loss. A list such as `[("debt", "/", "income")]` names them.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.

@@ -11,16 +11,19 @@ from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments, has_log_target
 from sapwood.estimators.drawing import DrawsOneTree
 from sapwood.learn.boosting.callbacks import Callback, History, continued
+from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
 from sapwood.learn.boosting.fit import Boosted, as_learned, fit_boosting
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.boosting.rounds import Monitor
+from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor
+from sapwood.learn.constraints import check_kept
 from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
 from sapwood.learn.gaps import with_gap
+from sapwood.learn.intervals.fit import validation_split, with_intervals
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.metrics import Metric
 from sapwood.learn.source import Batch, MemorySource, Source
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import NEVER_HELD, Split, split_of
+from sapwood.learn.split import given_split, split_of
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
@@ -226,16 +229,14 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         params = self._boosting_params(dataset.schema, dataset.n_rows, dataset.targets, bool(validation))
         if earlier is not None:
             params = self._continuing(params, bool(validation))
+            check_kept(earlier, dataset.monotonic, params.interactions)
             earlier = replace(earlier, schema=dataset.schema)
         elif params.stops_early:
             warn_of_leaks(dataset, by_group=groups is not None)
-        split = Split(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
-        if (
-            groups is not None
-            or time is not None
-            or ((params.stops_early or params.cross_fits) and not validation)
-        ):
+        if params.stops_early and not validation:
             split = split_of(dataset, seed, X, groups, time)
+        else:
+            split = given_split(dataset, X, groups, time, seed)
         sets = [self._validation_source(dataset, **own) for own in validation]
         source = MemorySource(dataset, *split)
         return self._boost(source, params, dataset.monotonic, seed, sets, earlier, callbacks)
@@ -270,7 +271,9 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         history = boosted.history
         if earlier is not None:
             history = continued(getattr(self, "history_", {}), self.n_estimators_, history)
-        self._learn_from(boosted, source, validation, params)
+        boosted = replace(
+            boosted, model=self._learn_from(boosted, source, validation, params, monotonic, seed)
+        )
         keep_source_summary(boosted.model, source, n_threads)
         self.model_, self.learning_rate_ = boosted.model, boosted.plan.tree_params.learning_rate
         self.tree_shape_, self.validation_loss_ = boosted.plan.shape, boosted.validation_loss
@@ -283,9 +286,24 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         return self
 
     def _learn_from(
-        self, boosted: Boosted, source: Source, validation: Sequence[Source], params: BoostingParams
-    ) -> None:
-        """Keep what a kind of model learns from the out-of-fold scores, beside its trees."""
+        self,
+        boosted: Boosted,
+        source: Source,
+        validation: Sequence[Source],
+        params: BoostingParams,
+        monotonic: np.ndarray,
+        seed: int,
+    ) -> Model:
+        """The model with what is learned from its out-of-fold scores: for one number, intervals."""
+        model, errors = boosted.model, boosted.out_of_fold
+        is_one_number = len(source.targets) == 1 and not source.target.n_classes
+        if errors is None or not (is_one_number and params.objective.predicts_target):
+            return model
+        if not (validation and isinstance(rows := validation[0], MemorySource)):
+            return with_intervals(model, source, errors, monotonic, is_refitted=params.refits)
+        held_out = MemorySource(rows.dataset, *validation_split(rows.n_rows, source))
+        errors = replace(errors, folds=())
+        return with_intervals(model, held_out, errors, monotonic, is_refitted=False, training=source)
 
     def _monitor(
         self, source: Source, params: BoostingParams, more_callbacks: Sequence[Callback] | None
@@ -306,9 +324,11 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
 
     def _continuing(self, params: BoostingParams, has_validation_rows: bool) -> BoostingParams:
         """The settings for adding rounds to the present model."""
-        if params.n_rounds is not None and params.n_rounds < self.n_estimators_:
+        n_rounds = params.n_rounds or (MAX_ROUNDS if params.stops_early else PLAIN_ROUNDS)
+        if n_rounds <= self.n_estimators_:
             raise SettingError(
-                f"With warm_start, n_estimators must be at least the {self.n_estimators_} already fitted."
+                f"With warm_start, n_estimators must be more than the {self.n_estimators_} already fitted, "
+                "or the fit would learn nothing."
             )
         if params.stops_early and self._saw_all_rows and not has_validation_rows:
             raise SettingError(

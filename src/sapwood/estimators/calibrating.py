@@ -1,17 +1,22 @@
 """The regressors' methods for conformal prediction intervals."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from sapwood.learn.boosting.intervals import features_for_spread, few_enough, learn_intervals
 from sapwood.learn.cart import check_summable
-from sapwood.model.intervals import interval_from, spread_features
-from sapwood.runtime.errors import DataError, SapwoodError, counted, warn
+from sapwood.learn.dataset import Dataset, monotonic_directions
+from sapwood.learn.intervals.fit import with_intervals
+from sapwood.learn.labels import Labels
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.learn.source import MemorySource
+from sapwood.learn.split import Split, split_of
+from sapwood.model.intervals import interval_from
+from sapwood.runtime.errors import DataError, SapwoodError, counted
 from sapwood.table.encoded import Encoded
-from sapwood.table.target import check_complete, numbers_of, target_columns
+from sapwood.table.encoding import encode
+from sapwood.table.target import check_complete, numbers_of, target_columns, weights_of
 
 
 class Calibratable:
@@ -35,11 +40,11 @@ class Calibratable:
         ndarray of shape (n_rows, 2)
             The lower and upper bounds.
         """
-        bounds = interval_from(self._fitted_model(), X, coverage, getattr(self, "n_jobs", None))
-        self._warn_if_monotone("bounds of an interval")
-        return bounds
+        return interval_from(self._fitted_model(), X, coverage, getattr(self, "n_jobs", None))
 
-    def calibrate(self, X: Any, y: Any) -> Self:
+    def calibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
         """Calibrate prediction intervals on held-out rows.
 
         Parameters
@@ -48,46 +53,59 @@ class Calibratable:
             Rows that the model was not fitted on.
         y : array-like
             The target of each row.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row. Intervals then cover their share of the weight.
+        groups : array-like, str or None, default=None
+            Each row's group, or a column's name, where the intervals are to hold for new groups.
+        time : array-like, str or None, default=None
+            Each row's time, or a column's name, where the rows are later than those of `fit`.
 
         Returns
         -------
         Self
             The estimator, with new intervals.
         """
+        model = self._fitted_model()
+        source, errors = self._held_out(model, X, y, sample_weight, groups, time)
+        model = with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=False)
+        if model.intervals is None:
+            raise DataError(
+                f"{counted(source.n_rows, 'row')} cannot calibrate intervals; give a few dozen or more."
+            )
+        vars(self)["model_"] = model
+        return self
+
+    def _held_out(
+        self, scorer: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    ) -> tuple[MemorySource, OutOfFold]:
+        """Rows as this estimator reads them, and their scores by a model that never saw them."""
         model, columns = self._fitted_model(), target_columns(y)
         if len(model.targets) > 1 or len(columns) != 1:
             raise SapwoodError("Intervals are for one target, but there are several.")
         check_complete(columns[0][1])
-        labels, predictions = numbers_of(columns[0][1]), model.predict(X, getattr(self, "n_jobs", None))
-        if len(labels) != len(predictions):
-            raise DataError(f"The table has {counted(len(predictions), 'row')}, but y has {len(labels):,}.")
-        check_summable(labels)
-        features, rows = features_for_spread(model), few_enough(len(labels))
-        block = spread_features(model, X, features, len(labels))
-        intervals = learn_intervals(model, features, block[:, rows], predictions[rows], labels[rows])
-        if intervals is None:
-            raise DataError(
-                f"{counted(len(labels), 'row')} cannot calibrate intervals; give a few dozen or more."
-            )
-        vars(self)["model_"] = replace(model, intervals=intervals)
-        return self
-
-    def _keep_errors(self, rows: Encoded | None, predictions: np.ndarray, y: np.ndarray) -> None:
-        """Make intervals at the end of a fit. Each prediction comes from a model that never saw its row,
-        or is NaN where there was none; `rows` is None where the model has no features."""
-        model, known = self._fitted_model(), np.flatnonzero(~np.isnan(predictions))
-        known = known[few_enough(len(known))]
-        features = np.empty(0, np.int64) if rows is None else features_for_spread(model)
-        block = np.empty((0, len(known)))
-        if rows is not None:
-            block = rows.take(known).with_schema(model.schema).block(features=features)
-        intervals = learn_intervals(model, features, block, predictions[known], y[known])
-        vars(self)["model_"] = replace(model, intervals=intervals)
-
-    def _warn_if_monotone(self, what: str) -> None:
+        numbers, scores = numbers_of(columns[0][1]), scorer.scores(X, getattr(self, "n_jobs", None))
+        if len(numbers) != len(scores):
+            raise DataError(f"The table has {counted(len(scores), 'row')}, but y has {len(numbers):,}.")
+        check_summable(numbers)
+        schema, weights = model.schema, weights_of(sample_weight, len(numbers))
+        # A sequence model has no features, and its rows are no table.
+        features = encode(schema, X, quiet=True) if schema.features else Encoded(schema, len(scores), {}, {})
         given = getattr(getattr(self, "estimator", self), "monotonic_cst", None)
-        if np.any(list(given.values()) if isinstance(given, Mapping) else given):
-            warn(f"monotonic_cst constrains only predict; the {what} need not be monotone.")
+        monotonic = monotonic_directions(given, [column.name for column in schema.columns])
+        kept = np.arange(len(numbers)) if weights is None else np.flatnonzero(weights)
+        dataset = Dataset(features, model.targets, Labels(numbers[:, None], weights), monotonic)
+        dataset = replace(dataset.take(kept), kept=kept)
+        source = MemorySource(dataset, *split_of(dataset, 0, X, groups, time))
+        return source, OutOfFold(np.arange(len(kept)), scores[kept])
+
+    def _keep_errors(
+        self, dataset: Dataset, split: Split, out_of_fold: OutOfFold, *, is_refitted: bool = True
+    ) -> None:
+        """Make intervals at the end of a fit."""
+        source = MemorySource(dataset, *split)
+        vars(self)["model_"] = with_intervals(
+            self._fitted_model(), source, out_of_fold, dataset.monotonic, is_refitted=is_refitted
+        )
 
     def _fitted_model(self) -> Any:
         """`_model` raises where there is none, and says why."""

@@ -10,12 +10,14 @@ import scipy.sparse
 from sapwood.estimators.arguments import flag, real
 from sapwood.estimators.averaging import Averaging, Grow
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
-from sapwood.estimators.members import MemberTrees, mean_importances, replace_fit, tree_class
+from sapwood.estimators.members import MemberTrees, mean_importances, tree_class
 from sapwood.estimators.tree import DecisionTree, path_matrix, tree_settings
 from sapwood.learn.bags import BagParams
+from sapwood.learn.constraints import check_kept
 from sapwood.learn.dataset import Dataset, DatasetOptions
 from sapwood.learn.forest import Forest, ForestParams
 from sapwood.learn.out_of_bag import out_of_bag_importances
+from sapwood.learn.split import split_of
 from sapwood.model.quantiles import LeafTargets, check_leaf_targets, forest_quantiles
 from sapwood.model.store import Saved
 from sapwood.runtime.errors import SettingError
@@ -87,29 +89,37 @@ class _ForestEstimator(Averaging):
         ]
         return scipy.sparse.hstack(paths, "csr"), np.append(ensemble.trees.root, len(ensemble.nodes.left))
 
-    def _fit_with(self, grow: Grow, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         table, earlier = as_table(X), []
         if self._warm_starts:
             earlier = [Forest(self.model_.ensemble, self._kept_targets)]
         fixed = (self.model_.schema, self.model_.targets) if earlier else ()
-        dataset = self._dataset(table, y, sample_weight, *fixed)
+        dataset = self._dataset(table, y, sample_weight, *fixed, groups=groups, time=time, seed=0)
+        split = split_of(dataset, 0, table, groups, time)  # the bags are random, so their blocks need not be
         settings, wants_importances = self._settings(dataset), flag("oob_importance", self.oob_importance)
+        # Leaves hold the very groups and times of training, and their quantiles follow no constraint.
+        if split.ordering != "rows" or dataset.monotonic.any():
+            settings = replace(settings, keep_targets=False)
+        if wants_importances and split.ordering == "time":
+            raise SettingError(
+                "oob_importance cannot go with time; use permutation_importance on later rows."
+            )
+        if earlier:
+            check_kept(self.model_, dataset.monotonic)
         if earlier and settings.keep_targets and self._kept_targets is None:
             raise SettingError("With warm_start, keep_targets must be True from the first fit on.")
         bagging = BagParams(flag("bootstrap", self.bootstrap), self._row_draws(dataset.n_rows))
         needs_oob = "oob_score" if self._wants_oob_score else "oob_importance" if wants_importances else None
-        old_bags, new_bags = self._draw_bags(dataset, bagging, needs_oob)
+        old_bags, new_bags = self._draw_bags(dataset, split, bagging, needs_oob)
         forest, bags = self._grow_trees(dataset, settings, new_bags, earlier, grow), old_bags + new_bags
 
-        fitted = self._tree_state(dataset, table.n_rows, bags, forest)
+        fitted: dict[str, Any] = {}
         if wants_importances:
             n_threads = thread_count(self.n_jobs)
             fitted["oob_importances_"] = out_of_bag_importances(forest.ensemble, dataset, bags, n_threads)
         if forest.leaf_targets is not None:
             fitted["_leaf_targets"] = tuple(forest.leaf_targets)
-        replace_fit(self, fitted)
-        self._calibrate_out_of_bag(dataset)
-        return self
+        self._keep_trees(dataset, split, table.n_rows, bags, settings, forest, fitted)
 
     @property
     def _kept_targets(self) -> LeafTargets | None:
@@ -143,7 +153,8 @@ class _ForestRegressor(TreeRegressor, _ForestEstimator):
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Predict quantiles of the target, as a quantile regression forest (Meinshausen, 2006).
 
-        The forest must have been fitted with `keep_targets=True`.
+        The forest must have been fitted with `keep_targets=True`. Under `monotonic_cst`, `groups` or `time`,
+        the quantiles come from held-out errors, as `predict_interval` does.
 
         Parameters
         ----------
@@ -158,15 +169,16 @@ class _ForestRegressor(TreeRegressor, _ForestEstimator):
             Quantiles of the training targets in each row's leaves. A single float gives a vector.
         """
         model, kept = self._model, self._kept_targets
-        if kept is None:
+        if kept is None and not (vars(self)["keep_targets"] and model.intervals):
             raise SettingError("predict_quantiles needs a forest that was fitted with keep_targets=True.")
         levels = np.array([real("Each quantile", level, "[0, 1]") for level in np.ravel(quantiles).tolist()])
         if not len(levels):
             raise SettingError("quantiles is empty; give at least one number from 0 to 1.")
-        self._warn_if_monotone("quantiles")
-        found = forest_quantiles(
-            model.engine, kept, encode(model.schema, X), levels, thread_count(self.n_jobs)
-        )
+        if kept is None:
+            found = model.predict_quantiles(X, levels.clip(1e-9, 1 - 1e-9), self.n_jobs)
+        else:
+            rows = encode(model.schema, X)
+            found = forest_quantiles(model.engine, kept, rows, levels, thread_count(self.n_jobs))
         return found if np.ndim(quantiles) else found[:, 0]
 
 
@@ -199,7 +211,7 @@ class RandomForestClassifier(TreeClassifier, _ForestEstimator):
     ccp_alpha : float, default=0.0
         The cost of a leaf in the cost-complexity pruning of each tree.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the positive class's probability must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"
@@ -227,7 +239,8 @@ class RandomForestClassifier(TreeClassifier, _ForestEstimator):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------
@@ -331,7 +344,7 @@ class RandomForestRegressor(_ForestRegressor):
     ccp_alpha : float, default=0.0
         The cost of a leaf in the cost-complexity pruning of each tree.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"
@@ -451,7 +464,7 @@ class ExtraTreesClassifier(TreeClassifier, _ForestEstimator):
     ccp_alpha : float, default=0.0
         The cost of a leaf in the cost-complexity pruning of each tree.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the positive class's probability must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"
@@ -479,7 +492,8 @@ class ExtraTreesClassifier(TreeClassifier, _ForestEstimator):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------
@@ -585,7 +599,7 @@ class ExtraTreesRegressor(_ForestRegressor):
     ccp_alpha : float, default=0.0
         The cost of a leaf in the cost-complexity pruning of each tree.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"

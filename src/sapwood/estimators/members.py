@@ -12,12 +12,13 @@ from sklearn.utils import _safe_indexing, get_tags
 from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.external import member_table, pick_columns
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.learn.dataset import Dataset
+from sapwood.learn.dataset import Dataset, DatasetOptions
 from sapwood.model.ensemble import TreeEnsemble
 from sapwood.model.predictor import Model
 from sapwood.model.records import UnknownFieldError
 from sapwood.model.store import Saved
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, unwarned
+from sapwood.table.columns import spelled
 from sapwood.table.frames import as_table
 from sapwood.table.schema import Schema
 
@@ -48,7 +49,8 @@ class MemberTrees(Sequence[DecisionTree]):
         tree = replace(tree, trees=tree.trees._replace(weight=np.ones(1)), link="identity", combine="sum")
         member = copy.copy(self._template)
         targets = tuple(replace(own, threshold=None, calibration=()) for own in self._model.targets)
-        member.model_ = Model(self._model.schema, targets, self._plain(tree) if self._plain else tree)
+        notes = {"criterion": self._model.notes.get("criterion", member.criterion)}
+        member.model_ = Model(self._model.schema, targets, self._plain(tree) if self._plain else tree, notes)
         return member
 
 
@@ -171,19 +173,34 @@ class MetaEnsemble(TreeEstimator):
         kind, is_kind = ("classifier", is_classifier) if is_classifier(self) else ("regressor", is_regressor)
         if not (_is_estimator(member) and is_kind(member)):
             raise SettingError(f"estimator must be None or a scikit-learn {kind}, not {member!r}.")
+        own, theirs = vars(self).get("pos_label"), getattr(member, "pos_label", ...)
+        if own is not None and theirs is None:
+            return clone(member).set_params(pos_label=own)
+        if own is not None and theirs is not ... and spelled(own) != spelled(theirs):
+            raise SettingError(
+                f"pos_label is {own!r}, but that of its estimator is {theirs!r}; give only one."
+            )
         return member
+
+    def _dataset_options(self) -> DatasetOptions:
+        return replace(
+            super()._dataset_options(),
+            pos_label=getattr(self._template(), "pos_label", vars(self).get("pos_label")),
+        )
 
     def _is_plain_tree(self, member: Any) -> bool:
         is_tree = type(member) is tree_class(self)
         return is_tree and not isinstance(member.ccp_alpha, str) and member.splitter != "optimal"
 
-    def _dataset_under(self, tree: DecisionTree, names: Sequence[str], *given: Any) -> Dataset:
+    def _dataset_under(
+        self, tree: DecisionTree, names: Sequence[str], *given: Any, **splitting: Any
+    ) -> Dataset:
         """The training rows, encoded according to the named arguments of the base tree."""
         reader = copy.copy(self)
         reader.__dict__.update({name: getattr(tree, name, None) for name in names})
         if self.text_features is None:
             reader.text_features = tree.text_features
-        return reader._dataset(*given)
+        return reader._dataset(*given, **splitting)
 
     def _external_rows(self, X: Any, y: Any, *given: Any) -> tuple[Dataset, Any, np.ndarray, Schema]:
         """The checked rows, the table and target that members get, and a schema that needs every column."""

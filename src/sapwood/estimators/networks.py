@@ -13,6 +13,8 @@ from sapwood.estimators.base import Estimator
 from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.scoring import Classifier, Regressor
 from sapwood.learn.dataset import Dataset
+from sapwood.learn.intervals.fit import validation_split
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.split import Split
 from sapwood.model.checks import require
 from sapwood.model.records import from_plain, to_plain
@@ -21,7 +23,6 @@ from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
-from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
@@ -180,12 +181,15 @@ class Transformer(NeuralEstimator):
         weight = np.concatenate([clipped_weights(part.weight, part.n_rows) for part in parts])
         return TrainingLabels(dataset.targets[0], y, weight, split, self._validation_fraction(dataset.n_rows))
 
-    def _keep(self, fitted: "NetworkFit", last: Dataset, features: Encoded | None) -> None:
-        """`last` holds the rows that validated: the user's, or else the training rows."""
+    def _keep(self, fitted: "NetworkFit", dataset: Dataset, split: Split, validation: Dataset | None) -> None:
         self.model_ = fitted.model
         self.validation_loss_, self.n_epochs_, _ = fitted.history
-        if isinstance(self, Calibratable):
-            self._keep_errors(features, fitted.held_out[-last.n_rows :], last.y[:, 0])
+        if not isinstance(self, Calibratable):
+            return
+        if validation is not None:
+            dataset, split = validation, validation_split(validation.n_rows, split)
+        errors = OutOfFold.of_scored(fitted.held_out[-dataset.n_rows :, None])
+        self._keep_errors(dataset, split, errors, is_refitted=False)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:

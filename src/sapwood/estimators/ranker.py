@@ -68,7 +68,7 @@ class GradientBoostingRanker(OrderBoosting):
         Whether to add differences, sums, products and ratios of the strongest numeric columns. "auto" keeps
         them if they lower the validation loss. A list such as `[("debt", "/", "income")]` names them.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the score must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.

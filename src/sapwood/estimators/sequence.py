@@ -100,7 +100,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
             sequences = sequences.then(more.take(validation.kept))
         with progress.printing(self.verbose):
             fitted = self._fit(training, sequences, self._training_labels(dataset, validation, split), params)
-        self._keep(fitted, validation or dataset, None)
+        self._keep(fitted, dataset, split, validation)
         return self
 
     def transform(self, X: Any, *, per_token: bool = False) -> Any:
@@ -256,7 +256,8 @@ class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
     n_jobs : int or None, default=None
         The number of threads; None uses every available core. The model does not depend on it.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------

@@ -24,6 +24,7 @@ from sapwood.learn.roles import Roles
 from sapwood.learn.source import Batch, Source
 from sapwood.learn.survival_curves import fit_curves, saved_curves
 from sapwood.learn.tasks import SURVIVAL
+from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
@@ -78,7 +79,7 @@ class GradientBoostingSurvival(OrderBoosting):
         Whether to add differences, sums, products and ratios of the strongest numeric columns. "auto" keeps
         them if they lower the validation loss. A list such as `[("debt", "/", "income")]` names them.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the risk must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
@@ -378,15 +379,7 @@ class GradientBoostingSurvival(OrderBoosting):
             )
         return super()._continuing(params, has_validation_rows)
 
-    def _boost(
-        self,
-        source: Source,
-        params: BoostingParams,
-        monotonic: np.ndarray,
-        seed: int,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Self:
+    def _boost(self, source: Source, params: BoostingParams, *args: Any, **kwargs: Any) -> Self:
         labels, objective = concatenate_labels(source.reduce(_labels_of, operator.add)), params.objective
         assert isinstance(objective, SurvivalObjective)
         if not np.any(labels.event):
@@ -394,17 +387,19 @@ class GradientBoostingSurvival(OrderBoosting):
         if not (isinstance(self.aft_scale, str) and self.aft_scale == "auto"):
             scale = arguments.real("aft_scale", self.aft_scale, "[0.001, 1000]")
             objective = replace(objective, scale=scale) if isinstance(objective, AftObjective) else objective
-        params = replace(params, objective=objective.for_times(labels))
-        self._fit_inputs = labels, monotonic, seed
-        try:
-            return super()._boost(source, params, monotonic, seed, *args, **kwargs)
-        finally:
-            del self._fit_inputs
+        return super()._boost(source, replace(params, objective=objective.for_times(labels)), *args, **kwargs)
 
     def _learn_from(
-        self, boosted: Boosted, source: Source, validation: Sequence[Source], params: BoostingParams
-    ) -> None:
-        (labels, monotonic, seed), n_threads = self._fit_inputs, thread_count(self.n_jobs)
+        self,
+        boosted: Boosted,
+        source: Source,
+        validation: Sequence[Source],
+        params: BoostingParams,
+        monotonic: np.ndarray,
+        seed: int,
+    ) -> Model:
+        labels = concatenate_labels(source.reduce(_labels_of, operator.add))
+        n_threads = thread_count(self.n_jobs)
         curves = fit_curves(
             labels, held_out_risks(boosted, source, params, labels, monotonic, seed, n_threads)
         )
@@ -413,6 +408,7 @@ class GradientBoostingSurvival(OrderBoosting):
             "rounds": boosted.model.ensemble.n_trees,
             **asdict(curves),
         }
+        return boosted.model
 
 
 def _labels_of(batch: Batch) -> list[Labels]:

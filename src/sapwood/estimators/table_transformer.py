@@ -12,8 +12,9 @@ from sapwood.estimators.networks import (
     Transformer,
 )
 from sapwood.learn.gaps import with_gap
+from sapwood.learn.source import MemorySource
+from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.split import split_of
-from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
 
@@ -67,12 +68,12 @@ class _TableTransformer(Transformer):
         params, network = self._trainer_params(), self._network_arguments()
         dataset = self._dataset(X, y, sample_weight)
         validation = self._validation_rows(dataset, X_val, y_val, sample_weight_val)
-        labels = self._training_labels(dataset, validation, split_of(dataset, params.seed, X, groups, time))
+        split = split_of(dataset, params.seed, X, groups, time)
+        labels = self._training_labels(dataset, validation, split)
         with progress.printing(self.verbose):
             fitted = fit_table(dataset, validation.features if validation else None, labels, *network, params)
-        keep_summary(fitted.model, dataset.features, params.n_threads)
-        last = validation or dataset
-        self._keep(fitted, last, last.features)
+        keep_source_summary(fitted.model, MemorySource(dataset, *split), params.n_threads)
+        self._keep(fitted, dataset, split, validation)
         return self
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
@@ -144,7 +145,8 @@ class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
     n_jobs : int or None, default=None
         The number of threads; None uses every available core. The model does not depend on it.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------

@@ -19,12 +19,13 @@ from sapwood.learn.cart import fit_tree, fit_validated_tree, leaf_losses, prunin
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.gaps import with_gap
 from sapwood.learn.optimal import check_optimal_params, fit_optimal_tree
-from sapwood.learn.split import split_of
+from sapwood.learn.source import MemorySource
+from sapwood.learn.source_summary import keep_source_summary
+from sapwood.learn.split import given_split, split_of
 from sapwood.model.checks import is_vector, require
 from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.model.predictor import Model
 from sapwood.model.store import Saved
-from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
@@ -141,6 +142,7 @@ class DecisionTree(TreeEstimator):
         )
         seed, n_threads = seed_from(self.random_state), thread_count(self.n_jobs)
         fitted: dict[str, Any] = {"ccp_alpha_": settings.ccp_alpha, "max_features_": settings.max_features}
+        split = given_split(dataset, X, None, time)
         if self.splitter == "optimal":
             check_optimal_params(dataset, settings, bool(validates))
             seconds = math.inf if self.time_limit is None else real("time_limit", self.time_limit, "(0, inf]")
@@ -161,10 +163,10 @@ class DecisionTree(TreeEstimator):
         for name in self._saved_state:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted, _gaps=grown.neighbours.ravel())
-        self.model_ = Model(dataset.schema, dataset.targets, grown.tree)
-        keep_summary(self.model_, dataset.features, n_threads)
+        self.model_ = Model(dataset.schema, dataset.targets, grown.tree, {"criterion": settings.criterion})
+        keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
         if validates and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
-            self._keep_errors(dataset.features, held_out[:, 0], dataset.y[:, 0])
+            self._keep_errors(dataset, split, held_out)
         return self
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -343,7 +345,9 @@ class DecisionTree(TreeEstimator):
         impurity = None
         if flag("details", details):
             criteria = _CLASS_CRITERIA if is_classifier(self) else _NUMBER_CRITERIA
-            criterion = criteria[one_of("criterion", self.criterion, criteria)]
+            criterion = criteria[
+                one_of("criterion", self._model.notes.get("criterion", self.criterion), criteria)
+            ]
             impurity = Impurity(criterion, getattr(self, "_leaf_losses", None))
         depth = None if max_depth is None else whole("max_depth", max_depth, 0)
         return node_labels(self._reader(), depth, impurity)
@@ -356,6 +360,7 @@ class DecisionTree(TreeEstimator):
     def _from_saved(cls, saved: Saved) -> Self:
         tree = super()._from_saved(saved)
         ensemble = tree.model_.ensemble
+        tree.model_.notes.setdefault("criterion", tree.criterion)
         require(ensemble.n_trees == 1 and ensemble.link == "identity", "it does not hold one plain tree")
         require(ensemble.trees.width[0] == len(ensemble.base), "its leaves lack some outputs")
         require(
@@ -414,7 +419,7 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
     ccp_rule : "min" or "1se", default="min"
         Which tree "cv" picks: that of the lowest loss, or the smallest within one standard error of it.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the positive class's probability must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"
@@ -427,7 +432,8 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
     text_features : list of str or int, boolean mask, "auto" or None, default=None
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     pos_label : class label or None, default=None
-        Of two classes, the one that the threshold, reports and explanations refer to. None takes the rarer.
+        Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
+        True or "yes", and of other labels the rarer.
 
     Attributes
     ----------
@@ -531,7 +537,7 @@ class DecisionTreeRegressor(TreeRegressor, DecisionTree):
     ccp_rule : "min" or "1se", default="min"
         Which tree "cv" picks: that of the lowest loss, or the smallest within one standard error of it.
     monotonic_cst : dict, list of int or None, default=None
-        Monotonic constraints by column: 1 for increasing, -1 for decreasing, 0 for none.
+        By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     categorical_features : list of str or int, boolean mask or None, default=None
         Numeric columns to treat as categorical. Text and category columns are detected.
     categorical_split : "subset" or "multiway", default="subset"

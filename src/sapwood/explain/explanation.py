@@ -208,7 +208,7 @@ class Explanation:
         return word_effects(documents.model, self._targets, own, contrast)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, for that package's plots."""
+        """A `shap.Explanation` for that package's plots. One score points to the positive class."""
         try:
             import shap
         except ModuleNotFoundError as error:
@@ -218,9 +218,12 @@ class Explanation:
             shown[:, position] = _shown(column, self._cells[:, position])
         for position, documents in self._texts.items():
             shown[:, position] = [shortened(text, 60) or "missing" for text in documents.texts()]
+        values, base = self.values, np.full((len(self.values), *np.shape(self.base_value)), self.base_value)
+        if values.ndim == 2:
+            values, base, _ = effects_of(self)
         return shap.Explanation(
-            self.values,
-            base_values=np.full((len(self.values), *np.shape(self.base_value)), self.base_value),
+            values,
+            base_values=base,
             data=self._cells + np.array([column.origin for column in self._schema.columns], np.float64),
             display_data=shown,
             feature_names=self.columns,

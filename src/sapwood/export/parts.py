@@ -45,9 +45,14 @@ def offset_columns(model: Model, form: str) -> dict[int, OffsetKind]:
     return model.schema.offset_columns
 
 
+def exported_schema(model: Model) -> Schema:
+    """The model's schema, with the features that only its intervals read."""
+    return model.schema if model.intervals is None else model.intervals.inputs_in(model.schema)[0]
+
+
 def spread_model(intervals: Intervals) -> Model:
     """The trees that give the logarithm of an interval's scale."""
-    return Model(spread_schema(len(intervals.features)), (Target(),), intervals.spread)
+    return Model(spread_schema(intervals.n_inputs), (Target(),), intervals.spread)
 
 
 def input_columns(schema: Schema) -> list[Column]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.learn.balance import balanced
 from sapwood.learn.baselines import baseline_scores, scores_under, small_tree_scores
 from sapwood.learn.blending import LeaderboardEntry, best_sharpness, blend_weights, weighted_sum
 from sapwood.learn.boosting import defaults
@@ -18,10 +19,12 @@ from sapwood.learn.boosting.probes import probe, useful_pairs
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.objectives.base import Objective
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.random_trees import fit_random_trees
 from sapwood.learn.relabelling import log_labels
 from sapwood.learn.source import MemorySource
-from sapwood.learn.split import Holdout, Split
+from sapwood.learn.split import Holdout, Split, leaves_rows_out
+from sapwood.learn.target_encoding import filled_encodings
 from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.ensemble import TreeEnsemble, concatenate
 from sapwood.model.predictor import Model
@@ -48,18 +51,20 @@ class ExternalModel(NamedTuple):
 
 
 class Blend(NamedTuple):
-    """The trees' part of the score, the held-out rows' scores, and the external model's weight."""
+    """The trees' part of the score, the held-out rows' scores, and the external model's weight.
+
+    The trees stand fold after fold, unless they were fitted again on all rows.
+    """
 
     model: Model
     leaderboard: list[LeaderboardEntry]
     curve: np.ndarray
-    rows: np.ndarray
-    scores: np.ndarray
+    out_of_fold: OutOfFold | None
     external_weight: float = 0.0
 
 
 class _Member(NamedTuple):
-    """Out-of-fold scores, and a function for the trees that give them, called only if they win a weight."""
+    """Out-of-fold scores, and a function for each fold's trees, called only if they win a weight."""
 
     name: str
     scores: np.ndarray
@@ -82,10 +87,14 @@ def fit_blend(
     check_link(source, params)
     can_learn = dataset.schema.features and (classes is None or len(classes) > 1)
     if dataset.n_rows < _MIN_ROWS or not folds or not can_learn:
-        model = fit_boosting(
-            source, replace(params, stops_early=False), dataset.monotonic, seed, n_threads
-        ).model
-        return Blend(model, [], np.empty(0), np.empty(0, np.int64), np.empty((0, len(model.ensemble.base))))
+        boosted = fit_boosting(
+            source,
+            replace(params, stops_early=dataset.n_rows >= defaults.MIN_ROWS_TO_STOP_EARLY),
+            dataset.monotonic,
+            seed,
+            n_threads,
+        )
+        return Blend(boosted.model, [], np.empty(0), boosted.out_of_fold)
 
     if params.log_target:
         dataset = replace(dataset, labels=log_labels(dataset.labels))
@@ -106,15 +115,15 @@ def fit_blend(
         deadline, (1 - _EXTERNAL * bool(external)) / (1 + (split.ordering == "time"))
     )
     context, trials = _run_boosters(context, folds, tree_deadline)
-    rows, first = trials[0].rows, trials[0].ensembles[0]
+    rows, first, used = trials[0].rows, trials[0].ensembles[0], list(trials[0].holdouts)
     members = [
         _Member(_name(own.plan), own.scores, own.seconds, functools.partial(_bagged, context, own))
         for own in trials
     ]
     is_wanted = (begun := clock.monotonic()) < tree_deadline and _suits_random_trees(dataset, objective)
-    if is_wanted and (found := fit_random_trees(dataset, split, folds, seed, n_threads)):
-        trees = _with_total_gain(found[0], first)
-        members.append(_Member("Extra trees", found[1], clock.monotonic() - begun, lambda: [trees]))
+    if is_wanted and (found := fit_random_trees(dataset, split, used, seed, n_threads)):
+        forests = [_with_total_gain(forest, first) for forest in found[0]]
+        members.append(_Member("Extra trees", found[1], clock.monotonic() - begun, lambda: forests))
     if external is not None and (begun := clock.monotonic()) < deadline:
         members.append(_Member(external.name, external.fit(folds, deadline)[rows], clock.monotonic() - begun))
 
@@ -124,7 +133,12 @@ def fit_blend(
     weights = blend_weights([own.scores for own in members], loss_of)
     blended = weighted_sum([own.scores for own in members], weights)
     weighted = list(zip(members, weights.tolist(), strict=True))
-    parts = [part.scaled(weight) for own, weight in weighted if weight and own.trees for part in own.trees()]
+    by_member = [
+        [part.scaled(weight) for part in member.trees()]
+        for member, weight in weighted
+        if weight and member.trees
+    ]
+    parts = [part.scaled(1 / len(by_member[0])) for fold in zip(*by_member, strict=True) for part in fold]
     ensemble = concatenate([first.select(0, 0).scaled(0), *parts])  # the first part gives the link
     external_weight = sum(weight for own, weight in weighted if own.trees is None)
     constant = scores_under(objective, dataset, lambda own: baseline_scores(own, split, folds))[rows]
@@ -142,12 +156,19 @@ def fit_blend(
     ]
     leaderboard.sort(key=lambda entry: entry.loss)
     curve = trials[int(np.argmax(weights[: len(trials)]))].curve
-    return Blend(context.model(ensemble), leaderboard, curve, rows, blended, external_weight)
+    schema = context.schema_of(used)
+    model = context.model(ensemble, schema, filled_encodings(schema))
+    model, out_of_fold = balanced(model, source, OutOfFold(rows, blended, tuple(used)), n_threads)
+    return Blend(model, leaderboard, curve, out_of_fold, external_weight)
 
 
 def _folds(dataset: Dataset, split: Split) -> list[Holdout]:
     """A large table needs only some of its rows held out in turn, and each fold then learns from more."""
     if dataset.n_rows < _SMALL_TABLE:
+        if (
+            dataset.schema.text_columns
+        ):  # the text scores' own, so that held-out scores are as new as shipped ones
+            return split.folds(5)
         return split.folds(4 if dataset.n_rows < _TINY_TABLE else 6)
     classes = dataset.targets[0].classes
     n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
@@ -278,10 +299,10 @@ def _with_total_gain(trees: TreeEnsemble, like: TreeEnsemble) -> TreeEnsemble:
 
 
 def _bagged(context: TrainingContext, trial: Trial) -> list[TreeEnsemble]:
-    """The trial's models, averaged. Where some rows trained none of them, one is refitted instead."""
-    if context.source.ordering == "time" or len(trial.ensembles) == 1:
+    """Each fold's trees; or one fit to all rows, where some rows trained none of them."""
+    if leaves_rows_out(trial.holdouts, context.source.ordering):
         return [context.fit(trial.plan, trial.n_rounds)[0]]
-    return [own.scaled(1 / len(trial.ensembles)) for own in trial.ensembles]
+    return context.members(trial)
 
 
 def _name(plan: Plan) -> str:

@@ -31,17 +31,25 @@ class Sampling(NamedTuple):
 
 
 class Bag(NamedTuple):
-    """One member's seed and samplings."""
+    """One member's seed and samplings. With `blocks`, each row's block, it draws whole blocks of rows."""
 
     seed: int
     rows: Sampling
     columns: Sampling
+    blocks: np.ndarray | None = None
 
     def row_counts(self) -> np.ndarray:
-        return self.rows.counts(self.seed_for(ROWS))
+        counts = self.rows.counts(self.seed_for(ROWS))
+        return counts if self.blocks is None else counts[self.blocks]
+
+    def on_rows(self, n_rows: int) -> "Bag":
+        """The bag that draws the same share of another table's rows."""
+        n_draws = max(1, self.rows.n_draws * n_rows // self.rows.n_items)
+        return self._replace(rows=Sampling(n_rows, n_draws, self.rows.replace), blocks=None)
 
     def drawn_rows(self) -> np.ndarray:
-        return np.repeat(np.arange(self.rows.n_items), self.row_counts())
+        counts = self.row_counts()
+        return np.repeat(np.arange(len(counts)), counts)
 
     def drawn_columns(self) -> np.ndarray:
         """A column that is drawn twice is listed once."""
@@ -61,17 +69,23 @@ class BagParams:
     n_columns: int | None = None
 
 
-def make_bags(dataset: Dataset, params: BagParams, seed: int, members: range) -> list[Bag]:
+def make_bags(
+    dataset: Dataset, params: BagParams, seed: int, members: range, blocks: np.ndarray | None = None
+) -> list[Bag]:
     """The bags of some members, which do not depend on who draws the others."""
     n_rows, n_columns = dataset.n_rows, len(dataset.schema.columns)
     rows = Sampling(n_rows, params.n_rows or n_rows, params.bootstrap)
+    if blocks is not None:
+        n_blocks = int(blocks.max()) + 1
+        n_draws = max(1, rows.n_draws * n_blocks // n_rows)
+        rows = Sampling(n_blocks, n_draws, params.bootstrap)
     columns = Sampling(n_columns, params.n_columns or n_columns, params.bootstrap_columns)
-    return [Bag(mix(seed, member), rows, columns) for member in members]
+    return [Bag(mix(seed, member), rows, columns, blocks) for member in members]
 
 
 def bags_to_table(bags: list[Bag]) -> np.ndarray:
     return np.array([(bag.seed, *bag.rows, *bag.columns) for bag in bags], np.int64)
 
 
-def bags_from_table(table: np.ndarray) -> list[Bag]:
-    return [Bag(row[0], Sampling(*row[1:4]), Sampling(*row[4:])) for row in table.tolist()]
+def bags_from_table(table: np.ndarray, blocks: np.ndarray | None) -> list[Bag]:
+    return [Bag(row[0], Sampling(*row[1:4]), Sampling(*row[4:]), blocks) for row in table.tolist()]

@@ -18,6 +18,7 @@ from sapwood.grow.exact.grower import (
 from sapwood.grow.exact.pruning import collapse_alphas, pruned
 from sapwood.grow.exact.ranks import rank_table
 from sapwood.learn.dataset import Dataset
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.split import Split
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of, spans
@@ -42,7 +43,7 @@ class CrossValidatedTree(NamedTuple):
     grown: ExactTree
     alpha: float
     curve: PruningCurve
-    held_out: np.ndarray  # rows x outputs: each row's scores by its fold's tree, pruned alike; NaN if none
+    held_out: OutOfFold  # rows x outputs: each row's scores by its fold's tree, pruned alike; NaN if none
 
 
 def class_counts(dataset: Dataset) -> tuple[int, ...]:
@@ -182,7 +183,12 @@ def fit_validated_tree(
         held_out[rows] = Engine(pruned(grown, test_alphas[chosen]).tree).scores(
             dataset.features.take(rows), n_threads
         )
-    return CrossValidatedTree(pruned(whole, alphas[chosen]), float(alphas[chosen]), curve, held_out)
+    return CrossValidatedTree(
+        pruned(whole, alphas[chosen]),
+        float(alphas[chosen]),
+        curve,
+        OutOfFold.of_scored(held_out, tuple(folds)),
+    )
 
 
 def _held_out_sums(

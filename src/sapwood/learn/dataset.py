@@ -23,10 +23,11 @@ from sapwood.table.target import (
     class_weights,
     classes_of,
     codes_among,
+    default_positive,
     matched_columns,
     numbers_of,
-    rarer_class,
     target_columns,
+    usual_positive,
     weights_of,
 )
 
@@ -37,7 +38,7 @@ class Dataset:
 
     `labels.y` is rows x targets: float64 numbers, or int32 positions among each target's classes. `kept`
     gives the rows' positions in the user's table, where some were dropped. `monotonic` is -1, 0 or 1 for
-    each column.
+    each column: the direction of the score, which of two classes is the second one's.
     """
 
     features: Encoded
@@ -124,6 +125,7 @@ def make_dataset(
     if options.schema is not None and options.adds_categories:
         schema = with_new_categories(schema, table)
     check_monotonic(schema, monotonic)
+    monotonic = toward_second_class(monotonic, targets[0], options.pos_label)
     features = encode(schema, table, quiet=options.schema is None)
     inputs = inputs if kept is None else {name: values[kept] for name, values in inputs.items()}
     if schema.offsets or offset_values:
@@ -149,6 +151,19 @@ def monotonic_directions(setting: Any, names: Sequence[str]) -> np.ndarray:
         raise SettingError(f"monotonic_cst must hold -1, 0 or 1, not {wrong[0]!r}.")
     directions[positions] = given
     return directions
+
+
+def toward_second_class(directions: np.ndarray, target: Target, pos_label: Any) -> np.ndarray:
+    """The user's directions, which are those of the positive class's probability, as those of the score."""
+    if target.classes is None or target.n_classes != 2 or not directions.any():
+        return directions
+    if pos_label is None and usual_positive(target.classes) is None:
+        first, second = target.classes.tolist()
+        raise SettingError(
+            f"In monotonic_cst, 1 means that the probability of the positive class rises with the column. "
+            f"Say whether that class is {first!r} or {second!r} with pos_label (--pos-label in a command)."
+        )
+    return directions if target.positive else -directions
 
 
 def check_monotonic(schema: Schema, directions: np.ndarray) -> None:
@@ -189,12 +204,12 @@ def _read_targets(
         target = Target(name, classes)
         if options.targets:  # a threshold or a calibration would not suit the model that grows from here
             target = replace(options.targets[index], threshold=None, calibration=())
-        elif target.n_classes == 2:
+        elif classes is not None and len(classes) == 2:
             totals = [
                 own.sum() if weight is None else exact_sum(weight[own])
                 for own in (outcome == 0, outcome == 1)
             ]
-            target = replace(target, positive=rarer_class(totals))
+            target = replace(target, positive=default_positive(classes, totals))
         targets.append(target.with_pos_label(options.pos_label))
         outcomes.append(outcome)
     return tuple(targets), np.stack(outcomes, axis=1)

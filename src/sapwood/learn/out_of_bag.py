@@ -1,29 +1,31 @@
 """Out-of-bag predictions and permutation importances, from the rows that each tree never saw."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sapwood.learn.bags import SHUFFLE, Bag
 from sapwood.learn.cart import check_loss_range, class_counts
 from sapwood.learn.dataset import Dataset
+from sapwood.learn.forest import ForestParams, fit_forest
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.learn.split import Split
 from sapwood.model.engine import Engine
 from sapwood.model.ensemble import TreeEnsemble
+from sapwood.runtime import progress
 from sapwood.runtime.seeds import mix, uniforms
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
 
 _TREES_AT_ONCE = 16
+_FOLDS, _MIN_FOLD_TREES = 5, 20
 _BLOCK_CELLS = 2**23
 
 
-def out_of_bag_scores(
-    ensemble: TreeEnsemble,
-    dataset: Dataset,
-    bags: Sequence[Bag],
-    n_threads: int,
-    only: np.ndarray | slice = slice(None),
-) -> np.ndarray:
-    """Rows (or `only` some) x outputs: the mean over the trees that left a row out; NaN where none did."""
+def out_of_bag(
+    ensemble: TreeEnsemble, dataset: Dataset, bags: Sequence[Bag], n_threads: int, only: np.ndarray
+) -> OutOfFold:
+    """For each of `only` these rising rows, the mean over the trees that left it out, if any did."""
     offsets, table = np.arange(len(ensemble.base)), dataset.features.take(only)
     sums, n_votes = np.zeros((table.n_rows, len(offsets))), np.zeros(table.n_rows)
     for first, stop in row_ranges(len(bags), _TREES_AT_ONCE):
@@ -33,7 +35,23 @@ def out_of_bag_scores(
             rows = np.flatnonzero(bag.row_counts()[only] == 0)
             sums[rows] += part.values[part.nodes.value_start[own[rows], None] + offsets]
             n_votes[rows] += 1
-    return np.asarray(sums / np.where(n_votes > 0, n_votes, np.nan)[:, None])
+    return OutOfFold(only[n_votes > 0], sums[n_votes > 0] / n_votes[n_votes > 0, None])
+
+
+def cross_fitted(
+    dataset: Dataset, split: Split, params: ForestParams, bags: Sequence[Bag], n_threads: int
+) -> OutOfFold:
+    """Scores by a smaller forest for each fold, where out-of-bag rows would flatter or there are none."""
+    folds, scores = (
+        split.folds(_FOLDS),
+        np.full((dataset.n_rows, sum(class_counts(dataset)) or len(dataset.targets)), np.nan),
+    )
+    for trains, held in split.sides(folds):
+        own = [bag.on_rows(len(trains)) for bag in bags[: max(_MIN_FOLD_TREES, len(bags) // _FOLDS)]]
+        with progress.reporting(None):
+            forest = fit_forest(dataset.take(trains), replace(params, keep_targets=False), own, n_threads)
+        scores[held] = Engine(forest.ensemble).scores(dataset.features.take(held), n_threads)
+    return OutOfFold.of_scored(scores, tuple(folds))
 
 
 def out_of_bag_importances(

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sapwood.learn.split import Holdout
+from sapwood.runtime.seeds import uniforms
+
+_MAX_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +30,10 @@ class OutOfFold:
 
     def take(self, positions: np.ndarray) -> "OutOfFold":
         return replace(self, rows=self.rows[positions], scores=self.scores[positions])
+
+
+def few_enough(n_rows: int) -> np.ndarray:
+    """The rising positions of a sample that is large enough to learn errors from."""
+    if n_rows <= _MAX_ROWS:
+        return np.arange(n_rows)
+    return np.sort(np.argpartition(uniforms(0, 0, n_rows), _MAX_ROWS)[:_MAX_ROWS])

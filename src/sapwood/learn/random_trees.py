@@ -16,10 +16,10 @@ from sapwood.learn.baselines import with_few_categories
 from sapwood.learn.cart import row_weights
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.forest import ForestParams, fit_forest
-from sapwood.learn.split import Holdout, Split
+from sapwood.learn.split import Holdout, Split, leaves_rows_out
 from sapwood.model.binned_predictor import MAX_LEAVES
 from sapwood.model.engine import Engine
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, renumbered, spans
+from sapwood.model.ensemble import LEAF, TreeEnsemble, renumbered, spans
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import mix
 
@@ -31,8 +31,8 @@ _SLOPE_PENALTY, _INTERCEPT_PENALTY = 0.05, 0.1
 
 def fit_random_trees(
     dataset: Dataset, split: Split, folds: list[Holdout], seed: int, n_threads: int
-) -> tuple[TreeEnsemble, np.ndarray] | None:
-    """The trees of all folds, and the held-out rows' scores in order. None if no feature suits them."""
+) -> tuple[list[TreeEnsemble], np.ndarray] | None:
+    """Each fold's trees, and the held-out rows' scores in order. None if no feature suits them."""
     dataset, features = with_few_categories(dataset)
     if not len(features):
         return None
@@ -54,14 +54,16 @@ def fit_random_trees(
         progress.report("Extra trees", number, len(folds))
         forests.append(grow(dataset.take(trains), number, _N_TREES // len(folds)))
         found[held] = Engine(forests[-1]).scores(dataset.features.take(held), n_threads)
-    if split.ordering == "time" or len(folds) == 1:  # some rows trained no fold
+    if leaves_rows_out(folds, split.ordering):
         forests = [grow(dataset, len(folds), _N_TREES)]
-    trees = renumbered(concatenate(forests).scaled(1 / len(forests)), features)
+    forests = [renumbered(forest, features) for forest in forests]
     rows = np.flatnonzero(~np.isnan(found[:, 0]))
     if not n_classes:
-        return trees, found[rows]
+        return forests, found[rows]
     slope, intercepts = _fit_line(found[rows], dataset.y[rows, 0], row_weights(dataset)[rows])
-    return _with_scores(trees, slope, intercepts), _as_scores(slope * found[rows] + intercepts)
+    return [_with_scores(forest, slope, intercepts) for forest in forests], _as_scores(
+        slope * found[rows] + intercepts
+    )
 
 
 def _fit_line(shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -99,6 +99,8 @@ class Source(Protocol):
     @property
     def ordering(self) -> Ordering: ...
     @property
+    def time_column(self) -> int | None: ...
+    @property
     def is_sparse(self) -> bool: ...
 
     def reduce(
@@ -140,11 +142,12 @@ class ThreadShards(Generic[Member]):
 
 @dataclass(frozen=True, eq=False)
 class MemorySource:
-    """A dataset, and a fold id for each of its rows."""
+    """A dataset, and the fields of its `Split`."""
 
     dataset: Dataset
     fold_ids: np.ndarray
     ordering: Ordering = "rows"
+    time_column: int | None = None
 
     @property
     def schema(self) -> Schema:

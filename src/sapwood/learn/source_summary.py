@@ -10,8 +10,8 @@ from sapwood.learn.split import Ordering, training_ids
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import (
     NOTE,
-    Sample,
     SummaryPlan,
+    SummarySample,
     gains_of,
     keep_summary,
     plan_summary,
@@ -48,14 +48,16 @@ def periods_of(fold_ids: np.ndarray, ordering: Ordering) -> np.ndarray | None:
 
 def _sample(
     schema: Schema, plan: SummaryPlan, ordering: Ordering, batch: Batch
-) -> list[tuple[Sample, np.ndarray]]:
+) -> list[tuple[SummarySample, np.ndarray]]:
     rows = plan.rows - batch.first_row
     rows = rows[(rows >= 0) & (rows < batch.features.n_rows)]
     features = batch.features.take(rows).with_schema(schema)
     return [(sample_of(features, plan.columns, periods_of(batch.fold_ids[rows], ordering)), features.block())]
 
 
-def _joined(parts: list[Sample]) -> Sample:
+def _joined(parts: list[SummarySample]) -> SummarySample:
     texts = {column: [text for part in parts for text in part.texts[column]] for column in parts[0].texts}
     periods = [part.periods for part in parts if part.periods is not None]
-    return Sample(np.hstack([part.values for part in parts]), texts, np.hstack(periods) if periods else None)
+    return SummarySample(
+        np.hstack([part.values for part in parts]), texts, np.hstack(periods) if periods else None
+    )

@@ -5,6 +5,7 @@ a uint16. The low byte says when it validates. The high byte, XORed with the low
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -15,7 +16,8 @@ from sapwood.learn.dataset import Dataset
 from sapwood.learn.gaps import Gap, TimeWithGap
 from sapwood.learn.labels import input_column, sorted_values
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.seeds import mix, uniforms
+from sapwood.runtime.jit import kernel
+from sapwood.runtime.seeds import mix, uniform, uniforms
 from sapwood.table.columns import Categorical, RawColumn, check_length, check_present
 from sapwood.table.frames import RawTable, as_column, as_table
 
@@ -24,7 +26,8 @@ NEVER_HELD = 255
 
 Ordering = Literal["rows", "groups", "time"]
 
-_GOLDEN = 0x9E3779B97F4A7C15
+_SHUFFLE_ROUNDS = 6
+_ROWS_TO_MATCH = 2000  # by which a column is known for the time
 _LATEST = N_FOLD_IDS // 5  # the ids of the latest fifth of the rows
 _MIN_NEW_GROUPS_SHARE = 0.05  # of all rows, in groups that start in that fifth
 
@@ -74,11 +77,31 @@ def folds_of(count: int, ordering: Ordering) -> list[Holdout]:
     ]
 
 
+def leaves_rows_out(folds: Sequence[Holdout], ordering: Ordering) -> bool:
+    """Whether some rows train none of the folds' fits, so that a model to keep must be fitted again."""
+    return ordering == "time" or len(folds) == 1
+
+
 class Split(NamedTuple):
-    """A fold id for each row, and what the ids follow. All folds and holdouts come from it."""
+    """A fold id for each row, and what the ids follow. All folds and holdouts come from it.
+
+    `time_column` is the schema's column that holds the time, if the model reads it.
+    """
 
     fold_ids: np.ndarray
     ordering: Ordering = "rows"
+    time_column: int | None = None
+
+    def blocks(self) -> np.ndarray | None:
+        """Numbers from 0 for the blocks of whole groups that a bag draws; None where it draws rows."""
+        if self.ordering != "groups":
+            return None
+        return np.unique(self.fold_ids, return_inverse=True)[1].astype(np.uint8)
+
+    def anew(self) -> "Split":
+        """For folds among held-out rows. Groups and spans of time stay whole, but any may learn from any."""
+        ids = self.fold_ids & 255
+        return Split(_ids_in_order(np.bincount(ids))[ids], "rows" if self.ordering == "rows" else "groups")
 
     def take(self, rows: np.ndarray) -> "Split":
         return self._replace(fold_ids=self.fold_ids[rows])
@@ -113,7 +136,29 @@ def split_of(dataset: Dataset, seed: int, X: Any = None, groups: Any = None, tim
         classes = None if dataset.targets[0].classes is None else dataset.y[:, 0]
         return Split(fold_ids_by_row(dataset.n_rows, seed, classes))
     time, gap = time if isinstance(time, TimeWithGap) else (time, None)
-    return split_by(_column_of(groups, "groups", dataset, X), _column_of(time, "time", dataset, X), gap, seed)
+    times = _column_of(time, "time", dataset, X)
+    split = split_by(_column_of(groups, "groups", dataset, X), times, gap, seed)
+    return split if times is None else split._replace(time_column=_column_holding(times, dataset))
+
+
+def given_split(dataset: Dataset, X: Any, groups: Any, time: Any, seed: int = 0) -> Split:
+    """For a fit that draws no random rows to hold out: the split by any groups or time, and else none."""
+    if groups is None and time is None:
+        return Split(np.full(dataset.n_rows, NEVER_HELD, np.uint8))
+    return split_of(dataset, seed, X, groups, time)
+
+
+def _column_holding(times: RawColumn, dataset: Dataset) -> int | None:
+    """The first column that orders the rows as these times do."""
+    rows = np.unique((uniforms(0, 0, _ROWS_TO_MATCH) * dataset.n_rows).astype(np.int64))
+    ranks, sample, schema = sorted_values(times.take(rows))[1], dataset.features.take(rows), dataset.schema
+    if sample.is_sparse:
+        return None
+    for at in (feature.column for feature in schema.features if feature.operation == "value"):
+        is_ordered = schema.columns[at].kind != "category"
+        if is_ordered and np.array_equal(np.unique(sample.column(at), return_inverse=True)[1], ranks):
+            return at
+    return None
 
 
 def _column_of(given: Any, argument: str, dataset: Dataset, X: Any) -> RawColumn | None:
@@ -217,23 +262,58 @@ def _ranked(
 
 
 def fold_ids_by_row(
-    n_rows: int, seed: int, classes: np.ndarray | None, earlier: np.ndarray | int = 0
+    n_rows: int,
+    seed: int,
+    classes: np.ndarray | None,
+    earlier: np.ndarray | int = 0,
+    totals: np.ndarray | int | None = None,
 ) -> np.ndarray:
     """Fold ids for shuffled, stratified holdouts: every class has its share, however the rows are sorted.
 
-    A row's id follows from its rank within its class; `earlier` counts the rows (of each class) that
-    came before these. Multiples of the golden ratio fill any range of ids evenly. A class's first row
-    always trains.
+    For a part of a table, `earlier` counts the rows (of each class) before it and `totals` those of the
+    whole. A class's first row always trains.
     """
-    if classes is None:
-        ranks, starts = np.arange(n_rows) + earlier, np.uint64(mix(seed, 0) << 1)
-    else:
-        counts = np.bincount(classes, minlength=np.size(earlier))
-        ranks = np.empty(n_rows, np.int64)
-        ranks[np.argsort(classes.astype(np.int16), kind="stable")] = np.arange(n_rows)
-        ranks += (earlier + counts - np.cumsum(counts))[classes]
-        starts = (uniforms(seed, 0, len(counts)) * 2.0**64).astype(np.uint64)[classes]
-    turns = ranks.astype(np.uint64) * np.uint64(_GOLDEN) + starts
-    fold_ids = ((turns >> np.uint64(32)) * np.uint64(N_FOLD_IDS) >> np.uint64(32)).astype(np.uint8)
-    fold_ids[ranks == 0] = NEVER_HELD
+    codes = np.zeros(n_rows, np.int32) if classes is None else classes.astype(np.int32)
+    if totals is None:
+        totals = n_rows if classes is None else np.bincount(codes)
+    sizes, fold_ids = np.array(totals, np.int64, ndmin=1), np.empty(n_rows, np.uint8)
+    _deal(seed, codes, np.zeros_like(sizes) + earlier, sizes, fold_ids)
     return fold_ids
+
+
+@kernel
+def _deal(seed: int, classes: np.ndarray, dealt: np.ndarray, sizes: np.ndarray, fold_ids: np.ndarray) -> None:
+    """Shuffle each class's rows, and spread them evenly over the ids from a random start.
+
+    The shuffle is a Feistel network on the row's rank in its class, so each part can deal its own rows.
+    """
+    for row in range(len(classes)):
+        code = classes[row]
+        place, size, key = dealt[code] - 1, sizes[code] - 1, mix(seed, code)
+        dealt[code] += 1
+        if place < 0:
+            fold_ids[row] = NEVER_HELD
+            continue
+        side = int(math.sqrt(size)) + 1
+        while True:  # the square has a few places too many, from which a row moves on
+            left, right = place // side, place % side
+            for step in range(_SHUFFLE_ROUNDS):
+                moved = left + int(uniform(key, step * side + right) * side)
+                left, right = right, moved - side if moved >= side else moved
+            place = left * side + right
+            if place < size:
+                break
+        fold_ids[row] = int((place + uniform(key, -1)) / size * N_FOLD_IDS)
+
+
+def n_crossing_folds(ordering: Ordering) -> int:
+    return 10 if ordering == "time" else 5
+
+
+def crossing_folds(fold_ids: np.ndarray, ordering: Ordering) -> np.ndarray:
+    """Each row's fold for a feature that is learned from other rows' targets. By time, 0 is the latest.
+
+    They are the folds of `folds_of(5)`, so held-out rows get values from a fit that no training row used.
+    """
+    count = n_crossing_folds(ordering)
+    return np.asarray(np.minimum(training_ids(fold_ids) // (N_FOLD_IDS // count), count - 1))

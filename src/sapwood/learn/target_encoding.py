@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sapwood.learn.source import Batch, Source
-from sapwood.learn.split import N_FOLD_IDS, Holdout, Ordering, training_ids
+from sapwood.learn.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.encoded import Encoded, lookup_positions
 from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 
-_FOLDS = {"rows": 5, "groups": 5, "time": 10}
+ENCODINGS = ("target", "count")
+
 _MAX_OUTCOMES = 8
 _SHUFFLE = 37  # spreads any range of fold ids over the folds, and evenly spaced ids too
 _PRIOR_ROWS = 10.0
@@ -68,9 +69,15 @@ def with_target_encodings(schema: Schema, columns: list[int], targets: Sequence[
     return schema.with_features([*schema.features, *added])
 
 
+def filled_encodings(schema: Schema) -> list[int]:
+    """The positions of the encodings that have their tables."""
+    features = enumerate(schema.features)
+    return [at for at, own in features if own.operation in ENCODINGS and own.table is not None]
+
+
 def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: int) -> TargetEncoder:
-    """Fill the schema's lookup tables from the rows that train under `holdout`."""
-    columns = list(dict.fromkeys(f.column for f in schema.features if f.operation == "count"))
+    """Fill the schema's empty lookup tables from the rows that train under `holdout`."""
+    columns = [own.column for own in schema.features if own.operation == "count" and own.table is None]
     if not columns:
         return TargetEncoder(schema, schema, holdout, source.ordering, seed)
     outcomes = _outcomes(source, holdout)
@@ -82,7 +89,7 @@ def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: i
     }
     folded = [
         replace(feature, table=next(tables[feature.column]))
-        if feature.operation in ("target", "count")
+        if feature.operation in ENCODINGS and feature.table is None
         else feature
         for feature in schema.features
     ]
@@ -136,13 +143,13 @@ def _class_counts(n_classes: int, batch: Batch) -> np.ndarray:
 
 
 def _folds_of(batch: Batch, holdout: Holdout, ordering: Ordering, seed: int) -> np.ndarray:
-    n_folds = _FOLDS[ordering]
+    n_folds = n_crossing_folds(ordering)
     if ordering == "rows":
         folds = uniforms(seed, batch.first_row, len(batch.fold_ids)) * n_folds
     elif ordering == "groups":
         folds = batch.fold_ids.astype(np.int64) * _SHUFFLE % N_FOLD_IDS * n_folds // N_FOLD_IDS
-    else:  # fold ids fall as time goes on, and so do folds
-        folds = np.minimum(training_ids(batch.fold_ids) // (N_FOLD_IDS // n_folds), n_folds - 1)
+    else:
+        folds = crossing_folds(batch.fold_ids, ordering)
     return np.where(holdout.trains(batch.fold_ids), folds, n_folds).astype(np.uint8)
 
 
@@ -156,7 +163,7 @@ def _tally(
     batch: Batch,
 ) -> list[np.ndarray]:
     """For each column: (each outcome, weight, rows) x folds x positions in the table."""
-    folds, n_folds = _folds_of(batch, holdout, ordering, seed).astype(np.int64), _FOLDS[ordering]
+    folds, n_folds = _folds_of(batch, holdout, ordering, seed).astype(np.int64), n_crossing_folds(ordering)
     weight = np.full(len(folds), _LEVELS)
     if batch.labels.weight is not None:
         weight = np.ceil(batch.labels.weight / outcomes.max_weight * _LEVELS)

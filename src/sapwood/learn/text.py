@@ -17,7 +17,7 @@ import numpy as np
 
 from sapwood.learn.dataset import Dataset
 from sapwood.learn.source import Batch, MemorySource, Source
-from sapwood.learn.split import N_FOLD_IDS, Ordering, Split, training_ids
+from sapwood.learn.split import Ordering, Split, crossing_folds, n_crossing_folds
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import uniforms
 from sapwood.runtime.threads import stop_if_cancelled
@@ -31,8 +31,7 @@ from sapwood.table.tokenizer import terms_of, tokens_of
 MAX_TERMS, MAX_SCORES, MAX_KEYWORDS = 50_000, 32, 16
 MAX_SAMPLE_CHARACTERS = 2**25
 
-_N_FOLDS = {"rows": 5, "groups": 5, "time": 10}
-_FOLD_SEED, _SAMPLE_SEED = 11, 12
+_SAMPLE_SEED = 12
 _MIN_DOCUMENTS, _MIN_KEYWORD_DOCUMENTS, _MAX_TERM_LENGTH = 2, 10, 64
 _NORM_UNIT = 2.0**-8
 _PENALTIES = (27.0, 9.0, 3.0, 1.0, 0.3, 0.1)
@@ -52,9 +51,9 @@ class TextEncoder:
     fold_weights: dict[int, list[np.ndarray | None]]
     ordering: Ordering
 
-    def encoded(self, features: Encoded, fold_ids: np.ndarray, first_row: int) -> Encoded:
+    def encoded(self, features: Encoded, fold_ids: np.ndarray) -> Encoded:
         """The rows' features as training must see them."""
-        folds = _folds_of(fold_ids, first_row, self.ordering)
+        folds = crossing_folds(fold_ids, self.ordering)
         texts = {
             at: replace(
                 own, model=self.schema.columns[at].text, folds=folds, fold_weights=self.fold_weights[at]
@@ -71,11 +70,10 @@ class _TextSample(NamedTuple):
     folds: np.ndarray
 
 
-def with_text_features(dataset: Dataset, relabel: Relabel, fold_ids: Split | None = None) -> Dataset:
-    """The dataset with its text columns' features learned. `fold_ids` matter only by group or by time."""
-    ids, ordering = fold_ids or Split(np.zeros(dataset.n_rows, np.uint8))
-    encoder = fit_text_encoder(MemorySource(dataset, ids, ordering), relabel)
-    features = encoder.encoded(dataset.features, ids, 0)
+def with_text_features(dataset: Dataset, relabel: Relabel, split: Split) -> Dataset:
+    """The dataset with its text columns' features learned."""
+    encoder = fit_text_encoder(MemorySource(dataset, *split), relabel)
+    features = encoder.encoded(dataset.features, split.fold_ids)
     for documents in features.texts.values():
         documents.compute()
     return replace(dataset, features=features)
@@ -108,20 +106,12 @@ def _count_characters(batch: Batch) -> np.ndarray:
     return np.array([sum(map(len, own.texts())) for own in batch.features.texts.values()])
 
 
-def _folds_of(fold_ids: np.ndarray, first_row: int, ordering: Ordering) -> np.ndarray:
-    n_folds = _N_FOLDS[ordering]
-    if ordering == "rows":
-        return np.asarray(uniforms(_FOLD_SEED, first_row, len(fold_ids)) * n_folds, np.uint8)
-    # By time, fold 0 is the latest.
-    return np.asarray(np.minimum(training_ids(fold_ids) // (N_FOLD_IDS // n_folds), n_folds - 1))
-
-
 def _sample(column: int, share: float, ordering: Ordering, batch: Batch) -> list[_TextSample]:
     documents, labels = batch.features.texts[column], batch.labels
     drawn = uniforms(_SAMPLE_SEED, batch.first_row, len(labels)) < share
     own = np.flatnonzero(drawn & ~documents.cells.missing())
     weight = np.ones(len(own)) if labels.weight is None else labels.weight[own]
-    folds = _folds_of(batch.fold_ids, batch.first_row, ordering)[own]
+    folds = crossing_folds(batch.fold_ids[own], ordering)
     y = labels.y if labels.y.ndim == 2 else labels.y[:, None]
     return [_TextSample(documents.take(own).texts(), y[own], weight, folds)]
 
@@ -132,7 +122,7 @@ def _fit_column(
     terms, counts = _vocabulary(sample.texts)
     norms = np.rint((np.log((1 + len(sample.texts)) / (1 + counts)) + 1) ** 2 / _NORM_UNIT).astype(np.int32)
     outcomes = _outcomes(sample.y, targets) if terms else []
-    folds = np.arange(_N_FOLDS[ordering])
+    folds = np.arange(n_crossing_folds(ordering))
     learns = sample.folds[:, None] > folds if ordering == "time" else sample.folds[:, None] != folds
     weights = np.zeros((len(folds) + 1, len(outcomes), len(terms)), np.int32)
     keywords: list[int] = []

@@ -55,7 +55,12 @@ def check_intervals(intervals: Intervals, schema: Schema) -> None:
     features, spread, errors = intervals.features, intervals.spread, intervals.errors
     known = is_vector(features, "i8") and _within(features, 1, len(schema.features))
     require(known, "its intervals use an unknown feature")
-    check_ensemble(spread, spread_schema(len(features)))
+    if intervals.encodings or intervals.trend:
+        check_schema(intervals.inputs_in(schema)[0])
+    check_ensemble(spread, spread_schema(intervals.n_inputs))
+    numbers, support = [intervals.floor, intervals.power, *(intervals.trend or ())], intervals.support
+    require(np.isfinite(numbers).all() and intervals.floor >= 0, "its intervals have no finite scale")
+    require(support.lowest <= support.highest, "its target has no possible value")
     require(len(spread.base) == 1 and spread.combine == "sum", "its intervals have no single spread")
     finite = is_vector(errors, "f8") and len(errors) and np.isfinite(errors).all()
     require(finite and (errors[1:] >= errors[:-1]).all(), "its held-out errors are not in order")

@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,19 +15,62 @@ from sapwood.table.encoding import encode
 from sapwood.table.schema import Column, Feature, Schema
 
 
+class Trend(NamedTuple):
+    """How errors change with the horizon: the value of the time `column`, less its last in training.
+
+    At a horizon `h` above 0, an error `e` becomes `e + h * (drift + growth * e)`.
+    """
+
+    column: int
+    end: float
+    drift: float
+    growth: float
+
+    def rates(self, errors: np.ndarray) -> np.ndarray:
+        return np.asarray(self.drift + self.growth * errors)
+
+
+class Support(NamedTuple):
+    """The values that the target can take."""
+
+    lowest: float = -math.inf
+    highest: float = math.inf
+    is_whole: bool = False
+
+    def joined(self, other: "Support") -> "Support":
+        lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        return Support(lowest, highest, self.is_whole and other.is_whole)
+
+
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """Held-out errors, and a model of how large each row's error tends to be.
+    """Held-out errors, and a model of how large each row's error tends to be: its spread.
 
-    `spread` predicts the logarithm of a row's expected error. Its inputs are the model's `features`, as plain
-    numbers, and then the prediction. `errors` holds the held-out errors divided by their spreads, sorted.
-    With `is_log`, these are the errors of the logarithms.
+    The trees of `spread` predict its logarithm, from the model's `features` as plain numbers, then the
+    `encodings`, then the prediction `p`. That is multiplied by `(max(p, 0) + floor) ** power`. `errors` holds
+    the held-out errors divided by their spreads, sorted. With `is_log`, they are errors of the logarithms.
     """
 
     features: np.ndarray  # int64
     spread: TreeEnsemble
     errors: np.ndarray  # float64
     is_log: bool = False
+    encodings: tuple[Feature, ...] = ()
+    floor: float = 0.0
+    power: float = 0.0
+    trend: Trend | None = None
+    support: Support = Support()  # noqa: RUF009 (a tuple)
+
+    @property
+    def n_inputs(self) -> int:
+        """Of the spread's trees, without the prediction."""
+        return len(self.features) + len(self.encodings)
+
+    def inputs_in(self, schema: Schema) -> tuple[Schema, np.ndarray]:
+        """The model's schema with further features, and those that are read: the inputs, then any time."""
+        added = [*self.encodings, *([Feature(self.trend.column)] if self.trend else [])]
+        positions = np.append(self.features, len(schema.features) + np.arange(len(added)))
+        return schema.with_features([*schema.features, *added]), positions
 
 
 def spread_schema(n_features: int) -> Schema:
@@ -42,13 +85,6 @@ def spread_inputs(features: np.ndarray, predictions: np.ndarray) -> Encoded:
     return Encoded(
         spread_schema(len(features)), len(predictions), {}, {}, np.vstack([features, predictions]).T
     )
-
-
-def spread_features(model: Any, table: Any, features: np.ndarray, n_rows: int) -> np.ndarray:
-    """A block of these features x rows. It is empty for a sequence model, whose input is not a table."""
-    if not len(features):
-        return np.empty((0, n_rows))
-    return encode(model.schema, table, quiet=True).block(features=features)
 
 
 def interval_from(model: Any, table: Any, coverage: float, n_jobs: int | None) -> np.ndarray:
@@ -103,14 +139,26 @@ def _intervals_of(model: Any) -> Intervals:
     return intervals
 
 
+def support_of(model: Any) -> Support:
+    """A log link's target is never negative, whatever else is known of it."""
+    support = _intervals_of(model).support
+    return support._replace(lowest=max(support.lowest, 0.0)) if has_log_link(model) else support
+
+
 def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     from sapwood.model.engine import Engine  # imported late, because it loads Numba
 
-    intervals, predictions = model.intervals, model.predict(table, n_jobs)
-    inputs = spread_inputs(spread_features(model, table, intervals.features, len(predictions)), predictions)
+    intervals, predictions = _intervals_of(model), model.predict(table, n_jobs)
+    (schema, read), block = intervals.inputs_in(model.schema), np.empty((0, len(predictions)))
+    if len(read):  # none for a sequence model, whose input is not a table
+        block = encode(schema, table, quiet=True).block(features=read)
+    inputs, middle = spread_inputs(block[: intervals.n_inputs], predictions), predictions[:, None]
     spreads = np.exp(Engine(intervals.spread).scores(inputs, thread_count(n_jobs)))
-    if intervals.is_log:
-        return np.asarray(predictions[:, None] * np.exp(spreads * errors))
-    return np.asarray(
-        np.maximum(predictions[:, None] + spreads * errors, 0 if has_log_link(model) else -np.inf)
-    )
+    if intervals.power:
+        spreads *= (np.maximum(middle, 0) + intervals.floor) ** intervals.power
+    if trend := intervals.trend:
+        errors = errors + np.fmax(block[-1, :, None] - trend.end, 0) * trend.rates(errors)
+    with np.errstate(over="ignore"):
+        bounds = middle * np.exp(spreads * errors) if intervals.is_log else middle + spreads * errors
+    lowest, highest, is_whole = support_of(model)
+    return np.asarray(np.clip(np.floor(bounds + 0.5) if is_whole else bounds, lowest, highest))

@@ -28,7 +28,7 @@ class SummaryPlan(NamedTuple):
     rows: np.ndarray
 
 
-class Sample(NamedTuple):
+class SummarySample(NamedTuple):
     """The planned rows: `column_values`, each text column's cells, and any periods of time."""
 
     values: np.ndarray
@@ -54,9 +54,9 @@ def keep_summary(
     model.notes[NOTE] = summary_of(model, plan, sample, scores, importance)
 
 
-def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None) -> Sample:
+def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None) -> SummarySample:
     texts = {column: rows.texts[column].texts() for column in columns if column in rows.texts}
-    return Sample(column_values(rows, columns), texts, periods)
+    return SummarySample(column_values(rows, columns), texts, periods)
 
 
 def plan_summary(model: Any, used: Sequence[int], n_rows: int) -> SummaryPlan:
@@ -91,7 +91,7 @@ def column_values(rows: Encoded, columns: Sequence[int]) -> np.ndarray:
 def summary_of(
     model: Any,
     plan: SummaryPlan,
-    sample: Sample,
+    sample: SummarySample,
     scores: np.ndarray | None,
     importance: np.ndarray | None,
 ) -> dict[str, Any]:

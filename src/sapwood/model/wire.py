@@ -33,7 +33,9 @@ RECORDS = {
         "feature threshold left missing_left set_start set_size value_start weight rows gain continues"
     ),
     "Trees": _keys("root weight output width"),
-    "Intervals": _keys("features spread errors is_log"),
+    "Intervals": _keys("features spread errors is_log encodings floor power trend support"),
+    "Trend": _keys("column end drift growth"),
+    "Support": _keys("lowest highest is_whole"),
     # Auto
     "_Leaderboard": _keys("standings"),
     "LeaderboardEntry": _keys("name loss weight seconds"),
@@ -62,6 +64,6 @@ RECORDS = {
 
 # The estimators' private attributes in `state`. A public attribute is saved under its released name.
 STATE = _keys(
-    "_gaps _leaf_losses _holds_votes _bags _kept _rows_digest _leaf_targets _seed _saw_all_rows _chosen "
-    "_baseline_hazard"
+    "_gaps _leaf_losses _holds_votes _bags _blocks _kept _rows_digest _leaf_targets _seed _saw_all_rows "
+    "_chosen _baseline_hazard"
 )

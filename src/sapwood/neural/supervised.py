@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sapwood.learn.boosting.intervals import few_enough
+from sapwood.learn.out_of_fold import few_enough
 from sapwood.learn.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require

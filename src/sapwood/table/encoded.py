@@ -49,6 +49,13 @@ class Encoded:
         """The same rows under a schema with the same columns and other features."""
         return replace(self, schema=schema)
 
+    def as_new_rows(self, schema: Schema) -> "Encoded":
+        """Training rows as a fitted model with this schema reads them, with no fold's own text scores."""
+        texts = {at: Documents(own.cells, schema.columns[at].text) for at, own in self.texts.items()}
+        for documents in texts.values():
+            documents.compute()
+        return replace(self, schema=schema, folds=None, texts=texts)
+
     def take(self, rows: np.ndarray | slice) -> "Encoded":
         """The rows in a slice (not copied) or at the given positions."""
         return Encoded(

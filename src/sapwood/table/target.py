@@ -24,6 +24,16 @@ from sapwood.table.frames import as_array, as_column, as_table, is_sparse
 
 _AFFIXED_NUMBER = re.compile(r"(\D{0,24})(\d+(?:[.,' \u00a0\u202f]\d+)*+)(.{0,24})")
 _MAX_NUMBERED_CLASSES = 20
+_USUAL_LABELS = (
+    ("0", "1"),
+    ("-1", "1"),
+    ("0.0", "1.0"),
+    ("false", "true"),
+    ("f", "t"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("negative", "positive"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +109,19 @@ def _spellings(label: Any) -> set[str]:
     return {folded(label), *((str(int(label)), f"{int(label)}.0") if is_whole else ())}
 
 
-def rarer_class(totals: Sequence[Any]) -> int:
-    """The default `Target.positive`, from each class's total weight. A tie goes to the second class."""
-    return 0 if len(totals) == 2 and totals[0] < totals[1] else 1
+def usual_positive(classes: np.ndarray) -> int | None:
+    """Of two classes such as 0 and 1, or no and yes, the position of the one that is positive by custom."""
+    spellings = [_spellings(label) for label in classes.tolist()] if len(classes) == 2 else []
+    for position, own in enumerate(spellings):
+        if any(yes in own and no in spellings[1 - position] for no, yes in _USUAL_LABELS):
+            return position
+    return None
+
+
+def default_positive(classes: np.ndarray, totals: Sequence[Any]) -> int:
+    """The usual positive class, or else the one of less total weight. A tie goes to the second class."""
+    usual = usual_positive(classes)
+    return usual if usual is not None else 0 if len(totals) == 2 and totals[0] < totals[1] else 1
 
 
 def target_columns(y: Any) -> list[tuple[str | None, RawColumn]]:

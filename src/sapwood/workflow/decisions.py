@@ -9,7 +9,7 @@ from sapwood.learn.thresholds import Goal, read_threshold
 from sapwood.model.decision import checked_payoff
 from sapwood.runtime.errors import DataError, SchemaWarning, SettingError, UnseenCategoryWarning, counted
 from sapwood.runtime.seeds import mix
-from sapwood.table.target import rarer_class
+from sapwood.table.target import default_positive
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.holdout import ScoringSplit
@@ -109,6 +109,6 @@ class DecisionOptions:
 
 
 def follow_all_rows(trial: Any, shares: list[float]) -> None:
-    """The default positive class is the rarer of all the rows, which a part of them may not show."""
+    """The default positive class may be the rarer of all the rows, which a part of them may not show."""
     if trial.pos_label is None and len(shares) == 2:
-        trial._set_target(replace(trial.model_.target, positive=rarer_class(shares)))
+        trial._set_target(replace(trial.model_.target, positive=default_positive(trial.classes_, shares)))

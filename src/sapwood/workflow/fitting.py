@@ -7,18 +7,17 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from sapwood import __version__
 from sapwood.learn.checkpoint import Checkpoint
+from sapwood.learn.intervals.fit import with_intervals
 from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.streaming.parts import Executor, ThreadExecutor
 from sapwood.model.predictor import Model
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, SettingError, counted, unwarned
 from sapwood.runtime.threads import thread_count
-from sapwood.table.encoding import encode
 from sapwood.table.files.paths import is_parquet
 from sapwood.table.files.source import ReadOptions
 from sapwood.table.files.writing import write_scratch_parquet
@@ -209,8 +208,12 @@ def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:
     """A model that held no rows out takes its intervals from the errors of the model that was scored."""
     model, examples = estimator.model_, scoring.examples
     if isinstance(model, Model) and model.intervals is None:
-        with unwarned():
-            predictions = scoring.model.estimator.predict(examples.X)
-        estimator._keep_errors(
-            encode(model.schema, examples.X, quiet=True), predictions, np.asarray(examples.y)
+        groups, time = (
+            cells if cells is not None and cells.n_unique() > 1 else None
+            for cells in map(examples.by_role.get, ("group", "time"))
         )
+        with unwarned():
+            source, errors = estimator._held_out(
+                scoring.model.predictor, examples.X, examples.y, examples.weights, groups, time
+            )
+        estimator.model_ = with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=True)

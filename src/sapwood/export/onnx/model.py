@@ -13,6 +13,7 @@ from sapwood.export.onnx.graph import DOUBLE, INT64, STRING, Graph, encodable
 from sapwood.export.onnx.trees import OnnxTrees
 from sapwood.export.parts import (
     class_spans,
+    exported_schema,
     input_columns,
     offset_columns,
     spread_model,
@@ -20,7 +21,7 @@ from sapwood.export.parts import (
     tested_features,
 )
 from sapwood.model.calibration import SMOOTHING
-from sapwood.model.intervals import interval_errors
+from sapwood.model.intervals import interval_errors, support_of
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import ExportError
 
@@ -33,7 +34,7 @@ def to_onnx(model: Model, interval: float | None = None) -> bytes:
     graph = Graph(column.name for column in columns)
     for column in columns:
         graph.add_input(column.name, STRING if column.dtype == "string" else DOUBLE)
-    features = OnnxFeatures(model.schema, graph)
+    features = OnnxFeatures(exported_schema(model), graph)
     scores = _scores(graph, model, features.add, columns[0].name)
     for position, kind in offset_columns(model, "ONNX").items():
         cells = graph("Unsqueeze", model.schema.columns[position].name, [1])
@@ -68,23 +69,39 @@ def _scores(graph: Graph, model: Model, feature: Callable[[int], str], any_vecto
 
 def _add_bounds(graph: Graph, scores: str, model: Model, features: OnnxFeatures, coverage: float) -> None:
     """The operations of `model/intervals.py`."""
-    errors, intervals = interval_errors(model, coverage).tolist(), model.intervals
+    errors, intervals = interval_errors(model, coverage), model.intervals
     assert intervals is not None
-    inputs, has_log_link = intervals.features, model.ensemble.link == "exp"
+    read, has_log_link = intervals.inputs_in(model.schema)[1].tolist(), model.ensemble.link == "exp"
     middle = graph("Squeeze", graph("Exp", scores) if has_log_link else scores, [1])
     log_spread = _scores(
         graph,
         spread_model(intervals),
-        lambda at: features.as_number(inputs[at]) if at < len(inputs) else middle,
+        lambda at: features.as_number(read[at]) if at < intervals.n_inputs else middle,
         middle,
     )
     spread = graph("Exp", graph("Squeeze", log_spread, [1]))
-    for name, error in zip(("lower", "upper"), errors, strict=True):
-        shift = graph("Mul", spread, error)
+    if intervals.power:
+        level = graph("Add", _clipped(graph, middle, 0.0, np.inf), float(intervals.floor))
+        spread = graph("Mul", spread, graph("Pow", level, float(intervals.power)))
+    factors, (lowest, highest, is_whole) = errors.tolist(), support_of(model)
+    if trend := intervals.trend:
+        since = graph("Sub", features.as_number(read[-1]), float(trend.end))
+        horizon = graph("Where", graph("Greater", since, 0.0), since, 0.0)
+        rates = zip(factors, trend.rates(errors).tolist(), strict=True)
+        factors = [graph("Add", graph("Mul", horizon, rate), factor) for factor, rate in rates]
+    for name, factor in zip(("lower", "upper"), factors, strict=True):
+        shift = graph("Mul", spread, factor)
         bound = graph("Mul", middle, graph("Exp", shift)) if intervals.is_log else graph("Add", middle, shift)
-        if has_log_link:
-            bound = graph("Where", graph("Less", bound, 0.0), 0.0, bound)
-        graph.add_output(name, bound, DOUBLE)
+        if is_whole:
+            bound = graph("Floor", graph("Add", bound, 0.5))
+        graph.add_output(name, _clipped(graph, bound, lowest, highest), DOUBLE)
+
+
+def _clipped(graph: Graph, value: str, lowest: float, highest: float) -> str:
+    for is_beyond, end in (("Less", float(lowest)), ("Greater", float(highest))):
+        if np.isfinite(end):
+            value = graph("Where", graph(is_beyond, value, end), end, value)
+    return value
 
 
 def _add_prediction(graph: Graph, matrix: str, kind: int, model: Model) -> None:

@@ -5,7 +5,14 @@ import sys
 from collections.abc import Callable, Sequence
 
 from sapwood.export.decision import least_log_odds
-from sapwood.export.parts import class_spans, offset_columns, spread_model, target_suffixes, tested_features
+from sapwood.export.parts import (
+    class_spans,
+    exported_schema,
+    offset_columns,
+    spread_model,
+    target_suffixes,
+    tested_features,
+)
 from sapwood.export.sql.bigquery import BigQuery
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import DuckDB
@@ -18,7 +25,7 @@ from sapwood.export.sql.spark import Spark
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
 from sapwood.model.calibration import SMOOTHING
-from sapwood.model.intervals import interval_errors
+from sapwood.model.intervals import interval_errors, support_of
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError, listed, suggestion
 
@@ -62,7 +69,7 @@ def to_sql(
     if not all(isinstance(name, str) for name in (table, "" if schema is None else schema, *keep)):
         raise SettingError("table, schema and the columns in keep must be given by name, as text.")
     steps = Steps(dialect.step_expression)
-    features = SqlFeatures(model.schema, dialect, steps)
+    features = SqlFeatures(exported_schema(model), dialect, steps)
     outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
     scores = SqlScores(model, dialect, steps, {at: features.define(at) for at in tested_features(model)})
     totals = scores.define()
@@ -133,19 +140,40 @@ def _bounds(
     model: Model, dialect: Dialect, steps: Steps, features: SqlFeatures, prediction: str, coverage: float
 ) -> Outputs:
     """The expressions of `model/intervals.py`."""
-    errors, intervals = interval_errors(model, coverage).tolist(), model.intervals
+    errors, intervals = interval_errors(model, coverage), model.intervals
     assert intervals is not None
-    middle, spread, used = steps.define("prediction", prediction), spread_model(intervals), intervals.features
-    names = {at: features.as_number(used[at]) if at < len(used) else middle for at in tested_features(spread)}
+    middle, spread, number = steps.define("prediction", prediction), spread_model(intervals), dialect.number
+    read, n_inputs = intervals.inputs_in(model.schema)[1].tolist(), intervals.n_inputs
+    names = {at: features.as_number(read[at]) if at < n_inputs else middle for at in tested_features(spread)}
     size = steps.define("spread", _exp(dialect, SqlScores(spread, dialect, steps, names).define()[0]))
-    outputs = []
-    for name, error in zip(("lower", "upper"), errors, strict=True):
-        shift = f"{size} * {dialect.number(error)}"
+    if intervals.power:
+        level = f"{_clipped(dialect, middle, 0.0, math.inf)} + {number(intervals.floor)}"
+        size = steps.define("spread", f"{size} * power({level}, {number(intervals.power)})")
+    factors = [number(error) for error in errors.tolist()]
+    if trend := intervals.trend:
+        time, end = features.as_number(read[-1]), number(trend.end)
+        horizon = steps.define(
+            "horizon", f"CASE WHEN {time} > {end} THEN {time} - {end} ELSE {number(0.0)} END"
+        )
+        rates = zip(factors, trend.rates(errors).tolist(), strict=True)
+        factors = [f"({factor} + {horizon} * {number(rate)})" for factor, rate in rates]
+    outputs, (lowest, highest, is_whole) = [], support_of(model)
+    for name, factor in zip(("lower", "upper"), factors, strict=True):
+        shift = f"{size} * {factor}"
         bound = f"{middle} * {_exp(dialect, shift)}" if intervals.is_log else f"{middle} + {shift}"
-        if model.ensemble.link == "exp" and not intervals.is_log:
-            bound = f"CASE WHEN {bound} < 0 THEN {dialect.number(0.0)} ELSE {bound} END"
-        outputs.append((name, bound))
+        if is_whole:
+            bound = f"CAST(floor({bound} + {number(0.5)}) AS {dialect.double})"
+        outputs.append((name, _clipped(dialect, steps.define("bound", bound), lowest, highest)))
     return outputs
+
+
+def _clipped(dialect: Dialect, value: str, lowest: float, highest: float) -> str:
+    """NULL stays NULL, which some databases' `greatest` would skip."""
+    ends = [
+        (sign, dialect.number(end)) for sign, end in (("<", lowest), (">", highest)) if math.isfinite(end)
+    ]
+    cases = "".join(f"WHEN {value} {sign} {end} THEN {end} " for sign, end in ends)
+    return f"CASE {cases}ELSE {value} END" if ends else value
 
 
 def _calibrated(model: Model, dialect: Dialect, scores: list[str]) -> str:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,14 @@ class Binning:
         """The binning of just these features."""
         offsets = np.append(0, np.cumsum(np.diff(self.offsets)[features]))
         return Binning(Bins(*(field[features] for field in self.bins)), offsets, self.typical_weight)
+
+    def without_cuts(self, features: Sequence[int]) -> "Binning":
+        """The binning in which each of these ordered features has one bin, so that no tree can test it."""
+        if not features:
+            return self
+        closed = self.of(np.arange(len(self.offsets) - 1))
+        closed.bins.edges[features] = np.inf
+        return closed
 
     def joined(self, other: "Binning") -> "Binning":
         """The binning of these features and then the other's."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
 from sapwood.learn.source import MemorySource, Source
 from sapwood.learn.split import Holdout
-from sapwood.learn.target_encoding import TargetEncoder, fit_target_encoder
+from sapwood.learn.target_encoding import TargetEncoder, filled_encodings, fit_target_encoder
 from sapwood.model.ensemble import TreeEnsemble, renumbered
 from sapwood.model.predictor import Model
 from sapwood.runtime import clock
@@ -65,6 +65,13 @@ class Trial:
         return OutOfFold(self.rows, self.scores, self.holdouts)
 
 
+def encoder_for(
+    source: Source, schema: Schema, params: BoostingParams, holdout: Holdout, seed: int
+) -> TargetEncoder:
+    net = net_of_exposure(source, params.objective.link, params.objective.is_censored)
+    return fit_target_encoder(net, schema, holdout, mix(seed, holdout.first))
+
+
 class TrainingContext:
     """A table with every feature that any plan may use. `validation_sets` are scored and never trained on."""
 
@@ -89,6 +96,9 @@ class TrainingContext:
         self.n_outputs = params.objective.n_outputs * len(source.targets)
         self._encoders: dict[Holdout, TargetEncoder] = {}
         self._binning = choose_binning(source, self.encoder(Holdout()), params.max_bins, n_threads)
+        # An earlier fit's encodings may have seen these rows' targets, so only its own trees test them.
+        self.closed = filled_encodings(schema)
+        self._binning = self._binning.without_cuts(self.closed)
         # A single run needs no copy to share, and an out-of-core fit has no memory for one.
         self._binned: BinnedDataset | None = None
         if params.stops_early and isinstance(source, MemorySource) and not source.is_sparse:
@@ -106,13 +116,7 @@ class TrainingContext:
 
     def encoder(self, holdout: Holdout) -> TargetEncoder:
         if holdout not in self._encoders:
-            objective = self.params.objective
-            source = net_of_exposure(self.source, objective.link, objective.is_censored)
-            encoder = fit_target_encoder(source, self.schema, holdout, mix(self.seed, holdout.first))
-            if self.earlier is not None and not _same_tables(encoder.schema, self.schema):
-                # These are other rows than the earlier trees saw, and the trees' tables must stand.
-                encoder = replace(encoder, schema=self.schema, folded=self.schema)
-            self._encoders[holdout] = encoder
+            self._encoders[holdout] = encoder_for(self.source, self.schema, self.params, holdout, self.seed)
         return self._encoders[holdout]
 
     def plan(self, shape: Shape, with_pairs: bool = True) -> Plan:
@@ -166,18 +170,38 @@ class TrainingContext:
             seconds=clock.monotonic() - started,
         )
 
-    def model(self, ensemble: TreeEnsemble, holdout: Holdout | None = None) -> Model:
-        """A model with the encodings that were learned outside `holdout`, and no pair that it never tests."""
+    def members(self, trial: Trial) -> list[TreeEnsemble]:
+        """The trial's ensembles, each testing its own holdout's encodings in `schema_of(trial.holdouts)`."""
+        fitted, members = self._fitted_features, []
+        for index, ensemble in enumerate(trial.ensembles):
+            numbers = np.arange(len(self.schema.features))
+            numbers[fitted] = len(numbers) + index * len(fitted) + np.arange(len(fitted))
+            members.append(renumbered(ensemble, numbers))
+        return members
+
+    def schema_of(self, holdouts: Sequence[Holdout]) -> Schema:
+        """The features with the encodings of all rows, and then those learned outside each holdout.
+
+        A tree's thresholds fall between the values of the encodings that it was grown on, and fit no others.
+        """
+        schema = self.encoder(Holdout()).schema
+        added = [self.encoder(own).schema.features[at] for own in holdouts for at in self._fitted_features]
+        return schema.with_features([*schema.features, *added])
+
+    @property
+    def _fitted_features(self) -> list[int]:
+        return list(filter(self.encoder(Holdout()).is_fitted, range(len(self.schema.features))))
+
+    def model(self, ensemble: TreeEnsemble, schema: Schema, spare: Collection[int] = ()) -> Model:
+        """The model of trees that test `schema`, without the pairs and `spare` features that they do not."""
         if self.source.target.n_classes == 1:
             ensemble = replace(ensemble, base=np.ones(1), link="identity")
         elif self.params.log_target:
             ensemble = replace(ensemble, link="exp")
         power = self.params.objective.variance_power
         notes = {} if power is None else {"deviance_power": power}
-        if self.earlier is not None:
-            return Model(self.schema, self.source.targets, ensemble, notes)
-        schema = self.encoder(holdout or Holdout()).schema
         kept = np.array([feature.other is None for feature in schema.features], bool)
+        kept[list(spare)] = False
         kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
         schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
         return Model(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), notes)
@@ -194,11 +218,3 @@ class TrainingContext:
         )
         objective, sets = self.params.objective, self.validation_sets
         return Booster(source, spec, objective, plan.tree_params, self.monotonic, seed, n_threads, sets)
-
-
-def _same_tables(one: Schema, other: Schema) -> bool:
-    pairs = zip(one.features, other.features, strict=True)
-    return all(
-        a.table is None or b.table is None or np.array_equal(a.table, b.table, equal_nan=True)
-        for a, b in pairs
-    )

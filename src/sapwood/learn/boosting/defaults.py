@@ -8,8 +8,9 @@ from sapwood.learn.boosting.params import SHAPES, UNLIMITED, BoostingParams, Sha
 from sapwood.table.bins import OTHER_BIN
 from sapwood.table.schema import Schema
 
-PLAIN_ROUNDS = 100
-MIN_ROWS_TO_STOP_EARLY = 60
+PLAIN_ROUNDS, PLAIN_RATE = 100, 0.1
+MIN_ROWS_TO_STOP_EARLY = 10  # two for each of five folds
+MIN_ROWS_TO_PROBE = 60  # on fewer, the best of several probes is the luckiest
 PROBE_RATE = 0.25
 OVERRUN = 1.5  # a run at a chosen rate stops at this many times the rounds wanted, for it gains little more
 
@@ -49,7 +50,7 @@ def choose_tree_params(params: BoostingParams, shape: Shape, n_rows: int, n_feat
         share = float(np.clip(round(_MIN_ROWS_TO_SAMPLE / 2 / n_rows, 2), 0.2, 0.5))
         l2 /= params.subsample or share  # a drawn row stands for several, so small leaves are noisier
     return TreeParams(
-        learning_rate=unless(params.learning_rate, 0.1, float(np.clip(n_rows**0.25 / 250, 0.03, 0.1))),
+        learning_rate=unless(params.learning_rate, PLAIN_RATE, float(np.clip(n_rows**0.25 / 250, 0.03, 0.1))),
         max_leaves=int(unless(params.max_leaves, 64 if symmetric else 31, leaves)),
         max_depth=params.max_depth,
         min_leaf_rows=int(unless(params.min_leaf_rows, few_rows, leaf_rows)),

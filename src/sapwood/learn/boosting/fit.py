@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sapwood.learn.balance import balanced, unbalanced
 from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.callbacks import History
-from sapwood.learn.boosting.context import Plan, TrainingContext
+from sapwood.learn.boosting.context import Plan, TrainingContext, Trial, encoder_for
 from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
-from sapwood.learn.boosting.intervals import with_intervals
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.probes import probe
-from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, Stopping
+from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, RunResult, Stopping
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
 from sapwood.learn.source import Batch, Source
 from sapwood.learn.split import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
-from sapwood.learn.target_encoding import with_target_encodings
+from sapwood.learn.target_encoding import filled_encodings, with_target_encodings
+from sapwood.model.ensemble import TreeEnsemble
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError
 from sapwood.table.schema import Feature, Schema
@@ -30,10 +31,12 @@ _MAX_GROWTH = 1.5  # of the rounds, for a refit on more rows
 class Boosted:
     """A fitted model, how its trees were grown, and the validation loss after each round that was tried.
 
-    `pairs` are the pair features that its trees were offered.
+    `schema` is what the plan refers to, before its encodings were learned. `pairs` are the pair
+    features that its trees were offered.
     """
 
     model: Model
+    schema: Schema
     plan: Plan
     pairs: tuple[Feature, ...]
     validation_loss: np.ndarray
@@ -83,33 +86,44 @@ def fit_boosting(
     if source.is_sparse and (params.column_pairs or params.given_pairs or params.target_statistics):
         raise SettingError("column_pairs and target_statistics need a dense table, but X is sparse.")
     check_link(source, params)
-    held_out = validation_sets[0] if validation_sets else source
     if params.log_target:
         source, *validation_sets = map(with_log_target, (source, *validation_sets))
         if monitor is not None:
             monitor = replace(monitor, scoring=[UntransformedMetric(metric=own) for own in monitor.scoring])
-    schema = schema_for(source, params) if earlier is None else earlier.schema
+    holdouts = _holdouts(source, params, validation_sets) if params.stops_early else []
+    schema = schema_for(source, params)
+    if earlier is not None:
+        earlier, schema = unbalanced(earlier), _continued_schema(earlier, source, params, holdouts, seed)
     context = TrainingContext(source, schema, params, monotonic, seed, n_threads, validation_sets, earlier)
     if params.given_pairs and earlier is None:
         context = context.with_pairs(params.given_pairs)
     shapes = defaults.shapes_to_try(params, source.is_sparse, bool(monotonic.any()))
     plan, can_learn = context.plan(shapes[0]), source.target.n_classes != 1 and bool(schema.features)
-    holdouts = _holdouts(context) if can_learn and params.stops_early else []
-    if not holdouts:
-        ensemble, run = context.fit(plan, (params.n_rounds or PLAIN_ROUNDS) if can_learn else 0, monitor)
-        unseen = None
-        if params.cross_fits and can_learn:
-            unseen = _cross_fitted(context, plan, params.n_rounds or PLAIN_ROUNDS)
-        return Boosted(
-            context.model(ensemble), plan, _pairs_of(context, plan), run.curve, run.history, unseen
-        )
+
+    def boosted(
+        ensemble: TreeEnsemble, holdout: Holdout, run: RunResult | Trial, unseen: OutOfFold | None
+    ) -> Boosted:
+        model = context.model(ensemble, context.encoder(holdout).schema, context.closed)
+        if params.objective.variance_power != 1:  # Poisson's gradients are the errors, which it zeroes itself
+            model, unseen = balanced(model, source, unseen, n_threads)
+        return Boosted(model, context.schema, plan, _pairs_of(context, plan), run.curve, run.history, unseen)
+
+    if not (holdouts and can_learn):
+        n_rounds = (params.n_rounds or PLAIN_ROUNDS) if can_learn else 0
+        ensemble, run = context.fit(plan, n_rounds, monitor)
+        return boosted(ensemble, Holdout(), run, None)
 
     max_rounds = params.n_rounds or MAX_ROUNDS
     all_settled = len(shapes) == 1 and params.column_pairs is False and params.learning_rate is not None
-    if earlier is None and not all_settled and (params.refits or params.column_pairs):
+    if source.n_rows < defaults.MIN_ROWS_TO_PROBE and not (params.column_pairs or validation_sets):
+        plan, max_rounds = (
+            plan.at_rate(params.learning_rate or defaults.PLAIN_RATE),
+            params.n_rounds or PLAIN_ROUNDS,
+        )
+    elif earlier is None and not all_settled and (params.refits or params.column_pairs):
         context, probes = probe(context, shapes, holdouts)
         if context.params.noise > 1:
-            holdouts = _holdouts(context)
+            holdouts = _holdouts(source, context.params, validation_sets)
         rounds = min(defaults.rounds_wanted(source.n_rows, context.n_outputs), max_rounds)
         if params.learning_rate is None and params.n_rounds is None and params.patience is None:
             max_rounds = round(defaults.OVERRUN * rounds)
@@ -117,23 +131,33 @@ def fit_boosting(
     stopping = Stopping(max_rounds, params.patience, params.tolerance)
     trial = context.trial(plan, holdouts, stopping, "Choosing the number of rounds", monitor)
     if validation_sets or not params.refits:
-        model = context.model(trial.ensembles[0], holdouts[0])
-    else:
-        growth = min(source.n_rows / trial.n_training, _MAX_GROWTH)
-        n_rounds = min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)
-        is_watched = monitor is not None and (monitor.callbacks or monitor.is_verbose)
-        model = context.model(context.fit(plan, n_rounds, monitor if is_watched else None)[0])
-    if not source.target.n_classes and len(source.targets) == 1 and params.objective.predicts_target:
-        model = with_intervals(model, held_out, trial.rows, model.labels_from(trial.scores))
-    return Boosted(model, plan, _pairs_of(context, plan), trial.curve, trial.history, trial.out_of_fold)
+        return boosted(trial.ensembles[0], holdouts[0], trial, trial.out_of_fold)
+    growth = min(source.n_rows / trial.n_training, _MAX_GROWTH)
+    n_rounds = min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)
+    is_watched = monitor is not None and (monitor.callbacks or monitor.is_verbose)
+    ensemble = context.fit(plan, n_rounds, monitor if is_watched else None)[0]
+    return boosted(ensemble, Holdout(), trial, trial.out_of_fold)
 
 
-def _cross_fitted(context: TrainingContext, plan: Plan, n_rounds: int) -> OutOfFold | None:
-    """Held-out scores for a fit that needed none itself. Earlier trees have seen the rows, so give none."""
-    folds = _holdouts(context)
-    if not folds or (context.earlier is not None and not context.validation_sets):
-        return None
-    return context.trial(plan, folds, Stopping(n_rounds, is_early=False), "Scoring held-out rows").out_of_fold
+def _continued_schema(
+    earlier: Model, source: Source, params: BoostingParams, holdouts: list[Holdout], seed: int
+) -> Schema:
+    """The schema for more rounds, whose target encodings are empty, to be learned out of fold.
+
+    They are the earlier fit's own where these rows give the same tables, and otherwise further features.
+    """
+    schema = earlier.schema
+    columns = list(dict.fromkeys(own.column for own in schema.features if own.operation == "count"))
+    longer = with_target_encodings(schema, columns, source.targets)
+    if not (added := longer.features[len(schema.features) :]):
+        return schema
+    latest = filled_encodings(schema)[-len(added) :]
+    emptied = schema.with_features(
+        replace(own, table=None) if at in latest else own for at, own in enumerate(schema.features)
+    )
+    again = encoder_for(source, emptied, params, next(iter(holdouts), Holdout()), seed).schema
+    tables = ([np.asarray(own.features[at].table) for own in (schema, again)] for at in latest)
+    return emptied if all(np.array_equal(old, new) for old, new in tables) else longer
 
 
 def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
@@ -141,12 +165,13 @@ def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
     return tuple(feature for feature in features if feature.other is not None)
 
 
-def _holdouts(context: TrainingContext) -> list[Holdout]:
-    source, params = context.source, context.params
-    if context.validation_sets:
+def _holdouts(source: Source, params: BoostingParams, validation_sets: Sequence[Source]) -> list[Holdout]:
+    if validation_sets:
         return [Holdout()]
     wanted = [holdout_of(params.validation_fraction or _VALIDATION_FRACTION)]
-    count = defaults.folds_wanted(round(source.n_rows / params.noise), context.n_outputs)
+    count = defaults.folds_wanted(
+        round(source.n_rows / params.noise), params.objective.n_outputs * len(source.targets)
+    )
     if params.validation_fraction is None and params.refits and count > 1:
         wanted = folds_of(5, source.ordering)[:count]
     return usable(wanted, source.reduce(_rows_by_fold_id, np.add))

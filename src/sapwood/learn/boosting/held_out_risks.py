@@ -40,7 +40,7 @@ def held_out_risks(
     source = _with_fold_ids(source, seed)
     if not n_rounds or not (folds := _folds(source, labels)):
         return None
-    unpaired = model.schema.with_features(own for own in model.schema.features if own.other is None)
+    unpaired = boosted.schema.with_features(own for own in boosted.schema.features if own.other is None)
     context = TrainingContext(source, unpaired, params, monotonic, seed, n_threads)
     context = context.with_pairs(boosted.pairs) if boosted.pairs else context
 
@@ -52,7 +52,7 @@ def held_out_risks(
     (level, spread), scores = moments_of(model), np.full((source.n_rows, 1), np.nan)
     for fold in folds:  # one at a time, as a streamed table has no memory for more
         trial = context.trial(boosted.plan, [fold], Stopping(n_rounds, is_early=False), "Fitting the curves")
-        fold_level, fold_spread = moments_of(context.model(trial.ensembles[0], fold))
+        fold_level, fold_spread = moments_of(context.model(trial.ensembles[0], context.encoder(fold).schema))
         scores[trial.rows] = level + (trial.scores - fold_level) * (
             spread / fold_spread if fold_spread else 0
         )

@@ -21,7 +21,6 @@ class BoostingParams:
     objective: Objective
     stops_early: bool = True
     refits: bool = True
-    cross_fits: bool = False  # for out-of-fold scores, even without early stopping
     n_rounds: int | None = None
     learning_rate: float | None = None
     shape: Shape | None = None

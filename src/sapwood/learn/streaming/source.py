@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sapwood.learn.dataset import DatasetOptions, check_monotonic, monotonic_directions
+from sapwood.learn.dataset import DatasetOptions, check_monotonic, monotonic_directions, toward_second_class
 from sapwood.learn.labels import Labels
 from sapwood.learn.roles import Roles
 from sapwood.learn.source import Batch, ShardMaker, Shards
@@ -62,6 +62,11 @@ class StreamSource:
     def ordering(self) -> Ordering:
         return self.scan.infos[0].roles.ordering
 
+    @property
+    def time_column(self) -> int | None:
+        time, columns = self.scan.infos[0].roles.time, self.schema.columns
+        return next((at for at in self.schema.used if columns[at].name == time), None)
+
     def reduce(
         self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
@@ -105,6 +110,7 @@ def open_source(
     summaries = merge_summaries(zip(parts.names, each, strict=True), names, hints)
     schema = schema_from(names, summaries, hints)
     check_monotonic(schema, monotonic)
+    monotonic = toward_second_class(monotonic, infos[0].target, options.pos_label)
     if wide := [position for position in schema.used if may_merge(summaries[position])]:
         lost = np.sum(
             list(parts.map(functools.partial(_merged, schema, wide, info) for info in infos)), axis=0
@@ -136,7 +142,7 @@ def _batch(schema: Schema, text: TextEncoder | None, info: PartitionInfo, part: 
     table, rows = _read(info, part)
     features, fold_ids = encode(schema, table, quiet=True, lazy=True), info.fold_ids_of(rows)
     if text is not None:
-        features = text.encoded(features, fold_ids, info.first_row)
+        features = text.encoded(features, fold_ids)
     offset = total_offset(features, {}) if schema.offsets else None
     return Batch(
         features, Labels(rows.y, rows.weight, offset, **info.inputs_of(rows)), fold_ids, info.first_row

@@ -1,0 +1,1 @@
+"""Learning prediction intervals from a model's out-of-fold errors."""
