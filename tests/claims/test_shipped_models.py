@@ -69,13 +69,18 @@ def test_text_that_only_names_a_group_earns_little(family):
     assert error_on_their_own_texts(groups=author) > 1.2 * error_on_their_own_texts()
 
 
-@pytest.mark.parametrize("period", [2, 5, 13, 55, 89, 144, 200])
+@pytest.mark.parametrize("period", [5, 8, 13, 55, 89, 144, 200])
 def test_a_random_fifth_follows_no_period(period):
     """The held-out rows of each phase vary as a binomial's do."""
     counts = [
         (fold_ids_by_row(period * 60, seed, None) < 40).reshape(60, period).sum(axis=0) for seed in range(60)
     ]
-    assert np.var(counts) == pytest.approx(60 * 0.2 * 0.8 * (1 - 1 / period), rel=0.35)
+    assert np.var(counts) == pytest.approx(60 * 0.2 * 0.8, rel=0.2)
+
+
+def test_rows_added_later_leave_the_earlier_rows_in_their_folds():
+    classes = np.random.default_rng(0).integers(3, size=900)
+    assert np.array_equal(fold_ids_by_row(900, 0, classes)[:700], fold_ids_by_row(700, 0, classes[:700]))
 
 
 @pytest.mark.parametrize("loss", ["gamma", "tweedie", "poisson"])

@@ -160,8 +160,8 @@ def toward_second_class(directions: np.ndarray, target: Target, pos_label: Any) 
     if pos_label is None and usual_positive(target.classes) is None:
         first, second = target.classes.tolist()
         raise SettingError(
-            f"In monotonic_cst, 1 means that the probability of the positive class rises with the column. "
-            f"Say whether that class is {first!r} or {second!r} with pos_label (--pos-label in a command)."
+            "In monotonic_cst, 1 means that the probability of the positive class rises with the column. "
+            f"Say whether that class is {first!r} or {second!r} with pos_label (--positive in a command)."
         )
     return directions if target.positive else -directions
 

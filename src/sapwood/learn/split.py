@@ -5,7 +5,6 @@ a uint16. The low byte says when it validates. The high byte, XORed with the low
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -17,7 +16,7 @@ from sapwood.learn.gaps import Gap, TimeWithGap
 from sapwood.learn.labels import input_column, sorted_values
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.jit import kernel
-from sapwood.runtime.seeds import mix, uniform, uniforms
+from sapwood.runtime.seeds import mix, uniforms
 from sapwood.table.columns import Categorical, RawColumn, check_length, check_present
 from sapwood.table.frames import RawTable, as_column, as_table
 
@@ -26,7 +25,7 @@ NEVER_HELD = 255
 
 Ordering = Literal["rows", "groups", "time"]
 
-_SHUFFLE_ROUNDS = 6
+_HANDS = (5, 2, 2, 2, 5)  # the prime factors of N_FOLD_IDS
 _ROWS_TO_MATCH = 2000  # by which a column is known for the time
 _LATEST = N_FOLD_IDS // 5  # the ids of the latest fifth of the rows
 _MIN_NEW_GROUPS_SHARE = 0.05  # of all rows, in groups that start in that fifth
@@ -262,48 +261,36 @@ def _ranked(
 
 
 def fold_ids_by_row(
-    n_rows: int,
-    seed: int,
-    classes: np.ndarray | None,
-    earlier: np.ndarray | int = 0,
-    totals: np.ndarray | int | None = None,
+    n_rows: int, seed: int, classes: np.ndarray | None, earlier: np.ndarray | int = 0
 ) -> np.ndarray:
     """Fold ids for shuffled, stratified holdouts: every class has its share, however the rows are sorted.
 
-    For a part of a table, `earlier` counts the rows (of each class) before it and `totals` those of the
-    whole. A class's first row always trains.
+    A row's id follows from its rank within its class, so rows added later change none; `earlier` counts the
+    rows (of each class) that came before these. A class's first row always trains.
     """
     codes = np.zeros(n_rows, np.int32) if classes is None else classes.astype(np.int32)
-    if totals is None:
-        totals = n_rows if classes is None else np.bincount(codes)
-    sizes, fold_ids = np.array(totals, np.int64, ndmin=1), np.empty(n_rows, np.uint8)
-    _deal(seed, codes, np.zeros_like(sizes) + earlier, sizes, fold_ids)
+    dealt = np.zeros(max(codes.max(initial=0) + 1, np.size(earlier)), np.int64) + earlier
+    fold_ids = np.empty(n_rows, np.uint8)
+    _deal(seed, codes, dealt, fold_ids)
     return fold_ids
 
 
 @kernel
-def _deal(seed: int, classes: np.ndarray, dealt: np.ndarray, sizes: np.ndarray, fold_ids: np.ndarray) -> None:
-    """Shuffle each class's rows, and spread them evenly over the ids from a random start.
+def _deal(seed: int, classes: np.ndarray, dealt: np.ndarray, fold_ids: np.ndarray) -> None:
+    """Every five rows of a class go to the five fifths of the ids, and so on within each fifth.
 
-    The shuffle is a Feistel network on the row's rank in its class, so each part can deal its own rows.
+    Each such deal has its own random order. Any fixed sequence would fall in step with some sorted panel.
     """
     for row in range(len(classes)):
         code = classes[row]
-        place, size, key = dealt[code] - 1, sizes[code] - 1, mix(seed, code)
+        turn, key, fold_id = dealt[code] - 1, mix(seed, code), 0
+        for n_hands in _HANDS:
+            turn, card = turn // n_hands, turn % n_hands
+            draw = mix(key, turn)
+            hand = ((1 + (draw >> 32) % (n_hands - 1)) * card + (draw & 0xFFFFFFFF)) % n_hands
+            key, fold_id = mix(~key, hand), fold_id * n_hands + hand
+        fold_ids[row] = fold_id if dealt[code] else NEVER_HELD
         dealt[code] += 1
-        if place < 0:
-            fold_ids[row] = NEVER_HELD
-            continue
-        side = int(math.sqrt(size)) + 1
-        while True:  # the square has a few places too many, from which a row moves on
-            left, right = place // side, place % side
-            for step in range(_SHUFFLE_ROUNDS):
-                moved = left + int(uniform(key, step * side + right) * side)
-                left, right = right, moved - side if moved >= side else moved
-            place = left * side + right
-            if place < size:
-                break
-        fold_ids[row] = int((place + uniform(key, -1)) / size * N_FOLD_IDS)
 
 
 def n_crossing_folds(ordering: Ordering) -> int:

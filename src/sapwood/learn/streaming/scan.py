@@ -41,9 +41,8 @@ class Rows(NamedTuple):
 class PartitionInfo:
     """What one part must know of the whole table.
 
-    `earlier` counts the rows (of each class) in the parts before it, and `totals` those in all. `fold_ids`
-    has one for each of the part's distinct groups or times, and `digest` tells whether its targets are still
-    those first read.
+    `earlier` counts the rows (of each class) in the parts before it. `fold_ids` has one for each of the
+    part's distinct groups or times, and `digest` tells whether its targets are still those first read.
     """
 
     name: str
@@ -54,7 +53,6 @@ class PartitionInfo:
     first_row: int
     n_rows: int
     earlier: np.ndarray | int
-    totals: np.ndarray | int
     digest: int
     fold_ids: np.ndarray | None = None
     query_codes: np.ndarray | None = None  # for each of the part's distinct queries
@@ -90,7 +88,7 @@ class PartitionInfo:
         if self.fold_ids is not None:
             return np.asarray(self.fold_ids[self.distinct_in(rows)[1]])
         classes = None if self.target.classes is None else rows.y
-        return fold_ids_by_row(self.n_rows, self.seed, classes, self.earlier, self.totals)
+        return fold_ids_by_row(self.n_rows, self.seed, classes, self.earlier)
 
     def distinct_in(self, rows: Rows) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The distinct groups, times or pairs of the two, by noun, and each row's position among them."""
@@ -147,11 +145,10 @@ def scan_parts(
             raise DataError("All sample weights are zero, so no row is left to learn from.")
         raise DataError("The table has no rows to learn from.")
     target, factors, sizes = Target(roles.target), None, np.array([count.n_rows for count in counts])
-    earlier, totals = np.cumsum(sizes) - sizes, sizes.sum()
+    earlier = np.cumsum(sizes) - sizes
     if classify:
         target, by_class, factors = _merge_classes(roles.target, counts, class_weight)
         sizes, earlier = by_class.sum(axis=1), np.cumsum(by_class, axis=0) - by_class
-        totals = by_class.sum(axis=0)
     filled, starts = np.flatnonzero(sizes).tolist(), np.cumsum(sizes) - sizes
     target = target.with_pos_label(pos_label)
     infos = [
@@ -164,7 +161,6 @@ def scan_parts(
             int(starts[at]),
             int(sizes[at]),
             earlier[at],
-            totals,
             counts[at].digest,
         )
         for at in filled
