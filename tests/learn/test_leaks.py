@@ -53,3 +53,35 @@ def test_fit_warns():
         GradientBoostingClassifier(n_estimators=3, early_stopping=True).fit(
             X.assign(copy=amount > 1), amount > 1
         )
+
+
+prices = pd.DataFrame(rng.uniform(1, 90, (2000, 40)).round(2)).add_prefix("p")
+start = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 10**8, 2000), "s")
+stay = pd.to_timedelta(rng.integers(0, 10**6, 2000), "s")
+stays = prices.assign(start=start, end=start + stay)
+
+
+@pytest.mark.parametrize(
+    ("y", "formula"),
+    [
+        (prices["p3"] + prices["p30"], "'p3' + 'p30'"),
+        (prices["p30"] - prices["p3"], "'p30' - 'p3'"),
+        ((1.2 * prices["p3"] * prices["p30"]).round(), "'p3' * 'p30'"),
+        ((100 * prices["p30"] / prices["p3"]).round(1), "'p30' / 'p3'"),
+        ((prices["p3"] + prices["p30"]).where(np.arange(2000) % 50 > 0, 7), "'p3' + 'p30'"),
+        (stay.days, "'end' - 'start'"),
+        (stay.total_seconds() / 3600, "'end' - 'start'"),
+        (stay.days > 7, "'start' - 'end'"),
+        (prices["p3"] > prices["p30"], "'p3' - 'p30'"),
+    ],
+)
+def test_two_columns_that_give_the_target_away_are_named(y, formula):
+    y = np.asarray(y)
+    assert f"as {formula};" in warnings_for(stays, y, y.dtype == bool)
+
+
+def test_a_target_that_only_depends_on_two_columns_is_no_leak():
+    total = (prices["p3"] + prices["p30"]).to_numpy()
+    assert warnings_for(stays, total + rng.normal(0, 3, 2000), False) == ""
+    assert warnings_for(stays, stay.days + rng.normal(0, 2, 2000), False) == ""
+    assert warnings_for(stays, np.where(rng.random(2000) < 0.03, total, 0), False) == ""

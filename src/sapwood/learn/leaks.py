@@ -1,8 +1,9 @@
-"""Signs that a score will flatter: a column that gives the target away, and rows that repeat."""
+"""Signs that a score will flatter: a column or a pair that gives the target away, and rows that repeat."""
 
 import numpy as np
 
 from sapwood.learn.dataset import Dataset
+from sapwood.learn.pair_leaks import leaking_pair
 from sapwood.runtime.errors import LeakageWarning, listed, warn
 from sapwood.runtime.seeds import uniforms
 
@@ -24,6 +25,12 @@ def warn_of_leaks(dataset: Dataset, *, by_group: bool = False) -> None:
         warn(
             f"{noun} {listed(names)} all but gives away the target; "
             "leave it out if it is not known at the time of predicting.",
+            LeakageWarning,
+        )
+    elif pair := leaking_pair(dataset, features):
+        warn(
+            f"Two columns give away the target, as {pair}; "
+            "leave out any that is not known at the time of predicting.",
             LeakageWarning,
         )
     if not by_group and (share := _duplicate_share(dataset, features)):
