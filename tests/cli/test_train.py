@@ -124,7 +124,7 @@ def test_groups_are_held_out_whole(train, tmp_path):
         "y": random.normal(size=60)[patient],
     }
     pl.DataFrame(table).write_csv(tmp_path / "t.csv")
-    mixed = train("t.csv --target y --ignore patient --set min_samples_leaf=2 --json").json()
+    mixed = train("t.csv --target y --ignore patient --split random --set min_samples_leaf=2 --json").json()
     whole = train("t.csv --target y --group patient --set min_samples_leaf=2 --json").json()
     assert mixed["metrics"]["r2"] > 0.9 > 0.2 > whole["metrics"]["r2"]
     assert (list(whole["columns"]), whole["held_out_by"], whole["held_out_rows"]) == (

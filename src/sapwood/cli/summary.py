@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from sapwood.cli.terminal import say, show_table
 from sapwood.runtime.errors import counted, listed
+from sapwood.workflow.frontend import option
+from sapwood.workflow.titles import metric_title
 
 if TYPE_CHECKING:
     from sapwood.explain.drift import Drift
@@ -13,12 +15,6 @@ if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation, Scoring
 
 _MAX_COLUMNS_SHOWN, _MAX_DRIFTED_SHOWN = 100, 10
-_METRIC_NAMES = {"accuracy": "Accuracy", "log_loss": "Log-loss", "r2": "R2"} | {
-    f"{name}_deviance": f"{name.title()} deviance" for name in ("poisson", "gamma", "tweedie")
-}
-_METRIC_NAMES |= {name: name.capitalize() for name in ("precision", "recall", "profit", "brier")}
-_METRIC_NAMES |= {"average_precision": "Average precision", "lift": "Lift in top 10%"}
-_METRIC_NAMES |= {"ndcg_at_10": "NDCG@10", "harrell_c": "Harrell's C"}
 _NUMBER_DETAILS = {"integer": "whole numbers", "boolean": "true or false", "duration": "durations"}
 
 
@@ -34,8 +30,15 @@ def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> 
         _show_columns(result.model.model_.schema.columns, result.model.model_.schema.offset_columns)
     if "leaderboard" in summary:
         _show_leaderboard(result.model, summary["task"])
-    if result._scoring is not None:
-        _show_scores(result._scoring)
+    if (scoring := result._scoring) is not None:
+        _show_scores(scoring, summary.get("scored_on", scoring.description))
+        if scoring.new_entities is not None:
+            column = summary["new_entities"]["column"]
+            _show_scores(
+                scoring.new_entities,
+                f"{scoring.new_entities.description}; these have new values of {column!r}",
+            )
+            say(f"If the model is meant for new ones, trust this score, and pass {option('group', column)}.")
     if "drift" in summary:
         _show_drift(result.drift)
 
@@ -53,21 +56,29 @@ def show_model(facts: dict[str, Any], schema: "Schema") -> None:
     _show_columns(schema.columns, schema.offset_columns)
     say()
     if facts["metrics"]:
-        rows: list[Sequence[str]] = [("", "Model", "Standard error", "Baseline")]
-        for name in facts["metrics"]:
-            figures = [
-                (facts[key][name], n) for key, n in (("metrics", 4), ("standard_errors", 2), ("baseline", 4))
-            ]
-            texts = ["" if value is None else _rounded(value, digits) for value, digits in figures]
-            rows.append((_METRIC_NAMES.get(name, name.upper()), *texts))
-        say(f"Scored by `train` on {counted(facts['held_out_rows'], 'held-out row')}:")
-        show_table(rows)
+        new = facts.get("new_entities")
+        _show_saved_scores(facts, f", with known values of {new['column']!r}" if new else "")
+        if new:
+            say()
+            _show_saved_scores(new, f", with new values of {new['column']!r}")
     else:
         say("The file holds no score.")
     if facts["metadata"]:
         say()
         say("Metadata:")
         show_table((key, json.dumps(value, ensure_ascii=False)) for key, value in facts["metadata"].items())
+
+
+def _show_saved_scores(facts: dict[str, Any], label: str) -> None:
+    rows: list[Sequence[str]] = [("", "Model", "Standard error", "Baseline")]
+    for name in sorted(facts["metrics"], key=lambda name: not name.endswith("_deviance")):
+        figures = [
+            (facts[key][name], n) for key, n in (("metrics", 4), ("standard_errors", 2), ("baseline", 4))
+        ]
+        texts = ["" if value is None else _rounded(value, digits) for value, digits in figures]
+        rows.append((metric_title(name), *texts))
+    say(f"Scored by `train` on {counted(facts['held_out_rows'], 'held-out row')}{label}:")
+    show_table(rows)
 
 
 def _show_drift(drift: "Drift | None") -> None:
@@ -101,16 +112,19 @@ def _show_columns(columns: Sequence["Column"], offsets: Mapping[int, str]) -> No
         say(f"  ...and {len(columns) - len(rows):,} more; --json lists them all.")
 
 
-def _show_scores(scoring: "Scoring") -> None:
+def _show_scores(scoring: "Scoring", label: str) -> None:
     rows = [("", "Model", "Standard error", "Baseline", "")]
     for score in scoring.scores:
         error = "" if score.standard_error is None else _rounded(score.standard_error, 2)
         better = "higher is better" if score.higher_is_better else "lower is better"
-        name = _METRIC_NAMES.get(score.name, score.name.upper())
-        rows.append((name, _rounded(score.value), error, _rounded(score.baseline), better))
+        rows.append(
+            (metric_title(score.name), _rounded(score.value), error, _rounded(score.baseline), better)
+        )
     say()
-    say(f"Scored on {scoring.description}:")
+    say(f"Scored on {label}:")
     show_table(rows)
+    if not scoring.beats_baseline:
+        say("On these rows the model is no better than its baseline.")
 
 
 def _show_leaderboard(estimator: Any, task: str) -> None:

@@ -57,7 +57,9 @@ def make_report(
         probe, labels = probe.take(kept), labels.take(kept)
         predictions, row_numbers = predictions[kept], row_numbers[kept]
 
-    in_use, is_trees = columns_in_use(estimator), isinstance(model, Model)
+    # The model is told how an offset or an exposure acts, so their effects are no findings.
+    in_use = [column for column in columns_in_use(estimator) if column not in probe.schema.offset_columns]
+    is_trees = isinstance(model, Model)
     n_predictions, max_columns = _FOR_TREES if is_trees else _FOR_OTHERS
     columns = in_use[:max_columns]
     allowed = max(n_predictions // max(len(columns), 1), _MIN_ROWS)

@@ -24,6 +24,15 @@ from sapwood.table.target import Target
 UNNAMED = "the target"
 
 
+class EntityScores(NamedTuple):
+    """One score on known values of a `column` and on new ones. `remedy` is the option that holds them out."""
+
+    column: str
+    remedy: str
+    known: Score | None
+    new: Score | None
+
+
 @dataclass(frozen=True)
 class Provenance:
     """Where the scored rows and the model came from.
@@ -42,6 +51,7 @@ class Provenance:
     row_numbers: np.ndarray | None = None
     target_name: str | None = None
     groups: np.ndarray | None = None
+    new_entities: EntityScores | None = None
 
 
 class SmallTree(NamedTuple):
@@ -151,6 +161,11 @@ class Findings:
         if self.classes:
             return np.asarray(self.predicted_codes != self.y, np.float64)
         return np.asarray(np.abs(self.predictions[:, 0] - self.y))
+
+    def is_covered(self, coverage: float) -> np.ndarray:
+        """For each row, whether its interval holds the true value."""
+        lower, upper = self.intervals[coverage].T
+        return np.asarray((lower <= self.y) & (self.y <= upper))
 
     @functools.cached_property
     def _scale(self) -> float:

@@ -45,7 +45,8 @@ def column_lines(found: Findings) -> list[tuple[Column, str]]:
     order = sorted(
         range(len(columns)), key=lambda at: -1 if columns[at].set_aside else rank.get(at, len(rank))
     )
-    return [(columns[at], _detail(columns[at])) for at in order[:_MAX_COLUMNS]]
+    roles = {at: f"The {kind}" for at, kind in found.probe.schema.offset_columns.items()}
+    return [(columns[at], roles.get(at) or _detail(columns[at])) for at in order[:_MAX_COLUMNS]]
 
 
 def _detail(column: Column) -> str:

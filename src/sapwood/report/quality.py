@@ -145,7 +145,7 @@ def residual_charts(found: Findings) -> list[Chart]:
 
 def _coverage(found: Findings) -> Chart:
     asked, bounds = np.array(list(found.intervals)), list(found.intervals.values())
-    held = np.array([found.labels.mean((own[:, 0] <= found.y) & (found.y <= own[:, 1]))[0] for own in bounds])
+    held = np.array([found.labels.mean(found.is_covered(coverage))[0] for coverage in found.intervals])
     usual = int(np.abs(asked - 0.9).argmin())
     width = found.labels.mean(bounds[usual][:, 1] - bounds[usual][:, 0])[0]
     ends = [min(asked.min(), held.min()), 1]

@@ -9,6 +9,7 @@ import numpy as np
 from sapwood.explain.cells import percent, rounded
 from sapwood.learn.scores import Score, deviance_score, order_scores, regression_scores
 from sapwood.learn.tasks import OrderTask
+from sapwood.report.coverage import interval_cautions
 from sapwood.report.decision_section import money
 from sapwood.report.findings import UNNAMED, Findings
 from sapwood.report.rare_class import calibration_cautions, is_scored_by_ranking, ranking_verdict
@@ -100,7 +101,8 @@ def verdict_of(found: Findings) -> Verdict:
         # Where most targets are 0, always answering 0 misses least, so the verdict uses the deviance.
         card, outcome = _card(deviance[0], n_effective), _compare(found, deviance[1])
         constant = "rate" if found.probe.schema.offsets else "prediction"
-        comparison = f"Its {card.name} is {card.value}, against {card.baseline} for a constant {constant}. "
+        headline = f"The model predicts {name} with a {card.name} of {card.value}."
+        comparison = f"That compares with {card.baseline} for a constant {constant}. "
         comparison += _conclusion(outcome, outcome, False)
         cards.insert(0, card)
     return Verdict(headline, comparison, outcome, cards, _validation(found), _cautions(found, scores))
@@ -188,8 +190,24 @@ def _validation(found: Findings) -> str:
     return text
 
 
+def _entity_cautions(found: Findings) -> list[str]:
+    if (entities := found.provenance.new_entities) is None:
+        return []
+    text = f"These scores are for known values of “{entities.column}”, which training saw too. "
+    if entities.known and entities.new:
+        known, new = (_card(score, len(found.y)) for score in (entities.known, entities.new))
+        interval = f" (95% interval {new.interval})" if new.interval else ""
+        text += (
+            f"{known.name} is {known.value} on known ones; on new ones, {new.name} is {new.value}{interval}. "
+        )
+    else:
+        text += "New ones are harder to predict. "
+    return [f"{text}If the model is meant for new ones, train it with {entities.remedy}."]
+
+
 def _cautions(found: Findings, scores: list[Score]) -> list[str]:
-    cautions, by_name = [], {score.name: score.value for score in scores}
+    cautions, by_name = _entity_cautions(found), {score.name: score.value for score in scores}
+    cautions += interval_cautions(found)
     if found.provenance.held_out is None:
         cautions.append(
             "Sapwood cannot tell whether the model was trained on these rows. "

@@ -51,6 +51,7 @@ def train(
     group: str | None = None,
     time: str | None = None,
     gap: Span = None,
+    split: Literal["auto", "random"] = "auto",
     metric: MetricName = None,
     offset: str | None = None,
     exposure: str | None = None,
@@ -75,8 +76,9 @@ def train(
     """Learn to predict one column of a table, and score the model on held-out rows.
 
     There are two fits. The first holds out a fifth of the rows and is scored on them. The second uses all
-    rows, and is the model returned. Rows with a missing target or a weight of zero are dropped, with a
-    warning. Boosting reads large files a piece at a time. This is the work of `sapwood train`.
+    rows, and is the model returned. Every split follows the copies or the dates that would make a random one
+    flatter the model. Rows with a missing target or a weight of zero are dropped, with a warning.
+    Boosting reads large files a piece at a time. This is the work of `sapwood train`.
 
     Parameters
     ----------
@@ -105,6 +107,8 @@ def train(
         The column of dates or numbers that orders the rows. The latest are held out.
     gap : number, duration or str, optional
         The time left out before the held-out rows, such as "7d" or "12h". For dates, a bare number is days.
+    split : {"auto", "random"}, default "auto"
+        "auto" looks for copied rows, a date that orders the rows, and repeated entities. "random" does not.
     metric : str or callable, optional
         What stops boosting, in place of its loss: a scikit-learn scorer's name, such as "roc_auc".
     offset : str, optional
@@ -169,6 +173,8 @@ def train(
     spec = spec.for_inputs(keywords)
     spec.check_takes(keywords)
     spec = spec.stopped_by(metric)
+    if not (isinstance(split, str) and split in ("auto", "random")):
+        raise SettingError(f"{option('split')} is 'auto' or 'random', not {split!r}.")
     if report is not None and no_score:
         raise SettingError(
             f"{option('report')} describes the held-out rows, so it cannot go with {option('no_score')}."
@@ -202,12 +208,12 @@ def train(
         _names(text),
         gap=read_gap(gap, time),
     )
-    progress = open_checkpoint(Path(checkpoint), source, spec, columns, seed, options) if checkpoint else None
+    identity = columns, seed, options, split
+    progress = open_checkpoint(Path(checkpoint), source, spec, *identity) if checkpoint else None
+    deadline = None if time_limit is None else start + time_limit
 
     with open_training(source, columns, spec, options, cluster) as training:
-        fitter = Fitter(
-            spec, training, int(seed), progress, None if time_limit is None else start + time_limit, decision
-        )
+        fitter = Fitter(spec, training, int(seed), progress, deadline, decision, split == "auto")
         scoring = None if no_score else fitter.fit_and_score()
         if scoring is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no report.")
@@ -218,12 +224,16 @@ def train(
             fitted.estimator.save(out)
     if progress is not None:
         progress.remove()
+    fitter.warn_of(scoring)
 
     facts = {
         "target": training.roles.target,
         "rows": len(training.rows),
         "held_out_rows": len(scoring.examples) if scoring else 0,
-        "held_out_by": training.roles.ordering if scoring else None,
+        "held_out_by": fitter.split.ordering if scoring else None,
+        "scored_on": scoring and scoring.label(fitter.structure.facts()["entity"]),
+        "found": fitter.structure.facts(),
+        "new_entities": fitter.entity_facts(scoring),
         "model_file": None if out is None else os.fspath(out),
     }
     if hasattr(fitted.estimator, "leaderboard_"):

@@ -1,6 +1,6 @@
 """Labelled rows in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,7 +53,19 @@ class Examples:
         if mask.all():
             return self
         by_role = {role: cells.filter(mask) for role, cells in self.by_role.items()}
-        return Examples(self.X.filter(mask), self.y.filter(mask), by_role, self.positions[mask])
+        X = self.X.filter(mask) if self.X.width else self.X
+        return Examples(X, self.y.filter(mask), by_role, self.positions[mask])
+
+
+def concatenate_examples(pieces: Sequence[Examples]) -> Examples:
+    if len(pieces) == 1:
+        return pieces[0]
+    return Examples(
+        pl.concat([piece.X for piece in pieces]),
+        pl.concat([piece.y for piece in pieces]),
+        {role: pl.concat([piece.by_role[role] for piece in pieces]) for role in pieces[0].by_role},
+        np.concatenate([piece.positions for piece in pieces]),
+    )
 
 
 def usable_examples(

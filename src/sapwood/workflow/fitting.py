@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.streaming.parts import Executor, ThreadExecutor
 from sapwood.model.predictor import Model
 from sapwood.runtime import clock
-from sapwood.runtime.errors import DataError, SettingError, counted, unwarned
+from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
 from sapwood.runtime.threads import thread_count
 from sapwood.table.files.paths import is_parquet
 from sapwood.table.files.source import ReadOptions
@@ -25,6 +26,7 @@ from sapwood.table.schema import Schema
 from sapwood.workflow.clusters import ClusterOptions
 from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.decisions import DecisionOptions, follow_all_rows
+from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_bins_fit, check_table_fits, size_of
@@ -32,13 +34,15 @@ from sapwood.workflow.models import FittedModel, ModelSpec
 from sapwood.workflow.results import Scoring
 from sapwood.workflow.spool import spool
 from sapwood.workflow.streamed import stream_training
+from sapwood.workflow.structure.sample import sample_rows
+from sapwood.workflow.structure.search import Structure, find_structure
 from sapwood.workflow.tables import InputFile, open_files
 from sapwood.workflow.targets import warn_of_sentinels
 from sapwood.workflow.training_data import RowsInMemory, TrainingData, TrainingRows, load_training
 
 STREAMED_CELLS = 2**24
 
-_SCORING_SHARE_OF_TIME = 0.4
+_SCORING_SHARE_OF_TIME, _FIRST_OF_THREE_SHARE_OF_TIME = 0.4, 0.3
 _MIN_FIT_SECONDS = 0.1
 _WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
 
@@ -124,7 +128,10 @@ def _require_usable_column(schema: Schema) -> None:
 
 
 class Fitter:
-    """Makes the two fits. `deadline` is on the clock of `clock.monotonic`."""
+    """Makes the two fits, and a third where rows name repeated entities.
+
+    `deadline` is on the clock of `clock.monotonic`.
+    """
 
     def __init__(
         self,
@@ -134,6 +141,7 @@ class Fitter:
         checkpoint: Checkpoint | None,
         deadline: float | None,
         decision: DecisionOptions,
+        finds_split: bool,
     ) -> None:
         self._model, self._data, self._seed = model, data, seed
         self._checkpoint, self._deadline, self._decision = checkpoint, deadline, decision
@@ -143,31 +151,76 @@ class Fitter:
         features = [] if model.name == "sequence" else self._labels.X.get_columns()
         numbers = [self._labels.y] * (data.task == "regression") + features
         warn_of_sentinels([cells for cells in numbers if cells.name not in data.options.categorical])
+        self.structure = find_structure(data, model.name == "sequence") if finds_split else Structure()
+        self.structure.announce()
+        self._rows = data.rows.guided(self.structure.guides)
+
+    @property
+    def split(self) -> ScoringSplit:
+        roles, found = self._data.roles, self.structure
+        if found.date is not None:  # as with a time that the user gave, which keeps queries whole by itself
+            roles = replace(roles, time=found.date.column, groups=self._data.options.by_role.get("group"))
+        return ScoringSplit(roles, len(self._rows), self._seed, found.copies is not None)
 
     def fit_and_score(self) -> Scoring | None:
         """Score on rows that take no part in fitting or early stopping. None if there are too few rows."""
-        split = ScoringSplit(self._data.roles, len(self._data.rows), self._seed)
-        if (parts := self._data.rows.split(split)) is None:
+        if (parts := self._rows.split(self.split)) is None:
             return None
         training, held_out = parts
+        share_of_time = _FIRST_OF_THREE_SHARE_OF_TIME if self.structure.entity else _SCORING_SHARE_OF_TIME
+        fitted = self._fit_trial(training, "trial", "a score", share_of_time)
+        held_out, description = self._decision.tune(fitted.estimator, held_out, self.split)
+        scoring = _scoring(fitted, training, held_out, description)
+        scoring.new_entities = self._score_new_entities(fitted.estimator)
+        return scoring
+
+    def warn_of(self, scoring: Scoring | None) -> None:
+        """What the user must know before trusting the score, or the model."""
+        if (entity := self.structure.entity) is not None:
+            figures = ""
+            if scoring is not None and (new := scoring.new_entities) is not None:
+                figures = f" ({new.headline} on new ones, against {scoring.headline} on known ones)"
+            warn(
+                f"Column {entity.column!r} seems to name repeated entities, and new ones are harder to "
+                f"predict{figures}. If the model is meant for new ones, "
+                f"pass {option('group', entity.column)}.",
+                LeakageWarning,
+            )
+        if scoring is not None and not scoring.beats_baseline and self._labels.y.n_unique() > 1:
+            warn(f"The model is no better than its baseline on the held-out rows ({scoring.comparison}).")
+
+    def _score_new_entities(self, trial: Any) -> Scoring | None:
+        """How a model that is fitted and decides like the trial model does on entities that it never saw."""
+        if (entity := self.structure.entity) is None:
+            return None
+        split = replace(self.split, roles=replace(self.split.roles, groups=entity.column), keeps_copies=False)
+        try:
+            parts = self._rows.guided({"group": entity}).split(split)
+        except DataError:  # no split by both entity and time leaves rows on each side
+            parts = None
+        if parts is None:
+            return None
+        training, held_out = parts[0].guided({"group": self.structure.copies}), parts[1]
+        purpose = f"a score on new values of {entity.column!r}"
+        fitted = self._fit_trial(training, "entities", purpose, _SCORING_SHARE_OF_TIME)
+        if fitted.predictor.target.n_classes != trial.model_.target.n_classes:
+            return None  # a class lies wholly in the held-out entities
+        self._decision.finish(fitted.estimator, trial)
+        return _scoring(fitted, training, held_out, str(split))
+
+    def _fit_trial(
+        self, training: TrainingRows, stage: str, purpose: str, share_of_time: float
+    ) -> FittedModel:
         # The fit on all rows gives the warnings that concern the final model.
-        with unwarned(), frontend.get().step(f"Fitting on {counted(len(training), 'row')} for a score"):
-            fitted = self._fit(training, "trial", _SCORING_SHARE_OF_TIME)
+        with unwarned(), frontend.get().step(f"Fitting on {counted(len(training), 'row')} for {purpose}"):
+            fitted = self._fit(training, stage, share_of_time)
         if fitted.predictor.target.n_classes == 2:
             follow_all_rows(fitted.estimator, self._labels.baseline_for(fitted.predictor))
         self._decision.fix(fitted.estimator)
-        held_out, description = self._decision.tune(fitted.estimator, held_out, split)
-        with unwarned():
-            return Scoring(
-                FittedModel(fitted.estimator),
-                held_out,
-                training.labels().baseline_for(fitted.predictor),
-                f"{counted(len(held_out), 'held-out row')}, {description}",
-                {"held_out": True, "n_learned": len(training), "split": description},
-            )
+        return fitted
 
     def fit_on_all(self, scoring: Scoring | None) -> FittedModel:
-        rows = self._data.rows
+        rows = self._rows
         with frontend.get().step(f"Fitting on all {counted(len(rows), 'row')}"):
             fitted = self._fit(rows, "final", 1.0)
             self._decision.finish(fitted.estimator, scoring and scoring.model.estimator)
@@ -176,16 +229,27 @@ class Fitter:
             _require_usable_column(model.schema)
             if scoring is not None and self._data.task == "regression" and self._model.suffix is None:
                 _borrow_intervals(estimator, scoring)
-            # Of a streamed table, only the held-out rows are in memory.
-            seen = rows.examples if isinstance(rows, RowsInMemory) else scoring and scoring.examples
             # Auto checks for leakage itself, and a sequence has no columns to check.
-            if seen and self._model.name not in ("auto", "sequence"):
+            if self._model.name not in ("auto", "sequence") and (seen := self._rows_at_hand(scoring)):
                 dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
-                warn_of_leaks(dataset, by_group="group" in seen.by_role or "query" in seen.by_role)
+                warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
             model.notes.update(self._data.notes, no_skill=self._labels.baseline_for(model))
             if scoring is not None:
                 model.notes["score"] = scoring.figures() | {"held_out_rows": len(scoring.examples)}
+                if (entities := self.entity_facts(scoring)) is not None:
+                    model.notes["score"]["new_entities"] = entities
         return fitted
+
+    def entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:
+        """The score on new entities, as plain data."""
+        if self.structure.entity is None or scoring is None or (new := scoring.new_entities) is None:
+            return None
+        return {"column": self.structure.entity.column, "held_out_rows": len(new.examples)} | new.figures()
+
+    def _rows_at_hand(self, scoring: Scoring | None) -> Examples:
+        if isinstance(self._rows, RowsInMemory):
+            return self._rows.examples
+        return scoring.examples if scoring else sample_rows(self._data, self._data.roles.features)[0]
 
     def _make_estimator(self) -> Any:
         data = self._data
@@ -202,6 +266,17 @@ class Fitter:
         with self._checkpoint.recording(stage) if self._checkpoint else nullcontext():
             rows.fit(estimator)
         return FittedModel(estimator)
+
+
+def _scoring(trial: FittedModel, training: TrainingRows, held_out: Examples, description: str) -> Scoring:
+    with unwarned():
+        return Scoring(
+            FittedModel(trial.estimator),
+            held_out,
+            training.labels().baseline_for(trial.predictor),
+            f"{counted(len(held_out), 'held-out row')}, {description}",
+            {"held_out": True, "n_learned": len(training), "split": description},
+        )
 
 
 def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:

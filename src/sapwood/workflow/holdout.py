@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sapwood.learn.roles import Roles
-from sapwood.learn.split import N_FOLD_IDS, Holdout, holdout_of
+from sapwood.learn.split import N_FOLD_IDS, Holdout, Ordering, holdout_of
 from sapwood.runtime.seeds import mix, uniforms
 
 _MIN_ROWS = 10
@@ -15,11 +15,15 @@ _ENOUGH_ROWS, _MIN_WIDE_ROWS, _ENOUGH_CELLS = 200_000, 20_000, 2**24
 
 @dataclass(frozen=True)
 class ScoringSplit:
-    """A fifth of the rows; of a long table, only as many as give a steady score."""
+    """A fifth of the rows; of a long table, only as many as give a steady score.
+
+    `roles` name the columns that it follows, whether the user gave them or `train` found them.
+    """
 
     roles: Roles
     n_rows: int
     user_seed: int
+    keeps_copies: bool = False
 
     @property
     def seed(self) -> int:
@@ -42,7 +46,14 @@ class ScoringSplit:
         is_drawn = uniforms(self.seed, first_row, len(fold_ids)) * expected < 2 * self.enough_rows
         return np.asarray(self.holdout.validates(fold_ids) & is_drawn)
 
+    @property
+    def ordering(self) -> Ordering:
+        return "groups" if self.keeps_copies and self.roles.time is None else self.roles.ordering
+
     def __str__(self) -> str:
+        return self._by_roles() + (", with copies kept together" if self.keeps_copies else "")
+
+    def _by_roles(self) -> str:
         share = self.holdout.stop / N_FOLD_IDS
         amount = "fifth" if share == _SHARE else f"{share:.1%}"
         roles, gap = self.roles, ", after a gap" * (self.roles.gap is not None)

@@ -7,16 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sapwood.learn import metrics
 from sapwood.learn.binary_metrics import Outcomes, with_binary_scores
-from sapwood.learn.scores import Score, classification_scores, deviance_score, order_scores, regression_scores
+from sapwood.learn.labels import Labels
+from sapwood.learn.scores import (
+    Score,
+    classification_scores,
+    deviance_score,
+    order_scores,
+    regression_scores,
+    scores_by,
+)
 from sapwood.learn.tasks import order_task
 from sapwood.model.decision import decision_facts
 from sapwood.model.predictor import Model
 from sapwood.model.summary import column_facts, task_of
 from sapwood.runtime.errors import SapwoodError, unwarned
 from sapwood.workflow.examples import Examples
-from sapwood.workflow.frontend import frontend
+from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.models import FittedModel
+from sapwood.workflow.skill import gains_on, has_skill, is_clearly_better
+from sapwood.workflow.titles import metric_title
 
 if TYPE_CHECKING:
     from sapwood.explain.drift import Drift
@@ -25,36 +36,87 @@ if TYPE_CHECKING:
 
 @dataclass
 class Scoring:
-    """A model's scores on some rows. `provenance` holds what a report says about how they were held out."""
+    """A model's scores on some rows. `provenance` holds what a report says about how they were held out.
+
+    Where the rows are of known entities, `new_entities` has the scores of a like model on others.
+    """
 
     model: FittedModel
     examples: Examples
     baseline: list[float]
     description: str
     provenance: dict[str, Any] = field(default_factory=dict)
+    new_entities: "Scoring | None" = None
 
     def __post_init__(self) -> None:
         self.tables: dict[str, Any] = {}
-        self.scores = self._scores(self.model.predictor, self.examples.X, self.examples.group_ids)
-
-    def _scores(self, model: Model, X: Any, groups: np.ndarray | None) -> list[Score]:
+        self.scores: list[Score] = []
+        self.beats_baseline = True
+        model, groups = self.model.predictor, self.examples.group_ids
         if task := order_task(model.notes):
-            return order_scores(
-                task, self.examples.labels_for(model, task.row_input), model.predict(X), groups
-            )
-        labels = self.examples.labels_for(model)
-        if model.target.classes is None:
-            predictions = model.predict(X)
-            scores = regression_scores(labels, predictions, self.baseline, groups)
-            deviance = deviance_score(model, X, labels, predictions, self.baseline[0], groups)
-            return scores if deviance is None else [*scores, deviance[0]]
-        probabilities = model.predict_proba(X)
-        scores = classification_scores(labels, probabilities, self.baseline, groups)
-        if model.target.n_classes != 2:
-            return scores
-        outcomes = Outcomes.of(model.target, labels, probabilities)
-        self.tables = outcomes.tables()
-        return with_binary_scores(scores, model.target, outcomes, self.baseline, groups)
+            labels = self.examples.labels_for(model, task.row_input)
+            self.scores = order_scores(task, labels, model.predict(self.examples.X), groups)
+            self.beats_baseline = bool(self.scores) and has_skill(self.scores[0], [], labels, groups)
+        elif model.target.classes is None:
+            self._score_numbers(model, self.examples.labels_for(model), groups)
+        else:
+            self._score_classes(model, self.examples.labels_for(model), groups)
+
+    def _score_numbers(self, model: Model, labels: Labels, groups: np.ndarray | None) -> None:
+        X, (mean, median) = self.examples.X, self.baseline
+        predictions = model.predict(X)
+        self.scores = regression_scores(labels, predictions, self.baseline, groups)
+        if deviance := deviance_score(model, X, labels, predictions, mean, groups):
+            self.scores.insert(0, deviance[0])
+            gains = [deviance[1]]  # under an exposure, any model has smaller errors than a constant
+        else:
+            wanted = [(metrics.RootMeanSquaredError(), mean), (metrics.MeanAbsoluteError(), median)]
+            gains = [
+                gains_on(metric, labels, predictions[:, None], [constant]) for metric, constant in wanted
+            ]
+        self.beats_baseline = has_skill(self.scores[0], gains, labels, groups)
+        if not self.beats_baseline and getattr(self.model.estimator, "loss", None) == "quantile":
+            loss = metrics.PinballLoss(alpha=self.model.estimator.alpha)  # it does not aim at the middle
+            constant = np.quantile(labels.y, loss.alpha, weights=labels.weight, method="inverted_cdf")
+            [score] = scores_by([(loss, [float(constant)])], labels, predictions[:, None], groups)
+            gains = [gains_on(loss, labels, predictions[:, None], [float(constant)])]
+            self.beats_baseline = has_skill(score, gains, labels, groups)
+
+    def _score_classes(self, model: Model, labels: Labels, groups: np.ndarray | None) -> None:
+        probabilities = model.predict_proba(self.examples.X)
+        self.scores = classification_scores(labels, probabilities, self.baseline, groups)
+        _, log_loss, *auc = self.scores
+        gains = [
+            gains_on(own, labels, probabilities, self.baseline)
+            for own in (metrics.LogLoss(), metrics.Accuracy())
+        ]
+        self.beats_baseline = has_skill(log_loss, gains, labels, groups) or any(map(is_clearly_better, auc))
+        if model.target.n_classes == 2:
+            outcomes = Outcomes.of(model.target, labels, probabilities)
+            self.tables = outcomes.tables()
+            self.scores = with_binary_scores(self.scores, model.target, outcomes, self.baseline, groups)
+
+    @property
+    def main_score(self) -> Score | None:
+        """The one score to quote."""
+        by_name = {score.name: score for score in self.scores}
+        is_deviance = any(name.endswith("_deviance") for name in by_name)
+        preferred = [] if is_deviance else [by_name[name] for name in ("auc", "r2") if name in by_name]
+        return next(iter(preferred + self.scores), None)
+
+    @property
+    def headline(self) -> str:
+        """Such as "R2 0.83"."""
+        score = self.main_score
+        return "no score" if score is None else f"{metric_title(score.name)} {score.value:.3g}"
+
+    @property
+    def comparison(self) -> str:
+        return self.headline + (f", against {self.main_score.baseline:.3g}" if self.main_score else "")
+
+    def label(self, entity: str | None) -> str:
+        """Which rows were scored. `entity` names a column whose values training has seen too."""
+        return self.description + ("" if entity is None else f"; these have known values of {entity!r}")
 
     def figures(self) -> dict[str, Any]:
         """The `metrics`, `standard_errors` and `baseline`, each by the metric's name."""
@@ -82,6 +144,11 @@ class Evaluation:
     baseline : dict
         The same metrics for a constant prediction: the class shares, or the mean or the median.
         For `precision`, `recall` and `f1`, as many rows as the model flags are flagged at random.
+    beats_baseline : bool or None
+        False if the model does no better than that baseline, within chance; None if nothing was scored.
+    new_entities : dict or None
+        Where `train` found a `column` that names repeated entities: the `metrics`, `standard_errors` and
+        `baseline` on `held_out_rows` of entities that the model never saw. `metrics` above is for known ones.
     drift : Drift or None
         From `evaluate`, what the model's `drift` gives on the scored rows; None if it holds no summary.
     """
@@ -95,6 +162,8 @@ class Evaluation:
         self.metrics: dict[str, float | None] = figures.get("metrics", {})
         self.standard_errors: dict[str, float | None] = figures.get("standard_errors", {})
         self.baseline: dict[str, float | None] = figures.get("baseline", {})
+        self.beats_baseline: bool | None = scoring.beats_baseline if scoring else None
+        self.new_entities: dict[str, Any] | None = facts.get("new_entities")
         self.drift: Drift | None = facts.get("drift")
 
     def __repr__(self) -> str:
@@ -116,6 +185,7 @@ class Evaluation:
             "metrics": self.metrics,
             "standard_errors": self.standard_errors,
             "baseline": self.baseline,
+            "beats_baseline": self.beats_baseline,
         } | self._facts
         summary |= decision_facts(model.target) | (self._scoring.tables if self._scoring else {})
         if self.drift is not None:
@@ -138,12 +208,18 @@ class Evaluation:
             It has `verdict`, `html` and `save(path)`, and a notebook shows it.
         """
         from sapwood.estimators.reporting import make_report
-        from sapwood.report.findings import Provenance
+        from sapwood.report.findings import EntityScores, Provenance
 
         if (scoring := self._scoring) is None:
             raise SapwoodError("No rows were held out and scored, so there is nothing to report on.")
         examples = scoring.examples
         task_input = examples.by_role.get("query", examples.by_role.get("event"))
+        entities = None
+        if column := self._facts.get("found", {}).get("entity"):
+            new = scoring.new_entities
+            entities = EntityScores(
+                column, option("group", column), scoring.main_score, new.main_score if new else None
+            )
         provenance = Provenance(
             baseline=scoring.baseline,
             file=self._file,
@@ -151,6 +227,7 @@ class Evaluation:
             row_numbers=examples.positions + (self._file is not None),  # a frame's rows count from 0
             target_name=examples.y.name,
             groups=examples.group_ids,
+            new_entities=entities,
             **scoring.provenance,
         )
         with unwarned(), frontend.get().step("Making the report"):

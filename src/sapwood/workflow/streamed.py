@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,10 @@ from sapwood.learn.streaming.parts import Executor, Parts
 from sapwood.learn.streaming.scan import PartitionInfo, scan_parts
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
-from sapwood.runtime.seeds import uniforms
+from sapwood.runtime.seeds import uniforms_of
 from sapwood.table.files.parquet import Chunk, chunks_of, column_names
 from sapwood.table.files.text import CELLS, without_markers
-from sapwood.workflow.examples import Examples, warn_of_zero_weights
+from sapwood.workflow.examples import Examples, concatenate_examples, warn_of_zero_weights
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.spool import Spooled
 from sapwood.workflow.tables import as_labels, no_rows_error
@@ -31,22 +31,27 @@ from sapwood.workflow.targets import (
     target_as,
     warn_of_missing,
 )
-from sapwood.workflow.training_data import TrainingData, TrainingRows
+from sapwood.workflow.training_data import Guide, Result, TrainingData, TrainingRows
 
 _LABELS_SAMPLED = 1_000_000
 
 
 @dataclass(frozen=True)
 class UsableChunk:
-    """A chunk's rows that have a target and a weight; with `training_only`, none that it holds out."""
+    """A chunk's rows that have a target and a weight; with `training_only`, none that it holds out.
+
+    `guides` make further columns, by name. `roles` and `by_role` name only the table's own.
+    """
 
     chunk: Chunk
     first_position: int
     roles: Roles
+    by_role: dict[str, str]
     labels: Sequence[str]
     markers: Sequence[str] | None
     target_type: pl.DataType | None = None
     training_only: tuple[PartitionInfo, Holdout] | None = None
+    guides: dict[str, Guide] = field(default_factory=dict)
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         frame = self.rows(columns)[0]
@@ -54,16 +59,30 @@ class UsableChunk:
 
     def rows(self, columns: Sequence[str]) -> tuple[pl.DataFrame, np.ndarray]:
         """These columns and the target and role columns, and each row's position in the whole table."""
-        frame, blank, weightless = self.all_rows(columns)
+        if self.training_only is not None:
+            columns = [*columns, *self.training_only[0].roles.without_features().columns]
+        guides = {name: guide for name, guide in self.guides.items() if name in columns}
+        stored = [own for name in columns for own in (guides[name].columns if name in guides else [name])]
+        frame, blank, weightless = self.all_rows(stored)
         rows = np.flatnonzero(~(blank | weightless))
         frame = frame if len(rows) == len(frame) else frame[rows]
         if self.target_type is not None:
             frame = _replaced(frame, target_as(self.target_type, frame[self.roles.target]))
+        if guides:
+            given = self._as_examples(frame, rows + self.first_position, frame.columns)
+            made = [guide(given).alias(name) for name, guide in guides.items()]
+            frame = pl.DataFrame([*frame, *made])
         if self.training_only is not None:
             info, holdout = self.training_only
             learns = holdout.trains(info.fold_ids_of(info.rows_of(frame)))
             frame, rows = frame.filter(learns), rows[learns]
         return frame, rows + self.first_position
+
+    def examples(self, features: Sequence[str]) -> Examples:
+        return self._as_examples(*self.rows(features), features)
+
+    def _as_examples(self, frame: pl.DataFrame, positions: np.ndarray, features: Sequence[str]) -> Examples:
+        return _examples_of(frame, positions, features, self.roles.target, self.by_role)
 
     def all_rows(self, columns: Sequence[str]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         """Every row; a mask of missing targets; and a mask of the other rows whose weight is zero."""
@@ -88,7 +107,10 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     if not chunks:
         raise no_rows_error(table.files[0].name)
     starts = itertools.accumulate((chunk.n_rows for chunk in chunks), initial=0)
-    members = [UsableChunk(*own, roles, labels, table.markers) for own in zip(chunks, starts, strict=False)]
+    members = [
+        UsableChunk(chunk, start, roles, column_options.by_role, labels, table.markers)
+        for chunk, start in zip(chunks, starts, strict=False)
+    ]
     parts = Parts(members, [chunk.name for chunk in chunks], executor)
 
     found, dtypes, n_missing, n_weightless = zip(*parts.map_all(_scan_target), strict=True)
@@ -114,6 +136,21 @@ class StreamedRows:
     def __len__(self) -> int:
         return self.n_rows
 
+    def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
+        return list(self.parts.map_all(functools.partial(_on_examples, columns, job)))
+
+    def guided(self, guides: Mapping[str, Guide | None]) -> TrainingRows:
+        by_role = {role: name for role, name in self.by_role.items() if role not in guides}
+        made = dict(self.parts.members[0].guides)
+        for role, guide in guides.items():
+            if guide is not None:
+                # No table has a name with this character. An earlier guide may still mark held-out rows.
+                by_role[role] = f"\0{role} {len(made)}"
+                made[by_role[role]] = guide
+        members = [replace(member, guides=made) for member in self.parts.members]
+        roles = replace(self.roles, groups=by_role.get("group"), time=by_role.get("time"))
+        return replace(self, parts=replace(self.parts, members=members), roles=roles, by_role=by_role)
+
     def split(self, split: ScoringSplit) -> tuple[TrainingRows, Examples] | None:
         parts, infos = scan_parts(self.parts, self.roles, self.task == "classification", None, split.seed)
         held = list(parts.map(functools.partial(_held_out, split, info) for info in infos))
@@ -130,21 +167,27 @@ class StreamedRows:
         return replace(self, parts=replace(parts, members=members), n_rows=n_learning), scoring
 
     def labels(self) -> Examples:
-        return self._examples(
-            list(self.parts.map_all(functools.partial(_sample, _LABELS_SAMPLED / self.n_rows))), ()
-        )
+        return concatenate_examples(self.scan((), functools.partial(_sample, _LABELS_SAMPLED / self.n_rows)))
 
     def fit(self, estimator: Any) -> None:
-        fit_parts(estimator, self.parts, self.roles)
+        is_survival = self.roles.event is not None  # whose own splits do not follow time
+        fit_parts(estimator, self.parts, replace(self.roles, time=None) if is_survival else self.roles)
 
     def _examples(self, found: list[tuple[pl.DataFrame, np.ndarray]], features: Sequence[str]) -> Examples:
         frame = pl.concat([rows for rows, _ in found])
-        return Examples(
-            pl.DataFrame([frame[name] for name in features]),
-            frame[self.roles.target],
-            {role: frame[name] for role, name in self.by_role.items()},
-            np.concatenate([positions for _, positions in found]),
-        )
+        positions = np.concatenate([positions for _, positions in found])
+        return _examples_of(frame, positions, features, self.roles.target, self.by_role)
+
+
+def _examples_of(
+    frame: pl.DataFrame, positions: np.ndarray, features: Sequence[str], target: str, by_role: dict[str, str]
+) -> Examples:
+    X = pl.DataFrame([frame[name] for name in features])
+    return Examples(X, frame[target], {role: frame[name] for role, name in by_role.items()}, positions)
+
+
+def _on_examples(features: Sequence[str], job: Callable[[Examples], Result], part: Any) -> Result:
+    return job(part.examples(features))
 
 
 def _scan_target(part: Any) -> tuple[pl.Series, pl.DataType, int, int]:
@@ -159,16 +202,14 @@ def _held_out(
     split: ScoringSplit, info: PartitionInfo, part: Any
 ) -> tuple[tuple[pl.DataFrame, np.ndarray], int]:
     """The rows to score, and how many there are to learn from."""
-    frame, positions = part.rows(part.roles.features)
+    frame, positions = part.rows(info.roles.columns)
     fold_ids = info.fold_ids_of(info.rows_of(frame))
     is_scored = split.is_scored(fold_ids, info.first_row)
     return (frame.filter(is_scored), positions[is_scored]), int(split.holdout.trains(fold_ids).sum())
 
 
-def _sample(share: float, part: Any) -> tuple[pl.DataFrame, np.ndarray]:
-    frame, positions = part.rows(())
-    is_drawn = uniforms(0, part.first_position, part.chunk.n_rows)[positions - part.first_position] < share
-    return frame.filter(is_drawn), positions[is_drawn]
+def _sample(share: float, rows: Examples) -> Examples:
+    return rows.where(uniforms_of(0, rows.positions) < share)
 
 
 def _replaced(frame: pl.DataFrame, cells: pl.Series) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """What `train` learns from, and its rows where they fit in memory."""
 
 import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import polars as pl
 
@@ -25,9 +26,26 @@ from sapwood.workflow.targets import choose_task, distinct_values, is_duration, 
 if TYPE_CHECKING:
     from sapwood.distributed.cluster import Cluster
 
+Result = TypeVar("Result")
+
+
+class Guide(Protocol):
+    """Makes the groups or the times that `train` found, from any rows that have these `columns`."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def __call__(self, rows: Examples) -> pl.Series: ...
+
 
 class TrainingRows(Protocol):
     def __len__(self) -> int: ...
+
+    def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
+        """The job's result for each piece of the rows, with only these features. The job must pickle."""
+
+    def guided(self, guides: Mapping[str, Guide | None]) -> "TrainingRows":
+        """The same rows with another "group" or "time" for their splits to follow; None takes one away."""
 
     def split(self, split: ScoringSplit) -> "tuple[TrainingRows, Examples] | None":
         """The rows to train on and those to score on, or None if either would be empty."""
@@ -86,6 +104,14 @@ class RowsInMemory:
     def __len__(self) -> int:
         return len(self.examples)
 
+    def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
+        return [job(replace(self.examples, X=pl.DataFrame([self.examples.X[name] for name in columns])))]
+
+    def guided(self, guides: Mapping[str, Guide | None]) -> TrainingRows:
+        by_role = {role: cells for role, cells in self.examples.by_role.items() if role not in guides}
+        by_role |= {role: guide(self.examples) for role, guide in guides.items() if guide is not None}
+        return replace(self, examples=replace(self.examples, by_role=by_role))
+
     def split(self, split: ScoringSplit) -> "tuple[TrainingRows, Examples] | None":
         examples, by_role = self.examples, self.examples.by_role
         if "query" in by_role and "time" not in by_role:
@@ -121,7 +147,9 @@ class RowsInMemory:
         examples = self.examples
         arguments: dict[str, Any] = {}
         check_trees_fit(estimator, self.task, examples.X)
-        accepted = inspect.signature(estimator.fit).parameters
+        accepted = set(inspect.signature(estimator.fit).parameters)
+        if "event" in examples.by_role:  # a survival model's `time` is its target
+            accepted.remove("time")
         for role, cells in examples.by_role.items():
             if ROLES[role].argument in accepted:
                 arguments[ROLES[role].argument] = cells.name if ROLES[role].is_in_model else cells
