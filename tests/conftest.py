@@ -23,6 +23,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "other_os: needs another operating system than Linux, and skips on it")
 
 
+def pytest_collection_modifyitems(items):
+    """Sapwood claims no support for the array API, whose check scikit-learn lists and then skips."""
+    items[:] = [item for item in items if "check_array_api_input" not in item.name]
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item):
     report = yield

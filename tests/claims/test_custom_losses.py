@@ -76,7 +76,7 @@ def times(factor, loss):
         (GradientBoostingClassifier, cross_entropy, np.digitize(Y, [9, 12])),
     ],
 )
-@pytest.mark.parametrize("stops", [{}, {"early_stopping": True, "validation_fraction": 0.3}])
+@pytest.mark.parametrize("stops", [{}, {"early_stopping": True, "validation_fraction": 0.2}])
 def test_a_losss_scale_does_not_change_the_model(kind, loss, y, stops):
     usual, *scaled = (
         kind(**SETTLED, **stops, n_estimators=15, loss=times(factor, loss)).fit(X, y, WEIGHT).model_
@@ -147,3 +147,14 @@ def test_having_nothing_to_learn_is_no_divergence(loss):
 def test_a_gradient_of_the_wrong_sign_is_refused(kind, loss, y):
     with pytest.raises(SettingError, match="wrong sign"):
         kind(loss=lambda y, score: (-loss(y, score)[0], loss(y, score)[1])).fit(X, y)
+
+
+@pytest.mark.parametrize("loss", ["gamma", "quantile"])
+def test_default_settings_survive_amounts_of_every_size(loss):
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        rows, is_tiny = random.normal(size=(100, 3)), random.random(100) < 0.03
+        y = random.lognormal(0, 3, 100) if loss == "gamma" else np.where(is_tiny, 1e-4, 1.0)
+        model = GradientBoostingRegressor(loss=loss, random_state=seed).fit(rows, y)
+        assert y.min() <= np.median(model.predict(rows)) <= y.max()
+        assert np.isfinite(model.predict_interval(rows)).all()

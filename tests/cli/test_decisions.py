@@ -13,9 +13,9 @@ import sapwood as library
 @pytest.fixture
 def churn(tmp_path):
     random = np.random.default_rng(0)
-    calls = random.normal(size=3000).round(3)
-    status = np.where(calls + random.normal(size=3000) > 1.6, "churned", "stayed")
-    table = pl.DataFrame({"calls": calls, "shop": np.arange(3000) // 30, "status": status})
+    calls = random.normal(size=6000).round(3)
+    status = np.where(calls + random.normal(size=6000) > 1.6, "churned", "stayed")
+    table = pl.DataFrame({"calls": calls, "shop": np.arange(6000) // 60, "status": status})
     table.write_csv(tmp_path / "churn.csv")
     return table
 
@@ -122,3 +122,11 @@ def test_evaluate_leaves_the_users_model_as_it_is(churn):
 def test_wrong_flags_name_their_cause(train, churn, tmp_path, flags, cause):
     assert cause in train(f"churn.csv {flags}", status=1).err
     assert not (tmp_path / "m.sapwood").exists()
+
+
+def test_a_constraints_direction_is_stated_in_words(train, churn):
+    line = "churn.csv --target status --set monotonic_cst={'calls':1}"
+    assert "--positive" in train(line, status=1).err
+    assert (
+        "The probability of 'churned' can only rise with 'calls'" in train(f"{line} --positive churned").out
+    )

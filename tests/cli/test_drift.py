@@ -22,7 +22,7 @@ def test_names_the_drifted_column_and_fails_only_when_asked(sapwood, sales, shif
         (name, ["psi", "drifted"], name == "size") for name in ("size", "city", "day")
     ]
     out = sapwood("drift m.sapwood shifted.csv --fail-on-drift", status=3).out
-    assert "1 of 3 columns drifted from training in 200 rows: 'size'. The mean probability of no" in out
+    assert "1 of 3 columns drifted from training in 200 rows: 'size'. The mean probability of yes" in out
     text = sales.drop("sold").write_csv(separator=";")
     Path("spaced.csv").write_text(text.replace("\n", "\n;;;;\n"), "utf-8")
     assert (

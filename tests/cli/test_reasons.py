@@ -12,7 +12,7 @@ from sapwood.table.files import reading
 @pytest.fixture
 def model(train, sales):
     """Its positive class, "no", is the first of its classes."""
-    train("sales.csv --target sold --ignore price")
+    train("sales.csv --target sold --ignore price --positive no")
     return library.load("m.sapwood")
 
 

@@ -189,7 +189,7 @@ def test_the_transformer_joins_the_blend(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     # On so few rows, chance decides whether it is dropped.
     monkeypatch.setattr("sapwood.learn.auto.blend_weights", lambda own, _: np.full(len(own), 1 / len(own)))
-    fitted = sapwood.AutoRegressor(neural=True, random_state=0).fit(X[:120], y[:120])
+    fitted = sapwood.AutoRegressor(neural=True, random_state=0).fit(X[:200], y[:200])
     assert {own.name: own.weight for own in fitted.leaderboard_}["Table transformer"] > 0
     fitted.save(tmp_path / "m")
     opened = sapwood.load(tmp_path / "m")

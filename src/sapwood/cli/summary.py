@@ -27,6 +27,7 @@ def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> 
     say(f"Target {summary['target']!r}: {task}; {counted(summary['rows'], 'row')}")
     _show_decision(summary)
     if with_columns:
+        _show_constraints(result.model, summary)
         _show_columns(result.model.model_.schema.columns, result.model.model_.schema.offset_columns)
     if "leaderboard" in summary:
         _show_leaderboard(result.model, summary["task"])
@@ -95,6 +96,17 @@ def _show_decision(facts: dict[str, Any]) -> None:
         text = f"Positive class {facts['positive']!r}, predicted from a probability of {facts['threshold']:g}"
         text += " (calibrated)" * facts["calibrated"]
         say(text + (f"; gain {facts['gain']:,.15g}, cost {facts['cost']:,.15g}" if "gain" in facts else ""))
+
+
+def _show_constraints(estimator: Any, facts: dict[str, Any]) -> None:
+    from sapwood.learn.dataset import monotonic_directions
+
+    names, given = list(facts["columns"]), getattr(estimator, "monotonic_cst", None)
+    directions = dict(zip(names, monotonic_directions(given, names).tolist(), strict=True))
+    subject = f"The probability of {facts['positive']!r}" if "positive" in facts else "The prediction"
+    for sign, verb in ((1, "rise"), (-1, "fall")):
+        if columns := [name for name in names if directions[name] == sign]:
+            say(f"{subject} can only {verb} with {listed(columns)}")
 
 
 def _show_columns(columns: Sequence["Column"], offsets: Mapping[int, str]) -> None:

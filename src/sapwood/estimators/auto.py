@@ -104,7 +104,7 @@ class _Auto(TreeEstimator):
             from sapwood.estimators.auto_networks import FoldNetworks
 
             networks = FoldNetworks(dataset, split, seed, n_threads)
-        warn_of_leaks(dataset, by_group=groups is not None)
+        warn_of_leaks(dataset, by_group=groups is not None or time is not None)
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
             blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external)

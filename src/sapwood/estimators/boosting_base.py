@@ -232,7 +232,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
             check_kept(earlier, dataset.monotonic, params.interactions)
             earlier = replace(earlier, schema=dataset.schema)
         elif params.stops_early:
-            warn_of_leaks(dataset, by_group=groups is not None)
+            warn_of_leaks(dataset, by_group=groups is not None or time is not None)
         if params.stops_early and not validation:
             split = split_of(dataset, seed, X, groups, time)
         else:

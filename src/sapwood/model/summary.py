@@ -31,6 +31,7 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
             "trees": trees and len(trees["trees"]["root"]),
             "held_out_rows": score.get("held_out_rows", 0),
             **{key: dict(score.get(key, {})) for key in ("metrics", "standard_errors", "baseline")},
+            "new_entities": score.get("new_entities"),
             "version": version,
             "metadata": dict(saved.metadata),
         }, schema

@@ -138,7 +138,8 @@ def train(
     timeout : float, default 120
         The seconds to wait for a scheduler, or while there are no workers.
     pos_label : class label, optional
-        Of two classes, the one that the threshold, scores and explanations refer to. By default, the rarer.
+        Of two classes, the one that the threshold, scores and explanations refer to. By default 1, True or
+        "yes", and of other labels the rarer.
     threshold : float or str, optional
         The probability from which the positive class is predicted, in place of 0.5. Or a goal: "f1",
         "recall=0.8" or "precision=0.5". Half the held-out rows then choose it, and the others are scored.

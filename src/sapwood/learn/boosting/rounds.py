@@ -105,7 +105,8 @@ def run_rounds(
     curve = history.get("validation", {}).get(loss.name, np.empty(0)) * (-1 if loss.higher_is_better else 1)
     if best.round > start:
         thread_map(lambda booster: booster.rewind(best.round), boosters, n_threads)
-    thread_map(Booster.check_fit, boosters, n_threads)
+    if monitor or not stopping.is_early:  # a probe or a member of a blend that goes wrong only loses
+        thread_map(Booster.check_fit, boosters, n_threads)
     if not stopping.is_early or done == start:
         return RunResult(math.inf, curve, history)
     if best.round == start:

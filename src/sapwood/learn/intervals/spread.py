@@ -32,6 +32,10 @@ _MIN_SIZE = 0.02
 _POWERS, _FLOORS = (0.5, 1.0), (0.01, 0.1, 1.0)  # the floors are shares of the mean prediction
 
 
+class _SizeObjective(GammaObjective):
+    max_step = 2.0  # a Newton step down to errors of about 0 would overshoot
+
+
 class Spread(NamedTuple):
     """The fields of `Intervals`, and each row's spread by trees that never saw it."""
 
@@ -101,7 +105,7 @@ def learn_spread(
     settings = TreeParams(_RATE, 6, 3, max(_MIN_LEAF_ROWS, len(sizes) // 100), 2, 0.8, 0.6, 5.0)
     plan = Plan("best_first", False, settings, np.flatnonzero(~encoded.is_category))
     with logging_to(None), progress.reporting(None):
-        params = BoostingParams(GammaObjective(), max_bins=32)
+        params = BoostingParams(_SizeObjective(), max_bins=32)
         context = TrainingContext(source, encoded, params, source.dataset.monotonic, 0, 1)
         trial = context.trial(plan, folds, Stopping(_MAX_ROUNDS, _PATIENCE), "Learning the intervals")
 

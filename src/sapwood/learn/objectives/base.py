@@ -24,7 +24,7 @@ ResidualKind = Literal["signed", "absolute", "nonzero_absolute"]
 # Under a log link a rare class has almost no hessian, and its Newton steps would be huge.
 _MAX_LOG_STEP = 10.0
 
-DIVERGED_SHARE = 0.1
+DIVERGED_SHARE = 1.0  # a sample of rows that misses one huge amount can add less than this to the loss
 """A training loss that rises by this share of its initial value is past the noise of sampled rows."""
 
 
