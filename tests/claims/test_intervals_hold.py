@@ -145,6 +145,15 @@ def test_a_model_that_never_reads_the_time_still_covers_the_next_rows():
     assert is_inside(make("GradientBoosting").fit(rows.X, rows.y, time=days), fresh).mean() > 0.85
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_trend_may_carry_the_target_through_zero(sign):
+    rows, fresh = draw(processes.dated)
+    shift = rows.y.min() - 0.1
+    model = make("GradientBoosting").fit(rows.X, sign * (rows.y - shift), time="day")
+    fresh.y = sign * (fresh.y - shift)
+    assert (sign * fresh.y < 0).any() and is_inside(model, fresh)[sign * fresh.y < 0].mean() > 0.5
+
+
 def test_a_date_with_no_trend_leaves_intervals_as_narrow_years_later():
     rows, fresh = draw(processes.independent)
     model = make("GradientBoosting").fit(rows.X | {"week": np.arange(1200) // 4}, rows.y, time="week")

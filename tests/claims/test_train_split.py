@@ -9,7 +9,10 @@ import pytest
 
 import sapwood
 from sapwood.cli import main
+from sapwood.learn.labels import Labels
+from sapwood.learn.scores import Score
 from sapwood.workflow import fitting
+from sapwood.workflow.skill import has_skill
 from sapwood.workflow.structure import sample
 
 QUICK = {"model": "boosting", "set": {"n_estimators": 40, "learning_rate": 0.3, "early_stopping": False}}
@@ -280,3 +283,8 @@ def test_a_name_that_polars_takes_for_a_pattern_changes_nothing(name):
 def test_an_unknown_split_is_refused():
     with pytest.raises(sapwood.SettingError, match="'auto' or 'random', not 'time'"):
         sapwood.train(independent(20), "y", split="time")
+
+
+def test_held_out_rows_of_one_class_show_no_skill():
+    score, labels = Score("log_loss", 0.1334, 0.0, 0.1335, False), Labels(np.zeros(50, int))
+    assert not has_skill(score, [np.full(50, 1e-4)], labels, None)

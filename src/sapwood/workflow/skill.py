@@ -27,6 +27,8 @@ def has_skill(main: Score, gains: Sequence[np.ndarray], labels: Labels, groups: 
     """By the `main` score, or by any other metric for which there are each row's `gains`."""
     # A score of order is 1 at best, and moves by more than a loss does by chance.
     plainly = 2 * _PLAINLY * (1 - main.baseline) if main.higher_is_better else _PLAINLY * main.baseline
+    if not np.ptp(labels.y):  # on one class or value, any shift towards it would look certain
+        return _gain(main) > plainly
     if _gain(main) > plainly or is_clearly_better(main):
         return True
     estimates = (metrics.weighted_mean(own, metrics.weight_shares(labels), groups) for own in gains)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from sapwood.learn.intervals.spread import candidate_features, learn_spread, power_law, usual_sizes
-from sapwood.learn.intervals.support import learn_support
+from sapwood.learn.intervals.support import learn_support, open_towards
 from sapwood.learn.intervals.trend import drift_and_growth, spans_of, wander
 from sapwood.learn.labels import Labels
 from sapwood.learn.out_of_fold import OutOfFold, few_enough
@@ -87,6 +87,9 @@ def with_intervals(
     if source.ordering == "time":
         reads_time = time_column is not None and time_column not in constrained
         errors, trend, clusters = _without_trend(errors, held, source, unseen.folds, reads_time, is_refitted)
+        if not (constrained and power):  # whose bounds are monotone only when held at 0
+            support = open_towards(support, trend.drift, held.y)
+        trend = trend if reads_time and (trend.drift or trend.growth) else None
     errors = _equally_weighted(errors, weights, clusters)
     intervals = Intervals(
         spread.features, spread.trees, errors, is_log, spread.encodings, floor, power, trend, support
@@ -120,10 +123,10 @@ def _without_trend(
     holdouts: tuple[Holdout, ...],
     reads_time: bool,
     is_refitted: bool,
-) -> tuple[np.ndarray, Trend | None, np.ndarray]:
+) -> tuple[np.ndarray, Trend, np.ndarray]:
     """The errors at a horizon of 0, their trend, and their spans of time.
 
-    A model that cannot read the time gets no trend, and its errors are moved to horizons drawn at random.
+    For a model that cannot read the time, the errors are moved to horizons drawn at random.
     """
     reads_time = reads_time and bool(np.isfinite(held.times).all())
     times = held.times if reads_time else -(held.fold_ids & 255).astype(np.float64)
@@ -152,7 +155,7 @@ def _without_trend(
     errors = errors + wander(errors, spans, len(np.unique(folds)), trend.drift * horizons.mean()) * draws
     if not reads_time:
         errors = errors + uniforms(_HORIZON_SEED, 0, len(errors)) * _IDS_AHEAD * trend.rates(errors)
-    return errors, trend if reads_time and (trend.drift or trend.growth) else None, spans
+    return errors, trend, spans
 
 
 def _latest_times(column: int, holdouts: tuple[Holdout, ...], batch: Batch) -> np.ndarray:

@@ -25,7 +25,7 @@ from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 
 _MAX_NUMBERS, _MAX_CATEGORIES = 32, 32  # features of each kind that the trees are offered
-_FOLDS, _RATE, _MAX_ROUNDS, _PATIENCE = 3, 0.15, 50, 6
+_FOLDS, _RATE, _MAX_ROUNDS, _PATIENCE = 3, 0.3, 30, 5
 _MIN_LEAF_ROWS = 30
 # Errors count as at least this share of their mean, so that no row's spread can fall to nothing.
 _MIN_SIZE = 0.02
@@ -102,7 +102,7 @@ def learn_spread(
     rows = Encoded(plain, len(sizes), dict(enumerate(block)), {})
     source = MemorySource(Dataset(rows, (Target(),), labels, np.zeros(len(block), np.int8)), *split)
     encoded = with_target_encodings(plain, categories, source.targets)
-    settings = TreeParams(_RATE, 6, 3, max(_MIN_LEAF_ROWS, len(sizes) // 100), 2, 0.8, 0.6, 5.0)
+    settings = TreeParams(_RATE, 6, 3, max(_MIN_LEAF_ROWS, len(sizes) // 100), 2, 1.0, 1.0, 5.0)
     plan = Plan("best_first", False, settings, np.flatnonzero(~encoded.is_category))
     with logging_to(None), progress.reporting(None):
         params = BoostingParams(_SizeObjective(), max_bins=32)
@@ -121,4 +121,8 @@ def learn_spread(
         replace(inputs[at], column=schema.features[features[inputs[at].column]].column) for at in lookups
     )
     trees = replace(renumbered(trees, positions), base=trees.base + np.log(unit))
-    return Spread(features[numbers], encodings, trees, unit * np.exp(trial.scores[:, 0]))
+    # All folds get the kept level, or a fold of large errors would widen both the errors and the spread.
+    levels = np.zeros(len(sizes))
+    for fold, member in zip(folds, trial.ensembles, strict=True):
+        levels[fold.validates(split.fold_ids)] = trees.base[0] - member.base[0]
+    return Spread(features[numbers], encodings, trees, np.exp(trial.scores[:, 0] + levels))

@@ -51,6 +51,13 @@ def learn_support(source: Source, is_over_time: bool, has_offset: bool) -> Suppo
     )
 
 
+def open_towards(support: Support, drift: float, y: np.ndarray) -> Support:
+    """Without a limit that the target is heading for but has not met, as a falling profit passes 0."""
+    if drift < 0 and y.min() > support.lowest:
+        return support._replace(lowest=-np.inf)
+    return support._replace(highest=np.inf) if drift > 0 and y.max() < support.highest else support
+
+
 def _tally(batch: Batch) -> _Tally:
     y = batch.labels.y
     return _Extreme.of(-y), _Extreme.of(y), bool(((y == np.rint(y)) & (np.abs(y) < _LARGEST_COUNT)).all())

@@ -7,7 +7,7 @@ _N_SPANS, _MIN_SPANS_A_FOLD = 15, 3
 _MIN_STEPS = 3
 _CLEAR = 2.0  # in standard errors
 _WANDER = 3.0  # a random walk's mean square from its start, over its variance about its own mean
-_MIN_START = 0.1  # the errors' size at the start, as a share of their mean size
+_MAX_GROWTH = 1.0  # over a fold's length; more comes from one jump in the level, not from the horizon
 
 
 def spans_of(horizons: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -31,8 +31,8 @@ def wander(errors: np.ndarray, spans: np.ndarray, n_folds: int, mean_drift: floa
         return 0.0
     means = np.bincount(spans, errors) / sizes
     by_chance = np.mean((errors - means[spans]) ** 2) * np.mean(1 / sizes)
-    variance = _WANDER * max(means.var(ddof=1) - _CLEAR * by_chance, 0) + mean_drift**2 / 2
-    return float(np.sqrt(variance / n_folds))
+    wandering = _WANDER * max(means.var(ddof=1) - _CLEAR * by_chance, 0) / n_folds
+    return float(np.sqrt(wandering + mean_drift**2 / 2 / np.sqrt(n_folds)))
 
 
 def drift_and_growth(
@@ -58,5 +58,5 @@ def drift_and_growth(
     slope = max(
         slope - np.sqrt(np.sum((leverage * (sizes - mean_size)) ** 2)), 0.0
     )  # less its standard error
-    start = max(mean_size - slope * mean_horizon, _MIN_START * mean_size)
-    return float(drift), float((slope + doubt / 2) / start) if start else 0.0
+    start = max(mean_size - slope * mean_horizon, np.finfo(float).tiny)
+    return float(drift), float(min(slope + doubt / 2, _MAX_GROWTH * start / horizons.max()) / start)
