@@ -10,7 +10,7 @@ import sapwood
 from benchmarks.earlier import fitted_earlier
 from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show
 from benchmarks.shap_oracle import for_shap
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 
 
 def compare(title: str, X: Any, y: Any, n_trees: int, n_leaves: int, *jobs: tuple[int, int]) -> None:

@@ -20,7 +20,7 @@ from benchmarks.harness import dense_table
 from sapwood.grow.histogram.grower import begin
 from sapwood.grow.histogram.parallel import FINISHED, ROWS, do_task, next_kind
 from sapwood.grow.histogram.task import spec_of
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 PHASES = (
     "draw and partition",

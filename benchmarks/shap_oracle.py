@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import shap
 
-from sapwood.model.ensemble import LEAF, TreeEnsemble
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 
 
 def for_shap(ensemble: TreeEnsemble) -> Any:

@@ -89,7 +89,7 @@ def _xgboost(loss: str, X: np.ndarray, time: np.ndarray, event: np.ndarray) -> A
 
 
 def _score(model: Any, scores: np.ndarray, y: np.ndarray, given: np.ndarray) -> float:
-    from sapwood.learn.labels import Labels
+    from sapwood.data.labels import Labels
 
     return float(model._task.metric(Labels(y, **{model._task.row_input: given}), scores[:, None]))
 

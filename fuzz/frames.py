@@ -19,7 +19,7 @@ import pyarrow as pa
 
 with atheris.instrument_imports(include=["sapwood"]):
     from sapwood import DataError
-    from sapwood.model.records import from_plain, to_plain
+    from sapwood.model.file.records import from_plain, to_plain
     from sapwood.table.encoding import encode
     from sapwood.table.frames import as_table
     from sapwood.table.inference import Hints, infer_schema

@@ -23,7 +23,7 @@ with atheris.instrument_imports(
     include=[f"sapwood.model.{name}" for name in ("checks", "container", "records")]
 ):
     import sapwood
-    from sapwood.model.container import read_document, write_document
+    from sapwood.model.file.container import read_document, write_document
     from tests.model.keep_saved import FOLDER
 
 WHOLE = [0, 1, -1, 2, -2, 3, 253, 254, 255, 256, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)]

@@ -16,7 +16,7 @@ from sapwood.explain.explanation import Explanation
 from sapwood.explain.importance import Importance
 from sapwood.explain.plots import Plot
 from sapwood.export.rules import Rule
-from sapwood.learn.blending import LeaderboardEntry
+from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.neural.plots import Attention
 from sapwood.report.page import Report
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sapwood.estimators.survival import GradientBoostingSurvival
     from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
     from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from sapwood.files import read_table
     from sapwood.runtime.errors import (
         ConversionError,
         DamagedModelError,
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
         SettingError,
         UnseenCategoryWarning,
     )
-    from sapwood.table.files import read_table
     from sapwood.workflow.api import evaluate, train
 
 __version__ = "0.2.0"
@@ -109,7 +109,7 @@ _MODULES = {
     "convert": "estimators.converted",
     "evaluate": "workflow.api",
     "load": "estimators.loading",
-    "read_table": "table.files",
+    "read_table": "files",
     "train": "workflow.api",
 }
 

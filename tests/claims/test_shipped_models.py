@@ -7,9 +7,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 import sapwood
-from sapwood.learn.auto import fit_blend
-from sapwood.learn.split import fold_ids_by_row, split_of
-from sapwood.model.engine import Engine
+from sapwood.data.split import fold_ids_by_row, split_of
+from sapwood.learn.auto.blend import fit_blend
+from sapwood.model.predictors.engine import Engine
 from sapwood.table.encoding import encode
 from tests.claims.processes import draw, make, numbered, quiet_categories
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 @pytest.mark.parametrize("task", ["Regressor", "Classifier"])
 def test_autos_shipped_members_give_the_out_of_fold_scores(task, monkeypatch):
     monkeypatch.setattr(
-        "sapwood.learn.auto.blend_weights", lambda members, _: np.ones(len(members)) / len(members)
+        "sapwood.learn.auto.blend.blend_weights", lambda members, _: np.ones(len(members)) / len(members)
     )
     rows, estimator = draw(quiet_categories)[0], make("Auto", task)
     y = rows.y if task == "Regressor" else rows.y > np.median(rows.y)

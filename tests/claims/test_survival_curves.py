@@ -10,7 +10,7 @@ from scipy import stats
 import sapwood
 from sapwood import GradientBoostingSurvival
 from sapwood.workflow import fitting
-from tests.learn.streaming.tables import write_parts
+from tests.data.streaming.tables import write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning", "error::RuntimeWarning")
 both_losses = pytest.mark.parametrize("loss", ["cox", "aft"])

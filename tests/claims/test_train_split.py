@@ -9,8 +9,8 @@ import pytest
 
 import sapwood
 from sapwood.cli import main
-from sapwood.learn.labels import Labels
-from sapwood.learn.scores import Score
+from sapwood.data.labels import Labels
+from sapwood.metrics.evaluation import Score
 from sapwood.workflow import fitting
 from sapwood.workflow.skill import has_skill
 from sapwood.workflow.structure import sample

@@ -4,7 +4,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from sapwood.table.files import reading
+from sapwood.files import reading
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from sapwood.table.files import read_table, write_table
+from sapwood.files import read_table, write_table
 
 SAVED = Path(__file__).parent / "saved"  # by release 0.1.0, from the files that the tests write
 TREE = "--model tree --out m.sapwood"

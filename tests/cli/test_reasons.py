@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import sapwood as library
-from sapwood.table.files import reading
+from sapwood.files import reading
 
 
 @pytest.fixture

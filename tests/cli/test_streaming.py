@@ -8,10 +8,11 @@ import polars as pl
 import pytest
 
 from sapwood import load
+from sapwood.files import reading
+from sapwood.files.formats import parquet
 from sapwood.learn.boosting.booster import Booster
-from sapwood.table.files import parquet, reading
 from sapwood.workflow import fitting, memory
-from tests.learn.streaming.tables import SETTLED, assert_same_model, mixed_table, write_parts
+from tests.data.streaming.tables import SETTLED, assert_same_model, mixed_table, write_parts
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from sapwood.distributed.cluster import local_client
 from tests.cli.conftest import sapwood  # noqa: F401
-from tests.learn.streaming.tables import mixed_table, write_parts
+from tests.data.streaming.tables import mixed_table, write_parts
 
 
 @pytest.fixture(scope="package")

@@ -24,7 +24,7 @@ from sapwood import (
 )
 from sapwood.distributed import shards
 from sapwood.runtime.progress import reporting
-from tests.learn.streaming.tables import SETTLED, assert_same_model
+from tests.data.streaming.tables import SETTLED, assert_same_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 

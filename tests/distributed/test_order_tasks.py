@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from sapwood import GradientBoostingRanker, GradientBoostingRegressor, GradientBoostingSurvival, SettingError
 from sapwood.distributed import fit
-from tests.learn.streaming.tables import assert_same_model, write_parts
+from tests.data.streaming.tables import assert_same_model, write_parts
 from tests.workflow.test_order_tasks import QUICK, table_for
 
 

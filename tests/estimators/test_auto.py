@@ -8,12 +8,12 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sapwood
-from sapwood.learn.auto import _folds
-from sapwood.learn.blending import best_sharpness, blend_weights
+from sapwood.data.labels import Labels
+from sapwood.data.split import split_of
+from sapwood.learn.auto.blend import _folds
+from sapwood.learn.auto.weights import best_sharpness, blend_weights
 from sapwood.learn.boosting import context, probes
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import LogLoss, RootMeanSquaredError
-from sapwood.learn.split import split_of
+from sapwood.metrics.base import LogLoss, RootMeanSquaredError
 
 
 def table(n_rows, seed):
@@ -160,7 +160,7 @@ def test_the_temperature_undoes_timid_scores():
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_extra_trees_keep_the_blend_one_sum_that_explains_and_exports(n_classes, monkeypatch, tmp_path):
     duckdb = pytest.importorskip("duckdb")
-    monkeypatch.setattr("sapwood.learn.auto.blend_weights", lambda members, _: np.eye(len(members))[-1])
+    monkeypatch.setattr("sapwood.learn.auto.blend.blend_weights", lambda members, _: np.eye(len(members))[-1])
     # The column of many categories comes first, and extra trees skip it.
     rows, new = (own[:200].assign(key=(np.arange(200) % 40).astype(str)).iloc[:, ::-1] for own in (X, X_new))
     target, y_true = (own["a"] + own["c"] for own in (rows, new))
@@ -188,7 +188,9 @@ def test_extra_trees_keep_the_blend_one_sum_that_explains_and_exports(n_classes,
 def test_the_transformer_joins_the_blend(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     # On so few rows, chance decides whether it is dropped.
-    monkeypatch.setattr("sapwood.learn.auto.blend_weights", lambda own, _: np.full(len(own), 1 / len(own)))
+    monkeypatch.setattr(
+        "sapwood.learn.auto.blend.blend_weights", lambda own, _: np.full(len(own), 1 / len(own))
+    )
     fitted = sapwood.AutoRegressor(neural=True, random_state=0).fit(X[:200], y[:200])
     assert {own.name: own.weight for own in fitted.leaderboard_}["Table transformer"] > 0
     fitted.save(tmp_path / "m")

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 import sapwood
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(1, 3, size=(3000, 4)), columns=["debt", "income", "c", "d"])

@@ -6,7 +6,7 @@ import xgboost
 
 import sapwood
 from sapwood import GradientBoostingRegressor, SettingError
-from sapwood.model.ensemble import LEAF, parents_of
+from sapwood.model.trees.ensemble import LEAF, parents_of
 
 random = np.random.default_rng(0)
 X = random.integers(-20, 21, (800, 5)) / 10

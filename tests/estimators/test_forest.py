@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, r2_score
 
 import sapwood
 from sapwood import RandomForestClassifier, RandomForestRegressor, SapwoodWarning, SettingError
-from sapwood.learn.forest import fit_forest, join_forests
+from sapwood.learn.trees.forest import fit_forest, join_forests
 
 FORESTS = [
     getattr(sapwood, family + kind)

@@ -22,7 +22,7 @@ from sapwood import (
     TableTransformerClassifier,
     TableTransformerRegressor,
 )
-from sapwood.model.container import read_document, write_document
+from sapwood.model.file.container import read_document, write_document
 from sapwood.runtime import progress
 from tests.model.keep_saved import FOLDER
 

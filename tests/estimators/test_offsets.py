@@ -12,10 +12,10 @@ from sklearn.metrics import mean_poisson_deviance
 import sapwood
 from sapwood import GradientBoostingClassifier, GradientBoostingRegressor
 from sapwood.cli import main
+from sapwood.data.roles import Roles
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn.roles import Roles
 from sapwood.runtime.errors import DataError, ExportError, SettingError
-from tests.learn.streaming.test_source import parts_of
+from tests.data.streaming.test_source import parts_of
 
 RANDOM, N = np.random.default_rng(0), 900
 TABLE = pl.DataFrame(

@@ -7,7 +7,7 @@ from sklearn.metrics import ndcg_score
 
 from sapwood import DataError, GradientBoostingRanker, SettingError
 from sapwood.learn.boosting import context
-from tests.learn.streaming.tables import SETTLED
+from tests.data.streaming.tables import SETTLED
 
 
 @pytest.fixture(scope="module")

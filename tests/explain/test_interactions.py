@@ -7,7 +7,7 @@ import pytest
 import sapwood
 from sapwood.explain import explanation
 from sapwood.explain.shapley import interaction_values, shapley_values
-from sapwood.model.ensemble import concatenate
+from sapwood.model.trees.ensemble import concatenate
 from tests.explain.test_shapley import SCHEMA, player_of, random_rows, random_tree, worth
 
 

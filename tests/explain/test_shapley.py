@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from sapwood.explain import shapley
 from sapwood.explain.shapley import shapley_values
-from sapwood.model.engine import Engine
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.predictors.engine import Engine
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Column, Feature, Schema
 from tests.model.reference import goes_left

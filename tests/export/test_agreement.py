@@ -12,8 +12,8 @@ from benchmarks import exports
 from sapwood import ExportError
 from sapwood.export.sql.query import DIALECTS, to_sql
 from sapwood.model.checks import check_model
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoding import encode
 from sapwood.table.frames import as_table
 from sapwood.table.inference import Hints, infer_schema

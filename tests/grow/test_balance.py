@@ -5,7 +5,7 @@ import pytest
 
 from sapwood.grow.histogram import balance
 from sapwood.grow.histogram.balance import equal_loads
-from sapwood.runtime.jit import from_python
+from sapwood.runtime.compiler.jit import from_python
 
 relieve, share_range = from_python(balance.relieve), from_python(balance.share_range)
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sapwood import GradientBoostingRegressor
 from sapwood.grow.histogram import grower
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.table.encoding import encode
 from tests.model.reference import goes_left
 

@@ -8,10 +8,10 @@ from sklearn.linear_model import Ridge
 
 import sapwood
 from sapwood import DataError, DecisionTreeClassifier, DecisionTreeRegressor, SchemaWarning, SettingError
+from sapwood.data.parts import Parts, ThreadExecutor
+from sapwood.data.roles import Roles
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn import text
-from sapwood.learn.roles import Roles
-from sapwood.learn.streaming.parts import Parts, ThreadExecutor
+from sapwood.learn.encoders import text
 from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
 

@@ -2,7 +2,7 @@
 
 import math
 
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 
 
 def goes_left(ensemble, node, features):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sapwood.model.binned_predictor import can_bin
 from sapwood.model.checks import check_ensemble
-from sapwood.model.engine import Engine
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
-from sapwood.model.joining import EnsembleJoiner
-from sapwood.model.numpy_predictor import numpy_scores
+from sapwood.model.predictors.binned import can_bin
+from sapwood.model.predictors.engine import Engine
+from sapwood.model.predictors.numpy_predictor import numpy_scores
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.trees.joining import EnsembleJoiner
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import UNSEEN, Column, Feature, Schema
 from tests.model.reference import leaves_of, scores_of

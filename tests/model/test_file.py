@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import sapwood
 from sapwood import DamagedModelError, ForeignModelError, ModelFileError, NewerModelError
-from sapwood.model.container import MAGIC, read_document, write_document
+from sapwood.model.file.container import MAGIC, read_document, write_document
 from sapwood.runtime.limits import MAX_MODEL_BYTES
 from tests.model.keep_saved import table_example
 
@@ -276,7 +276,7 @@ def test_a_full_disk_leaves_the_old_model_whole(model, path):
 
 def test_a_tree_model_predicts_without_scikit_learn(model, path):
     code = (
-        "import sys; from sapwood.model.store import load_model; "
+        "import sys; from sapwood.model.file.store import load_model; "
         f"print(load_model(sys.argv[1]).predict({ROWS!r}).tolist(), 'sklearn' in sys.modules)"
     )
     printed = subprocess.run(

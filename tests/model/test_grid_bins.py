@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sapwood.model.grid_bins import bin_by_grid, make_grid_bins
+from sapwood.model.predictors.grid_bins import bin_by_grid, make_grid_bins
 from sapwood.table.bins import MISSING_BIN, make_bins
 
 

@@ -6,11 +6,11 @@ import typing
 import pytest
 
 import sapwood
-from sapwood.model import wire
-from sapwood.model.container import read_document
-from sapwood.model.records import from_note, from_plain, is_record, to_note, to_plain
-from sapwood.model.store import Saved
-from sapwood.table.files.formats import ColumnFormats
+from sapwood.files.cells.spellings import ColumnFormats
+from sapwood.model.file import wire
+from sapwood.model.file.container import read_document
+from sapwood.model.file.records import from_note, from_plain, is_record, to_note, to_plain
+from sapwood.model.file.store import Saved
 from tests.model.keep_saved import ESTIMATORS, FOLDER
 
 
@@ -37,8 +37,10 @@ def test_every_saved_field_is_in_the_wire_schema():
     in_python |= {name for kind in estimators for name in kind._saved_state if name.startswith("_")}
     listed = {f"{record}.{name}" for record, names in wire.RECORDS.items() for name in names.values()}
     listed |= set(wire.STATE.values())
-    assert not in_python - listed, f"add {sorted(in_python - listed)} to src/sapwood/model/wire.py"
-    assert not listed - in_python, f"src/sapwood/model/wire.py has stale names: {sorted(listed - in_python)}"
+    assert not in_python - listed, f"add {sorted(in_python - listed)} to src/sapwood/model/file/wire.py"
+    assert not listed - in_python, (
+        f"src/sapwood/model/file/wire.py has stale names: {sorted(listed - in_python)}"
+    )
 
 
 def test_a_renamed_field_keeps_its_key_and_an_absent_key_takes_the_default(monkeypatch):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from sapwood.neural.encoders import ScratchNetwork
 from sapwood.neural.layers import (
     SelfAttention,
     TransformerBlock,
@@ -13,6 +12,7 @@ from sapwood.neural.layers import (
     scaled_scores,
     sinusoids,
 )
+from sapwood.neural.sequence.encoders import ScratchNetwork
 
 CONFIG = TransformerConfig(width=16, n_heads=4, n_blocks=2, hidden=24)
 

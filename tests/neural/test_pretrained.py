@@ -10,7 +10,7 @@ import transformers
 
 import sapwood
 from sapwood import SequenceTransformerClassifier, SequenceTransformerRegressor, SettingError
-from sapwood.neural.pretrained_tokenizer import PretrainedTokenizer
+from sapwood.neural.sequence.pretrained_tokenizer import PretrainedTokenizer
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = ["good", "bad", "film", "very", "the", "was", "plot", "dull"]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sapwood.learn.dataset import DatasetOptions, make_dataset
-from sapwood.neural.knots import Knots, choose_knots, knot_positions
+from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.neural.plots import Attention, embeddings_svg
-from sapwood.neural.vocabulary import UNKNOWN, learn_vocabulary
+from sapwood.neural.sequence.vocabulary import UNKNOWN, learn_vocabulary
+from sapwood.neural.table.knots import Knots, choose_knots, knot_positions
 
 TEXTS = ["walking and talking", "he walked and talked", "they walk and talk"] * 5
 

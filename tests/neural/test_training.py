@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sapwood import SettingError
-from sapwood.learn.split import Split, fold_ids_by_row
+from sapwood.data.split import Split, fold_ids_by_row
 from sapwood.neural.execution import chunks_of
 from sapwood.neural.layers import Linear
 from sapwood.neural.supervised import TrainingLabels

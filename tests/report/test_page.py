@@ -9,7 +9,7 @@ import scipy.sparse
 from sklearn import metrics
 
 import sapwood
-from sapwood.learn.binary_metrics import binned_means
+from sapwood.metrics.binary import binned_means
 
 SECTIONS = [
     "verdict",

@@ -2,7 +2,8 @@ import time
 
 import numba
 
-from sapwood.runtime import clock, jit
+from sapwood.runtime import clock
+from sapwood.runtime.compiler import jit
 
 
 def test_compiling_takes_no_time_on_the_clock(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sapwood.runtime import progress
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 
 class Pair(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numba
 import pytest
 
-from sapwood.runtime import kernel_cache
+from sapwood.runtime.compiler import kernel_cache
 
 SOURCE = """
 from typing import NamedTuple
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 STEP = {step}
 

@@ -10,7 +10,7 @@ from sapwood.workflow import compiling
 MAIN_JOBS = """
 import numpy as np, polars as pl, sapwood
 from sapwood.cli import main
-from sapwood.runtime.kernel_cache import KernelCache
+from sapwood.runtime.compiler.kernel_cache import KernelCache
 from sapwood.workflow.compiling import run_jobs
 
 run_jobs()

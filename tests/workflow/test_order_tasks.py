@@ -8,7 +8,7 @@ import pytest
 from sapwood import GradientBoostingRanker, GradientBoostingSurvival, SettingError, evaluate, load, train
 from sapwood.workflow import fitting
 from tests.cli.conftest import sapwood  # noqa: F401
-from tests.learn.streaming.tables import SETTLED, assert_same_model, write_parts
+from tests.data.streaming.tables import SETTLED, assert_same_model, write_parts
 
 QUICK = SETTLED | {"n_estimators": 8, "early_stopping": True, "max_leaf_nodes": 6}
 TASKS = [("grade", "query", "search", "ndcg_at_10"), ("days", "event", "died", "harrell_c")]

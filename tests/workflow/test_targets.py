@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import sapwood
-from sapwood.table.files import reading
+from sapwood.files import reading
 from sapwood.workflow import fitting
 from sapwood.workflow.targets import infer_task, warn_of_sentinels
 

@@ -15,7 +15,7 @@ from sapwood.cli import main
 from sapwood.runtime.progress import reporting
 from sapwood.workflow import api, fitting
 from sapwood.workflow.frames import as_polars
-from tests.learn.streaming.tables import assert_same_model
+from tests.data.streaming.tables import assert_same_model
 
 QUICK = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}
 

@@ -15,8 +15,8 @@ from sapwood.workflow.api import ClassLabel, ColumnNames, MetricName, OptionalPa
 from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
 
 if TYPE_CHECKING:
+    from sapwood.files.source import ReadOptions
     from sapwood.model.predictor import Model
-    from sapwood.table.files.source import ReadOptions
     from sapwood.workflow.tables import InputFile
 
 Command = Callable[..., None]

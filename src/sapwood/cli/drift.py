@@ -40,9 +40,9 @@ def drift(
         Exit with status 3 if any column drifted.
     """
     from sapwood.explain.drift import drift_lines, measure_drift
+    from sapwood.files.paths import files_in
+    from sapwood.model.file.store import read_saved
     from sapwood.model.predictor import OneShotModel
-    from sapwood.model.store import read_saved
-    from sapwood.table.files.paths import files_in
     from sapwood.workflow.predictions import feature_blocks
 
     trees = read_saved(model).model

@@ -83,8 +83,8 @@ def embed(
     if plot is not None and plot.suffix.lower() != ".svg":
         raise SettingError(f"--plot draws SVG, so its name must end in .svg, unlike {plot}.")
 
-    from sapwood.table.files.paths import files_in
-    from sapwood.table.files.writing import check_writable, has_types, write_table
+    from sapwood.files.paths import files_in
+    from sapwood.files.writing import check_writable, has_types, write_table
 
     files = files_in(file)
     outputs = {"out": out, "filled": filled, "plot": plot, "save": save}

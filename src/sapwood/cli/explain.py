@@ -56,8 +56,8 @@ def explain(
     """
     from sapwood.estimators.probing import probe_of, targets_of
     from sapwood.explain.reasons import affordable_rows, effects_on
-    from sapwood.table.files.paths import files_in
-    from sapwood.table.files.writing import check_writable, write_table
+    from sapwood.files.paths import files_in
+    from sapwood.files.writing import check_writable, write_table
     from sapwood.table.frames import as_table
     from sapwood.workflow.predictions import Predictions, PredictOptions, feature_blocks
     from sapwood.workflow.tables import no_rows_error

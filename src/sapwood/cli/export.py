@@ -79,7 +79,7 @@ def export(
     """
     from sapwood.export.sql.query import dialect_named, to_sql
     from sapwood.export.svg import check_svg_path
-    from sapwood.model.store import load_model
+    from sapwood.model.file.store import load_model
 
     given = (dialect, table, schema, keep, no_probabilities or None, interval, max_depth, tree, check)
     for (flag, forms), value in zip(_FORMS_TAKING.items(), given, strict=True):

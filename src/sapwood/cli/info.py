@@ -17,7 +17,7 @@ def info(model: Path, /, *, json: Flag = False) -> None:
     json
         Print one JSON object in place of the tables.
     """
-    from sapwood.model.summary import summarise
+    from sapwood.model.file.summary import summarise
 
     facts, schema = summarise(model)
     if json:

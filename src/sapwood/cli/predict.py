@@ -64,9 +64,9 @@ def predict(
     no_guard
         Write CSV text untouched, even where a spreadsheet would run it as a formula.
     """
+    from sapwood.files.paths import files_in
+    from sapwood.files.writing import check_writable, write_table
     from sapwood.model.decision import with_decision
-    from sapwood.table.files.paths import files_in
-    from sapwood.table.files.writing import check_writable, write_table
     from sapwood.workflow.predictions import Predictions, PredictOptions
 
     files = files_in(file)
@@ -90,7 +90,7 @@ def predict(
 
 def print_table(frames: Iterable["pl.DataFrame"], guard_formulas: bool) -> None:
     """CSV on stdout: exact for a pipe or a file, and inert for a terminal."""
-    from sapwood.table.files.writing import write_delimited
+    from sapwood.files.writing import write_delimited
 
     write_delimited(
         frames, _Inert() if sys.stdout.isatty() else sys.stdout.buffer, guard_formulas=guard_formulas

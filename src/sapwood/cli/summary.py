@@ -99,7 +99,7 @@ def _show_decision(facts: dict[str, Any]) -> None:
 
 
 def _show_constraints(estimator: Any, facts: dict[str, Any]) -> None:
-    from sapwood.learn.dataset import monotonic_directions
+    from sapwood.data.dataset import monotonic_directions
 
     names, given = list(facts["columns"]), getattr(estimator, "monotonic_cst", None)
     directions = dict(zip(names, monotonic_directions(given, names).tolist(), strict=True))

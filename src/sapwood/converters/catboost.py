@@ -11,7 +11,7 @@ import numpy as np
 from sapwood.converters.source import SourceModel, levels_in, numbered_classes, positions_in, refusal
 from sapwood.converters.trees import SourceTree, float32_at_most
 from sapwood.model.checks import require
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.table.city_hash import OTHER_HASH, hash_name, hash_names_of
 from sapwood.table.columns import spelled
 from sapwood.table.frames import RawTable

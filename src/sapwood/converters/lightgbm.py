@@ -10,7 +10,7 @@ import numpy as np
 from sapwood.converters.source import SourceModel, is_categorical, numbered_classes, positions_in, refusal
 from sapwood.converters.trees import SourceTree, set_bits
 from sapwood.model.checks import require
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import ConversionError
 from sapwood.table.frames import RawTable
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from sapwood.converters.trees import SourceTree, ensemble_of
 from sapwood.model.checks import check_model, require
-from sapwood.model.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.runtime.errors import ConversionError, DataError, SettingError, listed
 from sapwood.table.columns import Categorical, Level, RawColumn, Times, as_categorical, plain_level
 from sapwood.table.frames import RawTable, unnamed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.model.checks import require
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 
 
 @dataclass

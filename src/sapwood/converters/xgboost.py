@@ -18,7 +18,7 @@ from sapwood.converters.source import (
 )
 from sapwood.converters.trees import SourceTree, float32_below
 from sapwood.model.checks import require
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import ConversionError, warn
 from sapwood.runtime.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sapwood.table.frames import RawTable

@@ -7,11 +7,11 @@ from typing import Any
 
 from dask.delayed import Delayed
 
+from sapwood.data.parts import Task
+from sapwood.data.source import Shards
 from sapwood.distributed.cluster import Cluster
 from sapwood.distributed.plugin import ShardPlugin
 from sapwood.distributed.shards import DaskShards
-from sapwood.learn.source import Shards
-from sapwood.learn.streaming.parts import Task
 from sapwood.runtime.progress import announce
 
 # Several shards a thread bound the partitions that one task holds, and let a dead worker's rows spread.

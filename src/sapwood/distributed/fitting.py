@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from distributed import default_client
 
+from sapwood.data.gaps import read_gap
+from sapwood.data.roles import Roles
 from sapwood.distributed.cluster import TIMEOUT, Cluster
 from sapwood.distributed.executor import DaskExecutor
 from sapwood.distributed.forests import grow_on
 from sapwood.distributed.tables import table_of
 from sapwood.estimators.streaming import can_stream, fit_parts
-from sapwood.learn.gaps import read_gap
-from sapwood.learn.roles import Roles
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 
 Fitted = TypeVar("Fitted")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
+from sapwood.data.dataset import Dataset
 from sapwood.distributed.cluster import Cluster, repeated_deaths
-from sapwood.learn.bags import Bag
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.forest import Forest, ForestParams, fit_forest, join_forests
+from sapwood.learn.trees.bags import Bag
+from sapwood.learn.trees.forest import Forest, ForestParams, fit_forest, join_forests
 from sapwood.runtime import progress
 from sapwood.runtime.threads import row_ranges
 

@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 
 from sapwood.distributed.tables import ParquetTable, table_of
+from sapwood.files.formats.parquet import Chunk
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError
-from sapwood.table.files.parquet import Chunk
 
 
 def predict(model: Any, data: Any) -> Any:

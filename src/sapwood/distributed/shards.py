@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import sapwood
+from sapwood.data.parts import Task
 from sapwood.distributed.cluster import Cluster, ClusterError, repeated_deaths
 from sapwood.distributed.plugin import Message, Reply, keep, send
-from sapwood.learn.streaming.parts import Task
 from sapwood.runtime.progress import announce
 
 FAN_OUT = 8

@@ -7,11 +7,11 @@ from typing import Any
 import dask
 import polars as pl
 
+from sapwood.data.parts import Executor, Parts
 from sapwood.distributed.cluster import Cluster
-from sapwood.learn.streaming.parts import Executor, Parts
+from sapwood.files.formats.parquet import Chunk, ParquetFile, chunks_of, column_names
+from sapwood.files.paths import files_in, short_names
 from sapwood.runtime.errors import DataError
-from sapwood.table.files.parquet import Chunk, ParquetFile, chunks_of, column_names
-from sapwood.table.files.paths import files_in, short_names
 
 
 class ParquetTable:

@@ -7,6 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import accuracy_score
 
+from sapwood.data.gaps import with_gap
+from sapwood.data.source import MemorySource
+from sapwood.data.split import given_split
 from sapwood.estimators.arguments import one_of, real, whole
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
 from sapwood.estimators.external import class_positions, fit_member, library_of, takes_weights
@@ -18,7 +21,8 @@ from sapwood.estimators.members import (
 )
 from sapwood.estimators.scoring import scaled_r2
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.learn.adaboost import (
+from sapwood.learn.source_summary import keep_source_summary
+from sapwood.learn.trees.adaboost import (
     AdaBoostParams,
     Loss,
     boost,
@@ -28,14 +32,10 @@ from sapwood.learn.adaboost import (
     shares_of,
     votes_of,
 )
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.source import MemorySource
-from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import given_split
 from sapwood.model.checks import is_vector, require
-from sapwood.model.engine import weighted_median
+from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
-from sapwood.model.store import Saved
+from sapwood.model.predictors.engine import weighted_median
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from

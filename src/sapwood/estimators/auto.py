@@ -4,25 +4,25 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from sapwood.data.gaps import with_gap
+from sapwood.data.leaks import warn_of_leaks
+from sapwood.data.source import MemorySource, Source
+from sapwood.data.split import split_of
 from sapwood.estimators import arguments
 from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.boosting_params import has_log_target, make_objective
 from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.offsets import OffsetClassifier, OffsetRegressor
-from sapwood.learn.auto import ExternalModel, fit_blend
-from sapwood.learn.blending import LeaderboardEntry
+from sapwood.learn.auto.blend import ExternalModel, fit_blend
+from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.leaks import warn_of_leaks
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
-from sapwood.learn.source import MemorySource, Source
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import split_of
+from sapwood.model.file.records import from_plain, to_plain
+from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
-from sapwood.model.records import from_plain, to_plain
-from sapwood.model.store import Saved
 from sapwood.runtime import clock, progress
 from sapwood.runtime.errors import SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.split import Holdout, Split
 from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.split import Holdout, Split
 from sapwood.model.checks import check_model, require
+from sapwood.model.file.records import from_plain
 from sapwood.model.predictor import Model
-from sapwood.model.records import from_plain
 from sapwood.neural.supervised import NetworkModel, output_count
-from sapwood.neural.table import TableModel, fit_table
+from sapwood.neural.table.transformer import TableModel, fit_table
 from sapwood.runtime import clock
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from sklearn.base import OutlierMixin, TransformerMixin
 
+from sapwood.data.split import fold_ids_by_row, holdout_of
 from sapwood.estimators import arguments
 from sapwood.estimators.networks import Auto, NeuralEstimator
-from sapwood.learn.split import fold_ids_by_row, holdout_of
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
@@ -18,7 +18,7 @@ from sapwood.table.encoding import encode
 from sapwood.table.frames import as_array, as_table
 
 if TYPE_CHECKING:
-    from sapwood.neural.autoencoder_training import AutoencoderParams
+    from sapwood.neural.autoencoder.training import AutoencoderParams
 
 
 class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
@@ -154,9 +154,9 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         Self
             The fitted estimator.
         """
-        from sapwood.neural.autoencoder_training import fit_autoencoder
-        from sapwood.neural.postprocessing import table_kind_of
-        from sapwood.neural.preprocessing import schema_for
+        from sapwood.neural.autoencoder.postprocessing import table_kind_of
+        from sapwood.neural.autoencoder.preprocessing import schema_for
+        from sapwood.neural.autoencoder.training import fit_autoencoder
         from sapwood.neural.supervised import HoldoutSplit
 
         params, requested, table = self._trainer_params(), self._autoencoder_params(), as_table(X)
@@ -207,7 +207,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         table
             The reconstructed rows, with the columns and the table type given to `fit`.
         """
-        from sapwood.neural.postprocessing import as_new_table
+        from sapwood.neural.autoencoder.postprocessing import as_new_table
 
         model, embeddings = self._model, as_array(X)
         if (
@@ -359,7 +359,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         return encode(self.schema_, X, quiet=quiet), thread_count(self.n_jobs)
 
     def _repaired(self, X: Any, *, only_missing: bool) -> Any:
-        from sapwood.neural.postprocessing import with_cells
+        from sapwood.neural.autoencoder.postprocessing import with_cells
 
         # A user who asks for imputation needs no warning about missing values.
         values = self._model.reconstructed(*self._rows(X, quiet=only_missing))
@@ -369,7 +369,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         return with_cells(X, self.schema_, values, only_missing=only_missing)
 
     def _autoencoder_params(self) -> "AutoencoderParams":
-        from sapwood.neural.autoencoder_training import AutoencoderParams
+        from sapwood.neural.autoencoder.training import AutoencoderParams
         from sapwood.neural.limits import MAX_BLOCKS, MAX_LATENT_DIM, MAX_UNITS
 
         def layers(name: str, value: Any) -> tuple[int, ...]:
@@ -391,7 +391,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
 
     @staticmethod
     def _model_class() -> type:
-        from sapwood.neural.autoencoder import AutoencoderModel
+        from sapwood.neural.autoencoder.network import AutoencoderModel
 
         return AutoencoderModel
 

@@ -8,23 +8,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.gaps import with_gap
+from sapwood.data.source import MemorySource
+from sapwood.data.split import Split
 from sapwood.estimators.arguments import flag, one_of, real, whole
 from sapwood.estimators.base import TreeEstimator, TreeRegressor
 from sapwood.estimators.members import replace_fit
 from sapwood.estimators.scoring import scaled_r2
-from sapwood.learn.bags import Bag, BagParams, bags_from_table, bags_to_table, make_bags
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.forest import Forest, ForestParams, fit_forest, join_forests
-from sapwood.learn.gaps import with_gap
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.learn.out_of_bag import cross_fitted, out_of_bag
 from sapwood.learn.out_of_fold import OutOfFold, few_enough
-from sapwood.learn.source import MemorySource
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import Split
+from sapwood.learn.trees.bags import Bag, BagParams, bags_from_table, bags_to_table, make_bags
+from sapwood.learn.trees.forest import Forest, ForestParams, fit_forest, join_forests
+from sapwood.learn.trees.out_of_bag import cross_fitted, out_of_bag
 from sapwood.model.checks import is_vector, require
+from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
-from sapwood.model.store import Saved
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError, counted, warn
 from sapwood.runtime.seeds import RandomState, seed_from

@@ -10,6 +10,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.split import Split, split_of
 from sapwood.estimators.arguments import feature_count, flag, real, whole
 from sapwood.estimators.averaging import Averaging, Grow
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
@@ -22,13 +24,11 @@ from sapwood.estimators.members import (
     tree_class,
 )
 from sapwood.estimators.tree import DecisionTree
-from sapwood.learn.bags import GROWTH, Bag, BagParams
-from sapwood.learn.cart import class_counts, row_weights
 from sapwood.learn.constraints import check_kept
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.forest import Forest, ForestParams, no_trees
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.split import Split, split_of
+from sapwood.learn.trees.bags import GROWTH, Bag, BagParams
+from sapwood.learn.trees.cart import class_counts, row_weights
+from sapwood.learn.trees.forest import Forest, ForestParams, no_trees
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import DataError, SettingError

@@ -10,20 +10,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from sapwood.data.dataset import Dataset, DatasetOptions, make_dataset
+from sapwood.data.source import Source
+from sapwood.data.split import split_of
 from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.explaining import Inspectable, TreeExplainable
 from sapwood.estimators.exporting import Exportable
 from sapwood.estimators.peer_arguments import name_hint, with_name_hints
 from sapwood.estimators.scoring import Classifier, Regressor
-from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
-from sapwood.learn.source import Source
-from sapwood.learn.split import split_of
-from sapwood.learn.text import with_text_features
+from sapwood.learn.encoders.text import with_text_features
 from sapwood.model.checks import require
-from sapwood.model.container import ModelFile
+from sapwood.model.file.container import ModelFile
+from sapwood.model.file.records import UnknownFieldError, is_default
+from sapwood.model.file.store import Saved, write_saved
 from sapwood.model.predictor import Model
-from sapwood.model.records import UnknownFieldError, is_default
-from sapwood.model.store import Saved, write_saved
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
 from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count

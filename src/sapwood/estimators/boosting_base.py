@@ -6,6 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from sapwood.data.dataset import Dataset, DatasetOptions, make_dataset
+from sapwood.data.gaps import with_gap
+from sapwood.data.leaks import warn_of_leaks
+from sapwood.data.source import Batch, MemorySource, Source
+from sapwood.data.split import given_split, split_of
 from sapwood.estimators import arguments
 from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments, has_log_target
@@ -16,14 +21,9 @@ from sapwood.learn.boosting.fit import Boosted, as_learned, fit_boosting
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor
 from sapwood.learn.constraints import check_kept
-from sapwood.learn.dataset import Dataset, DatasetOptions, make_dataset
-from sapwood.learn.gaps import with_gap
 from sapwood.learn.intervals.fit import validation_split, with_intervals
-from sapwood.learn.leaks import warn_of_leaks
-from sapwood.learn.metrics import Metric
-from sapwood.learn.source import Batch, MemorySource, Source
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import given_split, split_of
+from sapwood.metrics.base import Metric
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
@@ -311,13 +311,13 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         callbacks = [*_callback_list(self.callbacks), *_callback_list(more_callbacks)]
         scoring = []
         if self.scoring is not None and not (isinstance(self.scoring, str) and self.scoring == "loss"):
-            from sapwood.learn.scoring import named_apart
+            from sapwood.metrics.scorers import named_apart
 
             scoring = [named_apart(own, params.objective.metric) for own in self._scoring_metrics(source)]
         return Monitor(scoring, callbacks, bool(self.verbose and self.verbose > 0))
 
     def _scoring_metrics(self, source: Source) -> list[Metric]:
-        from sapwood.learn.scoring import metric_for
+        from sapwood.metrics.scorers import metric_for
 
         y = source.reduce(_each_kind_of_target, lambda one, other: np.vstack([one, other]))
         return [metric_for(self.scoring, own, y[:, at]) for at, own in enumerate(source.targets)]

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from sapwood.learn.cart import check_summable
-from sapwood.learn.dataset import Dataset, monotonic_directions
+from sapwood.data.dataset import Dataset, monotonic_directions
+from sapwood.data.labels import Labels
+from sapwood.data.source import MemorySource
+from sapwood.data.split import Split, split_of
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.learn.labels import Labels
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.source import MemorySource
-from sapwood.learn.split import Split, split_of
+from sapwood.learn.trees.cart import check_summable
 from sapwood.model.intervals import interval_from
 from sapwood.runtime.errors import DataError, SapwoodError, counted
 from sapwood.table.encoded import Encoded

@@ -8,7 +8,7 @@ import numpy as np
 
 from sapwood.estimators.probing import model_of
 from sapwood.explain.labels import evaluation_labels
-from sapwood.learn.thresholds import (
+from sapwood.metrics.thresholds import (
     Goal,
     ThresholdCurve,
     choose_threshold,

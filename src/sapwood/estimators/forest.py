@@ -7,19 +7,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 
+from sapwood.data.dataset import Dataset, DatasetOptions
+from sapwood.data.split import split_of
 from sapwood.estimators.arguments import flag, real
 from sapwood.estimators.averaging import Averaging, Grow
 from sapwood.estimators.base import TreeClassifier, TreeRegressor
 from sapwood.estimators.members import MemberTrees, mean_importances, tree_class
 from sapwood.estimators.tree import DecisionTree, path_matrix, tree_settings
-from sapwood.learn.bags import BagParams
 from sapwood.learn.constraints import check_kept
-from sapwood.learn.dataset import Dataset, DatasetOptions
-from sapwood.learn.forest import Forest, ForestParams
-from sapwood.learn.out_of_bag import out_of_bag_importances
-from sapwood.learn.split import split_of
-from sapwood.model.quantiles import LeafTargets, check_leaf_targets, forest_quantiles
-from sapwood.model.store import Saved
+from sapwood.learn.trees.bags import BagParams
+from sapwood.learn.trees.forest import Forest, ForestParams
+from sapwood.learn.trees.out_of_bag import out_of_bag_importances
+from sapwood.model.file.store import Saved
+from sapwood.model.predictors.quantiles import LeafTargets, check_leaf_targets, forest_quantiles
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count

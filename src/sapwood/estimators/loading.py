@@ -4,9 +4,9 @@ from typing import Any
 
 import sapwood
 from sapwood.estimators.base import Estimator
-from sapwood.model.container import ModelFile
-from sapwood.model.records import UnknownFieldError
-from sapwood.model.store import Saved, read_saved, reading
+from sapwood.model.file.container import ModelFile
+from sapwood.model.file.records import UnknownFieldError
+from sapwood.model.file.store import Saved, read_saved, reading
 
 
 def load(path: ModelFile) -> Any:

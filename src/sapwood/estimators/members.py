@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 
+from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.external import member_table, pick_columns
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.learn.dataset import Dataset, DatasetOptions
-from sapwood.model.ensemble import TreeEnsemble
+from sapwood.model.file.records import UnknownFieldError
+from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
-from sapwood.model.records import UnknownFieldError
-from sapwood.model.store import Saved
+from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, unwarned
 from sapwood.table.columns import spelled
 from sapwood.table.frames import as_table

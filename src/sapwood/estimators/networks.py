@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.split import Split
 from sapwood.estimators import arguments
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.calibrating import Calibratable
 from sapwood.estimators.scoring import Classifier, Regressor
-from sapwood.learn.dataset import Dataset
 from sapwood.learn.intervals.fit import validation_split
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.split import Split
 from sapwood.model.checks import require
-from sapwood.model.records import from_plain, to_plain
-from sapwood.model.store import Saved
+from sapwood.model.file.records import from_plain, to_plain
+from sapwood.model.file.store import Saved
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from

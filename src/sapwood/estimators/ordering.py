@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sapwood.data.labels import read_row_inputs
+from sapwood.data.roles import Roles
+from sapwood.data.source import Source
 from sapwood.estimators.arguments import one_of
 from sapwood.estimators.boosting_base import BaseGradientBoosting
 from sapwood.explain.labels import EvaluationLabels
 from sapwood.learn.boosting.callbacks import Callback
-from sapwood.learn.labels import read_row_inputs
-from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives.base import Objective
-from sapwood.learn.roles import Roles
-from sapwood.learn.source import Source
-from sapwood.learn.tasks import OrderTask
+from sapwood.metrics.base import Metric
+from sapwood.metrics.tasks import OrderTask
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.table.frames import RawTable, as_table
 

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from sapwood.data.gaps import with_gap
+from sapwood.data.labels import read_row_inputs
+from sapwood.data.source import Batch, Source
 from sapwood.estimators.boosting_base import validation_sets
 from sapwood.estimators.boosting_params import Auto
 from sapwood.estimators.ordering import OrderBoosting
 from sapwood.explain.importance import Importance
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.labels import read_row_inputs
-from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives import RANKING_LOSSES
-from sapwood.learn.ranking import Ndcg
-from sapwood.learn.source import Batch, Source
-from sapwood.learn.tasks import RANKING
+from sapwood.metrics.base import Metric
+from sapwood.metrics.ranking import Ndcg
+from sapwood.metrics.tasks import RANKING
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.table.frames import as_table

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.estimators.probing import columns_in_use, model_of, probe_of, targets_of
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
@@ -18,10 +19,9 @@ from sapwood.export.outline import node_labels
 from sapwood.export.rules import TreeReader
 from sapwood.export.svg import tree_svg
 from sapwood.grow.exact.grower import CartParams
-from sapwood.learn.cart import fit_tree
-from sapwood.learn.dataset import DatasetOptions, make_dataset
-from sapwood.model.ensemble import LEAF
+from sapwood.learn.trees.cart import fit_tree
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.report.findings import Findings, Provenance, SmallTree
 from sapwood.report.page import Report, render
 from sapwood.runtime import progress

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from sapwood.data.labels import label_columns
 from sapwood.estimators.deciding import Deciding
 from sapwood.estimators.probing import targets_of
-from sapwood.learn.labels import label_columns
 from sapwood.runtime.errors import DataError
 from sapwood.table.columns import RawColumn
 from sapwood.table.target import check_complete, classes_of, numbers_of, weights_of

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from sapwood.data.gaps import with_gap
+from sapwood.data.split import split_of
 from sapwood.estimators import arguments
 from sapwood.estimators.networks import (
     Auto,
@@ -13,8 +15,6 @@ from sapwood.estimators.networks import (
     NeuralRegressor,
     Transformer,
 )
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.split import split_of
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -23,7 +23,7 @@ from sapwood.table.schema import Column, Schema
 
 if TYPE_CHECKING:
     from sapwood.neural.plots import Attention
-    from sapwood.neural.sequence_input import Sequences
+    from sapwood.neural.sequence.inputs import Sequences
     from sapwood.neural.supervised import NetworkFit, TrainingLabels
     from sapwood.neural.training import TrainerParams
 
@@ -84,7 +84,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         Self
             The fitted estimator.
         """
-        from sapwood.neural.sequence_input import read_sequences
+        from sapwood.neural.sequence.inputs import read_sequences
 
         params = self._trainer_params()
         names = tuple(own for own in (groups, time) if isinstance(own, str))
@@ -137,7 +137,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
             Has `tokens`, `to_svg()` and `weights` of shape (n_layers, n_heads, n_tokens, n_tokens), whose
             rows sum to 1.
         """
-        from sapwood.neural.sequence_input import read_sequences
+        from sapwood.neural.sequence.inputs import read_sequences
 
         model = self._model
         if (arguments.whole("member", member, 0)) >= len(model.members):
@@ -153,10 +153,10 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
     ) -> "NetworkFit":
         """`sequences` are the `training` ones, then any that the user gave to validate."""
         from sapwood.neural.limits import MAX_PATCH_SIZE, MAX_TOKENS
-        from sapwood.neural.pretrained import fit_pretrained
-        from sapwood.neural.sequence import fit_sequences
-        from sapwood.neural.tokens import learn_patches
-        from sapwood.neural.vocabulary import learn_vocabulary
+        from sapwood.neural.sequence.pretrained import fit_pretrained
+        from sapwood.neural.sequence.tokens import learn_patches
+        from sapwood.neural.sequence.transformer import fit_sequences
+        from sapwood.neural.sequence.vocabulary import learn_vocabulary
 
         config, rate, n_members = self._network_arguments()
         max_length = arguments.whole("max_length", self.max_length, 1, MAX_TOKENS)
@@ -178,7 +178,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
 
     def _as_table(self, X: Any) -> RawTable:
         """The rows as a table, for the methods that change one column at a time."""
-        from sapwood.neural.sequence_input import read_sequences
+        from sapwood.neural.sequence.inputs import read_sequences
 
         texts = read_sequences(X, self.schema_).texts
         if texts is not None:
@@ -194,7 +194,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
 
     @staticmethod
     def _model_class() -> type:
-        from sapwood.neural.sequence import SequenceModel
+        from sapwood.neural.sequence.transformer import SequenceModel
 
         return SequenceModel
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sapwood.learn.roles import Roles
-from sapwood.learn.streaming.parts import Parts
-from sapwood.learn.streaming.source import open_source
+from sapwood.data.parts import Parts
+from sapwood.data.roles import Roles
+from sapwood.learn.stream_source import open_source
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import seed_from

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from sapwood.data.labels import Labels, concatenate_labels
+from sapwood.data.roles import Roles
+from sapwood.data.source import Batch, Source
 from sapwood.estimators import arguments
 from sapwood.estimators.boosting_base import validation_sets
 from sapwood.estimators.boosting_params import Auto
@@ -16,14 +19,11 @@ from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.boosting.fit import Boosted
 from sapwood.learn.boosting.held_out_risks import held_out_risks
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.labels import Labels, concatenate_labels
-from sapwood.learn.metrics import Metric
 from sapwood.learn.objectives import SURVIVAL_LOSSES
 from sapwood.learn.objectives.survival import AftObjective, SurvivalObjective
-from sapwood.learn.roles import Roles
-from sapwood.learn.source import Batch, Source
 from sapwood.learn.survival_curves import fit_curves, saved_curves
-from sapwood.learn.tasks import SURVIVAL
+from sapwood.metrics.base import Metric
+from sapwood.metrics.tasks import SURVIVAL
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState

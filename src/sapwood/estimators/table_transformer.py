@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from sapwood.data.gaps import with_gap
+from sapwood.data.source import MemorySource
+from sapwood.data.split import split_of
 from sapwood.estimators.networks import (
     Auto,
     NeuralClassifier,
     NeuralRegressor,
     Transformer,
 )
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.source import MemorySource
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import split_of
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
 
@@ -63,7 +63,7 @@ class _TableTransformer(Transformer):
             The fitted estimator.
         """
         time = with_gap(time, gap)
-        from sapwood.neural.table import fit_table
+        from sapwood.neural.table.transformer import fit_table
 
         params, network = self._trainer_params(), self._network_arguments()
         dataset = self._dataset(X, y, sample_weight)
@@ -93,7 +93,7 @@ class _TableTransformer(Transformer):
 
     @staticmethod
     def _model_class() -> type:
-        from sapwood.neural.table import TableModel
+        from sapwood.neural.table.transformer import TableModel
 
         return TableModel
 

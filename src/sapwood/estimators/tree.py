@@ -9,23 +9,23 @@ import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.gaps import with_gap
+from sapwood.data.source import MemorySource
+from sapwood.data.split import given_split, split_of
 from sapwood.estimators.arguments import feature_count, flag, one_of, real, row_count, whole
 from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from sapwood.export.outline import Impurity, NodeLabel, node_labels, tree_text
 from sapwood.export.rules import Rule, TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.grow.exact.grower import CartParams, Criterion
-from sapwood.learn.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.gaps import with_gap
-from sapwood.learn.optimal import check_optimal_params, fit_optimal_tree
-from sapwood.learn.source import MemorySource
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.split import given_split, split_of
+from sapwood.learn.trees.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
+from sapwood.learn.trees.optimal import check_optimal_params, fit_optimal_tree
 from sapwood.model.checks import is_vector, require
-from sapwood.model.ensemble import LEAF, TreeEnsemble, parents_of
+from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
-from sapwood.model.store import Saved
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.explain.cells import cell_text
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.table.target import Target
 
 

@@ -10,8 +10,8 @@ from sapwood.explain.axes import label_axis
 from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
-from sapwood.model.ensemble import Link
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
 from sapwood.table.columns import RawColumn

@@ -19,8 +19,8 @@ from sapwood.explain.tree_shap import (
     leave_child,
     turn_right,
 )
-from sapwood.model.ensemble import LEAF, Trees
-from sapwood.runtime.jit import kernel
+from sapwood.model.trees.ensemble import LEAF, Trees
+from sapwood.runtime.compiler.jit import kernel
 
 
 class PairWorkspace(NamedTuple):

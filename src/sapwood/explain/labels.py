@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.labels import Labels, encoded_labels, label_columns
 from sapwood.explain.probe import sample_of
-from sapwood.learn.labels import Labels, encoded_labels, label_columns
-from sapwood.learn.metrics import LogLoss, MeanMetric, RootMeanSquaredError, standard_error, weight_shares
-from sapwood.learn.tasks import OrderTask
+from sapwood.metrics.base import LogLoss, MeanMetric, RootMeanSquaredError, standard_error, weight_shares
+from sapwood.metrics.tasks import OrderTask
 from sapwood.runtime.errors import DataError
 from sapwood.table.target import Target, weights_of
 

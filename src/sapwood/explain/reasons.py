@@ -10,9 +10,9 @@ from sapwood.explain.cells import cell_text, cell_texts, groups_of, percent, pyt
 from sapwood.explain.contrast import Contrast, contrast_of
 from sapwood.explain.explanation import explain, largest_first, word_effects
 from sapwood.explain.probe import Probe
-from sapwood.learn.tasks import order_task
-from sapwood.model.ensemble import Link
+from sapwood.metrics.tasks import order_task
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import counted, unwarned
 from sapwood.table.columns import spelled
 from sapwood.table.target import Target, output_names

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.explain.tree_shap import PlayerTrees, TreePath, enter_child, factors, leave_child, rates
-from sapwood.model.ensemble import LEAF, Trees
-from sapwood.model.traversal import goes_left
-from sapwood.runtime.intrinsics import prefetch
-from sapwood.runtime.jit import kernel
-from sapwood.runtime.vectors import VECTOR_BYTES, Symbol, VectorArray, make_vectors, on_vectors
+from sapwood.model.predictors.traversal import goes_left
+from sapwood.model.trees.ensemble import LEAF, Trees
+from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.vectors import VECTOR_BYTES, Symbol, VectorArray, make_vectors, on_vectors
 
 _LANES = VECTOR_BYTES // 8
 

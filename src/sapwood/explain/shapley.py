@@ -26,7 +26,7 @@ from sapwood.explain.tree_shap import (
     make_workspace,
     measure_trees,
 )
-from sapwood.model.ensemble import TreeEnsemble, Trees
+from sapwood.model.trees.ensemble import TreeEnsemble, Trees
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema

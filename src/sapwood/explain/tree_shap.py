@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.model.ensemble import LEAF, Nodes, Trees
-from sapwood.runtime.jit import kernel
+from sapwood.model.trees.ensemble import LEAF, Nodes, Trees
+from sapwood.runtime.compiler.jit import kernel
 
 # A row's status at a node: how it did in the tests of the player whose test leads there.
 _FAILED_EARLIER, _FAILS_HERE, PASSES = 0, 1, 2

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from sapwood.model.ensemble import LEAF, TreeEnsemble, spans
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, spans
 from sapwood.table.columns import spelled
 from sapwood.table.schema import Schema
 

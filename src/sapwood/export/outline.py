@@ -6,7 +6,7 @@ import numpy as np
 
 from sapwood.export.parts import class_spans
 from sapwood.export.rules import TreeReader, Visit
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.errors import counted
 
 

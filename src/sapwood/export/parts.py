@@ -4,9 +4,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from sapwood.model.ensemble import LEAF, TreeEnsemble
 from sapwood.model.intervals import Intervals, spread_schema
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
 from sapwood.table.schema import Column, OffsetKind, Schema

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.export.thresholds import threshold_text
-from sapwood.model.ensemble import LEAF
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.errors import counted
 from sapwood.table.columns import spelled
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapwood.export.outline import NodeLabel
 from sapwood.export.rules import TreeReader
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.svg import INK, svg_document

@@ -11,8 +11,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from sapwood.data.source import Batch, Source
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.source import Batch, Source
 from sapwood.model.predictor import Model, apply_link
 from sapwood.runtime.exact import exact_sum
 

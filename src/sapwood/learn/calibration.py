@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from sapwood.model.calibration import log_odds
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.table.target import Target
 
 _MIN_SLOPE = 1e-3  # a rising line keeps the ranking

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sapwood.model.ensemble import LEAF, TreeEnsemble
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import SettingError, listed
 
 _ROUNDING = 1e-9  # as a share of the largest leaf

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sapwood.learn.split import Holdout
+from sapwood.data.split import Holdout
 from sapwood.runtime.seeds import uniforms
 
 _MAX_ROWS = 10_000

@@ -9,11 +9,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Estimate, Metric
-from sapwood.learn.source import Batch, MemorySource, Source
-from sapwood.model.ensemble import Link
+from sapwood.data.labels import Labels
+from sapwood.data.source import Batch, MemorySource, Source
+from sapwood.metrics.base import Estimate, Metric
 from sapwood.model.predictor import apply_link
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.exact import exact_sum
 from sapwood.table.target import Target

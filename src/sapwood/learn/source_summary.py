@@ -5,8 +5,8 @@ import operator
 
 import numpy as np
 
-from sapwood.learn.source import Batch, MemorySource, Source
-from sapwood.learn.split import Ordering, training_ids
+from sapwood.data.source import Batch, MemorySource, Source
+from sapwood.data.split import Ordering, training_ids
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import (
     NOTE,

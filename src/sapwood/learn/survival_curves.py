@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
+from sapwood.data.labels import Labels
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.survival import kaplan_meier_hazard, risk_sets_of, weights_of
+from sapwood.metrics.survival import kaplan_meier_hazard, risk_sets_of, weights_of
 
 _MAX_STEPS = 4096  # of the baseline hazard that a model keeps
 _MAX_ROWS = 20_000  # with the event, and again without: more add little to so few parameters

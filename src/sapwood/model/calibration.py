@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 
 SMOOTHING = 1e-3  # keeps the log-odds of a pure leaf or a unanimous vote finite
 

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 
-from sapwood.model.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
 from sapwood.model.intervals import Intervals, spread_schema
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
 from sapwood.runtime.errors import ModelFileError
 from sapwood.table.columns import zone_named
 from sapwood.table.schema import CALENDAR_PARTS, LOOKUPS, PAIR_SIGNS, TEXT_OPERATIONS, Column, Schema

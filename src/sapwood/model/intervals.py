@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.model.ensemble import TreeEnsemble
+from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
@@ -146,7 +146,7 @@ def support_of(model: Any) -> Support:
 
 
 def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    from sapwood.model.engine import Engine  # imported late, because it loads Numba
+    from sapwood.model.predictors.engine import Engine  # imported late, because it loads Numba
 
     intervals, predictions = _intervals_of(model), model.predict(table, n_jobs)
     (schema, read), block = intervals.inputs_in(model.schema), np.empty((0, len(predictions)))

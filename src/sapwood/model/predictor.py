@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sapwood.model.calibration import calibrated
-from sapwood.model.ensemble import Link, TreeEnsemble
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
-from sapwood.model.numpy_predictor import numpy_cost, numpy_scores
+from sapwood.model.predictors.numpy_predictor import numpy_cost, numpy_scores
+from sapwood.model.trees.ensemble import Link, TreeEnsemble
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
@@ -21,7 +21,7 @@ from sapwood.table.schema import Schema
 from sapwood.table.target import Target
 
 if TYPE_CHECKING:
-    from sapwood.model.engine import Engine
+    from sapwood.model.predictors.engine import Engine
 
 _MAX_EXPONENT = 700  # `exp` overflows a little above this
 _NUMPY_BUDGET = 2**23  # in `numpy_cost`; about as long as Numba takes to load
@@ -43,7 +43,7 @@ class Model:
 
     @functools.cached_property
     def engine(self) -> "Engine":
-        from sapwood.model.engine import Engine
+        from sapwood.model.predictors.engine import Engine
 
         return Engine(self.ensemble)
 

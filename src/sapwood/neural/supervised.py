@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sapwood.data.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.learn.out_of_fold import few_enough
-from sapwood.learn.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from

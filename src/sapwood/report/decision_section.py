@@ -7,7 +7,7 @@ import numpy as np
 
 from sapwood.explain.axes import number_axis, share_axis
 from sapwood.explain.cells import rounded
-from sapwood.learn.thresholds import ThresholdCurve
+from sapwood.metrics.thresholds import ThresholdCurve
 from sapwood.report.charts import Chart, Marker, Series, chart, guide
 from sapwood.report.findings import Findings
 from sapwood.report.quality import calibration_chart

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.dependence import Dependence
 from sapwood.explain.drift import Drift
@@ -15,10 +16,9 @@ from sapwood.explain.labels import EvaluationLabels
 from sapwood.explain.probe import Probe
 from sapwood.explain.reasons import Reasons
 from sapwood.export.rules import Rule
-from sapwood.learn.binary_metrics import Outcomes, with_binary_scores
-from sapwood.learn.labels import Labels
-from sapwood.learn.scores import Score, baseline_of, classification_scores
-from sapwood.learn.thresholds import ThresholdCurve
+from sapwood.metrics.binary import Outcomes, with_binary_scores
+from sapwood.metrics.evaluation import Score, baseline_of, classification_scores
+from sapwood.metrics.thresholds import ThresholdCurve
 from sapwood.table.target import Target
 
 UNNAMED = "the target"

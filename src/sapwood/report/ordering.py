@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.explain.axes import number_axis, share_axis
-from sapwood.learn.labels import Labels
-from sapwood.learn.ranking import Ndcg, queries_of
-from sapwood.learn.survival import risk_sets_of
+from sapwood.metrics.ranking import Ndcg, queries_of
+from sapwood.metrics.survival import risk_sets_of
 from sapwood.report.charts import Chart, Series, chart
 from sapwood.report.findings import Findings
 

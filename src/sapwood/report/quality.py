@@ -8,7 +8,7 @@ from sklearn.metrics import auc, precision_recall_curve, roc_curve
 from sapwood.explain.axes import number_axis, share_axis
 from sapwood.explain.cells import percent, rounded
 from sapwood.explain.probe import sample_of
-from sapwood.learn.binary_metrics import binned_means
+from sapwood.metrics.binary import binned_means
 from sapwood.report.charts import Chart, Marker, Series, chart, guide
 from sapwood.report.findings import Findings
 

@@ -1,7 +1,7 @@
 """The verdict on a rare class, by ranking and profit: accuracy would favour never predicting it."""
 
 from sapwood.explain.cells import percent
-from sapwood.learn.binary_metrics import Profit
+from sapwood.metrics.binary import Profit
 from sapwood.report.decision_section import money
 from sapwood.report.findings import Findings
 

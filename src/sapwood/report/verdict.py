@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.explain.cells import percent, rounded
-from sapwood.learn.scores import Score, deviance_score, order_scores, regression_scores
-from sapwood.learn.tasks import OrderTask
+from sapwood.metrics.evaluation import Score, deviance_score, order_scores, regression_scores
+from sapwood.metrics.tasks import OrderTask
 from sapwood.report.coverage import interval_cautions
 from sapwood.report.decision_section import money
 from sapwood.report.findings import UNNAMED, Findings

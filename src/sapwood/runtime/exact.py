@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 _HALF = 26  # a mantissa is added in two halves, each of which can be summed 2**35 times in an int64
 _EXPONENTS = 2048

@@ -5,8 +5,8 @@ import secrets
 
 import numpy as np
 
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import SettingError
-from sapwood.runtime.jit import kernel
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 

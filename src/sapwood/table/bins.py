@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.runtime.intrinsics import count_below
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import count_below
+from sapwood.runtime.compiler.jit import kernel
 
 MISSING_BIN = 255
 MAX_BINS = 255

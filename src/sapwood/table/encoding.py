@@ -168,7 +168,7 @@ def _as_labels(column: Column, raw: RawColumn) -> Categorical:
 
 def _category_codes(column: Column, raw: RawColumn, notices: list[str]) -> np.ndarray:
     if not isinstance(raw, Categorical) and _may_be_retyped(column) and not is_polars_broken():
-        from sapwood.table.files.retyped import as_trained_text  # starts polars
+        from sapwood.files.retyped import as_trained_text  # starts polars
 
         raw = as_trained_text(column, raw)
     labels = _as_labels(column, raw)

@@ -181,8 +181,8 @@ def train(
             f"{option('report')} describes the held-out rows, so it cannot go with {option('no_score')}."
         )
 
-    from sapwood.learn.gaps import read_gap
-    from sapwood.learn.roles import ROLES
+    from sapwood.data.gaps import read_gap
+    from sapwood.data.roles import ROLES
     from sapwood.workflow.columns import ColumnOptions
     from sapwood.workflow.decisions import DecisionOptions
     from sapwood.workflow.fitting import Fitter, open_checkpoint, open_training
@@ -343,7 +343,7 @@ def _check_ranges(keywords: Mapping[str, Any]) -> None:
 
 
 def _check_column_names(keywords: Mapping[str, Any]) -> None:
-    from sapwood.learn.roles import ROLES
+    from sapwood.data.roles import ROLES
 
     for name in ("target", *ROLES):
         if _is_several(value := keywords.get(name)):

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from sapwood.learn.gaps import Gap
-from sapwood.learn.roles import ROLES, Roles
+from sapwood.data.gaps import Gap
+from sapwood.data.roles import ROLES, Roles
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile

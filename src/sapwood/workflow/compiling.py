@@ -15,8 +15,8 @@ import numpy as np
 
 import sapwood
 from sapwood.runtime import progress
+from sapwood.runtime.compiler.kernel_cache import compiled_by_helper, writable_folder
 from sapwood.runtime.errors import SapwoodError
-from sapwood.runtime.kernel_cache import compiled_by_helper, writable_folder
 from sapwood.runtime.threads import thread_count, thread_map
 
 _N_ROWS = 600  # enough for the binned predictor

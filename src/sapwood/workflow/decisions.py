@@ -4,8 +4,8 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sapwood.learn.split import Holdout, holdout_of
-from sapwood.learn.thresholds import Goal, read_threshold
+from sapwood.data.split import Holdout, holdout_of
+from sapwood.metrics.thresholds import Goal, read_threshold
 from sapwood.model.decision import checked_payoff
 from sapwood.runtime.errors import DataError, SchemaWarning, SettingError, UnseenCategoryWarning, counted
 from sapwood.runtime.seeds import mix

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sapwood.learn.roles import ROLES
-from sapwood.learn.tasks import order_task
+from sapwood.data.roles import ROLES
+from sapwood.files.cells.columns import Expected
+from sapwood.files.reading import match_column
+from sapwood.metrics.tasks import order_task
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError, counted, warn
-from sapwood.table.files.columns import Expected
-from sapwood.table.files.reading import match_column
 from sapwood.workflow.examples import usable_examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.models import FittedModel

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sapwood.learn.labels import Labels, encoded_labels, read_row_inputs
-from sapwood.learn.scores import (
+from sapwood.data.labels import Labels, encoded_labels, read_row_inputs
+from sapwood.files.cells.text import CELLS
+from sapwood.metrics.evaluation import (
     baseline_of,
 )
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import counted, unwarned, warn
-from sapwood.table.files.text import CELLS
 from sapwood.table.frames import as_column, as_table
 from sapwood.table.target import weights_of
 from sapwood.workflow.targets import missing_targets, plain_target, warn_of_missing

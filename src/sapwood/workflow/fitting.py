@@ -11,17 +11,17 @@ from typing import Any
 import polars as pl
 
 from sapwood import __version__
+from sapwood.data.leaks import warn_of_leaks
+from sapwood.data.parts import Executor, ThreadExecutor
+from sapwood.files.paths import is_parquet
+from sapwood.files.source import ReadOptions
+from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.learn.leaks import warn_of_leaks
-from sapwood.learn.streaming.parts import Executor, ThreadExecutor
 from sapwood.model.predictor import Model
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
 from sapwood.runtime.threads import thread_count
-from sapwood.table.files.paths import is_parquet
-from sapwood.table.files.source import ReadOptions
-from sapwood.table.files.writing import write_scratch_parquet
 from sapwood.table.schema import Schema
 from sapwood.workflow.clusters import ClusterOptions
 from sapwood.workflow.columns import ColumnOptions

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.learn.roles import Roles
-from sapwood.learn.split import N_FOLD_IDS, Holdout, Ordering, holdout_of
+from sapwood.data.roles import Roles
+from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, holdout_of
 from sapwood.runtime.seeds import mix, uniforms
 
 _MIN_ROWS = 10

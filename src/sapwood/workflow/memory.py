@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from sapwood.files.formats.parquet import ParquetFile
+from sapwood.files.paths import is_parquet
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.resources import memory_limit
-from sapwood.table.files.parquet import ParquetFile
-from sapwood.table.files.paths import is_parquet
 from sapwood.workflow.frontend import option
 
 _BYTES_A_TEXT_CELL = 40  # the bytes, the text and a string for each cell come first

@@ -178,8 +178,8 @@ class FittedModel:
     """A fitted estimator of one target, or its file. A tree model's `predictor` needs no scikit-learn."""
 
     def __init__(self, model: Any) -> None:
+        from sapwood.model.file.store import read_saved
         from sapwood.model.predictor import OneShotModel
-        from sapwood.model.store import read_saved
 
         self.path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         self._source, name = model, self.path or f"This {type(model).__name__}"
@@ -233,7 +233,7 @@ class FittedModel:
         if self.path is None:
             return self._source
         from sapwood.estimators.loading import estimator_from
-        from sapwood.model.store import reading
+        from sapwood.model.file.store import reading
 
         with reading(self.path):
             return estimator_from(self._source)

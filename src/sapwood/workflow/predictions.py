@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from sapwood.files.formats.parquet import Chunk, ParquetFile
+from sapwood.files.paths import is_parquet, short_names
+from sapwood.files.source import ReadOptions, typed_source
+from sapwood.files.writing import check_writable, has_types
 from sapwood.model.predictor import Model
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
-from sapwood.table.files.parquet import Chunk, ParquetFile
-from sapwood.table.files.paths import is_parquet, short_names
-from sapwood.table.files.source import ReadOptions, typed_source
-from sapwood.table.files.writing import check_writable, has_types
 from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ class Predictions:
         predict = functools.partial(_predict_block, self._request)
         if cluster is None:
             return (predict(None, opener, self._model) for opener in self._openers())
+        from sapwood.data.parts import Task
         from sapwood.distributed.executor import DaskExecutor
-        from sapwood.learn.streaming.parts import Task
 
         executor, n_jobs = DaskExecutor(cluster), min(cluster.workers().values())
         model = executor.shared(self._model)

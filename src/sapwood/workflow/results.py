@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sapwood.learn import metrics
-from sapwood.learn.binary_metrics import Outcomes, with_binary_scores
-from sapwood.learn.labels import Labels
-from sapwood.learn.scores import (
+from sapwood.data.labels import Labels
+from sapwood.metrics import base as metrics
+from sapwood.metrics.binary import Outcomes, with_binary_scores
+from sapwood.metrics.evaluation import (
     Score,
     classification_scores,
     deviance_score,
@@ -18,10 +18,10 @@ from sapwood.learn.scores import (
     regression_scores,
     scores_by,
 )
-from sapwood.learn.tasks import order_task
+from sapwood.metrics.tasks import order_task
 from sapwood.model.decision import decision_facts
+from sapwood.model.file.summary import column_facts, task_of
 from sapwood.model.predictor import Model
-from sapwood.model.summary import column_facts, task_of
 from sapwood.runtime.errors import SapwoodError, unwarned
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sapwood.learn import metrics
-from sapwood.learn.labels import Labels
-from sapwood.learn.scores import Score
+from sapwood.data.labels import Labels
+from sapwood.metrics import base as metrics
+from sapwood.metrics.evaluation import Score
 
 _CLEARLY = 2.5  # standard errors, since several metrics each get a chance
 _PLAINLY = 0.1  # a share of the baseline's loss, which counts even where the rows are too few to be sure

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from sapwood.files.cells.columns import Expected
+from sapwood.files.cells.spellings import ColumnFormats
+from sapwood.files.formats.parquet import ParquetFile, column_names, mixed_formats_error
+from sapwood.files.paths import is_parquet, short_names
+from sapwood.files.source import ReadOptions
+from sapwood.files.writing import write_scratch_parquet
 from sapwood.runtime import progress
-from sapwood.table.files.columns import Expected
-from sapwood.table.files.formats import ColumnFormats
-from sapwood.table.files.parquet import ParquetFile, column_names, mixed_formats_error
-from sapwood.table.files.paths import is_parquet, short_names
-from sapwood.table.files.source import ReadOptions
-from sapwood.table.files.writing import write_scratch_parquet
 from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.tables import blocks_of, header_of
 from sapwood.workflow.targets import markers_in

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sapwood.data.parts import Executor, Parts
+from sapwood.data.roles import Roles
+from sapwood.data.scan import PartitionInfo, scan_parts
+from sapwood.data.split import Holdout
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn.roles import Roles
-from sapwood.learn.split import Holdout
-from sapwood.learn.streaming.parts import Executor, Parts
-from sapwood.learn.streaming.scan import PartitionInfo, scan_parts
+from sapwood.files.cells.text import CELLS, without_markers
+from sapwood.files.formats.parquet import Chunk, chunks_of, column_names
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.runtime.seeds import uniforms_of
-from sapwood.table.files.parquet import Chunk, chunks_of, column_names
-from sapwood.table.files.text import CELLS, without_markers
 from sapwood.workflow.examples import Examples, concatenate_examples, warn_of_zero_weights
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.spool import Spooled

@@ -9,16 +9,16 @@ from typing import Any
 
 import polars as pl
 
+from sapwood.files.cells.columns import ColumnReader, Expected
+from sapwood.files.cells.spellings import ColumnFormats
+from sapwood.files.cells.text import CELLS
+from sapwood.files.joining import join_sources
+from sapwood.files.paths import files_in, short_names
+from sapwood.files.reading import match_column, open_in_blocks, open_table, require_column
+from sapwood.files.source import FileTable, ReadOptions, typed_source
+from sapwood.model.file.records import from_note, to_note
 from sapwood.model.predictor import Model
-from sapwood.model.records import from_note, to_note
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
-from sapwood.table.files.columns import ColumnReader, Expected
-from sapwood.table.files.formats import ColumnFormats
-from sapwood.table.files.joining import join_sources
-from sapwood.table.files.paths import files_in, short_names
-from sapwood.table.files.reading import match_column, open_in_blocks, open_table, require_column
-from sapwood.table.files.source import FileTable, ReadOptions, typed_source
-from sapwood.table.files.text import CELLS
 from sapwood.workflow.frames import as_polars
 from sapwood.workflow.memory import check_table_fits, size_of
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from sapwood.files.cells.text import CELLS, MISSING_AMONG_VALUES
 from sapwood.runtime.errors import DataError, counted, listed, warn
-from sapwood.table.files.text import CELLS, MISSING_AMONG_VALUES
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import polars as pl
 
-from sapwood.learn.gaps import Gap
-from sapwood.learn.roles import ROLES, Roles
-from sapwood.learn.split import fold_ids_by_row, split_by
+from sapwood.data.gaps import Gap
+from sapwood.data.roles import ROLES, Roles
+from sapwood.data.split import fold_ids_by_row, split_by
+from sapwood.files.cells.spellings import ColumnFormats
+from sapwood.files.cells.text import CELLS
 from sapwood.runtime.errors import SettingError
-from sapwood.table.files.formats import ColumnFormats
-from sapwood.table.files.text import CELLS
 from sapwood.table.frames import as_column
 from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.examples import Examples, usable_examples

@@ -5,7 +5,7 @@ import sklearn.tree
 from sklearn.base import clone
 
 import sapwood
-from sapwood.learn.split import Split, fold_ids_by_row
+from sapwood.data.split import Split, fold_ids_by_row
 
 
 def noisy_rows(n_rows=300, seed=0):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import sapwood
 from sapwood.grow.exact import ranks
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -257,7 +257,7 @@ def test_the_fast_path_of_random_cuts_changes_no_tree(monkeypatch, dtype, n_clas
     monkeypatch.setattr(ranks, "_CACHE_BYTES", 1000)
     monkeypatch.setattr(ranks, "_MAX_CACHED_LEVELS", 100)
     fast = forest.fit(X, y, weight).model_.ensemble.nodes
-    monkeypatch.setattr("sapwood.learn.forest.for_random_cuts", lambda ranked, *_: ranked)
+    monkeypatch.setattr("sapwood.learn.trees.forest.for_random_cuts", lambda ranked, *_: ranked)
     np.testing.assert_equal(fast, forest.fit(X, y, weight).model_.ensemble.nodes)
 
 

@@ -10,7 +10,7 @@ import pytest
 import sapwood
 from sapwood import DecisionTreeClassifier, DecisionTreeRegressor, SapwoodWarning, SettingError
 from sapwood.grow.optimal import search
-from sapwood.model.ensemble import LEAF
+from sapwood.model.trees.ensemble import LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 

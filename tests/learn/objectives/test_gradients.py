@@ -7,11 +7,11 @@ import pytest
 from scipy.special import logsumexp
 from sklearn.metrics import mean_tweedie_deviance
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import TweedieDeviance
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.kernels import unpack_gradients
+from sapwood.metrics.base import TweedieDeviance
 
 STEP = 1e-4
 

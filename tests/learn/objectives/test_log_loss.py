@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from sapwood.learn.labels import Labels
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.classification import LogLossObjective
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sapwood.learn.labels import Labels
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.ranking import TOP, LambdaRankObjective
 
 STEP = 1e-3

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from sapwood.learn.labels import Labels
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.survival import AftObjective, CoxObjective
 from tests.learn.objectives.test_gradients import stored
 

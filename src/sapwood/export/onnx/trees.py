@@ -6,9 +6,9 @@ import numpy as np
 
 from sapwood.export.onnx.graph import INT64, Graph
 from sapwood.export.parts import distinct_leaves, left_slots, node_outputs
-from sapwood.model.engine import median_weights
-from sapwood.model.ensemble import LEAF
 from sapwood.model.predictor import Model
+from sapwood.model.predictors.engine import median_weights
+from sapwood.model.trees.ensemble import LEAF
 
 _AT_MOST, _IS_MEMBER = 0, 6
 _CELLS_PER_ROW = 64

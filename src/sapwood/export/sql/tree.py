@@ -9,8 +9,8 @@ from sapwood.export.parts import left_slots
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import constant_list
 from sapwood.export.sql.features import MAX_SLOTS_AS_BITS
-from sapwood.model.ensemble import LEAF
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import LEAF
 
 _MAX_CASE_DEPTH = 7  # SQLite's parser holds 100 symbols, and a level takes six
 _MAX_TESTS_IN_A_TABLE = 10

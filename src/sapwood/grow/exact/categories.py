@@ -9,7 +9,7 @@ import numpy as np
 from sapwood.grow.exact.heap import pop, push
 from sapwood.grow.exact.state import LOW_HALF, TIE, ZERO, Record, SplitWorkspace
 from sapwood.grow.exact.sweeps import score_along, sweep
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import uniform
 
 _MAX_ORDERS = 16

@@ -6,8 +6,8 @@ import numpy as np
 
 from sapwood.grow.exact.ranks import MEDIUM, NARROW, WIDE, Ranks
 from sapwood.grow.exact.state import LOW_HALF, PREFETCH_DISTANCE, Record
-from sapwood.runtime.intrinsics import prefetch
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.jit import kernel
 
 _SEARCH_COST = 12  # of one binary search, in cells scanned
 

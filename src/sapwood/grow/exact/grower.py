@@ -13,9 +13,9 @@ from sapwood.grow.exact.random_cuts import make_cut_workspace
 from sapwood.grow.exact.ranks import SPARSE, Ranks
 from sapwood.grow.exact.sorting import N_COUNTS
 from sapwood.grow.exact.state import ENTRY, ITEM, JOB, NODE, Sample, SortWorkspace, SplitWorkspace
-from sapwood.model.ensemble import TreeEnsemble, make_nodes, make_trees, spans
+from sapwood.model.trees.ensemble import TreeEnsemble, make_nodes, make_trees, spans
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.jit import kernel
 from sapwood.runtime.threads import stop_if_cancelled
 
 Criterion = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]

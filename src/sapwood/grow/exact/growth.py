@@ -15,7 +15,7 @@ from sapwood.grow.exact.random_cuts import CutWorkspace, fill_addends, partition
 from sapwood.grow.exact.ranks import Ranks
 from sapwood.grow.exact.splitter import partition, try_features
 from sapwood.grow.exact.state import Record, Sample, SortWorkspace, SplitWorkspace
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import mix
 
 

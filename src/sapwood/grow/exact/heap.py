@@ -3,7 +3,7 @@
 import numpy as np
 
 from sapwood.grow.exact.state import Record
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 
 @kernel(inner=True)

@@ -16,8 +16,8 @@ from sapwood.grow.exact.state import (
     Sample,
     SplitWorkspace,
 )
-from sapwood.runtime.intrinsics import prefetch
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.jit import kernel
 
 _MAX_WEIGHT_RATIO = 64  # bounds the steps that a median moves when one item leaves
 _ROUNDING = 1e-8  # as a share of a node's impurity; the best of many untied cuts gains about 1 / rows

@@ -4,8 +4,8 @@ import numpy as np
 
 from sapwood.grow.exact.ranks import Ranks
 from sapwood.grow.exact.state import MISSING_LEFT, NONE_MISSING, Sample
-from sapwood.model.ensemble import LEAF, Nodes, spans
-from sapwood.runtime.jit import kernel
+from sapwood.model.trees.ensemble import LEAF, Nodes, spans
+from sapwood.runtime.compiler.jit import kernel
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from sapwood.grow.exact.heap import pop, push
 from sapwood.grow.exact.state import LOW_HALF, Record
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 _AMOUNT, _WEIGHT, _PLACE, _ITEM = range(4)
 _BELOW, _ABOVE = _AMOUNT, _WEIGHT  # the list's links take the tree's place

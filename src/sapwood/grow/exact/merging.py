@@ -7,8 +7,8 @@ import numpy as np
 
 from sapwood.grow.exact.ranks import MEDIUM, NARROW, Ranks
 from sapwood.grow.exact.state import LOW_HALF, ZERO, Record
-from sapwood.runtime.intrinsics import add_pair
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import add_pair
+from sapwood.runtime.compiler.jit import kernel
 
 _COPIES, _ROWS_PER_COPY = 4, 16
 

@@ -7,8 +7,8 @@ import numpy as np
 from sapwood.grow.exact.grower import ExactTree
 from sapwood.grow.exact.heap import pop, push
 from sapwood.grow.exact.state import ENTRY, ZERO
-from sapwood.model.ensemble import LEAF, Nodes, parents_of, spans
-from sapwood.runtime.jit import kernel
+from sapwood.model.trees.ensemble import LEAF, Nodes, parents_of, spans
+from sapwood.runtime.compiler.jit import kernel
 
 
 def collapse_alphas(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:

@@ -12,8 +12,8 @@ from sapwood.grow.exact.gathering import draw_threshold, rank_of
 from sapwood.grow.exact.ranks import MEDIUM, NARROW, Ranks
 from sapwood.grow.exact.sorting import four_from
 from sapwood.grow.exact.state import PREFETCH_DISTANCE, TIE, ZERO, Record
-from sapwood.runtime.intrinsics import prefetch
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.jit import kernel
 
 _PADDING = 16  # columns and addends are read in whole blocks of this many entries
 

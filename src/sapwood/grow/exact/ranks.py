@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
 from sapwood.table.encoded import Encoded
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.runtime.intrinsics import count_smaller
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import count_smaller
+from sapwood.runtime.compiler.jit import kernel
 
 _FEW_BITS = 7
 _FEW = 2**_FEW_BITS

@@ -21,7 +21,7 @@ from sapwood.grow.exact.state import (
     SplitWorkspace,
 )
 from sapwood.grow.exact.sweeps import sweep
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import uniform
 
 _COST_PER_FEATURE = 16

@@ -20,8 +20,8 @@ from sapwood.grow.exact.state import (
     Record,
     SplitWorkspace,
 )
-from sapwood.runtime.intrinsics import prefetch
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.jit import kernel
 
 _MIN_KEYS_TO_PREFETCH = 4096
 _MIN_LEVELS_TO_HALVE = 64

@@ -6,7 +6,7 @@ shares the slowest sets the pace. Sums are integers, so the shares do not change
 
 import numpy as np
 
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 _FULL = 2**16
 _LEAST, _STEP = _FULL // 4, _FULL // 64

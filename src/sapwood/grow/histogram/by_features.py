@@ -16,7 +16,7 @@ from sapwood.grow.histogram.layout import NODE
 from sapwood.grow.histogram.rows import Partition
 from sapwood.grow.histogram.splitter import Splitter, find_split, own_score
 from sapwood.grow.histogram.task import TreeTask
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 MIN_THREAD_FEATURES = 8
 """With fewer, reading a row costs a thread as much as summing it, and shares cannot be even."""

@@ -14,7 +14,7 @@ from sapwood.grow.histogram.grower import Grower, new_nodes, search
 from sapwood.grow.histogram.rows import Partition
 from sapwood.grow.histogram.splitter import Splitter
 from sapwood.grow.histogram.task import TreeTask
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 ROWS_PER_BIN = 5
 """Flushing and searching a histogram cost about as much as summing this many rows for each bin."""

@@ -7,10 +7,10 @@ import numpy as np
 from sapwood.grow.histogram.rows import Partition, partition_rows
 from sapwood.grow.histogram.steps import padded
 from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush, to_add
-from sapwood.runtime.intrinsics import add_pair, load_four, prefetch
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import add_pair, load_four, prefetch
+from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.vectors import aligned_zeros
 from sapwood.runtime.threads import row_ranges, thread_map
-from sapwood.runtime.vectors import aligned_zeros
 
 FEATURE_STEP = 2
 """Features are summed this many at a time, so a range of them starts at a multiple of it."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.sums import NARROW_GRADIENT_SHIFT, NARROW_HESSIAN_SHIFT, joined
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import mix
 
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the low bits

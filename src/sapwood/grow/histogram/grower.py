@@ -12,7 +12,7 @@ from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE, SPLIT_PARAMS
 from sapwood.grow.histogram.levels import LEVEL_TEST, find_level_split
 from sapwood.grow.histogram.splitter import Splitter, find_split, step_of
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import mix
 
 _POOL_BYTES = 2**29

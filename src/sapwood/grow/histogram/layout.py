@@ -8,7 +8,7 @@ add and subtract like plain ones, and leave the search for the best cut free to 
 
 import numpy as np
 
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.table.bins import MISSING_BIN
 
 GRADIENT, HESSIAN, COUNT = 0, 1, 2

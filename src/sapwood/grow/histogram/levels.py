@@ -22,7 +22,7 @@ from sapwood.grow.histogram.splitter import (
     score_cuts,
     try_categories,
 )
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 LEVEL_TEST = np.dtype([("gain", np.float64), ("cut", np.int64), ("is_known", np.bool_)], align=True)
 

@@ -34,9 +34,9 @@ from sapwood.grow.histogram.routing import RoutedRows, Router, add_leaf_values, 
 from sapwood.grow.histogram.rows import Partition, make_partition, partition_rows
 from sapwood.grow.histogram.splitter import Scratch, Splitter, make_scratch
 from sapwood.grow.histogram.task import TreeTask, spec_of
-from sapwood.runtime.intrinsics import add_shared, raise_shared, read_shared
-from sapwood.runtime.jit import kernel
-from sapwood.runtime.vectors import aligned_zeros
+from sapwood.runtime.compiler.intrinsics import add_shared, raise_shared, read_shared
+from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.vectors import aligned_zeros
 
 ROWS, PIECES, MERGE, SEARCH, FEATURES, LEVEL, SCORES, FINISHED = range(8)  # kinds of phase
 

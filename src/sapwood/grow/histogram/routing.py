@@ -7,8 +7,8 @@ import numpy as np
 from sapwood.grow.histogram.balance import share_range
 from sapwood.grow.histogram.layout import bin_goes_left
 from sapwood.grow.histogram.steps import MAX_LEAVES, STEP, STEP_ROWS, run_steps
-from sapwood.runtime.jit import kernel
-from sapwood.runtime.vectors import aligned_zeros
+from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.vectors import aligned_zeros
 
 
 class Router(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.layout import bin_goes_left
-from sapwood.runtime.intrinsics import prefetch, split_eight
-from sapwood.runtime.jit import kernel
-from sapwood.runtime.vectors import aligned_zeros
+from sapwood.runtime.compiler.intrinsics import prefetch, split_eight
+from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.vectors import aligned_zeros
 from sapwood.table.bins import MISSING_BIN
 
 _MASK_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")

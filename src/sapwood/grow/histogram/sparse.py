@@ -7,8 +7,8 @@ import numpy as np
 from sapwood.grow.histogram.dense import empty_columns
 from sapwood.grow.histogram.rows import Partition, partition_rows
 from sapwood.grow.histogram.sums import WIDE_BLOCK_ROWS, to_add, write_cell
-from sapwood.runtime.intrinsics import add_pair
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import add_pair
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.table.bins import MISSING_BIN
 
 

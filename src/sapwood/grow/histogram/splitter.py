@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN, NODE
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.seeds import mix, uniform
 from sapwood.table.bins import MISSING_BIN, OTHER_BIN
 

@@ -6,8 +6,8 @@ go right into slot `k + 1`. After the last step a slot is a leaf.
 
 import numpy as np
 
-from sapwood.runtime.intrinsics import LANES, move_above, move_outside
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import LANES, move_above, move_outside
+from sapwood.runtime.compiler.jit import kernel
 
 MAX_LEAVES = 256  # a slot is a byte
 STEP_ROWS = 1024

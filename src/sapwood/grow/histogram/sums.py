@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
-from sapwood.runtime.intrinsics import running_totals
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.intrinsics import running_totals
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.table.bins import MISSING_BIN
 
 WIDE_BITS, WIDE_BLOCK_ROWS = 30, 2**16

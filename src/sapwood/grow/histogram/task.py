@@ -7,7 +7,7 @@ import numpy as np
 from sapwood.grow.histogram.dense import DenseBins
 from sapwood.grow.histogram.gradients import RowNumbers, TreeSpec
 from sapwood.grow.histogram.routing import RoutedRows
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 TREE_SPEC = np.dtype([*TreeSpec.__annotations__.items(), ("adds_scores", bool)], align=True)
 

@@ -7,7 +7,7 @@ from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.grower import Grower
 from sapwood.grow.histogram.parallel import make_parallel_grower, work
 from sapwood.grow.histogram.task import TreeTask
-from sapwood.runtime.jit import for_arguments
+from sapwood.runtime.compiler.jit import for_arguments
 from sapwood.runtime.threads import start_thread, stop_if_cancelled
 
 _LOOKS_BEFORE_RESTING, _REST_SECONDS = 200_000, 1e-5

@@ -18,7 +18,7 @@ from sapwood.grow.optimal.stumps import (
     scan_two_classes,
     sum_rows,
 )
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 _PROGRESS = np.dtype(
     [

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.grow.exact.state import LOW_HALF
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.threads import thread_map
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sapwood.grow.exact.heap import pop, push
 from sapwood.grow.exact.state import ENTRY, LOW_HALF, ZERO
 from sapwood.grow.optimal.orderings import SearchTask
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 MAX_ENUMERATED = 12
 """Where the minimum leaf size rules out the best set of categories, all sets of up to this many are tried."""

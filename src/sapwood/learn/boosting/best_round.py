@@ -2,7 +2,7 @@
 
 import math
 
-from sapwood.learn.metrics import Metric
+from sapwood.metrics.base import Metric
 
 _NEGLIGIBLE_GAIN = 1e-7  # of all that was gained since the first round
 _ROUNDING = 1e-12

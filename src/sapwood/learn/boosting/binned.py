@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.labels import Labels, concatenate_labels
+from sapwood.data.source import Batch, MemorySource
+from sapwood.data.split import Holdout
 from sapwood.grow.histogram.dense import DenseBins, empty_columns, make_dense_bins
 from sapwood.grow.histogram.sparse import SparseBins, make_sparse_bins
 from sapwood.learn.boosting.binning import Binning
-from sapwood.learn.labels import Labels, concatenate_labels
-from sapwood.learn.source import Batch, MemorySource
-from sapwood.learn.split import Holdout
-from sapwood.learn.target_encoding import TargetEncoder
-from sapwood.model.engine import Engine
-from sapwood.model.ensemble import TreeEnsemble
+from sapwood.learn.encoders.target import TargetEncoder
+from sapwood.model.predictors.engine import Engine
+from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.bins import Bins, bin_block, bin_runs
 from sapwood.table.encoded import Encoded

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.learn.source import Batch, Source
-from sapwood.learn.target_encoding import TargetEncoder
+from sapwood.data.source import Batch, Source
+from sapwood.learn.encoders.target import TargetEncoder
 from sapwood.runtime.seeds import uniforms
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.bins import MAX_BINS, Bins, choose_edges, make_bins

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sapwood.data.source import Source
 from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.learn.boosting.binned import ShardSpec
 from sapwood.learn.boosting.binning import binning_digest
@@ -22,8 +23,7 @@ from sapwood.learn.boosting.scaling import diverged, tree_specs
 from sapwood.learn.boosting.shard import Shard
 from sapwood.learn.boosting.trees import GrownTree, keep_monotone, to_ensemble
 from sapwood.learn.objectives.base import LabelStats, Objective
-from sapwood.learn.source import Source
-from sapwood.model.ensemble import TreeEnsemble, concatenate
+from sapwood.model.trees.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import stop_if_cancelled, thread_map

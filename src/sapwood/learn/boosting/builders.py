@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from sapwood.data.source import Shards, Source
 from sapwood.grow.histogram.by_features import MIN_THREAD_FEATURES
 from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.grower import (
@@ -27,9 +28,8 @@ from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.boosting.shard import Shard
 from sapwood.learn.boosting.trees import GrownTree
 from sapwood.learn.objectives.base import Objective
-from sapwood.learn.source import Shards, Source
+from sapwood.runtime.compiler.jit import from_python
 from sapwood.runtime.contention import CoreGauge, ThreadTuner
-from sapwood.runtime.jit import from_python
 from sapwood.table.schema import Schema
 
 _MAX_LEAVES = 2**17

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.source import MemorySource, Source
+from sapwood.data.split import Holdout
 from sapwood.learn.boosting.binned import BinnedDataset, ShardSpec
 from sapwood.learn.boosting.binning import choose_binning
 from sapwood.learn.boosting.booster import Booster
@@ -15,13 +17,11 @@ from sapwood.learn.boosting.callbacks import History
 from sapwood.learn.boosting.defaults import choose_tree_params, features_for
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
+from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_target_encoder
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
-from sapwood.learn.source import MemorySource, Source
-from sapwood.learn.split import Holdout
-from sapwood.learn.target_encoding import TargetEncoder, filled_encodings, fit_target_encoder
-from sapwood.model.ensemble import TreeEnsemble, renumbered
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
 from sapwood.runtime import clock
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map

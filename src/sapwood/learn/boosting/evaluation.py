@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sapwood.data.labels import Labels, concatenate_labels
+from sapwood.data.source import Shards
 from sapwood.learn.boosting.shard import RowSet, Shard
-from sapwood.learn.labels import Labels, concatenate_labels
-from sapwood.learn.metrics import MeanMetric, Metric
-from sapwood.learn.source import Shards
-from sapwood.model.ensemble import Link
+from sapwood.metrics.base import MeanMetric, Metric
+from sapwood.model.trees.ensemble import Link
 
 _MAX_MEAN = 10**300
 

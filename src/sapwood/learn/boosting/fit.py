@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sapwood.data.source import Batch, Source
+from sapwood.data.split import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
 from sapwood.learn.balance import balanced, unbalanced
 from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.callbacks import History
@@ -13,13 +15,11 @@ from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, RunResult, Stopping
+from sapwood.learn.encoders.target import filled_encodings, with_target_encodings
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
-from sapwood.learn.source import Batch, Source
-from sapwood.learn.split import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
-from sapwood.learn.target_encoding import filled_encodings, with_target_encodings
-from sapwood.model.ensemble import TreeEnsemble
 from sapwood.model.predictor import Model
+from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SettingError
 from sapwood.table.schema import Feature, Schema
 

@@ -6,14 +6,14 @@ import operator
 
 import numpy as np
 
+from sapwood.data.labels import Labels
+from sapwood.data.source import Batch, MemorySource, Source
+from sapwood.data.split import NEVER_HELD, Holdout, Split, split_of
 from sapwood.learn.boosting.context import TrainingContext
 from sapwood.learn.boosting.fit import Boosted
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Stopping
-from sapwood.learn.labels import Labels
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.source import Batch, MemorySource, Source
-from sapwood.learn.split import NEVER_HELD, Holdout, Split, split_of
 from sapwood.model.predictor import Model
 
 _N_FOLDS = 5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sapwood.learn.objectives.base import Objective
-from sapwood.model.ensemble import Link
+from sapwood.model.trees.ensemble import Link
 from sapwood.table.schema import Feature
 
 Shape = Literal["best_first", "symmetric", "random_cuts"]

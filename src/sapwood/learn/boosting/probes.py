@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from sapwood.data.labels import Labels, concatenate_labels
+from sapwood.data.source import Batch
+from sapwood.data.split import Holdout
 from sapwood.learn.boosting.context import Plan, TrainingContext, Trial
 from sapwood.learn.boosting.defaults import PROBE_RATE, rounds_wanted
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.rounds import Stopping
-from sapwood.learn.labels import Labels, concatenate_labels
-from sapwood.learn.metrics import weight_shares
 from sapwood.learn.objectives.kernels import unpack_gradients
-from sapwood.learn.source import Batch
-from sapwood.learn.split import Holdout
+from sapwood.metrics.base import weight_shares
 from sapwood.runtime import clock
 from sapwood.table.schema import PAIR_SIGNS, Feature, Schema
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 RESIDUAL_KINDS = ("signed", "absolute", "nonzero_absolute")
 _SIGNED, _, _NONZERO_ABSOLUTE = range(3)

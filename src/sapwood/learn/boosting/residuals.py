@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sapwood.data.source import Shards
 from sapwood.grow.histogram.layout import NODE
 from sapwood.learn.boosting.initial_scores import InitialScores
 from sapwood.learn.boosting.quantiles import RESIDUAL_KINDS, Digit, find_quantiles
 from sapwood.learn.boosting.shard import Shard
 from sapwood.learn.objectives.base import ResidualKind
-from sapwood.learn.source import Shards
 
 _ONE_LEAF = np.zeros(1, NODE)
 

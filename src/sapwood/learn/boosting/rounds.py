@@ -18,7 +18,7 @@ from sapwood.learn.boosting.callbacks import (
     RecordHistory,
     ReportProgress,
 )
-from sapwood.learn.metrics import Metric
+from sapwood.metrics.base import Metric
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.threads import thread_map

@@ -10,8 +10,8 @@ from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.sums import NARROW_BITS, WIDE_BITS
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.objectives.base import Objective
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.jit import kernel
 
 _MIN_NARROW_ROWS = 2**13
 # Narrow sums need a typical gradient, and a typical hessian, to be within this many halvings of the largest.

@@ -11,6 +11,8 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from sapwood.data.labels import Labels
+from sapwood.data.source import Batch
 from sapwood.grow.histogram.balance import equal_loads
 from sapwood.grow.histogram.dense import DenseBins
 from sapwood.grow.histogram.gradients import RowNumbers, TreeSpec, prepare_rows
@@ -23,14 +25,12 @@ from sapwood.learn.boosting.binned import BinnedRows, ShardSpec, read_binned
 from sapwood.learn.boosting.quantiles import Digit, count_digits, sum_clipped
 from sapwood.learn.boosting.scaling import gradient_stats, merge_stats
 from sapwood.learn.boosting.trees import GrownTree
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import MeanMetric
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import unpack_gradients, weights_for_kernel
-from sapwood.learn.source import Batch
-from sapwood.model.ensemble import Link
+from sapwood.metrics.base import MeanMetric
+from sapwood.model.trees.ensemble import Link
+from sapwood.runtime.compiler.jit import from_python
 from sapwood.runtime.exact import exact_sum, scaled_sum
-from sapwood.runtime.jit import from_python
 from sapwood.runtime.seeds import uniforms_of
 from sapwood.runtime.threads import row_ranges, thread_map
 

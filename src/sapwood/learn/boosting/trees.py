@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.grow.histogram.layout import NODE
-from sapwood.model.ensemble import LEAF, Link, TreeEnsemble, make_nodes, make_trees
+from sapwood.model.trees.ensemble import LEAF, Link, TreeEnsemble, make_nodes, make_trees
 from sapwood.table.bins import MISSING_BIN, Bins
 
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import ndtri
 
+from sapwood.data.labels import Labels
+from sapwood.data.source import Batch, Source
+from sapwood.data.split import N_FOLD_IDS, Holdout, Split
 from sapwood.learn.intervals.spread import candidate_features, learn_spread, power_law, usual_sizes
 from sapwood.learn.intervals.support import learn_support, open_towards
 from sapwood.learn.intervals.trend import drift_and_growth, spans_of, wander
-from sapwood.learn.labels import Labels
 from sapwood.learn.out_of_fold import OutOfFold, few_enough
-from sapwood.learn.source import Batch, Source
-from sapwood.learn.split import N_FOLD_IDS, Holdout, Split
 from sapwood.model.intervals import Intervals, Trend, has_log_link
 from sapwood.model.predictor import Model
 from sapwood.runtime.seeds import uniforms

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.dataset import Dataset
+from sapwood.data.labels import Labels
+from sapwood.data.source import MemorySource
+from sapwood.data.split import Split
 from sapwood.learn.boosting.checkpoint_log import logging_to
 from sapwood.learn.boosting.context import Plan, TrainingContext
 from sapwood.learn.boosting.params import BoostingParams, TreeParams
 from sapwood.learn.boosting.rounds import Stopping
-from sapwood.learn.dataset import Dataset
-from sapwood.learn.forest import no_trees
-from sapwood.learn.labels import Labels
+from sapwood.learn.encoders.target import ENCODINGS, with_target_encodings
 from sapwood.learn.objectives.tweedie import GammaObjective
-from sapwood.learn.source import MemorySource
-from sapwood.learn.split import Split
-from sapwood.learn.target_encoding import ENCODINGS, with_target_encodings
-from sapwood.model.ensemble import LEAF, TreeEnsemble, concatenate, renumbered
+from sapwood.learn.trees.forest import no_trees
 from sapwood.model.intervals import spread_schema
+from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, renumbered
 from sapwood.runtime import progress
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Feature, Schema

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.learn.source import Batch, Source
+from sapwood.data.source import Batch, Source
 from sapwood.model.intervals import Support
 
 _FULL_SCALES = (1.0, 100.0)  # of shares and of percentages

@@ -13,10 +13,10 @@ from typing import ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Metric
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.kernels import pack_gradients
-from sapwood.model.ensemble import Link
+from sapwood.metrics.base import Metric
+from sapwood.model.trees.ensemble import Link
 
 GradientFunction = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 ResidualKind = Literal["signed", "absolute", "nonzero_absolute"]

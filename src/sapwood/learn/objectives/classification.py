@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import LogLoss, Metric
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, fast_log1p, store_gradient, weights_for_kernel
-from sapwood.model.ensemble import Link
-from sapwood.runtime.jit import kernel
+from sapwood.metrics.base import LogLoss, Metric
+from sapwood.model.trees.ensemble import Link
+from sapwood.runtime.compiler.jit import kernel
 
 _SOFTMAX_BLOCK_ROWS = 256
 

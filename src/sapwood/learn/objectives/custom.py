@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Estimate, LogLoss, Metric, weight_shares
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import DIVERGED_SHARE, Objective, Residuals
 from sapwood.learn.objectives.curvature import Secants, spread
-from sapwood.model.ensemble import Link
+from sapwood.metrics.base import Estimate, LogLoss, Metric, weight_shares
+from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, counted
 
 _QUADRATURE = np.polynomial.legendre.leggauss(8)

@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import ExponentialLoss, Metric
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
+from sapwood.metrics.base import ExponentialLoss, Metric
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import SettingError
-from sapwood.runtime.jit import kernel
 
 
 class ExponentialObjective(LogLossObjective):

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.grow.histogram.sums import joined
-from sapwood.learn.labels import Labels
-from sapwood.runtime.jit import kernel
+from sapwood.runtime.compiler.jit import kernel
 
 _LOG2_E = 1.4426950408889634
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the low bits

@@ -10,14 +10,14 @@ import math
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Metric
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import GradientFunction, LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp
-from sapwood.learn.ranking import Ndcg, queries_of
+from sapwood.metrics.base import Metric
+from sapwood.metrics.ranking import Ndcg, queries_of
+from sapwood.runtime.compiler.intrinsics import count_smaller
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.intrinsics import count_smaller
-from sapwood.runtime.jit import kernel
 from sapwood.runtime.threads import thread_map
 
 TOP = 32

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import HalfPoissonDeviance, Metric, RootMeanSquaredError
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
-from sapwood.model.ensemble import Link
+from sapwood.metrics.base import HalfPoissonDeviance, Metric, RootMeanSquaredError
+from sapwood.model.trees.ensemble import Link
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.jit import kernel
 
 _MAX_TARGET = 1e300
 

@@ -9,12 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import MeanAbsoluteError, Metric, PinballLoss
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import Residuals
 from sapwood.learn.objectives.kernels import store_gradient, weights_for_kernel
 from sapwood.learn.objectives.regression import SquaredErrorObjective, clipped_gradients
-from sapwood.runtime.jit import kernel
+from sapwood.metrics.base import MeanAbsoluteError, Metric, PinballLoss
+from sapwood.runtime.compiler.jit import kernel
 
 _SMOOTHING_SHARE = 1 / 128  # of the median distance from the initial score, among rows that are not at it
 _START_PASSES = 4  # residuals are float32, and each pass corrects what the last one rounded

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Metric
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import GradientFunction, LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
-from sapwood.learn.survival import AftLoss, CoxLoss, log_times, risk_sets_of
-from sapwood.runtime.jit import kernel
+from sapwood.metrics.base import Metric
+from sapwood.metrics.survival import AftLoss, CoxLoss, log_times, risk_sets_of
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.threads import row_ranges, thread_map
 
 # A leaf of early events has almost no hessian, and its Newton step would be huge.

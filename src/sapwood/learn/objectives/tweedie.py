@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from sapwood.learn.labels import Labels
-from sapwood.learn.metrics import Metric, TweedieDeviance
+from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
 from sapwood.learn.objectives.regression import PoissonObjective
+from sapwood.metrics.base import Metric, TweedieDeviance
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.jit import kernel
 
 
 @dataclass(frozen=True)

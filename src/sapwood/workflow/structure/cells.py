@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from sapwood.table.files.text import CELLS
+from sapwood.files.cells.text import CELLS
 
 _MISSING = np.uint64(0x7FF8000000000001)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from sapwood.table.files.text import CELLS
+from sapwood.files.cells.text import CELLS
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.structure.cells import (
     as_numbers,

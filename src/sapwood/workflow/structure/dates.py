@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sapwood.learn.split import holdout_of, split_by
+from sapwood.data.split import holdout_of, split_by
+from sapwood.files.cells.text import CELLS
 from sapwood.runtime.errors import DataError
 from sapwood.table.dates import DAY
-from sapwood.table.files.text import CELLS
 from sapwood.table.frames import as_column
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.structure.cells import (

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sapwood.table.files.text import CELLS
+from sapwood.files.cells.text import CELLS
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.structure.cells import (
     as_numbers,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sapwood.learn.labels import read_row_inputs
-from sapwood.learn.metrics import weighted_mean
+from sapwood.data.labels import read_row_inputs
+from sapwood.files.cells.text import CELLS
+from sapwood.metrics.base import weighted_mean
 from sapwood.table.dates import DAY
-from sapwood.table.files.text import CELLS
 from sapwood.table.frames import as_table
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.structure.booster import N_BINS, boosted_means

@@ -1,0 +1,1 @@
+"""Training rows: their labels, roles and splits, in memory or in parts."""

@@ -1,0 +1,1 @@
+"""Giving a column of text its type."""

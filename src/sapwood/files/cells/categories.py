@@ -1,0 +1,73 @@
+"""Matching text cells to a model's categories, and spotting categories that differ only in spelling."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from sapwood.files.cells.text import blanked, tidied, trimmed
+from sapwood.runtime.errors import listed, warn
+
+_MAX_COMPARED = 1000
+_MAX_LETTERS = 8  # among more single letters than this, case is likely part of a code
+
+
+def as_categories(
+    name: str, cells: pl.Series, categories: Collection[object], markers: Collection[str]
+) -> pl.Series:
+    """Cells spelled as the model's categories, even those that look like markers or have outer spaces."""
+    if len(cells) <= _MAX_COMPARED and len(categories) <= _MAX_COMPARED:  # a shortcut for wide tables
+        distinct = set(cells.to_list()) - {None}
+        if distinct.issubset(categories) and all(
+            cell.isascii() and cell == cell.strip() != "" for cell in distinct
+        ):
+            return cells
+    known = pl.Series([value for value in categories if isinstance(value, str)], dtype=pl.String)
+    tidy = tidied(pl.select(trimmed(pl.lit(known))).to_series())
+    text = tidied(cells)
+    text = blanked(text, text.is_in(list(set(markers) - set(tidy))))
+    if len(known):
+        text = _respelled(name, text, tidy.drop_nulls().unique())
+    untidy = {new: old for new, old in zip(tidy, known, strict=True) if new and new != old}
+    originals = {new: untidy[new] for new in untidy.keys() - set(known)}
+    return text.replace(originals) if originals else text
+
+
+def _respelled(name: str, text: pl.Series, known: pl.Series) -> pl.Series:
+    """Unknown cells as the one category that differs from them only in leading zeros, `.0` or spaces."""
+    unknown = text.filter(~text.is_in(known.implode())).drop_nulls().unique(maintain_order=True)
+    if unknown.is_empty():
+        return text
+    keys = _bare(known)
+    by_key = dict(zip(keys.filter(keys.is_unique()), known.filter(keys.is_unique()), strict=True))
+    meant = {cell: by_key[key] for cell, key in zip(unknown, _bare(unknown), strict=True) if key in by_key}
+    if not meant:
+        return text
+    cell, category = next(iter(meant.items()))
+    warn(
+        f"Column {name!r} has cells that differ from training only in zeros or spaces; "
+        f"{cell!r} is read as {category!r}, and so on."
+    )
+    return text.replace(meant)
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    """Without doubled spaces, the zeros that a spreadsheet drops from 01234, or the .0 that pandas adds."""
+    return cells.str.replace_all(r"\s+", " ").str.replace(r"^0*([0-9]+)(\.0)?$", "${1}")
+
+
+def spelling_keys(cells: pl.Series) -> pl.Series:
+    """The same key for cells that differ only in letter case, spaces, zeros or a closing point."""
+    return _bare(cells.str.normalize("NFKC")).str.to_lowercase().str.strip_chars_end(".")
+
+
+def warn_of_near_duplicates(name: str, text: pl.Series) -> None:
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    if len(distinct) > _MAX_COMPARED:
+        return
+    keys = spelling_keys(distinct)
+    twins = keys.filter(keys.is_duplicated() & ((keys.str.len_chars() > 1) | (len(keys) <= _MAX_LETTERS)))
+    if len(twins):
+        warn(
+            f"Column {name!r} has {listed(distinct.filter(keys == twins[0]))}, which differ only "
+            "in spelling and are kept as different values."
+        )

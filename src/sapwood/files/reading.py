@@ -1,0 +1,184 @@
+"""Opening a file of any supported format."""
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from sapwood.files.cells.columns import ColumnReader, Expected
+from sapwood.files.cells.text import blocks_of_lines, decode, trimmed
+from sapwood.files.formats.delimited import DelimitedReader
+from sapwood.files.formats.parquet import readable, without_index
+from sapwood.files.source import FileTable, ReadOptions, option, typed_source
+from sapwood.runtime.errors import DataError, SettingError, listed, suggestion
+from sapwood.runtime.forks import require_polars
+
+BLOCK_BYTES = 2**25
+
+_UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    header: bool = True,
+    header_row: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    missing: Collection[str] | None = None,
+    as_text: Collection[str] = (),
+    encoding: str | None = None,
+) -> pl.DataFrame:
+    """Read a CSV, TSV, Parquet, xlsx or JSON Lines file into typed columns.
+
+    The separator, header row and the spelling of numbers and dates are found from the file.
+    The arguments are for files that leave one of them open, and the error then names the one to pass.
+
+    Parameters
+    ----------
+    path : str or path
+    sheet : str, optional
+        The name of the workbook sheet to read, where several hold tables.
+    header : bool, default True
+        False if no row holds the names; the columns are then `column_1`, `column_2`, ...
+    header_row : int, optional
+        The row that holds the names, counted from 1 as a spreadsheet does. Every row below it is data.
+    separator : str, optional
+        The character between cells. Commas, semicolons, tabs and bars are found without it.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers such as 1,234.
+    date_format : str, optional
+        A strftime pattern such as "%d/%m/%Y", for dates such as 01/02/2024 or in an unusual spelling.
+    missing : list of str, optional
+        The cells that mean "no value", in place of the usual `NA`, `?`, `null` and so on.
+    as_text : list of str, optional
+        Columns to leave as text, whatever they look like.
+    encoding : str, optional
+        The encoding of a text file that is not in UTF-8, UTF-16 or Windows-1252, such as "mac_roman".
+
+    Returns
+    -------
+    polars.DataFrame
+    """
+    markers = [missing] if isinstance(missing, str) else missing
+    options = ReadOptions(sheet, header, header_row, separator, decimal, date_format, markers, encoding)
+    source = open_table(path, options)
+    wanted = [as_text] if isinstance(as_text, str) else as_text
+    expected = {require_column(source, name): Expected("string") for name in wanted}
+    reader = ColumnReader(source, options)
+    return pl.DataFrame([reader.read(name, expected.get(name)) for name in source.frame.columns])
+
+
+def open_table(path: str | os.PathLike[str], options: ReadOptions) -> FileTable:
+    """The table in a file, untyped. The content decides the format, since extensions often mislead."""
+    require_polars("Reading a file")
+    name, data, suffix = Path(path).name, Path(path).read_bytes(), Path(path).suffix.lower()
+    if data.startswith(_WORKBOOK_STARTS):
+        from sapwood.files.formats.workbook import read_workbook  # fastexcel is slow to import
+
+        return read_workbook(data, name, options)
+    if options.sheet is not None:
+        raise SettingError(f"{name} is not a workbook, so {option('sheet')} does not apply.")
+    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return _read_parquet(data, name)
+    text = decode(data, name, options.encoding)
+    if not text or text.isspace():
+        raise DataError(f"{name} is empty.")
+    if _is_json(suffix, text):
+        return _read_json(text, name)
+    [source] = DelimitedReader(name, options).read([(text, True)])
+    return source
+
+
+def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[FileTable]:
+    """`open_table`, but a long file of delimited text comes a block of lines at a time."""
+    require_polars("Reading a file")
+    if not _can_be_cut(path, options.encoding) or options.sheet is not None:
+        yield open_table(path, options)
+        return
+    with path.open("rb") as file:
+        blocks = blocks_of_lines(file, BLOCK_BYTES)
+        texts = ((decode(block, path.name, options.encoding), is_last) for block, is_last in blocks)
+        yield from DelimitedReader(path.name, options).read(texts)
+
+
+def _can_be_cut(path: Path, encoding: str | None) -> bool:
+    if encoding is not None and b"\n".decode(encoding, "replace") != "\n":
+        return False
+    if not path.is_file() or path.stat().st_size <= BLOCK_BYTES:
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if start.startswith((*_WORKBOOK_STARTS, *_UTF_16_STARTS, b"PAR1")) or b"\0" in start:
+        return False
+    return not _is_json(path.suffix.lower(), start.decode("utf-8-sig", "replace"))
+
+
+def match_column(source: FileTable, wanted: str, taken: Collection[str] = ()) -> str | None:
+    """The file's name for a column: the same, or the only one that differs just in case and spacing."""
+    if wanted in source.frame:
+        return wanted
+    matches = [
+        name for name in source.frame.columns if _folded(name) == _folded(wanted) and name not in taken
+    ]
+    return matches[0] if len(matches) == 1 else None
+
+
+def require_column(source: FileTable, wanted: str) -> str:
+    name = match_column(source, wanted)
+    if name is None:
+        names = source.frame.columns
+        hint = suggestion(wanted, names) or f"; it has {listed(name[:60] for name in names)}"
+        raise DataError(f"{source.name} has no column {wanted!r}{hint}.")
+    return name
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def _read_parquet(data: bytes, name: str) -> FileTable:
+    with readable(name):
+        frame = pl.read_parquet(data)
+    return typed_source(name, pl.DataFrame([frame[column] for column in without_index(frame.columns)]))
+
+
+def _is_json(suffix: str, text: str) -> bool:
+    return suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text) is not None
+
+
+def _read_json(text: str, name: str) -> FileTable:
+    if "NaN" in text or "Infinity" in text:  # Python writes these bare, though JSON has no such words
+        spelled = {"NaN": "null", "Infinity": '"inf"', "-Infinity": '"-inf"'}
+        text = _STRING_OR_NON_FINITE.sub(lambda match: spelled.get(match[1], match[0]), text)
+    is_array = text.lstrip().startswith("[")
+    try:
+        frame = (pl.read_json if is_array else pl.read_ndjson)(text.encode(), infer_schema_length=None)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        line = None if is_array else _first_bad_line(text)
+        if line:
+            raise DataError(f"Line {line:,} of {name} is not one JSON object, as JSON Lines needs.") from None
+        raise DataError(f"{name} does not hold JSON objects whose values make a table.") from None
+    names, frame.columns = frame.columns, list(map(str, range(frame.width)))  # polars takes ^a$ for a pattern
+    frame = frame.with_columns(trimmed(pl.col(pl.String)))
+    frame.columns = names
+    return FileTable(name, frame, pl.int_range(1, frame.height + 1, eager=True))
+
+
+def _first_bad_line(text: str) -> int | None:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip() and not isinstance(json.loads(line), dict):
+                return number
+        except (ValueError, RecursionError):
+            return number
+    return None

@@ -1,0 +1,1 @@
+"""Auto: unlike members on the same folds, and their blend."""

@@ -1,0 +1,1 @@
+"""Features that are learned from the target, out of fold."""

@@ -1,0 +1,195 @@
+"""Target encoding and frequency encoding of categories, without leakage: no row sees its own target.
+
+A training row looks its category up in a table made from the other folds (by time: from earlier rows).
+A held-out row, like any new row, uses the table made from all training rows.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sapwood.data.source import Batch, Source
+from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
+from sapwood.runtime.seeds import uniforms
+from sapwood.table.encoded import Encoded, lookup_positions
+from sapwood.table.schema import Feature, Schema
+from sapwood.table.target import Target
+
+ENCODINGS = ("target", "count")
+
+_MAX_OUTCOMES = 8
+_SHUFFLE = 37  # spreads any range of fold ids over the folds, and evenly spaced ids too
+_PRIOR_ROWS = 10.0
+_LEVELS = 2.0**20  # sums of whole numbers this small are exact in float64, so their order cannot matter
+
+
+@dataclass(frozen=True, eq=False)
+class TargetEncoder:
+    """A schema for new rows, and a twin whose tables have a line for each fold and a last for new rows."""
+
+    schema: Schema
+    folded: Schema
+    holdout: Holdout
+    ordering: Ordering
+    seed: int
+
+    def of(self, features: np.ndarray) -> "TargetEncoder":
+        """The same with just these features."""
+        schema, folded = (
+            own.with_features(own.features[index] for index in features) for own in (self.schema, self.folded)
+        )
+        return replace(self, schema=schema, folded=schema if self.folded is self.schema else folded)
+
+    def with_added(self, features: Sequence[Feature]) -> "TargetEncoder":
+        """The same with further features that need no fitting."""
+        schema, folded = (own.with_features([*own.features, *features]) for own in (self.schema, self.folded))
+        return replace(self, schema=schema, folded=schema if self.folded is self.schema else folded)
+
+    def is_fitted(self, feature: int) -> bool:
+        """Whether a feature's values depend on the holdout."""
+        return self.folded.features[feature] is not self.schema.features[feature]
+
+    def encoded(self, batch: Batch) -> Encoded:
+        """The batch's features as training must see them."""
+        if self.folded is self.schema:
+            return batch.features.with_schema(self.schema)
+        folds = _folds_of(batch, self.holdout, self.ordering, self.seed)
+        return replace(batch.features, schema=self.folded, folds=folds)
+
+
+def with_target_encodings(schema: Schema, columns: list[int], targets: Sequence[Target]) -> Schema:
+    """The schema with statistics and a frequency, as yet without tables, for these category columns."""
+    n_classes = targets[0].n_classes
+    n_statistics = min(n_classes if n_classes > 2 else len(targets), _MAX_OUTCOMES)
+    operations = ["target"] * n_statistics + ["count"]
+    added = [Feature(column, operation) for column in columns for operation in operations]  # type: ignore[arg-type]
+    return schema.with_features([*schema.features, *added])
+
+
+def filled_encodings(schema: Schema) -> list[int]:
+    """The positions of the encodings that have their tables."""
+    features = enumerate(schema.features)
+    return [at for at, own in features if own.operation in ENCODINGS and own.table is not None]
+
+
+def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: int) -> TargetEncoder:
+    """Fill the schema's empty lookup tables from the rows that train under `holdout`."""
+    columns = [own.column for own in schema.features if own.operation == "count" and own.table is None]
+    if not columns:
+        return TargetEncoder(schema, schema, holdout, source.ordering, seed)
+    outcomes = _outcomes(source, holdout)
+    tally = functools.partial(_tally, schema, columns, outcomes, holdout, source.ordering, seed)
+    tallies = source.reduce(tally, lambda one, other: [a + b for a, b in zip(one, other, strict=True)])
+    tables = {
+        column: iter(_tables(sums, outcomes, source.ordering))
+        for column, sums in zip(columns, tallies, strict=True)
+    }
+    folded = [
+        replace(feature, table=next(tables[feature.column]))
+        if feature.operation in ENCODINGS and feature.table is None
+        else feature
+        for feature in schema.features
+    ]
+    final = [
+        f if f.table is None or f.table.ndim == 1 else replace(f, table=f.table[-1].copy()) for f in folded
+    ]
+    return TargetEncoder(
+        schema.with_features(final), schema.with_features(folded), holdout, source.ordering, seed
+    )
+
+
+@dataclass(frozen=True)
+class _EncodedOutcomes:
+    """What is averaged: each target on its scale from `lowest` to `highest`, or whether it is each class."""
+
+    classes: list[int]
+    lowest: np.ndarray
+    highest: np.ndarray
+    max_weight: float
+
+    def of(self, y: np.ndarray) -> list[np.ndarray]:
+        ranges = zip(y.reshape(len(y), -1).T, self.lowest, self.highest, strict=False)
+        return [y == code for code in self.classes] or [
+            (own - low) / (high - low or 1) for own, low, high in ranges
+        ]
+
+
+def _outcomes(source: Source, holdout: Holdout) -> _EncodedOutcomes:
+    negated, highest, weights = source.reduce(functools.partial(_extremes, holdout), _highest)
+    if not (n_classes := source.target.n_classes):
+        return _EncodedOutcomes([], -negated[:_MAX_OUTCOMES], highest[:_MAX_OUTCOMES], weights[0])
+    counts = source.reduce(functools.partial(_class_counts, n_classes), operator.add)
+    classes = np.argsort(-counts, kind="stable")[:_MAX_OUTCOMES].tolist() if n_classes > 2 else [1]
+    return _EncodedOutcomes(classes, np.zeros(len(classes)), np.ones(len(classes)), weights[0])
+
+
+def _extremes(holdout: Holdout, batch: Batch) -> np.ndarray:
+    """(The negated lowest value, the highest value, the largest weight) x targets."""
+    trains, labels = holdout.trains(batch.fold_ids), batch.labels
+    y = labels.y.reshape(len(labels), -1)[trains].astype(np.float64)
+    max_weight = np.full(y.shape[1], 1.0 if labels.weight is None else labels.weight[trains].max(initial=0))
+    return np.array([-y.min(axis=0, initial=np.inf), y.max(axis=0, initial=-np.inf), max_weight])
+
+
+def _highest(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(one, other))
+
+
+def _class_counts(n_classes: int, batch: Batch) -> np.ndarray:
+    return np.bincount(batch.labels.y, minlength=n_classes)
+
+
+def _folds_of(batch: Batch, holdout: Holdout, ordering: Ordering, seed: int) -> np.ndarray:
+    n_folds = n_crossing_folds(ordering)
+    if ordering == "rows":
+        folds = uniforms(seed, batch.first_row, len(batch.fold_ids)) * n_folds
+    elif ordering == "groups":
+        folds = batch.fold_ids.astype(np.int64) * _SHUFFLE % N_FOLD_IDS * n_folds // N_FOLD_IDS
+    else:
+        folds = crossing_folds(batch.fold_ids, ordering)
+    return np.where(holdout.trains(batch.fold_ids), folds, n_folds).astype(np.uint8)
+
+
+def _tally(
+    schema: Schema,
+    columns: list[int],
+    outcomes: _EncodedOutcomes,
+    holdout: Holdout,
+    ordering: Ordering,
+    seed: int,
+    batch: Batch,
+) -> list[np.ndarray]:
+    """For each column: (each outcome, weight, rows) x folds x positions in the table."""
+    folds, n_folds = _folds_of(batch, holdout, ordering, seed).astype(np.int64), n_crossing_folds(ordering)
+    weight = np.full(len(folds), _LEVELS)
+    if batch.labels.weight is not None:
+        weight = np.ceil(batch.labels.weight / outcomes.max_weight * _LEVELS)
+    amounts = [*(np.rint(outcome * weight) for outcome in outcomes.of(batch.labels.y)), weight, None]
+    tallies = []
+    for column in columns:
+        size = len(schema.columns[column].categories) + 2
+        cells = folds * size + lookup_positions(batch.features.column(column)) % size
+        sums = np.stack([np.bincount(cells, amount, (n_folds + 1) * size) for amount in amounts])
+        tallies.append(sums.reshape(len(amounts), n_folds + 1, size)[:, :-1])
+    return tallies
+
+
+def _tables(tallies: np.ndarray, outcomes: _EncodedOutcomes, ordering: Ordering) -> list[np.ndarray]:
+    """A table of (folds + 1) x positions for each outcome, and one for the frequency."""
+    total = tallies.sum(axis=1, keepdims=True)
+    others = total - (np.cumsum(tallies, axis=1) if ordering == "time" else tallies)
+    *sums, weight, _ = np.concatenate([others, total], axis=1)
+    all_weight, all_rows = total[-2:].sum(axis=(1, 2))
+    prior_weight = _PRIOR_ROWS * all_weight / all_rows
+    with np.errstate(invalid="ignore"):  # the earliest rows have none before them, and get no statistic
+        priors = [own.sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True) for own in sums]
+    means = [
+        (own + prior_weight * prior) / (weight + prior_weight)
+        for own, prior in zip(sums, priors, strict=True)
+    ]
+    frequency = np.repeat(total[-1] / all_rows, len(weight), axis=0)
+    ranges = zip(means, outcomes.lowest, outcomes.highest, strict=True)
+    return [low + mean * (high - low) for mean, low, high in ranges] + [frequency]

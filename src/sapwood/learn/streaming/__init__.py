@@ -1,1 +1,0 @@
-"""Training on a table that is read a part at a time, and never held whole."""

@@ -1,0 +1,1 @@
+"""Learners of exact trees, alone or in ensembles."""

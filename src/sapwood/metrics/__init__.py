@@ -1,0 +1,1 @@
+"""How good predictions are, for stopping, blending and reporting alike."""

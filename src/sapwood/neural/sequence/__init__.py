@@ -1,0 +1,1 @@
+"""The sequence transformer, from scratch or pretrained."""

@@ -1,0 +1,1 @@
+"""Compiling kernels: the only user of Numba's internals."""

@@ -1,6 +1,0 @@
-"""Reading tables from files as people really save them, and writing them."""
-
-from sapwood.table.files.reading import read_table
-from sapwood.table.files.writing import write_table
-
-__all__ = ["read_table", "write_table"]
