@@ -11,10 +11,10 @@ from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.reading import open_table
 from sapwood.files.source import ReadOptions
-from sapwood.runtime.errors import DataError, SapwoodWarning
+from sapwood.runtime.errors import DataError, SapwoodWarning, UnseenCategoryWarning
 from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
-from sapwood.table.schema import Column, Feature, Schema
+from sapwood.table.schema import UNSEEN, Column, Feature, Schema
 
 
 @pytest.mark.parametrize(
@@ -276,14 +276,29 @@ def warnings_ignored():
         ["45m", "2h 50m"],
         ["20230105T093000", "20230106T000000"],
         [f"{n:02}" for n in range(1, 13)],
+        [f"{n:02}" for n in range(1, 32)],
+        ["1.50", "2.25", "3.75"],
     ],
 )
-def test_a_model_that_learned_cells_as_text_matches_their_values(column, cells):
-    learned = Column("x", "category", "string", tuple(cells))
-    schema, typed = Schema((learned,), (Feature(0),), named=True), column(*cells)
+def test_a_model_that_learned_cells_as_text_refuses_their_values(column, cells):
+    schema, typed = schema_of_categories(cells), column(*cells)
     assert typed.dtype != pl.String
-    assert encode(schema, typed.to_frame()).block()[0].tolist() == list(range(len(cells)))
-    assert [encode_row(schema, {"x": value})[0] for value in typed] == list(range(len(cells)))
+    with pytest.raises(DataError, match=r"'x' held (text|categories) .*in training, but now holds"):
+        encode(schema, typed.to_frame())
+    with pytest.raises(DataError, match=r"'x' held (text|categories) .*in training, but now holds"):
+        encode_row(schema, {"x": typed[0]})
+    assert encode(schema, {"x": cells}).block()[0].tolist() == list(range(len(cells)))
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "3", "4 or more"], ["1", "00123", "90210"], ["1", "a", "b"]])
+def test_a_new_number_among_categories_that_are_plain_numbers_is_only_unseen(cells):
+    with pytest.warns(UnseenCategoryWarning):
+        codes = encode(schema_of_categories(cells), {"x": [1, 5]}).block()[0]
+    assert codes.tolist() == [0, UNSEEN]
+
+
+def schema_of_categories(cells):
+    return Schema((Column("x", "category", "string", tuple(cells)),), (Feature(0),), named=True)
 
 
 def lines(*cells):

@@ -1,12 +1,12 @@
 """Turning a user's table into the values that a schema describes."""
 
 import datetime
+import re
 from typing import Any
 
 import numpy as np
 
 from sapwood.runtime.errors import DataError, UnseenCategoryWarning, counted, warn
-from sapwood.runtime.forks import is_polars_broken
 from sapwood.table.columns import (
     Categorical,
     Level,
@@ -24,6 +24,9 @@ from sapwood.table.schema import UNSEEN, Column, Schema
 from sapwood.table.text import Documents
 
 _MAX_NOTICES, _MAX_UNSEEN_COLUMNS, _MAX_LEVELS_SHOWN, _MAX_LETTERS_SHOWN = 8, 3, 2, 30
+_CATEGORIES_SAMPLED = 50
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_PADDED_NUMBER = re.compile(r"0[0-9]|-?[0-9]+\.[0-9]*0")  # a longer run of digits is a code
 
 
 def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False) -> Encoded:
@@ -167,10 +170,6 @@ def _as_labels(column: Column, raw: RawColumn) -> Categorical:
 
 
 def _category_codes(column: Column, raw: RawColumn, notices: list[str]) -> np.ndarray:
-    if not isinstance(raw, Categorical) and _may_be_retyped(column) and not is_polars_broken():
-        from sapwood.files.retyped import as_trained_text  # starts polars
-
-        raw = as_trained_text(column, raw)
     labels = _as_labels(column, raw)
     codes = np.array([*map(column.code_of, labels.levels), np.nan], np.float32)
     if (codes == UNSEEN).any():
@@ -178,19 +177,24 @@ def _category_codes(column: Column, raw: RawColumn, notices: list[str]) -> np.nd
         if counts.any():
             commonest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             levels = [labels.levels[index] for index in commonest_first]
+            if isinstance(raw, Numbers) and column.dtype == "string" and not column.hashed:
+                _refuse_parsed_text(column, levels)
             notices.append(_unseen_notice(column, levels, int(counts.sum())))
     return np.asarray(codes[labels.codes])
 
 
-def _may_be_retyped(column: Column) -> bool:
-    """Whether the commonest categories look like values that a file's reader could give a type."""
-    head = (
-        [str(level) for level in column.categories[:50]]
-        if column.dtype == "string" and not column.hashed
-        else []
-    )
-    has_digits = 2 * sum(any(map(str.isdigit, level)) for level in head) > len(head)
-    return has_digits and not all(level.isdigit() and (len(level) > 2 or level[0] != "0") for level in head)
+def _refuse_parsed_text(column: Column, unseen: list[Level]) -> None:
+    """Numbers that a reader made of categories, as 58 of `58 bhp` or 7 of `07`, are no new categories."""
+    commonest, numbers = list(map(str, column.categories[:_CATEGORIES_SAMPLED])), set(unseen)
+    with_digits = [text for text in commonest if any(map(str.isdigit, text))]
+    parsed = [text for text in with_digits if not _PLAIN_NUMBER.fullmatch(text)]
+    if 2 * len(parsed) <= len(commonest):
+        parsed = [text for text in with_digits if _PADDED_NUMBER.fullmatch(text) and float(text) in numbers]
+    if parsed:
+        raise DataError(
+            f"Column {column.name!r} held text such as {_cut(parsed[0])!r} in training, but now holds "
+            f"numbers such as {unseen[0]!r}: give it as text, as `read_table(..., as_text=...)` does."
+        )
 
 
 def _as_ordered(column: Column, raw: RawColumn) -> Numbers | Times:
