@@ -151,7 +151,7 @@ def test_texts_in_unknown_words_are_found_and_fresh_ones_are_not(draw, copies):
 def test_the_summary_holds_no_names_and_stays_small():
     random = np.random.default_rng(0)
     X = population(random, 3000).with_columns(note=pl.Series(notes(random, 3000, VOCABULARIES["natural"])))
-    written = json.dumps(stump(X, text_features=["note"]).model_.notes["training_summary"])
+    written = json.dumps(stump(X, text_features=["note"]).model_.facts.summary)
     assert "kind" not in written and "a1" not in written and len(written) < 10_000
 
 
@@ -204,7 +204,7 @@ def test_train_keeps_the_same_summary_in_memory_and_streamed(tmp_path, monkeypat
     monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
     monkeypatch.delattr("sapwood.learn.source_summary.keep_summary")  # so that only streaming can pass
     models.append(sapwood.train(tmp_path, **options).model)
-    assert models[0].model_.notes["training_summary"] == models[1].model_.notes["training_summary"]
+    assert models[0].model_.facts.summary == models[1].model_.facts.summary
     later = diary(random, 300).with_columns(note=pl.Series(notes(random, 1500, VOCABULARIES["natural"])))
     assert models[1].drift(later).drifted == []
     assert models[1].drift(later.with_columns(pl.col("day") - 1000)).drifted == ["day"]

@@ -52,7 +52,7 @@ def test_streaming_changes_nothing_in_the_model_or_the_scores(train, table, in_c
     streamed = train(f"{arguments} --json")
     assert streamed.json() == whole.json()
     assert_same_model(load("m.sapwood"), model)
-    assert load("m.sapwood").model_.notes == model.model_.notes
+    assert load("m.sapwood").model_.facts == model.model_.facts
     assert "Dropped 16 rows" in streamed.err
 
 

@@ -109,11 +109,11 @@ def test_a_forked_child_fits_the_same_model(model):
 
 def test_files_and_pickles_answer_the_same(model, tmp_path):
     expected = answers(model.fit(X, Y))
-    model.model_.notes["weight"] = "w"
+    model.model_.facts.weight = "w"
     model.save(tmp_path / "m")
     for copy in (sapwood.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert np.array_equal(answers(copy), expected)
-        assert copy.get_params() == model.get_params() and copy.model_.notes["weight"] == "w"
+        assert copy.get_params() == model.get_params() and copy.model_.facts.weight == "w"
 
 
 def leaves(value, path=()):

@@ -46,7 +46,7 @@ def convert(
     labels = None if classes is None else _labels(classes)
     estimator = converted.convert(model, rows, classes=labels, target=target)
     estimator.save(out)
-    trees, source = counted(estimator.model_.ensemble.n_trees, "tree"), estimator.model_.notes["source"]
+    trees, source = counted(estimator.model_.ensemble.n_trees, "tree"), estimator.model_.facts.source
     terminal.say(f"Converted {trees} from {source}, and saved the model to {out}")
 
 

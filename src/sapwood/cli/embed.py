@@ -136,7 +136,7 @@ def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]
     """Fit on the table's columns but those ignored, and return them."""
     import polars as pl
 
-    from sapwood.workflow.tables import file_notes
+    from sapwood.workflow.tables import record_file
 
     names = [name for name in table.source.frame.columns if name not in ignored]
     if not names:
@@ -148,7 +148,7 @@ def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]
         encoder.set_params(categorical_features=[name for name in labels if name in names])
     with terminal.progress(f"Fitting on {counted(X.height, 'row')}"):
         encoder.fit(X)
-    encoder.model_.notes.update(file_notes(table.reader.formats, table.source.frame.columns))
+    record_file(encoder.model_.facts, table.reader.formats, table.source.frame.columns)
     return X
 
 

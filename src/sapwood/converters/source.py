@@ -8,6 +8,7 @@ import numpy as np
 
 from sapwood.converters.trees import SourceTree, ensemble_of
 from sapwood.model.checks import check_model, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.predictor import Model
 from sapwood.model.trees.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.runtime.errors import ConversionError, DataError, SettingError, listed
@@ -78,7 +79,9 @@ def to_model(source: SourceModel, data: RawTable | None, classes: Any, target: s
     ensemble = renumbered(ensemble, np.cumsum([own.set_aside is None for own in schema.columns]) - 1)
     base = np.array(source.base, np.float64).ravel()
     ensemble = replace(ensemble, base=base, link=source.link, combine=source.combine)
-    model = Model(schema, _targets(source, len(base), classes, target), ensemble, {"source": source.library})
+    model = Model(
+        schema, _targets(source, len(base), classes, target), ensemble, TrainingFacts(source=source.library)
+    )
     check_model(model)
     return model
 

@@ -33,6 +33,7 @@ from sapwood.learn.trees.adaboost import (
     votes_of,
 )
 from sapwood.model.checks import is_vector, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
 from sapwood.model.predictors.engine import weighted_median
@@ -157,7 +158,7 @@ class _AdaBoost(MetaEnsemble):
             emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
         growth = tree._settings(dataset, tree.ccp_alpha)
         ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
-        model = Model(dataset.schema, dataset.targets, ensemble, {"criterion": growth.criterion})
+        model = Model(dataset.schema, dataset.targets, ensemble, TrainingFacts(criterion=growth.criterion))
         split = given_split(dataset, given[0], **splitting)
         keep_source_summary(model, MemorySource(dataset, *split), thread_count(self.n_jobs))
         return {"model_": model}, rounds

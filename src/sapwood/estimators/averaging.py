@@ -23,6 +23,7 @@ from sapwood.learn.trees.bags import Bag, BagParams, bags_from_table, bags_to_ta
 from sapwood.learn.trees.forest import Forest, ForestParams, fit_forest, join_forests
 from sapwood.learn.trees.out_of_bag import cross_fitted, out_of_bag
 from sapwood.model.checks import is_vector, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
 from sapwood.runtime import progress
@@ -201,7 +202,7 @@ class Averaging(TreeEstimator):
     ) -> None:
         """End a fit, with `more` fitted attributes. A regressor learns its intervals from rows left out."""
         model = Model(
-            dataset.schema, dataset.targets, forest.ensemble, {"criterion": settings.tree.criterion}
+            dataset.schema, dataset.targets, forest.ensemble, TrainingFacts(criterion=settings.tree.criterion)
         )
         n_threads = thread_count(self.n_jobs)
         keep_source_summary(model, MemorySource(dataset, *split), n_threads)

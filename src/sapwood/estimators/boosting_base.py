@@ -181,7 +181,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
             model,
             targets=tuple(replace(own, threshold=None, calibration=()) for own in model.targets),
             ensemble=model.ensemble.select(0, n_rounds * len(model.ensemble.base)),
-            notes={key: note for key, note in without_predictions(model.notes).items() if key != "score"},
+            facts=without_predictions(model.facts),
             intervals=None,
         )
         if hasattr(self, "history_"):  # a model from an earlier release has neither

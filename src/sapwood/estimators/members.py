@@ -13,6 +13,7 @@ from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.estimators.base import TreeEstimator
 from sapwood.estimators.external import member_table, pick_columns
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import UnknownFieldError
 from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
@@ -49,8 +50,8 @@ class MemberTrees(Sequence[DecisionTree]):
         tree = replace(tree, trees=tree.trees._replace(weight=np.ones(1)), link="identity", combine="sum")
         member = copy.copy(self._template)
         targets = tuple(replace(own, threshold=None, calibration=()) for own in self._model.targets)
-        notes = {"criterion": self._model.notes.get("criterion", member.criterion)}
-        member.model_ = Model(self._model.schema, targets, self._plain(tree) if self._plain else tree, notes)
+        facts = TrainingFacts(criterion=self._model.facts.criterion or member.criterion)
+        member.model_ = Model(self._model.schema, targets, self._plain(tree) if self._plain else tree, facts)
         return member
 
 

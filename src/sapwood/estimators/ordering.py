@@ -47,7 +47,7 @@ class OrderBoosting(BaseGradientBoosting):
 
     def _boost(self, *args: Any, **kwargs: Any) -> Self:
         super()._boost(*args, **kwargs)
-        self.model_.notes["task"] = self._task.name
+        self.model_ = replace(self.model_, targets=(replace(self.model_.target, order_task=self._task.name),))
         return self
 
     def _fit_ordered(
@@ -68,7 +68,7 @@ class OrderBoosting(BaseGradientBoosting):
         self._fit_rows(
             X, y, sample_weight, {name: self._required(given)}, validation, groups, time, callbacks
         )
-        self.model_.notes[name] = column
+        self.model_.facts.set_role_column(name, column)
         return self
 
     def _required(self, given: Any, argument: str | None = None) -> Any:
@@ -84,7 +84,7 @@ class OrderBoosting(BaseGradientBoosting):
         if not table.n_rows:
             raise DataError("The table has no rows to score.")
         name = self._task.row_input
-        given = self._required(self._model.notes.get(name) if given is None else given)
+        given = self._required(self._model.facts.role_column(name) if given is None else given)
         plain = super()._evaluation_labels(table, y, None, sample_weight)
         with_input = replace(plain.labels, **read_row_inputs({name: given}, table))
         labels = replace(plain, labels=with_input, task=self._task)

@@ -25,4 +25,4 @@ def fit_parts(estimator: Any, parts: Parts, roles: Roles) -> None:
         source = open_source(parts, roles, estimator._dataset_options(), seed, estimator._as_learned)
         estimator._fit_source(source, source.monotonic, seed)
     if task:
-        estimator.model_.notes[task.row_input] = getattr(roles, task.row_input)
+        estimator.model_.facts.set_role_column(task.row_input, getattr(roles, task.row_input))

@@ -23,6 +23,7 @@ from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
 from sapwood.learn.trees.optimal import check_optimal_params, fit_optimal_tree
 from sapwood.model.checks import is_vector, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.predictor import Model
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, parents_of
@@ -163,7 +164,9 @@ class DecisionTree(TreeEstimator):
         for name in self._saved_state:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted, _gaps=grown.neighbours.ravel())
-        self.model_ = Model(dataset.schema, dataset.targets, grown.tree, {"criterion": settings.criterion})
+        self.model_ = Model(
+            dataset.schema, dataset.targets, grown.tree, TrainingFacts(criterion=settings.criterion)
+        )
         keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
         if validates and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
             self._keep_errors(dataset, split, held_out)
@@ -345,9 +348,7 @@ class DecisionTree(TreeEstimator):
         impurity = None
         if flag("details", details):
             criteria = _CLASS_CRITERIA if is_classifier(self) else _NUMBER_CRITERIA
-            criterion = criteria[
-                one_of("criterion", self._model.notes.get("criterion", self.criterion), criteria)
-            ]
+            criterion = criteria[one_of("criterion", self._model.facts.criterion or self.criterion, criteria)]
             impurity = Impurity(criterion, getattr(self, "_leaf_losses", None))
         depth = None if max_depth is None else whole("max_depth", max_depth, 0)
         return node_labels(self._reader(), depth, impurity)
@@ -360,7 +361,7 @@ class DecisionTree(TreeEstimator):
     def _from_saved(cls, saved: Saved) -> Self:
         tree = super()._from_saved(saved)
         ensemble = tree.model_.ensemble
-        tree.model_.notes.setdefault("criterion", tree.criterion)
+        tree.model_.facts.criterion = tree.model_.facts.criterion or tree.criterion
         require(ensemble.n_trees == 1 and ensemble.link == "identity", "it does not hold one plain tree")
         require(ensemble.trees.width[0] == len(ensemble.base), "its leaves lack some outputs")
         require(

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.column_changes import Tally, tally_of
-from sapwood.model.training_summary import NOTE, column_values, predictions_from
+from sapwood.model.training_summary import column_values, predictions_from
 from sapwood.runtime.errors import DataError, SapwoodError, counted, listed
 from sapwood.runtime.threads import row_ranges, thread_count
 from sapwood.table.encoding import encode
@@ -103,14 +103,14 @@ def drift_lines(drift: Drift, max_lines: int, *, only_drifted: bool = False) -> 
 
 
 def drift_if_summarised(model: Any, table: Any) -> Drift | None:
-    return measure_drift(model, [table]) if NOTE in model.notes else None
+    return measure_drift(model, [table]) if model.facts.summary else None
 
 
 def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None, ignore: Any = None) -> Drift:
     """The drift of the rows of all the tables together, which are read one at a time."""
-    if NOTE not in model.notes:
+    if not model.facts.summary:
         raise SapwoodError(NO_SUMMARY)
-    summary, schema = model.notes[NOTE], model.schema
+    summary, schema = model.facts.summary, model.schema
     ignored = set() if ignore is None else _ignored_positions(model, ignore)
     summarised = {saved["column"]: saved for saved in summary["columns"]}
     tallies = {
@@ -152,7 +152,7 @@ def _ignored_positions(model: Any, ignore: Any) -> set[int]:
     """A column of the training file that the model does not read may be named too."""
     names = [column.name for column in model.schema.columns]
     unread = {
-        *model.notes.get("file_columns", ()),
+        *(model.facts.file_columns or ()),
         *(target.name for target in getattr(model, "targets", ())),
     }
     unread -= {*names, None}

@@ -121,7 +121,7 @@ def effects_on(model: Any, target: Target, probe: Probe, background: Probe) -> E
             found = explain(model, probe.table)
         base, ensemble = np.atleast_1d(found.base_value), model.ensemble
         values = found.values.reshape(probe.n_rows, len(found.columns), len(base))
-        if task := order_task(model.notes):
+        if task := order_task(model.target):
             return Effects(probe, Target(task.predicts), values, base, is_order=True)
         return Effects(probe, target, values, base, ensemble.link, ensemble.combine == "median")
     n_swaps = int(np.clip(_SWAPS // (probe.n_rows * max(len(probe.positions), 1)), _MIN_SWAPS, _MAX_SWAPS))

@@ -16,7 +16,6 @@ from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.model.predictor import Model, apply_link
 from sapwood.runtime.exact import exact_sum
 
-_NOTE = "balance"
 _LARGEST = 1e290  # so that no sum overflows
 
 
@@ -24,18 +23,18 @@ def balanced(
     model: Model, source: Source, out_of_fold: OutOfFold | None, n_threads: int
 ) -> tuple[Model, OutOfFold | None]:
     """The model and its out-of-fold scores, shifted alike; both as they are for any other loss."""
-    if "deviance_power" not in model.notes:
+    if model.facts.deviance_power is None:
         return model, out_of_fold
     totals: np.ndarray = source.reduce(functools.partial(_totals, model, n_threads), np.add)
     shift = np.array([math.log(real / found) if real and found else 0.0 for real, found in totals])
     ensemble = replace(model.ensemble, base=model.ensemble.base + shift)
-    model = replace(model, ensemble=ensemble, notes=model.notes | {_NOTE: shift.tolist()})
+    model = replace(model, ensemble=ensemble, facts=replace(model.facts, balance=shift.tolist()))
     return model, out_of_fold and replace(out_of_fold, scores=out_of_fold.scores + shift)
 
 
 def unbalanced(model: Model) -> Model:
     """The model as its trees were grown, from which further rounds go on."""
-    base = model.ensemble.base - model.notes.get(_NOTE, 0.0)
+    base = model.ensemble.base - (model.facts.balance or 0.0)
     return replace(model, ensemble=replace(model.ensemble, base=base))
 
 

@@ -9,7 +9,6 @@ from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.data.split import Ordering, training_ids
 from sapwood.model.predictor import Model
 from sapwood.model.training_summary import (
-    NOTE,
     SummaryPlan,
     SummarySample,
     gains_of,
@@ -34,7 +33,7 @@ def keep_source_summary(model: Model, source: Source, n_threads: int) -> None:
     columns = (Column("", "number", "float"),) * len(features)
     plain = Schema(columns, tuple(map(Feature, range(len(features)))), named=False)
     scores = model.encoded_scores(Encoded(plain, len(plan.rows), {}, {}, features.T), n_threads)
-    model.notes[NOTE] = summary_of(model, plan, sample, scores, gains_of(model))
+    model.facts.summary = summary_of(model, plan, sample, scores, gains_of(model))
 
 
 def periods_of(fold_ids: np.ndarray, ordering: Ordering) -> np.ndarray | None:

@@ -63,9 +63,7 @@ def deviance_score(
 
     The baseline is the training rows' `mean`; with an offset or an exposure, it is these rows' overall rate.
     """
-    if not (
-        isinstance(power := getattr(model, "notes", {}).get("deviance_power"), float) and 1 <= power <= 2
-    ):
+    if (power := model.facts.deviance_power) is None or not 1 <= power <= 2:
         return None
     metric, baseline = metrics.TweedieDeviance(power=power), np.full((len(labels), 1), mean)
     if not metric.allows(labels.y):

@@ -1,17 +1,17 @@
-"""The tasks whose models give an order, not a value of the target. A model names its own in its notes."""
+"""The tasks whose models give an order, not a value of the target."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sapwood.metrics.order import OrderMetric
 from sapwood.metrics.ranking import Ndcg
 from sapwood.metrics.survival import HarrellC
+from sapwood.table.target import OrderTaskName, Target
 
 
 class OrderTask(NamedTuple):
-    """`row_input` is the field of `Labels` that it needs, and the note that names that input's column."""
+    """`row_input` is the field of `Labels` that it needs, and the training fact that names its column."""
 
-    name: str
+    name: OrderTaskName
     row_input: str
     metric: OrderMetric
     predicts: str
@@ -21,5 +21,5 @@ RANKING = OrderTask("ranking", "query", Ndcg(), "score")
 SURVIVAL = OrderTask("survival", "event", HarrellC(), "risk")
 
 
-def order_task(notes: Mapping[str, Any]) -> OrderTask | None:
-    return next((task for task in (RANKING, SURVIVAL) if task.name == notes.get("task")), None)
+def order_task(target: Target) -> OrderTask | None:
+    return next((task for task in (RANKING, SURVIVAL) if task.name == target.order_task), None)

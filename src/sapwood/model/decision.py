@@ -52,14 +52,14 @@ def two_class_target(model: Any, subject: str) -> Target:
 
 def with_target(model: Fitted, target: Target) -> Fitted:
     """A tree or network model with this target, less the recorded scores that a decision can change."""
-    notes = vars(model)["notes"]
-    if score := notes.get("score"):
+    facts = model.facts  # type: ignore[attr-defined]
+    if score := facts.score:
         kept = {
             key: {name: value for name, value in score.get(key, {}).items() if name in _RANKING_METRICS}
             for key in ("metrics", "standard_errors", "baseline")
         }
-        notes = notes | {"score": score | kept}
-    return replace(model, targets=(target,), notes=notes)  # type: ignore[type-var]
+        facts = replace(facts, score=score | kept)
+    return replace(model, targets=(target,), facts=facts)  # type: ignore[type-var]
 
 
 def with_decision(

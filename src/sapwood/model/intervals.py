@@ -128,7 +128,7 @@ def _intervals_of(model: Any) -> Intervals:
         )
     if model.target.classes is not None:
         raise SapwoodError("Intervals are for numbers, but the model predicts classes.")
-    if task := model.notes.get("task"):
+    if task := model.target.order_task:
         raise SapwoodError(f"Intervals are for regression, but this is a {task} model.")
     if model.intervals is None:
         raise SapwoodError(

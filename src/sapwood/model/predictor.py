@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sapwood.model.calibration import calibrated
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
 from sapwood.model.predictors.numpy_predictor import numpy_cost, numpy_scores
 from sapwood.model.trees.ensemble import Link, TreeEnsemble
@@ -29,12 +30,12 @@ _NUMPY_BUDGET = 2**23  # in `numpy_cost`; about as long as Numba takes to load
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted tree model. Several targets' scores stand side by side; `notes` describes its training."""
+    """A fitted tree model. Several targets' scores stand side by side."""
 
     schema: Schema
     targets: tuple[Target, ...]
     ensemble: TreeEnsemble
-    notes: dict[str, Any] = field(default_factory=dict)
+    facts: TrainingFacts = field(default_factory=TrainingFacts)
     intervals: Intervals | None = None
 
     @property

@@ -1,19 +1,19 @@
 """A histogram of each training column and the mean prediction, against which new rows are checked for drift.
 
-The summary is plain data in a model's `notes`, which earlier releases accept. See docs/format.md.
+The summary is plain data in a model's `facts`. See docs/format.md.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.histograms import category_histogram, known_word_histogram, ordered_histogram
 from sapwood.model.predictor import Model
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Column
-
-NOTE = "training_summary"
 
 _MAX_COLUMNS = 1000
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2**18, 500, 5000
@@ -51,7 +51,7 @@ def keep_summary(
         rows = rows.with_schema(model.schema)
         scores = model.encoded_scores(rows, n_threads)
         importance = gains_of(model) if isinstance(model, Model) else _sensitivities(model, rows, n_threads)
-    model.notes[NOTE] = summary_of(model, plan, sample, scores, importance)
+    model.facts.summary = summary_of(model, plan, sample, scores, importance)
 
 
 def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None) -> SummarySample:
@@ -121,9 +121,9 @@ def summary_of(
     return summary
 
 
-def without_predictions(notes: dict[str, Any]) -> dict[str, Any]:
-    """The notes for a model whose trees have changed since training."""
-    return notes | {NOTE: {"columns": notes[NOTE]["columns"]}} if NOTE in notes else notes
+def without_predictions(facts: TrainingFacts) -> TrainingFacts:
+    """The facts that still hold for a model whose trees have changed since training."""
+    return replace(facts, summary=facts.summary and {"columns": facts.summary["columns"]}, score=None)
 
 
 def predictions_from(model: Any, scores: np.ndarray) -> np.ndarray:

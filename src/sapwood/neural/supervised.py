@@ -16,6 +16,7 @@ from sapwood.data.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.learn.out_of_fold import few_enough
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
 from sapwood.model.predictor import apply_link
 from sapwood.neural.execution import torch_map
@@ -42,7 +43,7 @@ class NetworkModel(HoldsNetworks):
     targets: tuple[Target, ...]
     shift: float
     scale: float
-    notes: dict[str, Any] = field(default_factory=dict)
+    facts: TrainingFacts = field(default_factory=TrainingFacts)
     intervals: Intervals | None = None
 
     @property

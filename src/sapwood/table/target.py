@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from sapwood.runtime.errors import (
 from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.table.columns import Categorical, Numbers, RawColumn, Times, as_categorical, as_numbers
 from sapwood.table.frames import as_array, as_column, as_table, is_sparse
+
+OrderTaskName = Literal["ranking", "survival"]
 
 _AFFIXED_NUMBER = re.compile(r"(\D{0,24})(\d+(?:[.,' \u00a0\u202f]\d+)*+)(.{0,24})")
 _MAX_NUMBERED_CLASSES = 20
@@ -40,6 +42,8 @@ _USUAL_LABELS = (
 class Target:
     """One predicted column: its name where it had one, and its sorted classes unless it is a number.
 
+    `order_task` marks a model that gives an order of the rows, and no value of this column.
+
     The other fields are for two classes. `positive` is the position of the class that reports and
     explanations describe. It is predicted where its probability is at least `threshold`; without one, the
     more probable class is. `calibration` is the slope and intercept of `model/calibration.py`, and
@@ -52,6 +56,11 @@ class Target:
     threshold: float | None = None
     calibration: tuple[float, ...] = ()
     payoff: tuple[float, ...] = ()
+    order_task: OrderTaskName | None = None
+
+    @property
+    def task(self) -> Literal["classification", "regression"] | OrderTaskName:
+        return self.order_task or ("regression" if self.classes is None else "classification")
 
     @property
     def n_classes(self) -> int:

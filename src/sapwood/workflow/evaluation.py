@@ -25,7 +25,7 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
         raise SettingError(f"The model does not record the name of its target: pass {option('target')}.")
     target = table.column_name(target)
     for role, spec in ROLES.items():
-        given, trained = keywords.get(role), model.notes.get(role)
+        given, trained = keywords.get(role), model.facts.role_column(role)
         if name := table.column_name(given) if given else trained and match_column(table.source, trained):
             numbers = Expected("float", name=trained)
             names[role] = name
@@ -33,7 +33,7 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
         elif trained and spec.if_absent:
             warn(f"{table.source.name} has no {role} column {trained!r}, so {spec.if_absent}.")
 
-    task = order_task(model.notes)
+    task = order_task(model.target)
     for role in ("query", "event"):
         if task is not None and task.row_input == role and role not in by_role:
             raise SettingError(f"Scoring a {task.name} model needs each row's {role}: pass {option(role)}.")
@@ -44,7 +44,7 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
     y = table.read(target, _expected_target(model))
     examples = usable_examples(table.features_for(model), y, by_role, markers_in(table, y))
     # An estimator's own `fit` records no baseline, so this table's labels stand in.
-    baseline = model.notes.get("no_skill") or examples.baseline_for(model)
+    baseline = model.facts.no_skill or examples.baseline_for(model)
     description = counted(len(examples), "row")
     description += f", weighted by {names['weight']!r}" if "weight" in names else ""
     description += f", with standard errors by {names['group']!r}" if "group" in names else ""
@@ -55,8 +55,8 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
 
 
 def _expected_target(model: Model) -> Expected:
-    if "target_dtype" in model.notes or model.target.classes is None:
-        return Expected(model.notes.get("target_dtype", "float"), name=model.target.name)
+    if model.facts.target_dtype or model.target.classes is None:
+        return Expected(model.facts.target_dtype or "float", name=model.target.name)
     classes = model.target.classes.tolist()
     dtypes: dict[type, str] = {str: "string", bool: "boolean"}
     return Expected(dtypes.get(type(classes[0]), "float"), classes, model.target.name)

@@ -233,11 +233,12 @@ class Fitter:
             if self._model.name not in ("auto", "sequence") and (seen := self._rows_at_hand(scoring)):
                 dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
                 warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
-            model.notes.update(self._data.notes, no_skill=self._labels.baseline_for(model))
+            self._data.record_in(model.facts)
+            model.facts.no_skill = self._labels.baseline_for(model)
             if scoring is not None:
-                model.notes["score"] = scoring.figures() | {"held_out_rows": len(scoring.examples)}
+                model.facts.score = scoring.figures() | {"held_out_rows": len(scoring.examples)}
                 if (entities := self.entity_facts(scoring)) is not None:
-                    model.notes["score"]["new_entities"] = entities
+                    model.facts.score["new_entities"] = entities
         return fitted
 
     def entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:

@@ -133,7 +133,7 @@ def _topics(message: str) -> set[object]:
 
 
 def _check_intervals(model: Model, coverage: float) -> None:
-    if task := model.notes.get("task"):
+    if task := model.target.order_task:
         raise SettingError(f"--interval is for regression, but this is a {task} model.")
     if model.target.classes is not None:
         raise SettingError(

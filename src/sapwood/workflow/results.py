@@ -20,7 +20,7 @@ from sapwood.metrics.evaluation import (
 )
 from sapwood.metrics.tasks import order_task
 from sapwood.model.decision import decision_facts
-from sapwood.model.file.summary import column_facts, task_of
+from sapwood.model.file.summary import column_facts
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SapwoodError, unwarned
 from sapwood.workflow.examples import Examples
@@ -53,7 +53,7 @@ class Scoring:
         self.scores: list[Score] = []
         self.beats_baseline = True
         model, groups = self.model.predictor, self.examples.group_ids
-        if task := order_task(model.notes):
+        if task := order_task(model.target):
             labels = self.examples.labels_for(model, task.row_input)
             self.scores = order_scores(task, labels, model.predict(self.examples.X), groups)
             self.beats_baseline = bool(self.scores) and has_skill(self.scores[0], [], labels, groups)
@@ -178,7 +178,7 @@ class Evaluation:
         model = self._fitted.predictor
         summary = {
             "target": self._facts["target"],
-            "task": task_of(model.notes, model.target),
+            "task": model.target.task,
             "classes": None if model.target.classes is None else model.target.classes.tolist(),
             "rows": self._facts["rows"],
             **column_facts(model.schema),

@@ -16,6 +16,7 @@ from sapwood.files.joining import join_sources
 from sapwood.files.paths import files_in, short_names
 from sapwood.files.reading import match_column, open_in_blocks, open_table, require_column
 from sapwood.files.source import FileTable, ReadOptions, typed_source
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_note, to_note
 from sapwood.model.predictor import Model
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
@@ -73,13 +74,13 @@ def header_of(name: str, columns: Iterable[str], options: ReadOptions) -> "Input
     return InputFile(typed_source(name, pl.DataFrame(schema=list(columns))), options)
 
 
-def file_notes(formats: ColumnFormats, columns: list[str]) -> dict[str, Any]:
+def record_file(facts: TrainingFacts, formats: ColumnFormats, columns: list[str]) -> None:
     """What a model keeps of its training file, to read others like it."""
-    return {"spellings": to_note(formats), "file_columns": columns}
+    facts.spellings, facts.file_columns = to_note(formats), columns
 
 
 def formats_of(model: Model | None) -> ColumnFormats:
-    if not (note := model and model.notes.get("spellings")):
+    if not (note := model and model.facts.spellings):
         return ColumnFormats()
     return from_note(ColumnFormats, {"version": 1, **deepcopy(note)})  # the first release saved no version
 
@@ -193,7 +194,7 @@ def as_labels(cells: pl.Series) -> pl.Series:
 def _named_by_position(source: FileTable, model: Model) -> FileTable:
     """A file with no header has the training file's columns in their order, with or without the target."""
     features = [column.name for column in model.schema.columns]
-    everything = model.notes.get("file_columns", features)
+    everything = model.facts.file_columns or features
     layouts = (everything, [name for name in everything if name != model.target.name], features)
     for names in layouts:
         if len(names) == source.frame.width:

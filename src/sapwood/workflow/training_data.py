@@ -12,6 +12,7 @@ from sapwood.data.roles import ROLES, Roles
 from sapwood.data.split import fold_ids_by_row, split_by
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.cells.text import CELLS
+from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import SettingError
 from sapwood.table.frames import as_column
 from sapwood.workflow.columns import ColumnOptions
@@ -20,7 +21,7 @@ from sapwood.workflow.frontend import option
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_trees_fit
 from sapwood.workflow.sequences import sequence_columns
-from sapwood.workflow.tables import InputFile, file_notes
+from sapwood.workflow.tables import InputFile, record_file
 from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, target_as
 
 if TYPE_CHECKING:
@@ -68,12 +69,13 @@ class TrainingData:
     formats: ColumnFormats
     target_read_as: pl.DataType
 
-    @property
-    def notes(self) -> dict[str, Any]:
+    def record_in(self, facts: TrainingFacts) -> None:
         """What a model keeps of its table, to read others like it."""
-        notes = file_notes(self.formats, self.columns)
-        notes |= {role: self.options.by_role.get(role) for role in ROLES if not ROLES[role].is_feature}
-        return notes | ({"target_dtype": "duration"} if is_duration(self.target_read_as) else {})
+        record_file(facts, self.formats, self.columns)
+        for role, spec in ROLES.items():
+            if not spec.is_feature:
+                facts.set_role_column(role, self.options.by_role.get(role))
+        facts.target_dtype = "duration" if is_duration(self.target_read_as) else None
 
 
 def load_training(

@@ -45,4 +45,4 @@ def write_parts(table, folder, cuts):
 def assert_same_model(one, other):
     for part in ("schema", "targets", "ensemble", "intervals"):
         np.testing.assert_equal(to_plain(getattr(one.model_, part)), to_plain(getattr(other.model_, part)))
-    assert one.model_.notes["training_summary"] == other.model_.notes["training_summary"]
+    assert one.model_.facts.summary == other.model_.facts.summary

@@ -20,6 +20,7 @@ from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_roun
 from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_target_encoder
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.predictor import Model
 from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
 from sapwood.runtime import clock
@@ -198,13 +199,12 @@ class TrainingContext:
             ensemble = replace(ensemble, base=np.ones(1), link="identity")
         elif self.params.log_target:
             ensemble = replace(ensemble, link="exp")
-        power = self.params.objective.variance_power
-        notes = {} if power is None else {"deviance_power": power}
+        facts = TrainingFacts(deviance_power=self.params.objective.variance_power)
         kept = np.array([feature.other is None for feature in schema.features], bool)
         kept[list(spare)] = False
         kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
         schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
-        return Model(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), notes)
+        return Model(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), facts)
 
     def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
         source, encoder = self.source, self.encoder(holdout)

@@ -44,7 +44,7 @@ def from_plain(kind: type[Record], value: Any) -> Record:
 
 
 def to_note(record: Any) -> dict[str, Any]:
-    """A flat record for a model's `notes`. It holds every field, since a default may change."""
+    """A flat record to keep among a model's facts. It holds every field, since a default may change."""
     kind: type = type(record)
     return {key: getattr(record, name) for key, name in _names_by_key(kind).items()}
 
@@ -83,6 +83,8 @@ def _restore(kind: Any, value: Any, where: str) -> Any:
         return tuple(_restore(options[0], item, where) for item in value)
     if is_record(kind) and isinstance(value, dict):
         names, hints = _names_by_key(kind), _annotations(kind)
+        if kind.__name__ in wire.OPEN_RECORDS:
+            value = {key: item for key, item in value.items() if key in names}
         if unknown := value.keys() - names.keys():
             raise UnknownFieldError(f"{where}.{unknown.pop()}")
         return kind(

@@ -32,9 +32,11 @@ def write_saved(path: ModelFile, saved: Saved) -> None:
     keys = {name: key for key, name in wire.STATE.items()}
     state = {keys.get(name, name): value for name, value in saved.state.items()}
     document = to_plain(replace(saved, state=state, metadata=_as_json(saved.metadata)))
-    # Earlier releases accept any note, but would refuse a new field.
     model = model_section(document)
     model["notes"] = model.pop("notes", {}) | {"version": sapwood.__version__}
+    for target in model.get("targets", ()):
+        if "task" in target:
+            model["notes"]["task"] = target.pop("task")
     write_document(path, document)
 
 
@@ -47,11 +49,14 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
     """A file's content, and the version of Sapwood that saved it."""
     document = read_document(path)
     with reading(path):
+        model = model_section(document)
+        notes = model.get("notes", {})
+        if "task" in notes:
+            model["targets"][0]["task"] = notes["task"]
         saved = from_plain(Saved, document)
         if saved.model is not None:
             check_model(saved.model)
-        # `saved` holds this very dict. The only release that saved no version is 0.1.0.
-        version = str(model_section(document).get("notes", {}).pop("version", "0.1.0"))
+        version = str(notes.get("version", "0.1.0"))  # the only release that saved none
     state = {wire.STATE.get(key, key): value for key, value in saved.state.items()}
     return replace(saved, state=state), version
 

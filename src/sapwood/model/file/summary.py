@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sapwood.model.decision import decision_facts
+from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_plain, to_plain
 from sapwood.model.file.store import model_section, read_with_version, reading
 from sapwood.table.schema import Schema
@@ -15,15 +16,16 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
     saved, version = read_with_version(path)
     with reading(path):
         section = model_section(to_plain(saved))
-        schema, notes = from_plain(Schema, section["schema"]), section.get("notes", {})
+        schema = from_plain(Schema, section["schema"])
+        facts = from_plain(TrainingFacts, section.get("notes", {}))
         targets = [from_plain(Target, own) for own in section.get("targets", ())]
         classes = [None if own.classes is None else own.classes.tolist() for own in targets]
-        names, score = [own.name for own in targets], notes.get("score", {})
+        names, score = [own.name for own in targets], facts.score or {}
         trees = section.get("trees", section).get("ensemble")
         return {
             "estimator": saved.estimator,
             "target": names[0] if len(names) == 1 else names or None,
-            "task": task_of(notes, targets[0]) if targets else None,
+            "task": targets[0].task if targets else None,
             "classes": classes[0] if len(classes) == 1 else classes if any(classes) else None,
             **(decision_facts(targets[0]) if len(targets) == 1 else {}),
             **column_facts(schema),
@@ -35,10 +37,6 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
             "version": version,
             "metadata": dict(saved.metadata),
         }, schema
-
-
-def task_of(notes: dict[str, Any], target: Target) -> str:
-    return str(notes.get("task", "regression" if target.classes is None else "classification"))
 
 
 def column_facts(schema: Schema) -> dict[str, Any]:

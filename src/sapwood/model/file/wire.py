@@ -11,7 +11,7 @@ def _keys(same: str = "", **renamed: str) -> dict[str, str]:
     return {key: key for key in same.split()} | renamed
 
 
-_NETWORK = "schema targets shift scale notes intervals"
+_NETWORK = "schema targets shift scale intervals"
 
 RECORDS = {
     "Saved": _keys("estimator arguments state model metadata"),
@@ -21,13 +21,18 @@ RECORDS = {
     "Column": _keys("name kind dtype categories origin zone has_missing set_aside text hashed"),
     "TextModel": _keys("terms norms weights outputs labels keywords"),
     "Feature": _keys("column operation other table index"),
-    "Target": _keys("name classes positive threshold calibration payoff"),
+    "Target": _keys("name classes positive threshold calibration payoff", task="order_task"),  # see store.py
+    "TrainingFacts": _keys(
+        "source criterion deviance_power balance spellings file_columns target_dtype "
+        "weight group query event no_skill score",
+        training_summary="summary",
+    ),
     "ColumnFormats": _keys(  # the note "spellings"
         "decimals date_orders date_formats units missing semicolons "
         "minutes_from missing_words fractions version"
     ),
     # Trees
-    "Model": _keys("schema targets ensemble notes intervals"),
+    "Model": _keys("schema targets ensemble intervals", notes="facts"),
     "TreeEnsemble": _keys("nodes trees categories values base link combine"),
     "Nodes": _keys(
         "feature threshold left missing_left set_start set_size value_start weight rows gain continues"
@@ -39,21 +44,24 @@ RECORDS = {
     # Auto
     "_Leaderboard": _keys("standings"),
     "LeaderboardEntry": _keys("name loss weight seconds"),
-    "MixedModel": _keys(f"{_NETWORK} trees transformers weight"),
+    "MixedModel": _keys(f"{_NETWORK} trees transformers weight", notes="facts"),
     # Transformers
     "TransformerConfig": _keys("width n_heads n_blocks hidden norm_first epsilon"),
-    "TableModel": _keys(f"{_NETWORK} members", shape="config"),
+    "TableModel": _keys(f"{_NETWORK} members", notes="facts", shape="config"),
     "TableMember": _keys("weights", scales="knots"),
     "Knots": _keys(knots="values", usual="median_position"),
     "SequenceModel": _keys(
-        f"{_NETWORK} max_length members vocabulary patches", shape="config", wordpieces="pretrained_tokenizer"
+        f"{_NETWORK} max_length members vocabulary patches",
+        notes="facts",
+        shape="config",
+        wordpieces="pretrained_tokenizer",
     ),
     "Vocabulary": _keys("unit tokens"),
     "Patches": _keys("size", centre="mean", spread="std"),
     "PretrainedTokenizer": _keys("definition"),
     # Autoencoders
     "AutoencoderModel": _keys(
-        "schema scales weights notes", design="config", usual="anomaly_scale", container="table_kind"
+        "schema scales weights", notes="facts", design="config", usual="anomaly_scale", container="table_kind"
     ),
     "FeatureScales": _keys(
         centre="mean", spread="std", lowest="minimum", highest="maximum", shares="frequencies"
@@ -61,6 +69,9 @@ RECORDS = {
     "AutoencoderConfig": _keys("latent_dim hidden sparse", sees_gaps="missing_indicators"),
     "AnomalyScale": _keys("error distance"),
 }
+
+# The records in which a key from a later release is ignored. Elsewhere it refuses the file.
+OPEN_RECORDS = ("TrainingFacts",)
 
 # The estimators' private attributes in `state`. A public attribute is saved under its released name.
 STATE = _keys(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sapwood.model.checks import check_schema, require
+from sapwood.model.facts import TrainingFacts
 from sapwood.neural.autoencoder.preprocessing import FeatureScales, InputLayout
 from sapwood.neural.devices import moved, usable_threads
 from sapwood.neural.execution import map_rows
@@ -155,7 +156,7 @@ class AnomalyScale:
 
 @dataclass(frozen=True, eq=False)
 class AutoencoderModel(HoldsNetworks):
-    """`table_kind` is the kind of table that it was fitted on. The command line writes `notes`."""
+    """`table_kind` is the kind of table that it was fitted on."""
 
     schema: Schema
     scales: FeatureScales
@@ -163,7 +164,7 @@ class AutoencoderModel(HoldsNetworks):
     weights: dict[str, Any]
     anomaly_scale: AnomalyScale
     table_kind: TableKind
-    notes: dict[str, Any] = field(default_factory=dict)
+    facts: TrainingFacts = field(default_factory=TrainingFacts)
 
     @property
     def target(self) -> Target:
