@@ -45,7 +45,8 @@ if TYPE_CHECKING:
         SettingError,
         UnseenCategoryWarning,
     )
-    from sapwood.workflow.api import evaluate, train
+    from sapwood.workflow.commands.evaluate import evaluate
+    from sapwood.workflow.commands.train import train
 
 __version__ = "0.2.0"
 
@@ -107,10 +108,10 @@ _MODULES = {
     "SequenceTransformer": "estimators.sequence",
     "TableTransformer": "estimators.table_transformer",
     "convert": "estimators.converted",
-    "evaluate": "workflow.api",
+    "evaluate": "workflow.commands.evaluate",
     "load": "estimators.loading",
     "read_table": "files",
-    "train": "workflow.api",
+    "train": "workflow.commands.train",
 }
 
 

@@ -1,5 +1,6 @@
 import datetime
 import doctest
+import inspect
 import json
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 import sapwood
 from sapwood.cli import main
 from sapwood.runtime.progress import reporting
-from sapwood.workflow import api, fitting
+from sapwood.workflow import fitting
 from sapwood.workflow.frames import as_polars
 from tests.data.streaming.tables import assert_same_model
 
@@ -170,8 +171,9 @@ def test_messages_name_keywords(table, keywords, message):
 
 
 @pytest.mark.filterwarnings("ignore::sapwood.LeakageWarning")
-def test_the_docstrings_examples_run():
-    failed, attempted = doctest.testmod(api)
+@pytest.mark.parametrize("name", ["train", "evaluate"])
+def test_the_docstrings_examples_run(name):
+    failed, attempted = doctest.testmod(inspect.getmodule(getattr(sapwood, name)))
     assert attempted and not failed
 
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter, validators
 
 from sapwood.runtime.errors import SettingError
-from sapwood.workflow.api import ClassLabel, ColumnNames, MetricName, OptionalPath, Span
 from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
+from sapwood.workflow.commands.keywords import ClassLabel, ColumnNames, MetricName, OptionalPath, Span
 
 if TYPE_CHECKING:
     from sapwood.files.source import ReadOptions

@@ -6,10 +6,10 @@ from typing import Any
 
 from sapwood.cli import summary
 from sapwood.cli.arguments import FileFlags, Flag, flags_from
-from sapwood.workflow import api
+from sapwood.workflow.commands import evaluate as library
 
 
-@flags_from(api.evaluate)
+@flags_from(library.evaluate)
 def evaluate(
     model: Path, file: Path, /, *, json: Flag = False, reading: FileFlags | None = None, **keywords: Any
 ) -> None:
@@ -24,4 +24,4 @@ def evaluate(
     json
         Print one JSON object in place of the table.
     """
-    summary.show(api.evaluate(model, file, **keywords, **asdict(reading or FileFlags())), as_json=json)
+    summary.show(library.evaluate(model, file, **keywords, **asdict(reading or FileFlags())), as_json=json)

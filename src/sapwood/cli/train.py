@@ -10,11 +10,11 @@ from cyclopts import Parameter, validators
 
 from sapwood.cli import summary, terminal
 from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, Seed, SetFlag, flags_from, parse_settings
-from sapwood.workflow import api
+from sapwood.workflow.commands import train as library
 from sapwood.workflow.models import MODELS
 
 
-@flags_from(api.train)
+@flags_from(library.train)
 def train(
     file: Path,
     /,
@@ -47,7 +47,7 @@ def train(
     out = out or Path(f"{_name_of(file)}.sapwood")
     keywords |= asdict(reading or FileFlags()) | asdict(cluster or ClusterFlags())
     with compiling_in_parallel() if model == "auto" else nullcontext():
-        result = api.train(
+        result = library.train(
             file, model=model, out=out, set=parse_settings(set), seed=seed, time_limit=time_limit, **keywords
         )
     summary.show(result, as_json=json, with_columns=True)

@@ -1,40 +1,32 @@
-"""`sapwood.train` and `sapwood.evaluate`.
+"""`sapwood.train`."""
 
-The commands take their flags and help from these signatures and docstrings, so a new keyword here is also a
-new flag. Heavy modules are imported inside the functions, which keeps `--help` quick.
-"""
-
-import datetime
-import math
-import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from sapwood.runtime.clock import monotonic
 from sapwood.runtime.errors import DataError, SettingError, warn
-from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
+from sapwood.workflow.clusters import TIMEOUT, ClusterOptions
+from sapwood.workflow.commands.keywords import (
+    ClassLabel,
+    ColumnNames,
+    MetricName,
+    OptionalPath,
+    Span,
+    as_names,
+    check_column_names,
+    check_ranges,
+    table_name,
+)
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import option
-from sapwood.workflow.models import FittedModel, ModelSpec
+from sapwood.workflow.models import ModelSpec
 
 if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation
 
-ColumnNames = str | Sequence[str] | None
-Span = str | float | datetime.timedelta | None
-MetricName = str | Callable[..., Any] | None
-ClassLabel = str | int | float | bool | None
-OptionalPath = str | os.PathLike[str] | None
-
 _NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".html")
-_RANGES = {
-    "seed": (numbers.Integral, -1, 2**32, "a whole number from 0 to 2**32 - 1"),
-    "workers": (numbers.Integral, 0, MAX_WORKERS + 1, f"a whole number from 1 to {MAX_WORKERS}"),
-    "time_limit": (numbers.Real, 0, math.inf, "a number of seconds above 0"),
-    "timeout": (numbers.Real, 0, math.inf, "a number of seconds above 0"),
-}
 
 
 def train(
@@ -168,8 +160,8 @@ def train(
     'yes'
     """
     keywords, start = dict(locals()), monotonic()
-    _check_ranges(keywords)
-    _check_column_names(keywords)
+    check_ranges(keywords)
+    check_column_names(keywords)
     spec, cluster = ModelSpec.of(model, set or {}, task), ClusterOptions(workers, scheduler, timeout)
     spec = spec.for_inputs(keywords)
     spec.check_takes(keywords)
@@ -192,7 +184,7 @@ def train(
 
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)
-    categorical = _names(categorical) + _names(reading.pop("as_text", None))  # as `read_table` calls it
+    categorical = as_names(categorical) + as_names(reading.pop("as_text", None))  # as `read_table` calls it
     files, options = files_of(data), read_options(keywords, **reading)
     check_destinations({"out": out, "report": report, "checkpoint": checkpoint}, *files)
     if out is not None and Path(out).suffix.lower() in _NOT_MODELS:
@@ -203,10 +195,10 @@ def train(
     columns = ColumnOptions(
         str(target),
         by_role,
-        _names(ignore),
+        as_names(ignore),
         categorical + declared,
         spec.task,
-        _names(text),
+        as_names(text),
         gap=read_gap(gap, time),
     )
     identity = columns, seed, options, split
@@ -239,130 +231,7 @@ def train(
     }
     if hasattr(fitted.estimator, "leaderboard_"):
         facts["leaderboard"] = fitted.estimator.leaderboard_
-    result = Evaluation(fitted, scoring, _name_of(data, files), facts)
+    result = Evaluation(fitted, scoring, table_name(data, files), facts)
     if report is not None:
         result.report(report)
     return result
-
-
-def evaluate(
-    model: Any,
-    data: Any,
-    *,
-    target: str | None = None,
-    weight: str | None = None,
-    offset: str | None = None,
-    exposure: str | None = None,
-    query: str | None = None,
-    event: str | None = None,
-    report: OptionalPath = None,
-    pos_label: ClassLabel = None,
-    threshold: float | None = None,
-    gain: float | None = None,
-    cost: float | None = None,
-    **reading: Any,
-) -> "Evaluation":
-    """Score a fitted model on a table that holds the true labels. This is the work of `sapwood evaluate`.
-
-    Parameters
-    ----------
-    model : estimator, str or path
-        A fitted Sapwood classifier or regressor of one target, or the file that it was saved to.
-    data : path, list of paths or frame
-        A table with the model's columns and its target. Rows that it was trained on flatter the score.
-    target : str, optional
-        The column of true labels, if not named as in training.
-    weight : str, optional
-        The column that says how much each row counts, if not named as in training.
-    offset : str, optional
-        The column of offsets, if not named as in training.
-    exposure : str, optional
-        The column of exposures, if not named as in training.
-    query : str, optional
-        For a ranker, the column of queries, if not named as in training.
-    event : str, optional
-        For a survival model, the column of events, if not named as in training.
-    report : str or path, optional
-        An HTML file to write, which shows how good the model is and why.
-    pos_label : class label, optional
-        Of two classes, the one that the scores refer to, in place of the model's own.
-    threshold : float, optional
-        The probability from which the positive class is predicted, in place of the model's own.
-    gain : float, optional
-        What a true positive earns, net. With a cost, it adds the profit to the scores.
-    cost : float, optional
-        What a false positive costs.
-    **reading
-        How to read the files, as in `read_table`: `sheet`, `separator`, `decimal`, `missing` and so on.
-
-    Returns
-    -------
-    Evaluation
-        It has `model`, the dicts `metrics`, `standard_errors` and `baseline`, `report()` and `to_dict()`.
-
-    Examples
-    --------
-    >>> import sapwood
-    >>> table = {"size": [10, 25, 60, 75, 90] * 20, "sold": ["no", "no", "yes", "yes", "yes"] * 20}
-    >>> model = sapwood.train(table, target="sold", model="tree").model
-    >>> new = {"size": [5, 70, 80, 95], "sold": ["no", "no", "yes", "yes"]}
-    >>> sapwood.evaluate(model, new).metrics["accuracy"]
-    0.75
-    """
-    keywords = dict(locals())
-    _check_column_names(keywords)
-
-    from sapwood.explain.drift import drift_if_summarised
-    from sapwood.workflow.evaluation import score_table
-    from sapwood.workflow.results import Evaluation
-    from sapwood.workflow.tables import files_of, open_files, open_frame, read_options
-
-    files, options, fitted = files_of(data), read_options(keywords, **reading), FittedModel(model)
-    fitted.read_offsets_from(offset, exposure)
-    fitted.override(pos_label, threshold, gain, cost)
-    check_destinations({"report": report}, *files, *([Path(fitted.path)] if fitted.path else []))
-    table = (
-        open_files(files, options, fitted.predictor) if files else open_frame(data, options, fitted.predictor)
-    )
-    scoring = score_table(fitted, table, keywords)
-    facts = {"target": scoring.examples.y.name, "rows": len(scoring.examples)}
-    drift = drift_if_summarised(fitted.predictor, scoring.examples.X)
-    result = Evaluation(fitted, scoring, _name_of(data, files), facts | {"drift": drift})
-    if report is not None:
-        result.report(report)
-    return result
-
-
-def _check_ranges(keywords: Mapping[str, Any]) -> None:
-    for name, (kind, above, below, allowed) in _RANGES.items():
-        value: Any = keywords[name]
-        if value is None and name in ("workers", "time_limit"):
-            continue
-        if not (issubclass(type(value), kind) and above < value and (value < below or below == math.inf)):
-            raise SettingError(f"{name} must be {allowed}, not {value!r}.")
-
-
-def _check_column_names(keywords: Mapping[str, Any]) -> None:
-    from sapwood.data.roles import ROLES
-
-    for name in ("target", *ROLES):
-        if _is_several(value := keywords.get(name)):
-            raise SettingError(
-                f"{option(name)} takes the name of one column of the table, not a {type(value).__name__}. "
-                "An estimator's own fit takes values, or several targets."
-            )
-
-
-def _is_several(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
-
-
-def _names(names: Any) -> list[str]:
-    return [] if names is None else list(map(str, names if _is_several(names) else [names]))
-
-
-def _name_of(data: Any, files: list[Path]) -> str | None:
-    """What a report calls the table; None for a frame."""
-    if isinstance(data, str | os.PathLike):
-        return Path(data).name
-    return files[0].name + " and the rest" * (len(files) > 1) if files else None

@@ -1,0 +1,99 @@
+"""`sapwood.evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sapwood.workflow.commands.keywords import ClassLabel, OptionalPath, check_column_names, table_name
+from sapwood.workflow.destinations import check_destinations
+from sapwood.workflow.models import FittedModel
+
+if TYPE_CHECKING:
+    from sapwood.workflow.results import Evaluation
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    *,
+    target: str | None = None,
+    weight: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
+    query: str | None = None,
+    event: str | None = None,
+    report: OptionalPath = None,
+    pos_label: ClassLabel = None,
+    threshold: float | None = None,
+    gain: float | None = None,
+    cost: float | None = None,
+    **reading: Any,
+) -> "Evaluation":
+    """Score a fitted model on a table that holds the true labels. This is the work of `sapwood evaluate`.
+
+    Parameters
+    ----------
+    model : estimator, str or path
+        A fitted Sapwood classifier or regressor of one target, or the file that it was saved to.
+    data : path, list of paths or frame
+        A table with the model's columns and its target. Rows that it was trained on flatter the score.
+    target : str, optional
+        The column of true labels, if not named as in training.
+    weight : str, optional
+        The column that says how much each row counts, if not named as in training.
+    offset : str, optional
+        The column of offsets, if not named as in training.
+    exposure : str, optional
+        The column of exposures, if not named as in training.
+    query : str, optional
+        For a ranker, the column of queries, if not named as in training.
+    event : str, optional
+        For a survival model, the column of events, if not named as in training.
+    report : str or path, optional
+        An HTML file to write, which shows how good the model is and why.
+    pos_label : class label, optional
+        Of two classes, the one that the scores refer to, in place of the model's own.
+    threshold : float, optional
+        The probability from which the positive class is predicted, in place of the model's own.
+    gain : float, optional
+        What a true positive earns, net. With a cost, it adds the profit to the scores.
+    cost : float, optional
+        What a false positive costs.
+    **reading
+        How to read the files, as in `read_table`: `sheet`, `separator`, `decimal`, `missing` and so on.
+
+    Returns
+    -------
+    Evaluation
+        It has `model`, the dicts `metrics`, `standard_errors` and `baseline`, `report()` and `to_dict()`.
+
+    Examples
+    --------
+    >>> import sapwood
+    >>> table = {"size": [10, 25, 60, 75, 90] * 20, "sold": ["no", "no", "yes", "yes", "yes"] * 20}
+    >>> model = sapwood.train(table, target="sold", model="tree").model
+    >>> new = {"size": [5, 70, 80, 95], "sold": ["no", "no", "yes", "yes"]}
+    >>> sapwood.evaluate(model, new).metrics["accuracy"]
+    0.75
+    """
+    keywords = dict(locals())
+    check_column_names(keywords)
+
+    from sapwood.explain.drift import drift_if_summarised
+    from sapwood.workflow.evaluation import score_table
+    from sapwood.workflow.results import Evaluation
+    from sapwood.workflow.tables import files_of, open_files, open_frame, read_options
+
+    files, options, fitted = files_of(data), read_options(keywords, **reading), FittedModel(model)
+    fitted.read_offsets_from(offset, exposure)
+    fitted.override(pos_label, threshold, gain, cost)
+    check_destinations({"report": report}, *files, *([Path(fitted.path)] if fitted.path else []))
+    table = (
+        open_files(files, options, fitted.predictor) if files else open_frame(data, options, fitted.predictor)
+    )
+    scoring = score_table(fitted, table, keywords)
+    facts = {"target": scoring.examples.y.name, "rows": len(scoring.examples)}
+    drift = drift_if_summarised(fitted.predictor, scoring.examples.X)
+    result = Evaluation(fitted, scoring, table_name(data, files), facts | {"drift": drift})
+    if report is not None:
+        result.report(report)
+    return result
