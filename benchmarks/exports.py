@@ -18,7 +18,7 @@ from benchmarks.harness import data_folder
 from sapwood.export.check import Agreement, check_onnx, check_sql
 from sapwood.export.onnx.model import to_onnx
 from sapwood.export.sql.query import DIALECTS
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 
 FORMS = ("duckdb", "sqlite", "postgresql", "onnx")
 TABLES = {
@@ -37,7 +37,7 @@ FLIGHTS_SAMPLE, HARD_ROWS = 10_000, 1_000
 
 
 def agreement(
-    model: Model, rows: pl.DataFrame, form: str, server: str, interval: float | None = None
+    model: FittedModel, rows: pl.DataFrame, form: str, server: str, interval: float | None = None
 ) -> Agreement:
     if form == "onnx":
         return check_onnx(model, rows, to_onnx(model, interval), interval)
@@ -50,7 +50,7 @@ def real_rows(name: str) -> tuple[pl.DataFrame, pl.Series]:
     return table.drop(TABLES[name][0]), table[TABLES[name][0]]
 
 
-def with_hard_rows(model: Model, X: pl.DataFrame, n_rows: int) -> pl.DataFrame:
+def with_hard_rows(model: FittedModel, X: pl.DataFrame, n_rows: int) -> pl.DataFrame:
     """The rows, and more in which cells are missing, unseen, on a threshold or one step either side of it."""
     rng, nodes = np.random.default_rng(0), model.ensemble.nodes
     hard = X.sample(n_rows, with_replacement=True, seed=0)
@@ -73,7 +73,7 @@ def with_hard_rows(model: Model, X: pl.DataFrame, n_rows: int) -> pl.DataFrame:
     return pl.concat([X, hard], how="vertical_relaxed")
 
 
-def fitted(table: str, name: str, X: pl.DataFrame, y: pl.Series, **settings: Any) -> Model:
+def fitted(table: str, name: str, X: pl.DataFrame, y: pl.Series, **settings: Any) -> FittedModel:
     return getattr(sapwood, MODELS[name] + TABLES[table][1])(random_state=0, **settings).fit(X, y).model_
 
 

@@ -12,7 +12,7 @@ from benchmarks import exports
 from sapwood import ExportError
 from sapwood.export.sql.query import DIALECTS, to_sql
 from sapwood.model.checks import check_model
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoding import encode
 from sapwood.table.frames import as_table
@@ -131,7 +131,7 @@ def random_model(
                 nodes, placed, codes, rng.choice(values, len(nodes.left) * width), np.zeros(n_scores), **how
             )
         )
-    model = Model(
+    model = FittedModel(
         schema,
         tuple(Target(None, None if own is None else np.array(own)) for own in classes),
         concatenate(trees),
@@ -203,7 +203,7 @@ def test_trees_that_duckdb_walks(agrees, monkeypatch, kind):
 @run_for_real
 def test_thousands_of_trees(agrees):
     model, rows = random_model([None], 1, [1], NUMBERS, n_trees=100, n_splits=1)
-    blend = Model(
+    blend = FittedModel(
         model.schema, model.targets, concatenate([model.ensemble.scaled(1 / n) for n in range(1, 41)])
     )
     assert agrees(blend, rows[:50]).difference == 0
@@ -322,7 +322,7 @@ def test_calendar_parts_over_centuries_and_across_changes_of_the_clock(agrees, f
             trees.append(
                 TreeEnsemble(nodes, placed, np.zeros(0, np.int32), np.array([0.0, 1.0]), np.zeros(1))
             )
-    model = Model(schema, (Target(),), concatenate(trees))
+    model = FittedModel(schema, (Target(),), concatenate(trees))
     if zone and form == "sqlite":
         with pytest.raises(ExportError, match=f"time zones .{zone}.*'at'"):
             agrees(model, rows)
@@ -351,7 +351,7 @@ def small_model(table, name):
     if name == "auto":  # a few trees from each part of the blend
         starts = np.linspace(0, model.ensemble.n_trees - 1, 12).astype(int)
         parts = [model.ensemble.select(start, start + 1).scaled(1 / 12) for start in starts]
-        model = Model(model.schema, model.targets, concatenate(parts))
+        model = FittedModel(model.schema, model.targets, concatenate(parts))
     return model, exports.with_hard_rows(model, X[-700:], 300)
 
 

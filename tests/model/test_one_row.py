@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import sapwood
-from sapwood.model import predictor
-from sapwood.model.predictor import OneShotModel
+from sapwood.model import fitted as predictor
+from sapwood.model.fitted import OneShotModel
 from sapwood.table.row import RowEncoder, few_rows
 
 N_ROWS = 120

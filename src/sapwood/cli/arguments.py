@@ -16,7 +16,7 @@ from sapwood.workflow.commands.keywords import ClassLabel, ColumnNames, MetricNa
 
 if TYPE_CHECKING:
     from sapwood.files.source import ReadOptions
-    from sapwood.model.predictor import Model
+    from sapwood.model.fitted import FittedModel
     from sapwood.workflow.tables import InputFile
 
 Command = Callable[..., None]
@@ -126,7 +126,9 @@ def reading_options(flags: FileFlags | None, **more: Any) -> "ReadOptions":
     return read_options(**asdict(flags or FileFlags()), **more)
 
 
-def open_input(location: Path | list[Path], flags: FileFlags | None, model: "Model | None") -> "InputFile":
+def open_input(
+    location: Path | list[Path], flags: FileFlags | None, model: "FittedModel | None"
+) -> "InputFile":
     """A file, a folder or a glob as one table in memory, whose rows are those that `predict` numbers."""
     from sapwood.workflow.tables import files_of, open_files
 

@@ -42,7 +42,7 @@ def drift(
     from sapwood.explain.drift import drift_lines, measure_drift
     from sapwood.files.paths import files_in
     from sapwood.model.file.store import read_saved
-    from sapwood.model.predictor import OneShotModel
+    from sapwood.model.fitted import OneShotModel
     from sapwood.workflow.predictions import feature_blocks
 
     trees = read_saved(model).model

@@ -12,7 +12,7 @@ from sapwood.cli import terminal
 from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, reading_options
 from sapwood.runtime.errors import counted
 from sapwood.workflow.destinations import check_destinations
-from sapwood.workflow.models import FittedModel
+from sapwood.workflow.models import OpenedModel
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,7 +76,7 @@ def predict(
     options = PredictOptions(
         reading_options(reading), keep or [], interval, out, explains=bool(reasons), n_reasons=reasons
     )
-    fitted = FittedModel(model)
+    fitted = OpenedModel(model)
     fitted.read_offsets_from(offset, exposure)
     predictions = Predictions(with_decision(fitted.predictor, threshold=threshold), files, options)
     with (cluster or ClusterFlags()).connect() as workers:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sapwood.converters import catboost, lightgbm, xgboost
 from sapwood.converters.source import SourceModel, to_model
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ConversionError, SapwoodError
 from sapwood.table.frames import RawTable
 
@@ -32,7 +32,7 @@ _OTHER_FORMATS = {
 }
 
 
-def converted_model(model: Any, data: RawTable | None, classes: Any, target: str | None) -> Model:
+def converted_model(model: Any, data: RawTable | None, classes: Any, target: str | None) -> FittedModel:
     if not isinstance(model, str | os.PathLike):
         return to_model(_from_object(model, data), data, classes, target)
     try:

@@ -1,4 +1,4 @@
-"""What every library's reader returns, and how that becomes a `Model`."""
+"""What every library's reader returns, and how that becomes a `FittedModel`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ import numpy as np
 from sapwood.converters.trees import SourceTree, ensemble_of
 from sapwood.model.checks import check_model, require
 from sapwood.model.facts import TrainingFacts
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.runtime.errors import ConversionError, DataError, SettingError, listed
 from sapwood.table.columns import Categorical, Level, RawColumn, Times, as_categorical, plain_level
@@ -72,14 +72,14 @@ def is_categorical(data: RawTable, position: int) -> bool:
     return isinstance(data.column(position), Categorical)
 
 
-def to_model(source: SourceModel, data: RawTable | None, classes: Any, target: str | None) -> Model:
+def to_model(source: SourceModel, data: RawTable | None, classes: Any, target: str | None) -> FittedModel:
     ensemble = ensemble_of(source.trees)
     require(ensemble.nodes.feature.max() < source.n_columns, "a node tests an unknown column")
     schema = _schema(source, data, set(np.unique(ensemble.nodes.feature).tolist()) - {LEAF})
     ensemble = renumbered(ensemble, np.cumsum([own.set_aside is None for own in schema.columns]) - 1)
     base = np.array(source.base, np.float64).ravel()
     ensemble = replace(ensemble, base=base, link=source.link, combine=source.combine)
-    model = Model(
+    model = FittedModel(
         schema, _targets(source, len(base), classes, target), ensemble, TrainingFacts(source=source.library)
     )
     check_model(model)

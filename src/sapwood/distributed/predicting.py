@@ -10,7 +10,7 @@ import polars as pl
 
 from sapwood.distributed.tables import ParquetTable, table_of
 from sapwood.files.formats.parquet import Chunk
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError
 
 
@@ -53,14 +53,14 @@ def predict_proba(model: Any, data: Any) -> Any:
     return _lazily(_probabilities, fitted, data)
 
 
-def _fitted(model: Any) -> Model:
+def _fitted(model: Any) -> FittedModel:
     if "model_" not in vars(model) or len(model.model_.targets) != 1:
         raise SettingError("Predicting on a cluster needs a fitted Sapwood model with one target.")
-    fitted: Model = model.model_
+    fitted: FittedModel = model.model_
     return fitted
 
 
-def _lazily(answer: Any, model: Model, data: Any) -> Any:
+def _lazily(answer: Any, model: FittedModel, data: Any) -> Any:
     import dask.dataframe as dd  # slow to import, and workers that only train need none of it
 
     table, schema = table_of(data), model.schema
@@ -82,20 +82,20 @@ def _lazily(answer: Any, model: Model, data: Any) -> Any:
     )
 
 
-def _of_partition(answer: Any, frame: Any, model: Model) -> Any:
+def _of_partition(answer: Any, frame: Any, model: FittedModel) -> Any:
     return answer(frame, model, frame.index)
 
 
-def _of_chunk(answer: Any, chunk: Chunk, start: int, columns: list[str], model: Model) -> Any:
+def _of_chunk(answer: Any, chunk: Chunk, start: int, columns: list[str], model: FittedModel) -> Any:
     return answer(chunk.read(columns), model, pd.RangeIndex(start, start + chunk.n_rows))
 
 
-def _labels(rows: Any, model: Model, index: Any) -> Any:
+def _labels(rows: Any, model: FittedModel, index: Any) -> Any:
     kinds = pd.Series([0.0] if model.target.classes is None else model.target.classes)
     return pd.Series(model.predict(rows, 1) if len(index) else [], index, kinds.dtype, "prediction")
 
 
-def _probabilities(rows: Any, model: Model, index: Any) -> Any:
+def _probabilities(rows: Any, model: FittedModel, index: Any) -> Any:
     assert model.target.classes is not None
     names = [f"probability_{label}" for label in pl.Series(model.target.classes.tolist()).cast(pl.String)]
     return pd.DataFrame(model.predict_proba(rows, 1) if len(index) else None, index, names, float)

@@ -35,7 +35,7 @@ from sapwood.learn.trees.adaboost import (
 from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.predictors.engine import weighted_median
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import SettingError
@@ -158,7 +158,9 @@ class _AdaBoost(MetaEnsemble):
             emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
         growth = tree._settings(dataset, tree.ccp_alpha)
         ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
-        model = Model(dataset.schema, dataset.targets, ensemble, TrainingFacts(criterion=growth.criterion))
+        model = FittedModel(
+            dataset.schema, dataset.targets, ensemble, TrainingFacts(criterion=growth.criterion)
+        )
         split = given_split(dataset, given[0], **splitting)
         keep_source_summary(model, MemorySource(dataset, *split), thread_count(self.n_jobs))
         return {"model_": model}, rounds
@@ -182,7 +184,7 @@ class _AdaBoost(MetaEnsemble):
             return member, np.ravel(member.predict(table))
 
         rounds = boost(fit, dataset, settings, seed)
-        empty_model = Model(schema, dataset.targets, combine_rounds(rounds, dataset)[0])
+        empty_model = FittedModel(schema, dataset.targets, combine_rounds(rounds, dataset)[0])
         keep_summary(empty_model, dataset.features, predicts=False)
         return {
             "_external": rounds.members,

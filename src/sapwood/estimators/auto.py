@@ -22,7 +22,7 @@ from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.model.file.records import from_plain, to_plain
 from sapwood.model.file.store import Saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock, progress
 from sapwood.runtime.errors import SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -126,8 +126,8 @@ class _Auto(TreeEstimator):
         return BoostingParams(make_objective(self, REGRESSION_LOSSES, 0), log_target=has_log_target(self))
 
     @property
-    def _trees(self) -> Model:
-        if not isinstance(self._model, Model):
+    def _trees(self) -> FittedModel:
+        if not isinstance(self._model, FittedModel):
             raise SapwoodError(
                 "This blend includes a transformer, so it is no tree model; fit with neural=False to explain "
                 "or export it, or use permutation_importance."
@@ -137,7 +137,7 @@ class _Auto(TreeEstimator):
     @property
     def feature_importances_(self) -> Any:
         """Each input column's share of the total gain, with derived features counted for their source."""
-        if not isinstance(self._model, Model):
+        if not isinstance(self._model, FittedModel):
             raise AttributeError(
                 "A blend that includes a transformer has no gains; use permutation_importance."
             )
@@ -146,7 +146,7 @@ class _Auto(TreeEstimator):
     def _to_saved(self) -> Saved:
         saved = super()._to_saved()
         state = saved.state | {"leaderboard": to_plain(_Leaderboard(tuple(self.leaderboard_)))}
-        if isinstance(self.model_, Model):
+        if isinstance(self.model_, FittedModel):
             return replace(saved, state=state)
         return replace(saved, state=state | {"mixed": to_plain(self.model_)}, model=None)
 

@@ -11,7 +11,7 @@ from sapwood.data.split import Holdout, Split
 from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
 from sapwood.model.checks import check_model, require
 from sapwood.model.file.records import from_plain
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.neural.supervised import NetworkModel, output_count
 from sapwood.neural.table.transformer import TableModel, fit_table
 from sapwood.runtime import clock
@@ -24,7 +24,7 @@ from sapwood.table.encoding import encode
 class MixedModel(NetworkModel):
     """A score is the trees' part plus `weight` times the mean of the transformers' scores."""
 
-    trees: Model
+    trees: FittedModel
     transformers: tuple[TableModel, ...]
     weight: float
 
@@ -51,7 +51,7 @@ class MixedModel(NetworkModel):
         require(self.transformers and 0 < self.weight <= 1, "its transformers have no weight")
         for part in self.transformers:
             part.check()
-        members: list[Model | TableModel] = [self.trees, *self.transformers]
+        members: list[FittedModel | TableModel] = [self.trees, *self.transformers]
         for model in members:
             same = model.schema.columns == self.schema.columns
             require(same and output_count(model.target) == output_count(self.target), "its members differ")
@@ -84,7 +84,7 @@ class FoldNetworks:
             self._fitted.append(model)
         return scores
 
-    def beside(self, trees: Model, weight: float) -> Any:
+    def beside(self, trees: FittedModel, weight: float) -> Any:
         shared: dict[str, Any] = {
             "schema": trees.schema,
             "targets": trees.targets,

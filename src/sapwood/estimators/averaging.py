@@ -25,7 +25,7 @@ from sapwood.learn.trees.out_of_bag import cross_fitted, out_of_bag
 from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError, counted, warn
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -201,7 +201,7 @@ class Averaging(TreeEstimator):
         more: dict[str, Any],
     ) -> None:
         """End a fit, with `more` fitted attributes. A regressor learns its intervals from rows left out."""
-        model = Model(
+        model = FittedModel(
             dataset.schema, dataset.targets, forest.ensemble, TrainingFacts(criterion=settings.tree.criterion)
         )
         n_threads = thread_count(self.n_jobs)
@@ -224,7 +224,7 @@ class Averaging(TreeEstimator):
         replace_fit(self, state | more | {"model_": model})
 
     def _bag_state(
-        self, dataset: Dataset, n_given: int, bags: list[Bag], model: Model, oob: OutOfFold | None
+        self, dataset: Dataset, n_given: int, bags: list[Bag], model: FittedModel, oob: OutOfFold | None
     ) -> dict[str, Any]:
         """The fitted attributes that follow from the bags and, if there are any, the out-of-bag scores."""
         digest = _digest(dataset)
@@ -247,7 +247,7 @@ class Averaging(TreeEstimator):
             return state | {"oob_decision_function_": model.probabilities_from(scores)}
         return state | {"oob_prediction_": model.labels_from(scores)}
 
-    def _oob_score(self, model: Model, y: np.ndarray, scores: np.ndarray) -> float:
+    def _oob_score(self, model: FittedModel, y: np.ndarray, scores: np.ndarray) -> float:
         predicted = model.labels_from(scores)
         if is_classifier(self):
             labels = [np.asarray(target.classes)[own] for target, own in zip(model.targets, y.T, strict=True)]

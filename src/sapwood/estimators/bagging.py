@@ -29,7 +29,7 @@ from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.trees.bags import GROWTH, Bag, BagParams
 from sapwood.learn.trees.cart import class_counts, row_weights
 from sapwood.learn.trees.forest import Forest, ForestParams, no_trees
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import keep_summary
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -128,7 +128,10 @@ class _Bagging(MetaEnsemble, Averaging):
         )
         n_jobs = None if self.n_jobs is None else thread_count(self.n_jobs)
         members, bags = earlier + Parallel(n_jobs, verbose=self.verbose)(tasks), old_bags + new_bags
-        empty_model, oob = Model(schema, dataset.targets, no_trees(sum(class_counts(dataset)) or 1)), None
+        empty_model, oob = (
+            FittedModel(schema, dataset.targets, no_trees(sum(class_counts(dataset)) or 1)),
+            None,
+        )
         keep_summary(empty_model, dataset.features, predicts=False)
         if self._wants_oob_score:
             oob = OutOfFold.of_scored(self._external_oob_scores(empty_model, members, bags, table))
@@ -137,7 +140,7 @@ class _Bagging(MetaEnsemble, Averaging):
             self, state | {"_external": members, "_empty_model": empty_model, "_library": library_of(table)}
         )
 
-    def _member_scores(self, empty_model: Model, member: Any, table: Any) -> np.ndarray:
+    def _member_scores(self, empty_model: FittedModel, member: Any, table: Any) -> np.ndarray:
         classes = empty_model.target.classes
         if classes is None:
             return np.reshape(member.predict(table), (-1, 1))
@@ -149,7 +152,7 @@ class _Bagging(MetaEnsemble, Averaging):
         return scores
 
     def _external_oob_scores(
-        self, empty_model: Model, members: list[Any], bags: list[Bag], table: Any
+        self, empty_model: FittedModel, members: list[Any], bags: list[Bag], table: Any
     ) -> np.ndarray:
         sums, n_votes = (
             np.zeros((table.shape[0], len(empty_model.ensemble.base))),

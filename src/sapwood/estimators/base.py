@@ -23,7 +23,7 @@ from sapwood.model.checks import require
 from sapwood.model.file.container import ModelFile
 from sapwood.model.file.records import UnknownFieldError, is_default
 from sapwood.model.file.store import Saved, write_saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
 from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
@@ -237,7 +237,7 @@ def _plain_argument(name: str, value: Any) -> Any:
 class TreeEstimator(TreeExplainable, Exportable, Estimator):
     """An estimator whose fitted form, `model_`, is a tree model."""
 
-    model_: Model
+    model_: FittedModel
     n_jobs: int | None
 
     @property
@@ -285,13 +285,13 @@ class TreeEstimator(TreeExplainable, Exportable, Estimator):
         return self._model.predict_one(row)
 
     @property
-    def _model(self) -> Model:
+    def _model(self) -> FittedModel:
         if "model_" not in vars(self):
             raise self._not_fitted()
         return self.model_
 
     @property
-    def _trees(self) -> Model:
+    def _trees(self) -> FittedModel:
         """The model, for methods that only work on a pure tree model."""
         return self._model
 

@@ -24,7 +24,7 @@ from sapwood.learn.constraints import check_kept
 from sapwood.learn.intervals.fit import validation_split, with_intervals
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.metrics.base import Metric
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError, counted
@@ -253,7 +253,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         monotonic: np.ndarray,
         seed: int,
         validation: Sequence[Source] = (),
-        earlier: Model | None = None,
+        earlier: FittedModel | None = None,
         callbacks: Sequence[Callback] | None = None,
     ) -> Self:
         monitor, n_threads = self._monitor(source, params, callbacks), thread_count(self.n_jobs)
@@ -293,7 +293,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         params: BoostingParams,
         monotonic: np.ndarray,
         seed: int,
-    ) -> Model:
+    ) -> FittedModel:
         """The model with what is learned from its out-of-fold scores: for one number, intervals."""
         model, errors = boosted.model, boosted.out_of_fold
         is_one_number = len(source.targets) == 1 and not source.target.n_classes

@@ -23,7 +23,7 @@ from sapwood.model.decision import (
     with_decision,
     with_target,
 )
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError
 from sapwood.table.target import Target
 
@@ -128,7 +128,7 @@ class Deciding:
         model = self._decider
         target = two_class_target(model, "Calibration")
         scores, codes, weights = self._scored_rows(X, y, sample_weight)
-        known, link = codes >= 0, model.ensemble.link if isinstance(model, Model) else "logistic"
+        known, link = codes >= 0, model.ensemble.link if isinstance(model, FittedModel) else "logistic"
         require_both_classes(codes[known] == 1, "the calibration")
         line = fit_calibration(log_odds(link, scores[known])[:, 0], codes[known] == 1, weights[known])
         recalibrated = replace(target, calibration=line)

@@ -9,7 +9,7 @@ from sapwood.estimators.arguments import whole
 from sapwood.export.outline import NodeLabel, node_labels, tree_text
 from sapwood.export.rules import TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SapwoodError
 from sapwood.table.columns import spelled
 from sapwood.table.target import Target
@@ -19,7 +19,7 @@ class DrawsOneTree:
     """A leaf shows what it adds to the raw score."""
 
     @property
-    def _trees(self) -> Model:
+    def _trees(self) -> FittedModel:
         raise NotImplementedError
 
     def to_svg(
@@ -71,13 +71,13 @@ class DrawsOneTree:
             output=own.trees.output * 0, weight=own.trees.weight if own.combine == "sum" else np.ones(1)
         )
         own = replace(own, trees=trees, base=np.zeros(width), link="identity", combine="sum")
-        reader = TreeReader(Model(model.schema, tuple(map(Target, names[first : first + width])), own))
+        reader = TreeReader(FittedModel(model.schema, tuple(map(Target, names[first : first + width])), own))
         return reader, node_labels(
             reader, None if max_depth is None else whole("max_depth", max_depth, 0), None
         )
 
 
-def _score_names(model: Model) -> list[str]:
+def _score_names(model: FittedModel) -> list[str]:
     if len(model.ensemble.base) == 1:
         return ["score"]
     return [

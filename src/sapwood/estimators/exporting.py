@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from sapwood.export.sql.query import dialect_named, to_sql
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.atomic import write_file
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ class Exportable:
     """A tree model as a table of nodes, SQL or ONNX."""
 
     @property
-    def _trees(self) -> Model:
+    def _trees(self) -> FittedModel:
         raise NotImplementedError
 
     def to_frame(self) -> "pl.DataFrame":

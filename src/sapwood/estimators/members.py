@@ -16,7 +16,7 @@ from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, Decisi
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import UnknownFieldError
 from sapwood.model.file.store import Saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, unwarned
 from sapwood.table.columns import spelled
@@ -30,7 +30,7 @@ class MemberTrees(Sequence[DecisionTree]):
     def __init__(
         self,
         template: DecisionTree,
-        model: Model,
+        model: FittedModel,
         plain: Callable[[TreeEnsemble], TreeEnsemble] | None = None,
         *,
         holds_votes: bool = False,
@@ -51,11 +51,13 @@ class MemberTrees(Sequence[DecisionTree]):
         member = copy.copy(self._template)
         targets = tuple(replace(own, threshold=None, calibration=()) for own in self._model.targets)
         facts = TrainingFacts(criterion=self._model.facts.criterion or member.criterion)
-        member.model_ = Model(self._model.schema, targets, self._plain(tree) if self._plain else tree, facts)
+        member.model_ = FittedModel(
+            self._model.schema, targets, self._plain(tree) if self._plain else tree, facts
+        )
         return member
 
 
-def mean_importances(model: Model) -> np.ndarray:
+def mean_importances(model: FittedModel) -> np.ndarray:
     """Each column's share of a tree's gain, averaged over the trees by their weight."""
     ensemble = model.ensemble
     totals = np.bincount(ensemble.tree_of_node, ensemble.nodes.gain, ensemble.n_trees)
@@ -82,7 +84,7 @@ class MetaEnsemble(TreeEstimator):
     estimator: Any
     text_features: Any
     _external: list[Any]
-    _empty_model: Model
+    _empty_model: FittedModel
     _library: str
 
     @property
@@ -154,11 +156,11 @@ class MetaEnsemble(TreeEstimator):
         return "_external" in vars(self)
 
     @property
-    def _any_model(self) -> Model:
+    def _any_model(self) -> FittedModel:
         return self._empty_model if self._is_external else self._model
 
     @property
-    def _model(self) -> Model:
+    def _model(self) -> FittedModel:
         if self._is_external:
             raise SettingError(f"This needs a tree model, but {self._why_external()}.")
         return super()._model

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from sapwood.explain.probe import Probe
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError
 from sapwood.table.frames import RawTable
 from sapwood.table.target import Target
@@ -41,7 +41,7 @@ def targets_of(estimator: Any) -> tuple[Target, ...]:
 def columns_in_use(estimator: Any) -> list[int]:
     """The columns that can change a prediction; for a tree model, those with the most gain come first."""
     model, schema = vars(estimator).get("model_"), estimator.schema_
-    if not isinstance(model, Model):
+    if not isinstance(model, FittedModel):
         return list(schema.used)
     n_features = len(schema.features)
     tested = np.flatnonzero(

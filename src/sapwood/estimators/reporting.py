@@ -20,7 +20,7 @@ from sapwood.export.rules import TreeReader
 from sapwood.export.svg import tree_svg
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.trees.cart import fit_tree
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF
 from sapwood.report.findings import Findings, Provenance, SmallTree
 from sapwood.report.page import Report, render
@@ -59,7 +59,7 @@ def make_report(
 
     # The model is told how an offset or an exposure acts, so their effects are no findings.
     in_use = [column for column in columns_in_use(estimator) if column not in probe.schema.offset_columns]
-    is_trees = isinstance(model, Model)
+    is_trees = isinstance(model, FittedModel)
     n_predictions, max_columns = _FOR_TREES if is_trees else _FOR_OTHERS
     columns = in_use[:max_columns]
     allowed = max(n_predictions // max(len(columns), 1), _MIN_ROWS)
@@ -166,7 +166,7 @@ def _surrogate_tree(
     grown = fit_tree(dataset, params, seed_from(0), 1)
     if len(grown.tree.nodes.left) == 1:
         return None
-    tree = Model(dataset.schema, dataset.targets, grown.tree)
+    tree = FittedModel(dataset.schema, dataset.targets, grown.tree)
     imitated = tree.predict(table, 1).reshape(y.shape)
     share = 1 - float(np.mean((imitated - y) ** 2)) / variance
     fidelity = f"accounts for {percent(round(share, 2))} of their variation"

@@ -24,7 +24,7 @@ from sapwood.learn.objectives.survival import AftObjective, SurvivalObjective
 from sapwood.learn.survival_curves import fit_curves, saved_curves
 from sapwood.metrics.base import Metric
 from sapwood.metrics.tasks import SURVIVAL
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
@@ -397,7 +397,7 @@ class GradientBoostingSurvival(OrderBoosting):
         params: BoostingParams,
         monotonic: np.ndarray,
         seed: int,
-    ) -> Model:
+    ) -> FittedModel:
         labels = concatenate_labels(source.reduce(_labels_of, operator.add))
         n_threads = thread_count(self.n_jobs)
         curves = fit_curves(

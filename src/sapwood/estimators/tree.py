@@ -25,7 +25,7 @@ from sapwood.learn.trees.optimal import check_optimal_params, fit_optimal_tree
 from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -164,7 +164,7 @@ class DecisionTree(TreeEstimator):
         for name in self._saved_state:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted, _gaps=grown.neighbours.ravel())
-        self.model_ = Model(
+        self.model_ = FittedModel(
             dataset.schema, dataset.targets, grown.tree, TrainingFacts(criterion=settings.criterion)
         )
         keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)

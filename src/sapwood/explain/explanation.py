@@ -10,7 +10,7 @@ from sapwood.explain.axes import label_axis
 from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
@@ -260,7 +260,9 @@ class RowEffects(NamedTuple):
     subjects: list[str]
 
 
-def explain(model: Model, X: Any, n_jobs: int | None = None, *, interactions: bool = False) -> Explanation:
+def explain(
+    model: FittedModel, X: Any, n_jobs: int | None = None, *, interactions: bool = False
+) -> Explanation:
     table, ensemble = as_table(X), model.ensemble
     rows, n_threads = encode(model.schema, table), thread_count(n_jobs)
     size = len(model.schema.columns) ** 2 * len(ensemble.base)
@@ -367,7 +369,7 @@ def word_effects(
     return model.contributions(texts, direction / max(len(texts), 1))
 
 
-def _what_is_explained(model: Model) -> str:
+def _what_is_explained(model: FittedModel) -> str:
     if model.ensemble.combine == "median":
         return "the weighted mean of the trees, whose weighted median is the prediction"
     return {

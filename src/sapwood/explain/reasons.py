@@ -11,7 +11,7 @@ from sapwood.explain.contrast import Contrast, contrast_of
 from sapwood.explain.explanation import explain, largest_first, word_effects
 from sapwood.explain.probe import Probe
 from sapwood.metrics.tasks import order_task
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import counted, unwarned
 from sapwood.table.columns import spelled
@@ -116,7 +116,7 @@ class Driver(NamedTuple):
 
 def effects_on(model: Any, target: Target, probe: Probe, background: Probe) -> Effects:
     """For the probe's rows. A model without trees is perturbed with cells from the background rows."""
-    if isinstance(model, Model):
+    if isinstance(model, FittedModel):
         with unwarned():
             found = explain(model, probe.table)
         base, ensemble = np.atleast_1d(found.base_value), model.ensemble
@@ -137,7 +137,7 @@ def effects_on(model: Any, target: Target, probe: Probe, background: Probe) -> E
 
 def affordable_rows(model: Any) -> int:
     """The size of a sample whose effects take a few seconds."""
-    if isinstance(model, Model):
+    if isinstance(model, FittedModel):
         max_rows = _NODE_VISITS // max(len(model.ensemble.nodes.left), 1)
     else:
         max_rows = _SWAPS // (_MIN_SWAPS * max(len(model.schema.used), 1))

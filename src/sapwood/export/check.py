@@ -9,7 +9,7 @@ from sapwood.export.parts import input_columns
 from sapwood.export.runners import TABLE, run_duckdb, run_onnx, run_postgresql, run_spark, run_sqlite
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.query import to_sql
-from sapwood.model.predictor import Model, apply_link
+from sapwood.model.fitted import FittedModel, apply_link
 from sapwood.runtime.errors import DataError, unwarned
 from sapwood.table.schema import Column
 
@@ -32,7 +32,7 @@ class Agreement:
 
 
 def check_sql(
-    model: Model,
+    model: FittedModel,
     frame: pl.DataFrame,
     dialect: Dialect,
     server: str = "",
@@ -54,7 +54,9 @@ def check_sql(
     return _compare(model, frame, cells[:, :n_targets], cells[:, n_targets:].astype(np.float64), interval)
 
 
-def check_onnx(model: Model, frame: pl.DataFrame, content: bytes, interval: float | None = None) -> Agreement:
+def check_onnx(
+    model: FittedModel, frame: pl.DataFrame, content: bytes, interval: float | None = None
+) -> Agreement:
     """Run the content of an .onnx file on the rows."""
     frame = _as_inputs(model, frame)
     predictions, *shares = run_onnx(content, frame)
@@ -63,7 +65,7 @@ def check_onnx(model: Model, frame: pl.DataFrame, content: bytes, interval: floa
     )
 
 
-def _as_inputs(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+def _as_inputs(model: FittedModel, frame: pl.DataFrame) -> pl.DataFrame:
     """The model's columns in the types that they had in training."""
     if not frame.height:
         raise DataError("There are no rows to check the export on.")
@@ -87,7 +89,11 @@ def _typed(column: Column, series: pl.Series) -> pl.Series:
 
 
 def _compare(
-    model: Model, frame: pl.DataFrame, predictions: np.ndarray, shares: np.ndarray, interval: float | None
+    model: FittedModel,
+    frame: pl.DataFrame,
+    predictions: np.ndarray,
+    shares: np.ndarray,
+    interval: float | None,
 ) -> Agreement:
     """`shares` holds the probabilities, or the bounds of an interval."""
     scores, predictions = model.scores(frame), predictions.reshape(frame.height, -1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapwood.model.predictor import apply_link
+from sapwood.model.fitted import apply_link
 
 _BEYOND = 800.0  # log-odds whose probability is exactly 0 or 1
 

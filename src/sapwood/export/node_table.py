@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, spans
 from sapwood.table.columns import spelled
 from sapwood.table.schema import Schema
 
 
-def node_table(model: Model) -> pl.DataFrame:
+def node_table(model: FittedModel) -> pl.DataFrame:
     ensemble, schema = model.ensemble, model.schema
     nodes, trees, tree = ensemble.nodes, ensemble.trees, ensemble.tree_of_node
     root, is_split = trees.root[tree], nodes.feature != LEAF

@@ -4,8 +4,8 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import Intervals, spread_schema
-from sapwood.model.predictor import Model
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
@@ -22,7 +22,7 @@ def require_package(name: str, purpose: str, requirement: str) -> None:
         raise ModuleNotFoundError(f"{purpose} needs {name}: pip install {requirement}", name=name)
 
 
-def tested_features(model: Model) -> list[int]:
+def tested_features(model: FittedModel) -> list[int]:
     """The features that some node tests. What the other columns hold cannot stop an export."""
     feature = model.ensemble.nodes.feature
     tested: list[int] = np.unique(feature[feature != LEAF]).tolist()
@@ -35,7 +35,7 @@ def tested_features(model: Model) -> list[int]:
     return tested
 
 
-def offset_columns(model: Model, form: str) -> dict[int, OffsetKind]:
+def offset_columns(model: FittedModel, form: str) -> dict[int, OffsetKind]:
     for kind, column in model.schema.offsets:
         if column is None:
             raise ExportError(
@@ -45,14 +45,14 @@ def offset_columns(model: Model, form: str) -> dict[int, OffsetKind]:
     return model.schema.offset_columns
 
 
-def exported_schema(model: Model) -> Schema:
+def exported_schema(model: FittedModel) -> Schema:
     """The model's schema, with the features that only its intervals read."""
     return model.schema if model.intervals is None else model.intervals.inputs_in(model.schema)[0]
 
 
-def spread_model(intervals: Intervals) -> Model:
+def spread_model(intervals: Intervals) -> FittedModel:
     """The trees that give the logarithm of an interval's scale."""
-    return Model(spread_schema(intervals.n_inputs), (Target(),), intervals.spread)
+    return FittedModel(spread_schema(intervals.n_inputs), (Target(),), intervals.spread)
 
 
 def input_columns(schema: Schema) -> list[Column]:
@@ -88,7 +88,7 @@ def has_long_integers(column: Column) -> bool:
     return any(isinstance(level, int) and abs(level) >= 2**53 for level in column.categories)
 
 
-def left_slots(model: Model, node: int) -> list[int]:
+def left_slots(model: FittedModel, node: int) -> list[int]:
     """The slots that go left at a category test."""
     nodes, schema = model.ensemble.nodes, model.schema
     slots: list[int] = model.ensemble.left_categories(node).tolist()
@@ -114,14 +114,14 @@ def distinct_leaves(ensemble: TreeEnsemble, tree: int, n_nodes: int) -> tuple[np
     return table, positions
 
 
-def target_suffixes(model: Model) -> list[str]:
+def target_suffixes(model: FittedModel) -> list[str]:
     """What tells the outputs of several targets apart: their names, or else their positions."""
     if len(model.targets) == 1:
         return [""]
     return [f"_{target.name or position}" for position, target in enumerate(model.targets)]
 
 
-def class_spans(model: Model) -> list[tuple[np.ndarray, slice]]:
+def class_spans(model: FittedModel) -> list[tuple[np.ndarray, slice]]:
     """Each target's classes, and where their scores stand; nothing for a regressor."""
     spans, start = [], 0
     for classes in (target.classes for target in model.targets if target.classes is not None):

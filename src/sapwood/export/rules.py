@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.export.thresholds import threshold_text
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.errors import counted
 from sapwood.table.columns import spelled
@@ -82,7 +82,9 @@ class TreeReader:
     stores only the class that it votes for, and not its class shares.
     """
 
-    def __init__(self, model: Model, neighbours: np.ndarray | None = None, holds_votes: bool = False) -> None:
+    def __init__(
+        self, model: FittedModel, neighbours: np.ndarray | None = None, holds_votes: bool = False
+    ) -> None:
         self.model, self._schema, self._nodes = model, model.schema, model.ensemble.nodes
         self._neighbours = np.zeros((len(self._nodes.left), 2)) if neighbours is None else neighbours
         self.holds_votes = holds_votes

@@ -13,15 +13,15 @@ import numpy as np
 
 from sapwood.data.source import Batch, Source
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.model.predictor import Model, apply_link
+from sapwood.model.fitted import FittedModel, apply_link
 from sapwood.runtime.exact import exact_sum
 
 _LARGEST = 1e290  # so that no sum overflows
 
 
 def balanced(
-    model: Model, source: Source, out_of_fold: OutOfFold | None, n_threads: int
-) -> tuple[Model, OutOfFold | None]:
+    model: FittedModel, source: Source, out_of_fold: OutOfFold | None, n_threads: int
+) -> tuple[FittedModel, OutOfFold | None]:
     """The model and its out-of-fold scores, shifted alike; both as they are for any other loss."""
     if model.facts.deviance_power is None:
         return model, out_of_fold
@@ -32,13 +32,13 @@ def balanced(
     return model, out_of_fold and replace(out_of_fold, scores=out_of_fold.scores + shift)
 
 
-def unbalanced(model: Model) -> Model:
+def unbalanced(model: FittedModel) -> FittedModel:
     """The model as its trees were grown, from which further rounds go on."""
     base = model.ensemble.base - (model.facts.balance or 0.0)
     return replace(model, ensemble=replace(model.ensemble, base=base))
 
 
-def _totals(model: Model, n_threads: int, batch: Batch) -> np.ndarray:
+def _totals(model: FittedModel, n_threads: int, batch: Batch) -> np.ndarray:
     """Targets x the exact weighted sums of (the target, the prediction)."""
     labels, scores = batch.labels, model.encoded_scores(batch.features.as_new_rows(model.schema), n_threads)
     predictions = apply_link("exp", scores if labels.offset is None else scores + labels.offset[:, None])

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import SettingError, listed
 
 _ROUNDING = 1e-9  # as a share of the largest leaf
 
 
-def check_kept(model: Model, monotonic: np.ndarray, interactions: Sequence[Sequence[int]] = ()) -> None:
+def check_kept(model: FittedModel, monotonic: np.ndarray, interactions: Sequence[Sequence[int]] = ()) -> None:
     """Refuse a constraint that further trees could not restore."""
     names, advice = [column.name for column in model.schema.columns], "fit afresh, with warm_start=False."
     if monotonic.any() and (broken := _not_monotone(model, monotonic)):
@@ -26,7 +26,7 @@ def check_kept(model: Model, monotonic: np.ndarray, interactions: Sequence[Seque
             )
 
 
-def _not_monotone(model: Model, monotonic: np.ndarray) -> set[int]:
+def _not_monotone(model: FittedModel, monotonic: np.ndarray) -> set[int]:
     """The constrained columns that have derived features, or a split whose sides overlap the wrong way."""
     schema, ensemble = model.schema, model.ensemble
     derived = (own for own in schema.features if own.operation not in ("value", "rank"))
@@ -48,7 +48,7 @@ def _not_monotone(model: Model, monotonic: np.ndarray) -> set[int]:
     return broken | set(columns[is_wrong].tolist())
 
 
-def _paths(model: Model) -> set[frozenset[int]]:
+def _paths(model: FittedModel) -> set[frozenset[int]]:
     """The sets of columns that are tested together on the way to a leaf."""
     ensemble, features = model.ensemble, model.schema.features
     above = dict.fromkeys(ensemble.trees.root.tolist(), frozenset[int]())

@@ -12,7 +12,7 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.metrics.base import Estimate, Metric
-from sapwood.model.predictor import apply_link
+from sapwood.model.fitted import apply_link
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.exact import exact_sum

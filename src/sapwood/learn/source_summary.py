@@ -7,7 +7,7 @@ import numpy as np
 
 from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.data.split import Ordering, training_ids
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import (
     SummaryPlan,
     SummarySample,
@@ -21,7 +21,7 @@ from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Column, Feature, Schema
 
 
-def keep_source_summary(model: Model, source: Source, n_threads: int) -> None:
+def keep_source_summary(model: FittedModel, source: Source, n_threads: int) -> None:
     """The parts send back their sampled rows, which are far smaller than the trees that score them."""
     if isinstance(source, MemorySource):
         periods = periods_of(source.fold_ids, source.ordering)

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.model.predictor import apply_link
+from sapwood.model.fitted import apply_link
 from sapwood.model.trees.ensemble import Link
 
 _SMALLEST_PROBABILITY = 1e-15

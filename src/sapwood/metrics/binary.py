@@ -17,7 +17,7 @@ from sapwood.metrics.base import (
 )
 from sapwood.metrics.evaluation import Score
 from sapwood.metrics.thresholds import ThresholdCurve
-from sapwood.model.predictor import apply_link
+from sapwood.model.fitted import apply_link
 from sapwood.model.trees.ensemble import Link
 from sapwood.table.target import Target
 

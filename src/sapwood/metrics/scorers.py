@@ -14,7 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sapwood.data.labels import Labels
 from sapwood.metrics.base import METRICS, Estimate, Metric
 from sapwood.metrics.binary import F1, PositiveAveragePrecision, Precision, Recall
-from sapwood.model.predictor import apply_link
+from sapwood.model.fitted import apply_link
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, suggestion
 from sapwood.table.target import Target

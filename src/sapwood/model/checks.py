@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 
+from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import Intervals, spread_schema
-from sapwood.model.predictor import Model
 from sapwood.model.trees.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
 from sapwood.runtime.errors import ModelFileError
 from sapwood.table.columns import zone_named
@@ -30,7 +30,7 @@ def is_vector(array: object, dtype: str, length: int | None = None) -> bool:
     )
 
 
-def check_model(model: Model) -> None:
+def check_model(model: FittedModel) -> None:
     check_schema(model.schema)
     check_ensemble(model.ensemble, model.schema)
     check_targets(model.targets)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.model.facts import TrainingFacts
+from sapwood.model.fitted import FittedModel
 from sapwood.model.histograms import category_histogram, known_word_histogram, ordered_histogram
-from sapwood.model.predictor import Model
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Column
 
@@ -50,7 +50,9 @@ def keep_summary(
     if predicts:
         rows = rows.with_schema(model.schema)
         scores = model.encoded_scores(rows, n_threads)
-        importance = gains_of(model) if isinstance(model, Model) else _sensitivities(model, rows, n_threads)
+        importance = (
+            gains_of(model) if isinstance(model, FittedModel) else _sensitivities(model, rows, n_threads)
+        )
     model.facts.summary = summary_of(model, plan, sample, scores, importance)
 
 
@@ -62,7 +64,7 @@ def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None)
 def plan_summary(model: Any, used: Sequence[int], n_rows: int) -> SummaryPlan:
     """The sample is one random row from each of equal runs, so it depends only on the number of rows."""
     columns = np.array(used, np.intp)
-    if len(columns) > _MAX_COLUMNS and isinstance(model, Model):
+    if len(columns) > _MAX_COLUMNS and isinstance(model, FittedModel):
         columns = columns[np.argsort(-gains_of(model)[columns], kind="stable")]
     columns = np.sort(columns[:_MAX_COLUMNS])
     size = min(max(_SAMPLE_CELLS // max(len(columns), 1), _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS, n_rows)
@@ -71,7 +73,7 @@ def plan_summary(model: Any, used: Sequence[int], n_rows: int) -> SummaryPlan:
     return SummaryPlan(columns.tolist(), bounds[:-1] + draws % np.diff(bounds))
 
 
-def gains_of(model: Model) -> np.ndarray:
+def gains_of(model: FittedModel) -> np.ndarray:
     return model.schema.by_column(model.ensemble.gains(len(model.schema.features)))
 
 

@@ -17,8 +17,8 @@ from sapwood.learn.out_of_fold import few_enough
 from sapwood.model.calibration import calibrated
 from sapwood.model.checks import check_intervals, check_targets, require
 from sapwood.model.facts import TrainingFacts
+from sapwood.model.fitted import apply_link
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
-from sapwood.model.predictor import apply_link
 from sapwood.neural.execution import torch_map
 from sapwood.neural.training import EpochHistory, TrainerParams
 from sapwood.neural.weights import HoldsNetworks

@@ -7,17 +7,17 @@ from sapwood.data.roles import ROLES
 from sapwood.files.cells.columns import Expected
 from sapwood.files.reading import match_column
 from sapwood.metrics.tasks import order_task
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError, counted, warn
 from sapwood.workflow.examples import usable_examples
 from sapwood.workflow.frontend import option
-from sapwood.workflow.models import FittedModel
+from sapwood.workflow.models import OpenedModel
 from sapwood.workflow.results import Scoring
 from sapwood.workflow.tables import InputFile
 from sapwood.workflow.targets import markers_in
 
 
-def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, Any]) -> Scoring:
+def score_table(fitted: OpenedModel, table: InputFile, keywords: Mapping[str, Any]) -> Scoring:
     """`keywords` may name the target's and the roles' columns; the others are named as in training."""
     model, names, by_role = fitted.predictor, {}, {}
     table.require_rows()
@@ -54,7 +54,7 @@ def score_table(fitted: FittedModel, table: InputFile, keywords: Mapping[str, An
     return scoring
 
 
-def _expected_target(model: Model) -> Expected:
+def _expected_target(model: FittedModel) -> Expected:
     if model.facts.target_dtype or model.target.classes is None:
         return Expected(model.facts.target_dtype or "float", name=model.target.name)
     classes = model.target.classes.tolist()

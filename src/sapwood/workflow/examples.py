@@ -11,7 +11,7 @@ from sapwood.files.cells.text import CELLS
 from sapwood.metrics.evaluation import (
     baseline_of,
 )
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import counted, unwarned, warn
 from sapwood.table.frames import as_column, as_table
 from sapwood.table.target import weights_of
@@ -39,13 +39,13 @@ class Examples:
         groups = self.by_role.get("group")
         return None if groups is None else groups.alias(CELLS).rank("dense").fill_null(0).to_numpy()
 
-    def labels_for(self, model: Model, *row_inputs: str) -> Labels:
+    def labels_for(self, model: FittedModel, *row_inputs: str) -> Labels:
         """As the model's metrics take them, with the named roles as further fields."""
         y = encoded_labels(model.target, as_column(self.y, self.y.name), repr(self.y.name))
         inputs = read_row_inputs({role: self.by_role[role] for role in row_inputs}, as_table(self.X))
         return Labels(y, self.weights, **inputs)
 
-    def baseline_for(self, model: Model) -> list[float]:
+    def baseline_for(self, model: FittedModel) -> list[float]:
         with unwarned():  # scoring warns of unknown classes
             return baseline_of(self.labels_for(model), model.target.n_classes)
 

@@ -18,7 +18,7 @@ from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
 from sapwood.runtime.threads import thread_count
@@ -30,7 +30,7 @@ from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_bins_fit, check_table_fits, size_of
-from sapwood.workflow.models import FittedModel, ModelSpec
+from sapwood.workflow.models import ModelSpec, OpenedModel
 from sapwood.workflow.results import Scoring
 from sapwood.workflow.spool import spool
 from sapwood.workflow.streamed import stream_training
@@ -210,7 +210,7 @@ class Fitter:
 
     def _fit_trial(
         self, training: TrainingRows, stage: str, purpose: str, share_of_time: float
-    ) -> FittedModel:
+    ) -> OpenedModel:
         # The fit on all rows gives the warnings that concern the final model.
         with unwarned(), frontend.get().step(f"Fitting on {counted(len(training), 'row')} for {purpose}"):
             fitted = self._fit(training, stage, share_of_time)
@@ -219,12 +219,12 @@ class Fitter:
         self._decision.fix(fitted.estimator)
         return fitted
 
-    def fit_on_all(self, scoring: Scoring | None) -> FittedModel:
+    def fit_on_all(self, scoring: Scoring | None) -> OpenedModel:
         rows = self._rows
         with frontend.get().step(f"Fitting on all {counted(len(rows), 'row')}"):
             fitted = self._fit(rows, "final", 1.0)
             self._decision.finish(fitted.estimator, scoring and scoring.model.estimator)
-            fitted = FittedModel(fitted.estimator)
+            fitted = OpenedModel(fitted.estimator)
             estimator, model = fitted.estimator, fitted.predictor
             _require_usable_column(model.schema)
             if scoring is not None and self._data.task == "regression" and self._model.suffix is None:
@@ -257,7 +257,7 @@ class Fitter:
         categorical = [name for name in data.options.categorical if name in data.roles.features]
         return self._model.make(data.task, self._seed, categorical, data.options.text)
 
-    def _fit(self, rows: TrainingRows, stage: str, share_of_time: float) -> FittedModel:
+    def _fit(self, rows: TrainingRows, stage: str, share_of_time: float) -> OpenedModel:
         estimator = self._make_estimator()
         if self._decision.pos_label is not None:
             estimator.set_params(pos_label=self._decision.pos_label)
@@ -266,13 +266,13 @@ class Fitter:
             estimator.set_params(time_limit=max(_MIN_FIT_SECONDS, seconds))
         with self._checkpoint.recording(stage) if self._checkpoint else nullcontext():
             rows.fit(estimator)
-        return FittedModel(estimator)
+        return OpenedModel(estimator)
 
 
-def _scoring(trial: FittedModel, training: TrainingRows, held_out: Examples, description: str) -> Scoring:
+def _scoring(trial: OpenedModel, training: TrainingRows, held_out: Examples, description: str) -> Scoring:
     with unwarned():
         return Scoring(
-            FittedModel(trial.estimator),
+            OpenedModel(trial.estimator),
             held_out,
             training.labels().baseline_for(trial.predictor),
             f"{counted(len(held_out), 'held-out row')}, {description}",
@@ -283,7 +283,7 @@ def _scoring(trial: FittedModel, training: TrainingRows, held_out: Examples, des
 def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:
     """A model that held no rows out takes its intervals from the errors of the model that was scored."""
     model, examples = estimator.model_, scoring.examples
-    if isinstance(model, Model) and model.intervals is None:
+    if isinstance(model, FittedModel) and model.intervals is None:
         groups, time = (
             cells if cells is not None and cells.n_unique() > 1 else None
             for cells in map(examples.by_role.get, ("group", "time"))

@@ -12,7 +12,7 @@ from sapwood.runtime.errors import ModelFileError, SettingError, listed, suggest
 from sapwood.workflow.frontend import option
 
 if TYPE_CHECKING:
-    from sapwood.model.predictor import Model
+    from sapwood.model.fitted import FittedModel
 
 # A model's name, and the start of its two class names in `sapwood`.
 MODELS = {
@@ -174,12 +174,12 @@ def configured(estimator: Any, settings: dict[str, Any]) -> Any:
     return estimator.set_params(**settings)
 
 
-class FittedModel:
+class OpenedModel:
     """A fitted estimator of one target, or its file. A tree model's `predictor` needs no scikit-learn."""
 
     def __init__(self, model: Any) -> None:
         from sapwood.model.file.store import read_saved
-        from sapwood.model.predictor import OneShotModel
+        from sapwood.model.fitted import OneShotModel
 
         self.path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         self._source, name = model, self.path or f"This {type(model).__name__}"
@@ -196,7 +196,7 @@ class FittedModel:
             predictor = getattr(model, "model_", None)
             if predictor is None or not hasattr(model, "predict"):
                 raise SettingError(f"{name} is not a classifier or regressor made of Sapwood's own models.")
-        self.predictor: Model = predictor
+        self.predictor: FittedModel = predictor
         if (count := len(predictor.targets)) > 1:
             error = SettingError if self.path is None else ModelFileError
             raise error(f"{name} predicts {count} targets, but only a model of one can be used here.")

@@ -16,7 +16,7 @@ from sapwood.files.formats.parquet import Chunk, ParquetFile
 from sapwood.files.paths import is_parquet, short_names
 from sapwood.files.source import ReadOptions, typed_source
 from sapwood.files.writing import check_writable, has_types
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
 from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
@@ -50,15 +50,15 @@ class _PredictedBlock(NamedTuple):
     warnings: list[str]
 
 
-_Opener = Callable[[Model], _Block]
+_Opener = Callable[[FittedModel], _Block]
 
 
 class Predictions:
-    def __init__(self, model: Model, files: list[Path], request: PredictOptions) -> None:
+    def __init__(self, model: FittedModel, files: list[Path], request: PredictOptions) -> None:
         self._model, self._request = model, request
         if request.coverage is not None:
             _check_intervals(model, request.coverage)
-        if request.explains and not isinstance(model, Model):
+        if request.explains and not isinstance(model, FittedModel):
             raise SettingError(
                 "Reasons for a whole file need a tree model, but this one holds a network; "
                 "`sapwood explain --row` explains one row at a time."
@@ -116,7 +116,7 @@ class Predictions:
 
 
 def feature_blocks(
-    model: Model, files: list[Path], options: ReadOptions, *, keep_empty_rows: bool = False
+    model: FittedModel, files: list[Path], options: ReadOptions, *, keep_empty_rows: bool = False
 ) -> Iterator[pl.DataFrame]:
     """The model's columns, a block of rows at a time. `keep_empty_rows` gives the rows of `predict`."""
     reader = Predictions(model, files, PredictOptions(options, [], None, None, keep_empty_rows))
@@ -132,7 +132,7 @@ def _topics(message: str) -> set[object]:
     return topics
 
 
-def _check_intervals(model: Model, coverage: float) -> None:
+def _check_intervals(model: FittedModel, coverage: float) -> None:
     if task := model.target.order_task:
         raise SettingError(f"--interval is for regression, but this is a {task} model.")
     if model.target.classes is not None:
@@ -147,7 +147,7 @@ def _check_intervals(model: Model, coverage: float) -> None:
         )
 
 
-def _needed(file: ParquetFile, model: Model, request: PredictOptions) -> list[str]:
+def _needed(file: ParquetFile, model: FittedModel, request: PredictOptions) -> list[str]:
     """Columns that are matched by position are all needed."""
     names = header_of(file.name, file.types, request.options)
     try:
@@ -158,16 +158,16 @@ def _needed(file: ParquetFile, model: Model, request: PredictOptions) -> list[st
     return [name for name in file.types if name in needed or not (features and model.schema.named)]
 
 
-def _open_chunk(chunk: Chunk, columns: list[str], request: PredictOptions, model: Model) -> _Block:
+def _open_chunk(chunk: Chunk, columns: list[str], request: PredictOptions, model: FittedModel) -> _Block:
     source = typed_source(chunk.name, chunk.read(columns), chunk.start)
     return _block_of(InputFile(source, request.options, model), model, request)
 
 
-def _opened(block: _Block, model: Model) -> _Block:
+def _opened(block: _Block, model: FittedModel) -> _Block:
     return block
 
 
-def _block_of(table: InputFile, model: Model, request: PredictOptions) -> _Block:
+def _block_of(table: InputFile, model: FittedModel, request: PredictOptions) -> _Block:
     kept = [table.as_written(name, has_types(request.out)) for name in table.column_names(request.keep)]
     name, rows = table.source.name, table.source.row_numbers
     place = f"rows {rows[0]:,} to {rows[-1]:,} of {name}" if len(rows) else name
@@ -175,7 +175,7 @@ def _block_of(table: InputFile, model: Model, request: PredictOptions) -> _Block
 
 
 def _predict_block(
-    request: PredictOptions, n_jobs: int | None, opener: _Opener, model: Model
+    request: PredictOptions, n_jobs: int | None, opener: _Opener, model: FittedModel
 ) -> _PredictedBlock:
     with _recording, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -194,7 +194,9 @@ def _predict_block(
     )
 
 
-def _predicted(model: Model, X: pl.DataFrame, coverage: float | None, n_jobs: int | None) -> list[pl.Series]:
+def _predicted(
+    model: FittedModel, X: pl.DataFrame, coverage: float | None, n_jobs: int | None
+) -> list[pl.Series]:
     classes = model.target.classes
     if classes is None:
         bounds = () if coverage is None else model.predict_interval(X, coverage, n_jobs).T

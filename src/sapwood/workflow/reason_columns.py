@@ -7,7 +7,7 @@ import polars as pl
 
 from sapwood.explain.cells import rounded
 from sapwood.explain.explanation import effects_of, explain, top_effects
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import unwarned
 from sapwood.runtime.threads import row_ranges
 
@@ -15,7 +15,7 @@ _BLOCK_CELLS = 2**22
 
 
 def reason_columns(
-    model: Model, X: pl.DataFrame, n_reasons: int | None, n_jobs: int | None
+    model: FittedModel, X: pl.DataFrame, n_reasons: int | None, n_jobs: int | None
 ) -> list[pl.Series]:
     """The largest effects as text, or with `n_reasons=None` every column's effect as a number."""
     size = max(_BLOCK_CELLS // (len(model.schema.columns) * len(model.ensemble.base)), 1)
@@ -27,7 +27,7 @@ def reason_columns(
     return pl.concat(frames).get_columns()
 
 
-def _frame(model: Model, found: Any, n_reasons: int | None) -> pl.DataFrame:
+def _frame(model: FittedModel, found: Any, n_reasons: int | None) -> pl.DataFrame:
     effects, columns = effects_of(found), []
     if model.target.n_classes > 2:
         columns.append(pl.Series("explained", effects.subjects, pl.String))

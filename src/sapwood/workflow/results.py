@@ -21,11 +21,11 @@ from sapwood.metrics.evaluation import (
 from sapwood.metrics.tasks import order_task
 from sapwood.model.decision import decision_facts
 from sapwood.model.file.summary import column_facts
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SapwoodError, unwarned
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
-from sapwood.workflow.models import FittedModel
+from sapwood.workflow.models import OpenedModel
 from sapwood.workflow.skill import gains_on, has_skill, is_clearly_better
 from sapwood.workflow.titles import metric_title
 
@@ -41,7 +41,7 @@ class Scoring:
     Where the rows are of known entities, `new_entities` has the scores of a like model on others.
     """
 
-    model: FittedModel
+    model: OpenedModel
     examples: Examples
     baseline: list[float]
     description: str
@@ -62,7 +62,7 @@ class Scoring:
         else:
             self._score_classes(model, self.examples.labels_for(model), groups)
 
-    def _score_numbers(self, model: Model, labels: Labels, groups: np.ndarray | None) -> None:
+    def _score_numbers(self, model: FittedModel, labels: Labels, groups: np.ndarray | None) -> None:
         X, (mean, median) = self.examples.X, self.baseline
         predictions = model.predict(X)
         self.scores = regression_scores(labels, predictions, self.baseline, groups)
@@ -82,7 +82,7 @@ class Scoring:
             gains = [gains_on(loss, labels, predictions[:, None], [float(constant)])]
             self.beats_baseline = has_skill(score, gains, labels, groups)
 
-    def _score_classes(self, model: Model, labels: Labels, groups: np.ndarray | None) -> None:
+    def _score_classes(self, model: FittedModel, labels: Labels, groups: np.ndarray | None) -> None:
         probabilities = model.predict_proba(self.examples.X)
         self.scores = classification_scores(labels, probabilities, self.baseline, groups)
         _, log_loss, *auc = self.scores
@@ -154,7 +154,7 @@ class Evaluation:
     """
 
     def __init__(
-        self, model: FittedModel, scoring: Scoring | None, file: str | None, facts: dict[str, Any]
+        self, model: OpenedModel, scoring: Scoring | None, file: str | None, facts: dict[str, Any]
     ) -> None:
         """`file` is None for a frame. `facts` has the target, the rows and any other keys of `to_dict`."""
         self._fitted, self._scoring, self._file, self._facts = model, scoring, file, facts

@@ -18,7 +18,7 @@ from sapwood.files.reading import match_column, open_in_blocks, open_table, requ
 from sapwood.files.source import FileTable, ReadOptions, typed_source
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_note, to_note
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
 from sapwood.workflow.frames import as_polars
 from sapwood.workflow.memory import check_table_fits, size_of
@@ -43,12 +43,12 @@ def files_of(data: Any) -> list[Path]:
     return files_in(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
-def open_frame(data: Any, options: ReadOptions, model: Model | None = None) -> "InputFile":
+def open_frame(data: Any, options: ReadOptions, model: FittedModel | None = None) -> "InputFile":
     frame, faults = as_polars(data)
     return InputFile(typed_source("The table", frame), options, model, faults=faults)
 
 
-def open_files(files: list[Path], options: ReadOptions, model: Model | None = None) -> "InputFile":
+def open_files(files: list[Path], options: ReadOptions, model: FittedModel | None = None) -> "InputFile":
     """Files as one table in memory."""
     check_table_fits(size_of(files), "Reading this table whole", "take fewer rows")
     named, options = zip(files, short_names(files), strict=True), _as_in_training(options, model)
@@ -57,7 +57,7 @@ def open_files(files: list[Path], options: ReadOptions, model: Model | None = No
 
 
 def blocks_of(
-    file: Path, options: ReadOptions, model: Model | None, remembered: ColumnFormats
+    file: Path, options: ReadOptions, model: FittedModel | None, remembered: ColumnFormats
 ) -> Iterator["InputFile"]:
     """A file a block at a time. `remembered` is updated with the formats of each block that was read."""
     shown = ColumnFormats()
@@ -79,13 +79,13 @@ def record_file(facts: TrainingFacts, formats: ColumnFormats, columns: list[str]
     facts.spellings, facts.file_columns = to_note(formats), columns
 
 
-def formats_of(model: Model | None) -> ColumnFormats:
+def formats_of(model: FittedModel | None) -> ColumnFormats:
     if not (note := model and model.facts.spellings):
         return ColumnFormats()
     return from_note(ColumnFormats, {"version": 1, **deepcopy(note)})  # the first release saved no version
 
 
-def _as_in_training(options: ReadOptions, model: Model | None) -> ReadOptions:
+def _as_in_training(options: ReadOptions, model: FittedModel | None) -> ReadOptions:
     return replace(options, legacy_layout=formats_of(model).version == 1)
 
 
@@ -99,7 +99,7 @@ class InputFile:
         self,
         source: FileTable,
         options: ReadOptions,
-        model: Model | None = None,
+        model: FittedModel | None = None,
         remembered: ColumnFormats | None = None,
         faults: Mapping[str, DataError] | None = None,
     ) -> None:
@@ -129,7 +129,7 @@ class InputFile:
             )
         return list(dict.fromkeys(names))
 
-    def matches_for(self, model: Model) -> dict[str, str]:
+    def matches_for(self, model: FittedModel) -> dict[str, str]:
         """This table's name for each column that the model uses."""
         schema, names = model.schema, self.source.frame.columns
         taken = {column.name for column in schema.columns} | {model.target.name or ""}
@@ -147,7 +147,7 @@ class InputFile:
             }
         return found
 
-    def features_for(self, model: Model) -> pl.DataFrame:
+    def features_for(self, model: FittedModel) -> pl.DataFrame:
         """The model's columns under the model's names, each read as it was in training."""
         found, typed = self.matches_for(model), []
         for column in (model.schema.columns[index] for index in model.schema.used):
@@ -191,7 +191,7 @@ def as_labels(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String) if isinstance(cells.dtype, pl.Date | pl.Datetime | pl.Time) else cells
 
 
-def _named_by_position(source: FileTable, model: Model) -> FileTable:
+def _named_by_position(source: FileTable, model: FittedModel) -> FileTable:
     """A file with no header has the training file's columns in their order, with or without the target."""
     features = [column.name for column in model.schema.columns]
     everything = model.facts.file_columns or features

@@ -21,14 +21,14 @@ from sapwood.export.parts import (
     tested_features,
 )
 from sapwood.model.calibration import SMOOTHING
+from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import interval_errors, support_of
-from sapwood.model.predictor import Model
 from sapwood.runtime.errors import ExportError
 
 _MAX_BYTES = 2**31 - 1
 
 
-def to_onnx(model: Model, interval: float | None = None) -> bytes:
+def to_onnx(model: FittedModel, interval: float | None = None) -> bytes:
     """The content of an .onnx file."""
     columns = input_columns(model.schema)
     graph = Graph(column.name for column in columns)
@@ -59,7 +59,7 @@ def to_onnx(model: Model, interval: float | None = None) -> bytes:
     raise ExportError("ONNX cannot hold a model of more than 2 GiB in one file.")
 
 
-def _scores(graph: Graph, model: Model, feature: Callable[[int], str], any_vector: str) -> str:
+def _scores(graph: Graph, model: FittedModel, feature: Callable[[int], str], any_vector: str) -> str:
     tested = tested_features(model)
     # With no test to make, the matrix must still have a row for each input row.
     values = [*map(feature, tested)] or [graph("Expand", 0.0, graph("Shape", any_vector))]
@@ -67,7 +67,9 @@ def _scores(graph: Graph, model: Model, feature: Callable[[int], str], any_vecto
     return OnnxTrees(model, graph, matrix, tested).scores()
 
 
-def _add_bounds(graph: Graph, scores: str, model: Model, features: OnnxFeatures, coverage: float) -> None:
+def _add_bounds(
+    graph: Graph, scores: str, model: FittedModel, features: OnnxFeatures, coverage: float
+) -> None:
     """The operations of `model/intervals.py`."""
     errors, intervals = interval_errors(model, coverage), model.intervals
     assert intervals is not None
@@ -104,14 +106,14 @@ def _clipped(graph: Graph, value: str, lowest: float, highest: float) -> str:
     return value
 
 
-def _add_prediction(graph: Graph, matrix: str, kind: int, model: Model) -> None:
+def _add_prediction(graph: Graph, matrix: str, kind: int, model: FittedModel) -> None:
     if len(model.targets) == 1:
         graph.add_output("prediction", graph("Squeeze", matrix, [1]), kind)
     else:
         graph.add_output("prediction", matrix, kind, len(model.targets))
 
 
-def _add_classes(graph: Graph, scores: str, model: Model) -> None:
+def _add_classes(graph: Graph, scores: str, model: FittedModel) -> None:
     link, spans = model.ensemble.link, class_spans(model)
     if model.target.calibration:
         scores, link = _calibrated(graph, scores, model), "logistic"
@@ -138,7 +140,7 @@ def _column(graph: Graph, matrix: str, position: int) -> str:
     return graph("Slice", matrix, [position], [position + 1], [1])
 
 
-def _calibrated(graph: Graph, scores: str, model: Model) -> str:
+def _calibrated(graph: Graph, scores: str, model: FittedModel) -> str:
     """The operations of `model/calibration.py`."""
     if model.ensemble.link == "identity":
         smoothed = graph("Add", graph("Div", scores, graph("ReduceSum", scores, [1])), SMOOTHING)
@@ -149,7 +151,7 @@ def _calibrated(graph: Graph, scores: str, model: Model) -> str:
     return graph("Add", graph("Mul", scores, slope), intercept)
 
 
-def _predicted_codes(graph: Graph, scores: str, model: Model, are_shares: bool) -> str:
+def _predicted_codes(graph: Graph, scores: str, model: FittedModel, are_shares: bool) -> str:
     positive, threshold = model.target.positive, model.target.threshold
     if threshold is None:
         return graph("ArgMax", scores, axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sapwood.export.onnx.graph import INT64, Graph
 from sapwood.export.parts import distinct_leaves, left_slots, node_outputs
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.predictors.engine import median_weights
 from sapwood.model.trees.ensemble import LEAF
 
@@ -17,7 +17,7 @@ _CELLS_PER_ROW = 64
 class OnnxTrees:
     """Writes a model's trees over `matrix`, which is N x `features`."""
 
-    def __init__(self, model: Model, graph: Graph, matrix: str, features: list[int]) -> None:
+    def __init__(self, model: FittedModel, graph: Graph, matrix: str, features: list[int]) -> None:
         self._model, self._graph, self._matrix, self._features = model, graph, matrix, features
         self._sizes: list[int] = model.ensemble.tree_sizes.tolist()
 

@@ -25,8 +25,8 @@ from sapwood.export.sql.spark import Spark
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
 from sapwood.model.calibration import SMOOTHING
+from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import interval_errors, support_of
-from sapwood.model.predictor import Model
 from sapwood.runtime.errors import SettingError, listed, suggestion
 
 DIALECTS: dict[str, Dialect] = {
@@ -56,7 +56,7 @@ def dialect_named(name: str) -> Dialect:
 
 
 def to_sql(
-    model: Model,
+    model: FittedModel,
     table: str,
     dialect: Dialect,
     *,
@@ -105,7 +105,7 @@ def to_sql(
 
 
 def _predictions(
-    model: Model, dialect: Dialect, steps: Steps, scores: list[str], probabilities: bool
+    model: FittedModel, dialect: Dialect, steps: Steps, scores: list[str], probabilities: bool
 ) -> Outputs:
     suffixes, link = target_suffixes(model), model.ensemble.link
     if model.target.classes is None:
@@ -137,7 +137,12 @@ def _predictions(
 
 
 def _bounds(
-    model: Model, dialect: Dialect, steps: Steps, features: SqlFeatures, prediction: str, coverage: float
+    model: FittedModel,
+    dialect: Dialect,
+    steps: Steps,
+    features: SqlFeatures,
+    prediction: str,
+    coverage: float,
 ) -> Outputs:
     """The expressions of `model/intervals.py`."""
     errors, intervals = interval_errors(model, coverage), model.intervals
@@ -176,7 +181,7 @@ def _clipped(dialect: Dialect, value: str, lowest: float, highest: float) -> str
     return f"CASE {cases}ELSE {value} END" if ends else value
 
 
-def _calibrated(model: Model, dialect: Dialect, scores: list[str]) -> str:
+def _calibrated(model: FittedModel, dialect: Dialect, scores: list[str]) -> str:
     """The expression of `model/calibration.py`."""
     log_odds = " - ".join(reversed(scores))
     if model.ensemble.link == "identity":
@@ -186,7 +191,7 @@ def _calibrated(model: Model, dialect: Dialect, scores: list[str]) -> str:
     return f"{slope} * ({log_odds}) + {intercept}"
 
 
-def _label_at_threshold(model: Model, dialect: Dialect, scores: list[str], are_shares: bool) -> str:
+def _label_at_threshold(model: FittedModel, dialect: Dialect, scores: list[str], are_shares: bool) -> str:
     target = model.target
     assert target.classes is not None and target.threshold is not None
     order = slice(None, None, 1 if target.positive else -1)

@@ -10,7 +10,7 @@ from sapwood.export.sql.duckdb import DuckDB
 from sapwood.export.sql.snowflake import Snowflake
 from sapwood.export.sql.steps import Steps
 from sapwood.export.sql.tree import SqlTree
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.predictors.engine import median_weights
 
 _TERMS_PER_STEP = 200  # a sum is as deep as it is long, and two of the databases stop at 1,000 levels
@@ -23,7 +23,7 @@ _SMALL_TREE, _DEEP_TREE = 16, 300  # in splits
 class SqlScores:
     """Writes a model's trees over `names`, which holds the column of each feature that they test."""
 
-    def __init__(self, model: Model, dialect: Dialect, steps: Steps, names: dict[int, str]) -> None:
+    def __init__(self, model: FittedModel, dialect: Dialect, steps: Steps, names: dict[int, str]) -> None:
         self._model, self._dialect, self._steps = model, dialect, steps
         self._names = names
         self._sizes: list[int] = model.ensemble.tree_sizes.tolist()

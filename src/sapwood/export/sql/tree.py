@@ -9,7 +9,7 @@ from sapwood.export.parts import left_slots
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import constant_list
 from sapwood.export.sql.features import MAX_SLOTS_AS_BITS
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF
 
 _MAX_CASE_DEPTH = 7  # SQLite's parser holds 100 symbols, and a level takes six
@@ -20,7 +20,7 @@ class SqlTree:
     """Nodes are counted from the root. `names` holds the column of each feature that the model tests."""
 
     def __init__(
-        self, model: Model, dialect: Dialect, names: dict[int, str], root: int, n_nodes: int
+        self, model: FittedModel, dialect: Dialect, names: dict[int, str], root: int, n_nodes: int
     ) -> None:
         self._model, self._dialect, self._names, self._root = model, dialect, names, root
         nodes, own = model.ensemble.nodes, slice(root, root + n_nodes)

@@ -25,7 +25,7 @@ from sapwood.learn.encoders.target import filled_encodings
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import log_labels
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.predictors.binned import MAX_LEAVES
 from sapwood.model.trees.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime import clock
@@ -56,7 +56,7 @@ class Blend(NamedTuple):
     The trees stand fold after fold, unless they were fitted again on all rows.
     """
 
-    model: Model
+    model: FittedModel
     leaderboard: list[LeaderboardEntry]
     curve: np.ndarray
     out_of_fold: OutOfFold | None

@@ -21,7 +21,7 @@ from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_t
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
 from sapwood.model.facts import TrainingFacts
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
 from sapwood.runtime import clock
 from sapwood.runtime.seeds import mix
@@ -85,7 +85,7 @@ class TrainingContext:
         seed: int,
         n_threads: int,
         validation_sets: Sequence[Source] = (),
-        earlier: Model | None = None,
+        earlier: FittedModel | None = None,
     ) -> None:
         self.source, self.schema, self.params, self.monotonic = source, schema, params, monotonic
         self.seed, self.n_threads, self.validation_sets, self.earlier = (
@@ -193,7 +193,7 @@ class TrainingContext:
     def _fitted_features(self) -> list[int]:
         return list(filter(self.encoder(Holdout()).is_fitted, range(len(self.schema.features))))
 
-    def model(self, ensemble: TreeEnsemble, schema: Schema, spare: Collection[int] = ()) -> Model:
+    def model(self, ensemble: TreeEnsemble, schema: Schema, spare: Collection[int] = ()) -> FittedModel:
         """The model of trees that test `schema`, without the pairs and `spare` features that they do not."""
         if self.source.target.n_classes == 1:
             ensemble = replace(ensemble, base=np.ones(1), link="identity")
@@ -204,7 +204,7 @@ class TrainingContext:
         kept[list(spare)] = False
         kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
         schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
-        return Model(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), facts)
+        return FittedModel(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), facts)
 
     def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
         source, encoder = self.source, self.encoder(holdout)

@@ -18,7 +18,7 @@ from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, RunResult, Stoppi
 from sapwood.learn.encoders.target import filled_encodings, with_target_encodings
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SettingError
 from sapwood.table.schema import Feature, Schema
@@ -35,7 +35,7 @@ class Boosted:
     features that its trees were offered.
     """
 
-    model: Model
+    model: FittedModel
     schema: Schema
     plan: Plan
     pairs: tuple[Feature, ...]
@@ -79,7 +79,7 @@ def fit_boosting(
     n_threads: int,
     *,
     validation_sets: Sequence[Source] = (),
-    earlier: Model | None = None,
+    earlier: FittedModel | None = None,
     monitor: Monitor | None = None,
 ) -> Boosted:
     """Boost, on top of `earlier` if there is one. The first of any `validation_sets` stops the fit."""
@@ -140,7 +140,7 @@ def fit_boosting(
 
 
 def _continued_schema(
-    earlier: Model, source: Source, params: BoostingParams, holdouts: list[Holdout], seed: int
+    earlier: FittedModel, source: Source, params: BoostingParams, holdouts: list[Holdout], seed: int
 ) -> Schema:
     """The schema for more rounds, whose target encodings are empty, to be learned out of fold.
 

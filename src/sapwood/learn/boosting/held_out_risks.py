@@ -14,7 +14,7 @@ from sapwood.learn.boosting.fit import Boosted
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.model.predictor import Model
+from sapwood.model.fitted import FittedModel
 
 _N_FOLDS = 5
 _EVENTS_WANTED = 5000  # with these, a curve's standard error is under a point
@@ -44,7 +44,7 @@ def held_out_risks(
     context = TrainingContext(source, unpaired, params, monotonic, seed, n_threads)
     context = context.with_pairs(boosted.pairs) if boosted.pairs else context
 
-    def moments_of(fitted: Model) -> tuple[float, float]:
+    def moments_of(fitted: FittedModel) -> tuple[float, float]:
         risks = np.concatenate(source.reduce(functools.partial(_risks_of, fitted, n_threads), operator.add))
         mean = np.average(risks, weights=labels.weight)
         return float(mean), math.sqrt(np.average(np.square(risks - mean), weights=labels.weight))
@@ -77,5 +77,5 @@ def _fold_ids_of(batch: Batch) -> list[np.ndarray]:
     return [batch.fold_ids]
 
 
-def _risks_of(model: Model, n_threads: int, batch: Batch) -> list[np.ndarray]:
+def _risks_of(model: FittedModel, n_threads: int, batch: Batch) -> list[np.ndarray]:
     return [model.engine.scores(batch.features.with_schema(model.schema), n_threads)[:, 0]]

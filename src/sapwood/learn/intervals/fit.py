@@ -15,8 +15,8 @@ from sapwood.learn.intervals.spread import candidate_features, learn_spread, pow
 from sapwood.learn.intervals.support import learn_support, open_towards
 from sapwood.learn.intervals.trend import drift_and_growth, spans_of, wander
 from sapwood.learn.out_of_fold import OutOfFold, few_enough
+from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import Intervals, Trend, has_log_link
-from sapwood.model.predictor import Model
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.schema import Schema
 
@@ -56,7 +56,7 @@ def with_intervals(
     if len(unseen.rows) < _MIN_ERRORS:
         return replace(model, intervals=None)
     schema, constrained = model.schema, set(np.flatnonzero(monotonic).tolist())
-    gains = model.ensemble.gains(len(schema.features)) if isinstance(model, Model) else None
+    gains = model.ensemble.gains(len(schema.features)) if isinstance(model, FittedModel) else None
     time_column = source.time_column
     barred = constrained if time_column is None else constrained | {time_column}
     features = candidate_features(schema, gains, barred)

@@ -13,7 +13,7 @@ from sapwood.model.checks import check_model
 from sapwood.model.file import wire
 from sapwood.model.file.container import ModelFile, damaged, file_name, read_document, write_document
 from sapwood.model.file.records import UnknownFieldError, from_plain, to_plain
-from sapwood.model.predictor import Model, OneShotModel
+from sapwood.model.fitted import FittedModel, OneShotModel
 from sapwood.runtime.errors import ModelFileError, NewerModelError
 
 
@@ -24,7 +24,7 @@ class Saved:
     estimator: str
     arguments: dict[str, Any]
     state: dict[str, Any]
-    model: Model | None = None
+    model: FittedModel | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -83,7 +83,7 @@ def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
         raise ModelFileError(f"The metadata cannot be saved as JSON: {error}.") from error
 
 
-def load_model(path: ModelFile) -> Model:
+def load_model(path: ModelFile) -> FittedModel:
     """The tree model in a file, without its estimator, for a process that uses it once."""
     saved = read_saved(path)
     if saved.model is None:

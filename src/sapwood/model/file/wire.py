@@ -32,7 +32,7 @@ RECORDS = {
         "minutes_from missing_words fractions version"
     ),
     # Trees
-    "Model": _keys("schema targets ensemble intervals", notes="facts"),
+    "FittedModel": _keys("schema targets ensemble intervals", notes="facts"),
     "TreeEnsemble": _keys("nodes trees categories values base link combine"),
     "Nodes": _keys(
         "feature threshold left missing_left set_start set_size value_start weight rows gain continues"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sapwood.workflow.commands.keywords import ClassLabel, OptionalPath, check_column_names, table_name
 from sapwood.workflow.destinations import check_destinations
-from sapwood.workflow.models import FittedModel
+from sapwood.workflow.models import OpenedModel
 
 if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation
@@ -83,7 +83,7 @@ def evaluate(
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, open_files, open_frame, read_options
 
-    files, options, fitted = files_of(data), read_options(keywords, **reading), FittedModel(model)
+    files, options, fitted = files_of(data), read_options(keywords, **reading), OpenedModel(model)
     fitted.read_offsets_from(offset, exposure)
     fitted.override(pos_label, threshold, gain, cost)
     check_destinations({"report": report}, *files, *([Path(fitted.path)] if fitted.path else []))

@@ -29,7 +29,7 @@ _NUMPY_BUDGET = 2**23  # in `numpy_cost`; about as long as Numba takes to load
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class FittedModel:
     """A fitted tree model. Several targets' scores stand side by side."""
 
     schema: Schema
@@ -82,7 +82,7 @@ class Model:
         """Rows x 1: what the offset and the exposure add to the trees' scores."""
         return total_offset(rows, {})[:, None]
 
-    def with_offsets(self, table: Any, given: Mapping[str, Any]) -> "Model":
+    def with_offsets(self, table: Any, given: Mapping[str, Any]) -> "FittedModel":
         """The model for this table's rows alone, with their offset or exposure as the caller gives it."""
         values = read_offsets(given, as_table(table))
         parts = self.__getstate__()
@@ -174,14 +174,14 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class _ModelWithValues(Model):
+class _ModelWithValues(FittedModel):
     values: dict[str, np.ndarray] = field(default_factory=dict)
 
     def offset_of(self, rows: Encoded) -> np.ndarray:
         return total_offset(rows, self.values)[:, None]
 
 
-class OneShotModel(Model):
+class OneShotModel(FittedModel):
     """A model for a process that predicts once and exits, where start-up time counts.
 
     It uses the NumPy predictor until that has cost as much as loading the compiled ones would.
@@ -190,7 +190,7 @@ class OneShotModel(Model):
     _spent = 0.0
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: FittedModel) -> Self:
         return cls(**{own.name: getattr(model, own.name) for own in fields(model)})
 
     def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
