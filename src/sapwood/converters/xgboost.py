@@ -97,7 +97,8 @@ def _trees_in_use(learner: dict[str, Any], forest: dict[str, Any], n_scores: int
     if count < n_trees and not (is_wrapper or "scikit_learn" in attributes):
         warn(
             f"The model is converted up to its best iteration. XGBoost's Booster.predict uses every round, "
-            f"so it agrees only with iteration_range=(0, {n_rounds})."
+            f"so it agrees only with iteration_range=(0, {n_rounds}).",
+            kind="best_iteration",
         )
     return count
 

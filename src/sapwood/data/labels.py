@@ -90,7 +90,10 @@ def encoded_labels(target: Target, column: RawColumn, name: str = "y") -> np.nda
     if (count := int(np.sum(codes < 0))) == len(codes):  # the wrong column, most likely
         return codes_among(target.classes, column, name)
     if count:
-        warn(f"The model has no class {listed(unknown)}, so it is wrong on {counted(count, 'row')}.")
+        warn(
+            f"The model has no class {listed(unknown)}, so it is wrong on {counted(count, 'row')}.",
+            kind="unseen_classes",
+        )
     return codes
 
 

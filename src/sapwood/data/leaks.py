@@ -26,18 +26,22 @@ def warn_of_leaks(dataset: Dataset, *, by_group: bool = False) -> None:
             f"{noun} {listed(names)} all but gives away the target; "
             "leave it out if it is not known at the time of predicting.",
             LeakageWarning,
+            kind="leaking_column",
+            columns=names,
         )
     elif pair := leaking_pair(dataset, features):
         warn(
             f"Two columns give away the target, as {pair}; "
             "leave out any that is not known at the time of predicting.",
             LeakageWarning,
+            kind="leaking_pair",
         )
     if not by_group and (share := _duplicate_share(dataset, features)):
         warn(
             f"{share:.0%} of the rows are duplicates of other rows, which flatters held-out scores; "
             "drop the copies, or name a group that keeps them together.",
             LeakageWarning,
+            kind="duplicate_rows",
         )
 
 

@@ -178,7 +178,7 @@ class Averaging(TreeEstimator):
                 raise SettingError(
                     f"With warm_start, these rows would teach nothing; raise n_estimators above {n_members}."
                 )
-            warn("With warm_start, a fit adds nothing unless n_estimators has grown.")
+            warn("With warm_start, a fit adds nothing unless n_estimators has grown.", kind="idle_warm_start")
         return earlier, make_bags(
             dataset, settings, seed_from(self.random_state), range(len(earlier), n_members), blocks
         )
@@ -237,7 +237,10 @@ class Averaging(TreeEstimator):
         if oob is None:
             return state
         if (skipped := dataset.n_rows - len(oob.rows)) and not oob.folds:
-            warn(f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.")
+            warn(
+                f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.",
+                kind="never_out_of_bag",
+            )
         state["oob_score_"] = (
             self._oob_score(model, dataset.y[oob.rows], oob.scores) if len(oob.rows) else np.nan
         )

@@ -27,7 +27,11 @@ def files_in(location: Location | Iterable[Location]) -> list[Path]:
         if "=" in part
     )
     if varying := sorted(key for key, count in keys.items() if count > 1):
-        warn(f"The values of {listed(varying)} in the names of the folders are not read as a column.")
+        warn(
+            f"The values of {listed(varying)} in the names of the folders are not read as a column.",
+            kind="partition_columns",
+            columns=varying,
+        )
     return files
 
 
@@ -65,7 +69,10 @@ def _in_folder(folder: Path) -> list[Path]:
     if not tables:
         raise DataError(f"The folder {folder} holds no Parquet, CSV, TSV, JSON Lines or xlsx file.")
     if others := sorted(set(shown) - set(tables)):
-        warn(f"Skipped {listed(map(str, others), 3)} in {folder}; name files with a glob to read them.")
+        warn(
+            f"Skipped {listed(map(str, others), 3)} in {folder}; name files with a glob to read them.",
+            kind="skipped_files",
+        )
     return [folder / path for path in tables]
 
 

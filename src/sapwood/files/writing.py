@@ -82,7 +82,8 @@ def write_delimited(
     if guarded:
         warn(
             f"Put an apostrophe before {counted(guarded, 'cell')} that a spreadsheet would run as a "
-            "formula; --no-guard writes them untouched."
+            "formula; --no-guard (no_guard=True in Python) writes them untouched.",
+            kind="guarded_formulas",
         )
 
 

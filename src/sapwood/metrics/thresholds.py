@@ -131,7 +131,8 @@ def require_both_classes(is_positive: np.ndarray, purpose: str) -> None:
     if (n_rarer := min(count, len(is_positive) - count)) < _FEW_POSITIVES:
         warn(
             f"The rarer class has only {n_rarer} of the {counted(len(is_positive), 'row')} for {purpose}, "
-            "so the result is rough."
+            "so the result is rough.",
+            kind="few_positives",
         )
 
 
@@ -151,5 +152,8 @@ def choose_threshold(curve: ThresholdCurve, goal: Goal, payoff: tuple[float, ...
     first = int(curve.thresholds[1] >= 1)  # no threshold excludes a probability of 1
     best = first + int(merit[first:].argmax())
     if best in (0, len(merit) - 1):
-        warn(f"The threshold for {goal} flags {'every' if best else 'no'} held-out row.")
+        warn(
+            f"The threshold for {goal} flags {'every' if best else 'no'} held-out row.",
+            kind="extreme_threshold",
+        )
     return curve.threshold_at(best)

@@ -51,6 +51,9 @@ class NewerModelError(ModelFileError):
 class SapwoodWarning(UserWarning):
     """The work went on, but the user should know something about the input."""
 
+    kind: str | None = None  # what was found, such as "unreadable_cells", whatever the wording
+    columns: tuple[str, ...] = ()  # where it was found
+
 
 class SchemaWarning(SapwoodWarning):
     """A column was set aside, or the type that it was given may not be the one meant."""
@@ -68,12 +71,21 @@ class RowOrderWarning(SapwoodWarning):
     """Two pandas arguments have one index in different orders, but rows are paired by position."""
 
 
-def warn(message: str, category: type[Warning] = SapwoodWarning) -> None:
+def warn(
+    message: str,
+    category: type[Warning] = SapwoodWarning,
+    *,
+    kind: str | None = None,
+    columns: Iterable[str] = (),
+) -> None:
     """Issue a warning that points at the user's own line."""
+    warning = category(message)
+    if isinstance(warning, SapwoodWarning):
+        warning.kind, warning.columns = kind, tuple(columns)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_OWN_FILES):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
 
 
 def unwarned() -> contextlib.AbstractContextManager[None]:

@@ -126,14 +126,21 @@ def _warn_of_unseen(notices: list[str]) -> None:
         more = len(notices) - _MAX_UNSEEN_COLUMNS
         shown = ", ".join(notices[:_MAX_UNSEEN_COLUMNS]) + (f" and {more:,} more" if more > 0 else "")
         noun = "column" if len(notices) == 1 else "columns"
-        warn(f"Categories that training never saw: {noun} {shown}.", UnseenCategoryWarning)
+        warn(
+            f"Categories that training never saw: {noun} {shown}.",
+            UnseenCategoryWarning,
+            kind="unseen_categories",
+        )
 
 
 def _warn_of(notices: list[str]) -> None:
     if notices:
         more = len(notices) - _MAX_NOTICES
         shown = ". Column ".join(notices[:_MAX_NOTICES])
-        warn(f"Column {shown}." + (f" There are {more:,} more such columns." if more > 0 else ""))
+        warn(
+            f"Column {shown}." + (f" There are {more:,} more such columns." if more > 0 else ""),
+            kind="unlike_training",
+        )
 
 
 def _ignored_labels(schema: Schema, table: RawTable, positions: dict[int, int]) -> str | None:

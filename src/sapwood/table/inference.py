@@ -166,6 +166,8 @@ def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hi
                 warn(
                     f"Column {name!r} looks like a row number or an identifier; it is used unless dropped.",
                     SchemaWarning,
+                    kind="identifier",
+                    columns=[name],
                 )
             if column.dtype == "string" and position not in hints.categorical and not order:
                 _warn_if_numbers_as_text(column)
@@ -175,12 +177,16 @@ def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hi
         warn(
             f"Set aside as {reason}: {listed(c.name for c in columns if c.set_aside == reason)}.",
             SchemaWarning,
+            kind="set_aside",
+            columns=[column.name for column in columns if column.set_aside == reason],
         )
     if unread:
         warn(
             f"The words in {listed(unread)} are not read. To learn from free text, name it in text_features "
             "(--text in the command), or give 'auto'.",
             SchemaWarning,
+            kind="unread_text",
+            columns=unread,
         )
     return Schema(tuple(columns), tuple(features), named=names is not None, offsets=hints.offsets)
 
@@ -327,6 +333,8 @@ def _warn_if_numbers_as_text(column: Column) -> None:
         warn(
             f"Column {column.name!r} holds numbers {cause}, so they are categories, which have no order.",
             SchemaWarning,
+            kind="numbers_as_text",
+            columns=[column.name],
         )
 
 
@@ -359,4 +367,6 @@ def warn_of_merged(column: Column, lost: int) -> None:
         warn(
             f"Column {column.name!r} spans too wide a range: {lost:,} of its values merge with a neighbour.",
             SchemaWarning,
+            kind="merged_values",
+            columns=[column.name],
         )

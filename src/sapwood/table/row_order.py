@@ -27,6 +27,7 @@ def warn_of_row_order(arguments: Mapping[str, Any]) -> None:
                 f"paired by position. Pass {name}.loc[{first_name}.index] to pair them by index, or "
                 f"{name}.to_numpy() if the positions are right.",
                 RowOrderWarning,
+                kind="row_order",
             )
 
 

@@ -217,7 +217,7 @@ def classes_of(column: RawColumn, *, quiet: bool = False) -> tuple[np.ndarray, n
         limit = f"The target y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}."
         raise DataError(f"{limit} {advice}" if advice else limit)
     if advice:
-        warn(advice, SchemaWarning)
+        warn(advice, SchemaWarning, kind="amounts_as_classes")
     return classes, codes.astype(np.int32)
 
 

@@ -31,7 +31,11 @@ def score_table(fitted: OpenedModel, table: InputFile, keywords: Mapping[str, An
             names[role] = name
             by_role[role] = table.as_categories(name) if spec.is_categorical else table.read(name, numbers)
         elif trained and spec.if_absent:
-            warn(f"{table.source.name} has no {role} column {trained!r}, so {spec.if_absent}.")
+            warn(
+                f"{table.source.name} has no {role} column {trained!r}, so {spec.if_absent}.",
+                kind="absent_role",
+                columns=[trained],
+            )
 
     task = order_task(model.target)
     for role in ("query", "event"):

@@ -31,5 +31,5 @@ def sequence_columns(X: pl.DataFrame, time: str | None = None) -> tuple[str, ...
             f"{len(steps):,} of numbers; leave out the other columns with {option('ignore')}."
         )
     if rest := [column.name for column in columns if column.name not in set(chosen)]:
-        warn(f"The sequence is {told}; left out: {listed(rest)}.")
+        warn(f"The sequence is {told}; left out: {listed(rest)}.", kind="outside_sequence", columns=rest)
     return tuple(chosen)

@@ -34,9 +34,12 @@ def check_size(dialect: Dialect, sql: str, n_steps: int, n_trees: int) -> None:
             f"{found}, but {dialect.name} takes at most {dialect.max_length:,} characters. {_REMEDY}"
         )
     if n_bytes > large:
-        warn(f"{found}, which is large: {consequence}. {_REMEDY}")
+        warn(f"{found}, which is large: {consequence}. {_REMEDY}", kind="large_query")
     if n_steps > dialect.deep_query:
-        warn(f"The query nests {n_steps} SELECTs, which {dialect.name} may find too complex. {_REMEDY}")
+        warn(
+            f"The query nests {n_steps} SELECTs, which {dialect.name} may find too complex. {_REMEDY}",
+            kind="deep_query",
+        )
 
 
 def check_names(dialect: Dialect, names: Iterable[str], whose: str) -> None:
@@ -50,5 +53,7 @@ def check_names(dialect: Dialect, names: Iterable[str], whose: str) -> None:
     if odd := [name for name in seen.values() if dialect.column_name(name) != name]:
         warn(
             f"A table in {dialect.name} cannot have a column named {listed(odd)}. Rename such columns "
-            "before training, or give them these names in a WITH clause before the query."
+            "before training, or give them these names in a WITH clause before the query.",
+            kind="odd_column_names",
+            columns=odd,
         )

@@ -45,7 +45,9 @@ def _respelled(name: str, text: pl.Series, known: pl.Series) -> pl.Series:
     cell, category = next(iter(meant.items()))
     warn(
         f"Column {name!r} has cells that differ from training only in zeros or spaces; "
-        f"{cell!r} is read as {category!r}, and so on."
+        f"{cell!r} is read as {category!r}, and so on.",
+        kind="respelled_categories",
+        columns=[name],
     )
     return text.replace(meant)
 
@@ -69,5 +71,7 @@ def warn_of_near_duplicates(name: str, text: pl.Series) -> None:
     if len(twins):
         warn(
             f"Column {name!r} has {listed(distinct.filter(keys == twins[0]))}, which differ only "
-            "in spelling and are kept as different values."
+            "in spelling and are kept as different values.",
+            kind="near_duplicate_categories",
+            columns=[name],
         )

@@ -298,7 +298,7 @@ class ColumnReader:
                 unit = self._remembered.units.get(name)
                 advice = _date_advice(words) if kind == "datetime" else f", in {unit}" if unit else ""
                 raise DataError(f"{found}, which is what the model was trained on{advice}.")
-            warn(f"{found}; such cells are read as missing.")
+            warn(f"{found}; such cells are read as missing.", kind="unreadable_cells", columns=[name])
             return True
         distinct, is_varied = words.unique(maintain_order=True), values.n_unique() > _MAX_SCALE_STEPS
         few = len(values) >= 9 * len(words) or (len(words) == 1 and len(values) >= 3)
@@ -308,10 +308,16 @@ class ColumnReader:
             if is_suppression:
                 known = self._remembered.missing_words.get(name, [])
                 self.formats.missing_words[name] = [*known, *distinct]
-            warn(f"{found}; such cells are read as missing, unless you pass {option('as_text')}.")
+            warn(
+                f"{found}; such cells are read as missing, unless you pass {option('as_text')}.",
+                kind="words_as_missing",
+                columns=[name],
+            )
             return True
         warn(
-            f"{found}, so the whole column is read as text; if they mean no value, pass {option('missing')}."
+            f"{found}, so the whole column is read as text; if they mean no value, pass {option('missing')}.",
+            kind="values_as_text",
+            columns=[name],
         )
         return False
 
@@ -322,7 +328,9 @@ def _warn_of_unread_values(name: str, text: pl.Series) -> None:
     if 2 * (head.str.contains(_TIMESTAMP) & (head.str.len_bytes() < 45)).sum() > len(head):
         warn(
             f"Column {name!r} is read as text, though it looks like dates ({head[0]!r}); "
-            f"pass {option('date_format')} if it is."
+            f"pass {option('date_format')} if it is.",
+            kind="dates_as_text",
+            columns=[name],
         )
     elif (
         head.str.contains(r"^\d\d$").all()
@@ -331,7 +339,9 @@ def _warn_of_unread_values(name: str, text: pl.Series) -> None:
     ):
         warn(
             f"Column {name!r} runs from {run[0]:02} to {run[1]}, and is read as codes because of its leading "
-            "zeros; write it without them if it holds amounts."
+            "zeros; write it without them if it holds amounts.",
+            kind="numbers_as_codes",
+            columns=[name],
         )
 
 
@@ -348,4 +358,8 @@ def _date_advice(words: pl.Series) -> str:
 
 def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
     if _DATE_NAME.search(name) and _are_day_counts(cells):
-        warn(f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.")
+        warn(
+            f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.",
+            kind="day_counts",
+            columns=[name],
+        )

@@ -66,19 +66,29 @@ class LocaleInference:
         if mark == "." and not marks and _may_be_thousands(readings, doubtful):
             warn(
                 f"The points in column {name!r} ({self.example(name, cells.filter(doubtful))}) are read as "
-                f"marking decimals; if they mark thousands, pass {option('decimal')} with ','."
+                f"marking decimals; if they mark thousands, pass {option('decimal')} with ','.",
+                kind="decimal_points",
+                columns=[name],
             )
         digits = readings[mark].fill_null(readings["," if mark == "." else "."])
         values, is_percent = plain_numbers(digits), numbers.units == "%"
         if is_expected and is_percent.any() and self._remembered.fractions.get(name):
-            warn(f"Column {name!r} is written in %, but in training as fractions; 12% is read as 0.12.")
+            warn(
+                f"Column {name!r} is written in %, but in training as fractions; 12% is read as 0.12.",
+                kind="percent_as_fraction",
+                columns=[name],
+            )
             # Moving the point gives the very number that 0.12 does, which dividing may not.
             hundredths = (digits + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
             return hundredths.zip_with(is_percent, values.cast(pl.Float64))
         if len(cells):
             self.check_unit(name, numbers.units.sort()[-1], values, is_expected)
         if is_percent.any() and (values.filter(~is_percent) != 0).any():
-            warn(f"Column {name!r} has numbers with and without a % sign; 12% is read as 12, not 0.12.")
+            warn(
+                f"Column {name!r} has numbers with and without a % sign; 12% is read as 12, not 0.12.",
+                kind="mixed_percent",
+                columns=[name],
+            )
         return values
 
     def is_decimal_mark(self, name: str, mark: str, is_ambiguous: bool) -> bool:
@@ -110,7 +120,9 @@ class LocaleInference:
             if separator == ",":
                 warn(
                     f"The commas in column {name!r} ({example}) are read as marking thousands; "
-                    f"if they mark decimals, pass {option('decimal')} with ','."
+                    f"if they mark decimals, pass {option('decimal')} with ','.",
+                    kind="thousands_commas",
+                    columns=[name],
                 )
                 return "."
         raise DataError(
@@ -140,7 +152,7 @@ class LocaleInference:
                 raise DataError(
                     f"{found}, and 12% may stand for 12 or 0.12: write the column as in training."
                 )
-        warn(f"{found}; nothing is converted.")
+        warn(f"{found}; nothing is converted.", kind="changed_unit", columns=[name])
 
     def durations(self, name: str, cells: pl.Series, is_expected: bool) -> pl.Series:
         """The values of cells that are all durations. 48:10 is minutes and seconds if 1:00:10 is near it."""
@@ -170,7 +182,9 @@ class LocaleInference:
             examples = cells.filter(in_minutes if in_minutes.any() else parsed.first_fields >= 0)
             warn(
                 f"Times of two fields in column {name!r} ({self.example(name, examples)}) are read as "
-                f"{meaning}; if that is wrong, write them as h:mm:ss."
+                f"{meaning}; if that is wrong, write them as h:mm:ss.",
+                kind="two_field_times",
+                columns=[name],
             )
         return parsed.with_minutes_from(first_field)
 
@@ -196,15 +210,23 @@ class LocaleInference:
             first = FIRST_TWO_DIGIT_YEAR
             warn(
                 f"The two-digit years in column {name!r} are read as {first} to {first + 99} "
-                f"({cells[0]!r} is {moments[0]:%Y-%m-%d})."
+                f"({cells[0]!r} is {moments[0]:%Y-%m-%d}).",
+                kind="two_digit_years",
+                columns=[name],
             )
         if order and parsed.offsets.count():
             if is_expected and zone is None:
-                warn(f"Column {name!r} had no time zone in training, so its clock times are used.")
+                warn(
+                    f"Column {name!r} had no time zone in training, so its clock times are used.",
+                    kind="gained_time_zone",
+                    columns=[name],
+                )
             elif parsed.offsets.null_count():
                 warn(
                     f"Column {name!r} has times with and without a zone; "
-                    f"those without are read as {zone or 'UTC'}."
+                    f"those without are read as {zone or 'UTC'}.",
+                    kind="mixed_time_zones",
+                    columns=[name],
                 )
             if is_expected:
                 moments = in_zone(moments, parsed.offsets, zone)

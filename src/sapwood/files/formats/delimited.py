@@ -62,7 +62,8 @@ class DelimitedReader:
         if separator == _NO_SEPARATOR and is_even and all(map(_SPACED_NUMBERS.fullmatch, lines[1:])):
             warn(
                 f"{self._name} is read as one column; if spaces separate its {spaces + 1:,} columns, "
-                f"pass a space as {option('separator')}."
+                f"pass a space as {option('separator')}.",
+                kind="one_column",
             )
         self._separator, self._quotes = separator, QuoteNormalizer(self._name, separator, usual)
         return text
@@ -103,7 +104,8 @@ class DelimitedReader:
         if len(short := rows[found < filled]):
             warn(
                 f"{self._name} has {counted(len(short), 'row')} with fewer than {filled:,} cells (first row "
-                f"{short[0]:,}); the last columns are read as missing there."
+                f"{short[0]:,}); the last columns are read as missing there.",
+                kind="short_rows",
             )
         return FileTable(self._name, table.frame, pl.Series(rows), separator=self._separator)
 

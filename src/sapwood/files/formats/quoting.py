@@ -75,7 +75,8 @@ class QuoteNormalizer:
             line = self._n_lines + text.count("\n", 0, literal[0]) + 1
             warn(
                 f"{self._name} has {counted(len(literal), 'cell')} whose opening quote is read as text "
-                f"(first on line {line:,}), since each line up to the closing quote is a whole row."
+                f"(first on line {line:,}), since each line up to the closing quote is a whole row.",
+                kind="literal_quotes",
             )
         return "".join(parts)
 
@@ -99,7 +100,8 @@ class QuoteNormalizer:
             first = self._n_lines + np.searchsorted(row_of_line, rows[0]) + 1
             warn(
                 f"Lines {first:,} to {first + n_lines[rows[0]] - 1:,} of {self._name} each look like a "
-                "row, but quotes join them into one; if they are rows, remove the stray quotes."
+                "row, but quotes join them into one; if they are rows, remove the stray quotes.",
+                kind="joined_lines",
             )
 
 

@@ -108,7 +108,8 @@ class TableFinder:
             labels = joined_names(grid.row(rows[top]), grid.row(rows[last]))
             warn(
                 f"Rows {rows[top] + 1:,} and {rows[last] + 1:,} of {name} name its columns together; "
-                f"pass {option('header_row')} if only one of them does."
+                f"pass {option('header_row')} if only one of them does.",
+                kind="joined_header_rows",
             )
         end = last + 1
         while end <= last + _MAX_UNIT_ROWS and end + 1 < len(head) and is_units(head[end], head[end + 1 :]):
@@ -141,11 +142,15 @@ class TableFinder:
         if self._options.header_row is None:
             is_skipped = is_skipped | is_doubtful
         elif is_doubtful.any():
-            warn(f"Read as data what may be names, units or totals in {name} ({self._listed(is_doubtful)}).")
+            warn(
+                f"Read as data what may be names, units or totals in {name} ({self._listed(is_doubtful)}).",
+                kind="doubtful_rows",
+            )
         if is_skipped.any():
             warn(
                 f"Skipped {counted(is_skipped.sum(), 'row')} of titles, notes, units or totals in {name} "
-                f"({self._listed(is_skipped)})."
+                f"({self._listed(is_skipped)}).",
+                kind="skipped_rows",
             )
         return rows.compress(~is_skipped[rows])
 
@@ -164,7 +169,8 @@ class TableFinder:
         if is_inner.any():
             warn(
                 f"{self._name} has {counted(is_inner.sum(), 'row')} of empty cells "
-                f"({self._listed(is_inner)}), read as missing values so that later rows do not shift."
+                f"({self._listed(is_inner)}), read as missing values so that later rows do not shift.",
+                kind="empty_rows",
             )
         return np.flatnonzero(is_body[:-1] | is_inner)
 

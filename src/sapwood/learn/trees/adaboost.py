@@ -92,7 +92,8 @@ def _boost_classes(
     if not rounds.members:
         warn(
             "AdaBoost's first member was no better than guessing, so the model predicts the classes' shares. "
-            "Give it a stronger estimator, such as a deeper tree."
+            "Give it a stronger estimator, such as a deeper tree.",
+            kind="weak_first_member",
         )
     return rounds
 

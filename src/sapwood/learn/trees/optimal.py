@@ -84,12 +84,14 @@ def fit_optimal_tree(
             )
         warn(
             f"The search reached time_limit={time_limit:.3g} s, so the tree is the best found and is not "
-            f"proven optimal. Allow more time, or lower max_depth.{advice}"
+            f"proven optimal. Allow more time, or lower max_depth.{advice}",
+            kind="search_timed_out",
         )
     elif not search.is_exact:
         warn(
             "The tree is not proven optimal: with min_samples_leaf above 1, not every set of "
-            f"over {MAX_ENUMERATED} categories is tried."
+            f"over {MAX_ENUMERATED} categories is tried.",
+            kind="categories_not_enumerated",
         )
     return _as_exact_tree(best, dataset, block, params), search.is_exact
 

@@ -114,9 +114,15 @@ def tokenize(
         n_truncated, n_with_unseen = n_truncated + row.is_truncated, n_with_unseen + bool(row.unknown)
         unseen.update(dict.fromkeys(row.unknown))
     if n_truncated:
-        warn(f"Cut {counted(n_truncated, 'row')} to the first {max_length:,} tokens, which is max_length.")
+        warn(
+            f"Cut {counted(n_truncated, 'row')} to the first {max_length:,} tokens, which is max_length.",
+            kind="truncated_sequences",
+        )
     if n_with_unseen and not fitting:
-        warn(f"Training never saw some characters of {counted(n_with_unseen, 'row')}: {listed(unseen, 5)}.")
+        warn(
+            f"Training never saw some characters of {counted(n_with_unseen, 'row')}: {listed(unseen, 5)}.",
+            kind="unseen_characters",
+        )
     return inputs
 
 

@@ -211,7 +211,7 @@ def train(
         if scoring is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no report.")
         if scoring is None and not no_score:
-            warn("There are too few rows to hold any out, so the model is not scored.")
+            warn("There are too few rows to hold any out, so the model is not scored.", kind="not_scored")
         fitted = fitter.fit_on_all(scoring)
         if out is not None:
             fitted.estimator.save(out)
