@@ -15,9 +15,10 @@ from sapwood.model.checks import check_model
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoding import encode
+from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.frames import as_table
 from sapwood.table.inference import Hints, infer_schema
-from sapwood.table.schema import PAIR_SIGNS, Feature
+from sapwood.table.schema import Feature
 from sapwood.table.target import Target
 from tests.export.translated import TRANSLATED
 

@@ -5,8 +5,7 @@ import numpy as np
 from sapwood.data.dataset import Dataset
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.dates import DAY
-from sapwood.table.encoded import combine
-from sapwood.table.schema import PAIR_SIGNS, Operation
+from sapwood.table.features.arithmetic import ARITHMETIC, PAIR_SIGNS
 
 _SAMPLE_ROWS, _SCREENING_ROWS, _MIN_ROWS = 1000, 24, 30
 _MAX_COLUMNS, _MAX_CHECKED = 64, 4
@@ -61,7 +60,7 @@ def _formula(values: np.ndarray, y: np.ndarray, is_date: np.ndarray) -> tuple[in
     few = telling[np.linspace(0, len(telling) - 1, _SCREENING_ROWS + 2).astype(int)[1:-1]]
     for operation, sign in PAIR_SIGNS.items():
         for first, second in _closest_pairs(operation, values[:, few], y[few], is_date):
-            result = combine(operation, values[first], values[second])
+            result = ARITHMETIC[operation].combine(values[first], values[second])
             holds = _misses(result[None], y, telling)[0] <= tolerance
             if is_date[first] and np.ptp(np.quantile(y, [0.25, 0.75])) >= _MIN_DAYS_APART:
                 holds = max(holds, _is_whole_days(result, y), _is_whole_days(-result, y), key=np.sum)
@@ -73,15 +72,13 @@ def _formula(values: np.ndarray, y: np.ndarray, is_date: np.ndarray) -> tuple[in
     return None
 
 
-def _closest_pairs(
-    operation: Operation, values: np.ndarray, y: np.ndarray, is_date: np.ndarray
-) -> list[list[int]]:
+def _closest_pairs(operation: str, values: np.ndarray, y: np.ndarray, is_date: np.ndarray) -> list[list[int]]:
     """The pairs that come nearest on a few rows, whose targets rise. Dates can only be subtracted."""
     order = np.arange(len(values))
     is_pair = order[:, None] != order if operation == "ratio" else order[:, None] < order
     is_pair &= is_date[:, None] == is_date if operation == "difference" else ~(is_date[:, None] | is_date)
     pairs = np.argwhere(is_pair)
-    misses = _medians(_misses(combine(operation, *values[pairs.T]), y, np.arange(len(y))))[:, 0]
+    misses = _medians(_misses(ARITHMETIC[operation].combine(*values[pairs.T]), y, np.arange(len(y))))[:, 0]
     return [pairs[at].tolist() for at in np.argsort(misses)[:_MAX_CHECKED] if misses[at] < np.ptp(y) / 4]
 
 

@@ -14,8 +14,9 @@ from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.table.bins import MAX_BINS
+from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.inference import column_positions
-from sapwood.table.schema import PAIR_SIGNS, Feature, Schema
+from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 
 Auto = Literal["auto"]

@@ -17,7 +17,7 @@ from sapwood.model.histograms import (
     known_word_counts,
     ordered_counts,
 )
-from sapwood.table.encoded import lookup_positions
+from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.schema import Column
 from sapwood.table.text import Documents
 

@@ -15,8 +15,9 @@ from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
 from sapwood.table.columns import RawColumn
-from sapwood.table.encoded import Encoded, lookup_positions
+from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
+from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.frames import as_table
 from sapwood.table.offsets import as_score
 from sapwood.table.schema import UNSEEN, Column, Schema

@@ -9,7 +9,8 @@ from sapwood.model.intervals import Intervals, spread_schema
 from sapwood.model.trees.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
 from sapwood.runtime.errors import ModelFileError
 from sapwood.table.columns import zone_named
-from sapwood.table.schema import CALENDAR_PARTS, LOOKUPS, PAIR_SIGNS, TEXT_OPERATIONS, Column, Schema
+from sapwood.table.features import OPERATIONS
+from sapwood.table.schema import Column, Schema
 from sapwood.table.target import Target
 from sapwood.table.text import TextModel
 from sapwood.table.tokenizer import is_term
@@ -119,19 +120,8 @@ def check_schema(schema: Schema) -> None:
         is_plain = at in used and schema.columns[at] == Column(schema.columns[at].name, "number", "float")
         require(is_plain, "an offset has no column of numbers")
     for feature in schema.features:
-        require({feature.column, feature.other} - {None} <= used, "a feature has no column")
-        column, operation = schema.columns[feature.column], feature.operation
-        require((feature.other is not None) == (operation in PAIR_SIGNS), "a pair is incomplete")
-        require(
-            (operation in TEXT_OPERATIONS) == (column.text is not None), "a feature does not fit its text"
-        )
-        require(feature.other is None or schema.columns[feature.other].text is None, "a pair holds text")
-        counts = {"score": len(column.text.weights), "word": len(column.text.keywords)} if column.text else {}
-        require(0 <= feature.index < counts.get(operation, 1), "a text feature is absent")
-        require(operation not in CALENDAR_PARTS or column.kind == "date", "a calendar part has no date")
-        if operation in LOOKUPS or feature.table is not None:
-            fits = column.kind == "category" and is_vector(feature.table, "f8", len(column.categories) + 2)
-            require(fits and operation in LOOKUPS, "a lookup does not match its categories")
+        if fault := OPERATIONS[feature.operation].fault(feature, schema):
+            raise ValueError(fault)
 
 
 def _check_text(text: TextModel) -> None:

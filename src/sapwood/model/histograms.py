@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.table.columns import spelled
-from sapwood.table.encoded import lookup_positions
+from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.schema import Column
 from sapwood.table.text import TextModel
 from sapwood.table.tokenizer import tokens_of

@@ -1,9 +1,8 @@
-"""Calendar parts of instants, on the clock of a time zone."""
+"""From instants to the clock of a time zone."""
 
 import numpy as np
 
 from sapwood.table.columns import zone_named
-from sapwood.table.schema import Operation
 
 DAY = 86400
 # Python's dates end here; beyond, a zone keeps the offset that it has at the edge.
@@ -30,16 +29,3 @@ def zone_offsets(seconds: np.ndarray, zone: str | None, *, on_clock: bool = Fals
     changing = (at_start != offsets_at(days * DAY + DAY - 1))[day_of_row]
     offsets[changing] = offsets_at(seconds[changing])
     return offsets
-
-
-def calendar_part(clock: np.ndarray, part: Operation) -> np.ndarray:
-    """One part of local times, given as whole seconds since 1970."""
-    if part == "hour":
-        return np.asarray(clock % DAY // 3600)
-    days = clock // DAY
-    if part == "weekday":
-        return np.asarray((days + 3) % 7 + 1)
-    months = days.astype("M8[D]").astype("M8[M]")
-    if part == "month":
-        return np.asarray(months.astype(np.int64) % 12 + 1)
-    return np.asarray(days - months.astype("M8[D]").astype(np.int64) + 1)

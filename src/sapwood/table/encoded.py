@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.table.dates import calendar_part
+from sapwood.table.features import OPERATIONS
 from sapwood.table.frames import is_sparse
-from sapwood.table.schema import Feature, Operation, Schema
+from sapwood.table.schema import Schema
 from sapwood.table.text import Documents
 
 _BLOCK_CELLS = 2**17
@@ -87,7 +87,8 @@ class Encoded:
                 cells = cells[:, columns]
             block[slice(None) if direct.all() else direct] = (cells.toarray() if self.is_sparse else cells).T
         for line in np.flatnonzero(~direct).tolist():
-            block[line] = self._feature(self.schema.features[chosen[line]], rows)
+            feature = self.schema.features[chosen[line]]
+            block[line] = OPERATIONS[feature.operation].batch(feature, self, rows)
         return block
 
     def sparse_columns(self) -> Any:
@@ -109,35 +110,3 @@ class Encoded:
             return self.values[index][rows]
         cells = self.matrix[rows, index : index + 1]
         return np.asarray(cells.toarray() if self.is_sparse else cells)[:, 0]
-
-    def _feature(self, feature: Feature, rows: slice) -> np.ndarray:
-        if (documents := self.texts.get(feature.column)) is not None:
-            assert documents.model is not None
-            return documents.features[documents.model.line_of(feature.operation, feature.index), rows]
-        values = self.column(feature.column, rows)
-        if feature.operation == "value":
-            return values
-        if feature.table is not None:
-            lines = ... if self.folds is None or feature.table.ndim == 1 else self.folds[rows]
-            return np.asarray(feature.table[lines, lookup_positions(values)])
-        if feature.other is not None:
-            return combine(feature.operation, values, self.column(feature.other, rows))
-        return np.where(
-            np.isnan(values), np.nan, calendar_part(self.clocks[feature.column][rows], feature.operation)
-        )
-
-
-def lookup_positions(codes: np.ndarray) -> np.ndarray:
-    """Where category codes stand in a lookup's table, whose last two entries are missing and unseen."""
-    return np.where(np.isnan(codes), -2, codes).astype(np.int64)
-
-
-def combine(operation: Operation, first: Any, second: Any) -> np.ndarray:
-    """A pair feature's values."""
-    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
-    with np.errstate(all="ignore"):
-        if operation == "ratio":
-            return np.where(second == 0, np.nan, first / second)
-        return np.asarray(
-            {"difference": np.subtract, "sum": np.add, "product": np.multiply}[operation](first, second)
-        )

@@ -27,8 +27,9 @@ from sapwood.table.columns import (
 )
 from sapwood.table.dates import DAY, zone_offsets
 from sapwood.table.encoding import ordered_values
+from sapwood.table.features.calendar import CALENDAR_PARTS
 from sapwood.table.frames import RawTable, is_sparse, unnamed
-from sapwood.table.schema import CALENDAR_PARTS, Column, Dtype, Feature, Kind, Offset, Schema, rank_feature
+from sapwood.table.schema import Column, Dtype, Feature, Kind, Offset, Schema, rank_feature
 from sapwood.table.tokenizer import count_words
 
 IDENTIFIER = "all but unique, like an identifier or free text"

@@ -4,81 +4,66 @@ Only common values are handled here. Anything else, and all that needs a warning
 `encode`, which gives the same features.
 """
 
-import datetime
 import math
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from sapwood.runtime.errors import DataError
-from sapwood.table.columns import EXACT_INTEGERS, zone_named
+from sapwood.table.columns import EXACT_INTEGERS
 from sapwood.table.encoding import encode
-from sapwood.table.schema import UNSEEN, Column, Feature, Schema
+from sapwood.table.features import OPERATIONS
+from sapwood.table.features.base import Cell, Computed, Entry, RowForm
+from sapwood.table.features.calendar import DATE_LINES, read_date
+from sapwood.table.features.text import read_text
+from sapwood.table.schema import UNSEEN, Column, Schema
 
 _MAX_ROWS = 16  # of a table that is quicker to encode a row at a time
 _NUMBERS, _LEVELS = frozenset({float, int, bool}), frozenset({str, int, bool, type(None)})
 _OTHER_NUMBERS = frozenset({np.float64, np.float32, np.int64, np.int32, np.bool_})
-_PAIRS: dict[str, Callable[[float, float], float]] = {
-    "difference": operator.sub,
-    "sum": operator.add,
-    "product": operator.mul,
-    "ratio": lambda first, second: first / second if second else math.nan,
-}
-_DATE_PARTS = ("value", "month", "day", "weekday", "hour")
-_EPOCH = datetime.datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
 
 
 class RowEncoder:
     """A plan for encoding dicts under one schema, which leaves the loops over columns to `map`.
 
-    It lists the numbers, then the categories' codes and lookups, then the dates' parts, the texts' features
-    and the pairs. Last, it picks the schema's features from that list.
+    It lists the numbers, then the categories' codes and entries, then the lines of each date and text, and
+    then what is computed from those. Last, it picks the schema's features from that list.
     """
 
     def __init__(self, schema: Schema) -> None:
         used = {index: schema.columns[index] for index in schema.used}
-        categories = [index for index, column in used.items() if column.kind == "category"]
-        dates = [index for index, column in used.items() if column.kind == "date"]
-        numbers = [index for index, own in used.items() if own.kind == "number" and own.dtype != "duration"]
-        lookups = [(index, None) for index in categories]
-        lookups += [(own.column, own.table) for own in schema.features if own.table is not None]  # type: ignore[misc]
-        pairs = [own for own in schema.features if own.operation in _PAIRS]
-
-        # What the list holds: a (column, operation), or a feature itself.
-        listed: list[Any] = [(index, "value") for index in numbers + categories]
-        listed += [own for own in schema.features if own.table is not None]
-        listed += [(index, part) for index in dates for part in _DATE_PARTS]
-        listed += [
-            own for index in schema.text_columns for own in schema.features if own.column == index
-        ] + pairs
-        at = {entry: position for position, entry in enumerate(listed)}
-        order = [at.get(own, at.get((own.column, own.operation))) for own in schema.features]
-        self._is_possible = None not in order and len(
-            [*numbers, *categories, *dates, *schema.text_columns]
-        ) == len(used)
+        numbers = [
+            at for at, column in used.items() if column.kind == "number" and column.dtype != "duration"
+        ]
+        categories = [at for at, column in used.items() if column.kind == "category"]
+        readers = {at: reader for at, column in used.items() if (reader := _reader_of(column))}
+        self._is_possible = len(numbers) + len(categories) + len(readers) == len(used)
         if not self._is_possible:
             return
-        self._numbers = _picker([used[index].name for index in numbers])
-        self._origins = [(at[index, "value"], used[index].origin) for index in numbers if used[index].origin]
-        self._never_missing = _picker(
-            [at[index, "value"] for index in numbers if not used[index].has_missing]
-        )
-        self._levels = _picker([used[index].name for index, _ in lookups])
-        self._lookups = [_CategoryLookup(used[index], table) for index, table in lookups]
-        self._dates = [used[index] for index in dates]
-        self._texts = [
-            (used[index], [own for own in schema.features if own.column == index])
-            for index in schema.text_columns
+        forms = [OPERATIONS[feature.operation].one_row(feature, schema) for feature in schema.features]
+        needed = dict.fromkeys(_with_operands(forms))
+        entries = [form for form in needed if isinstance(form, Entry)]
+        computed = [form for form in needed if isinstance(form, Computed)]
+        lines = [Cell(at, line) for at, (_, n_lines) in readers.items() for line in range(n_lines)]
+        listed = [*map(Cell, numbers + categories), *entries, *lines, *computed]
+        positions = {form: position for position, form in enumerate(listed)}
+
+        self._numbers = _picker([used[at].name for at in numbers])
+        self._origins = [(positions[Cell(at)], used[at].origin) for at in numbers if used[at].origin]
+        self._never_missing = _picker([positions[Cell(at)] for at in numbers if not used[at].has_missing])
+        lookups = [*((at, None) for at in categories), *((entry.column, entry.table) for entry in entries)]
+        self._levels = _picker([used[at].name for at, _ in lookups])
+        self._lookups = [_CategoryLookup(used[at], table) for at, table in lookups]
+        self._readers = [(read, used[at]) for at, (read, _) in readers.items()]
+        self._computed = [
+            (form.function, positions[form.first], positions[form.second] if form.second else None)
+            for form in computed
         ]
-        self._pairs = [
-            (_PAIRS[own.operation], at[own.column, "value"], at[own.other, "value"]) for own in pairs
-        ]
-        self._in_order = None if order == list(range(len(listed))) else _picker(order)
+        self._in_order = None if forms == listed else _picker([positions[form] for form in forms])
 
     def features(self, row: Any) -> Sequence[float] | None:
         """The row's features, or None where it has to go through `encode`."""
@@ -100,12 +85,15 @@ class RowEncoder:
                 levels: Any = self._levels(row)
                 levels = levels if _LEVELS.issuperset(map(type, levels)) else map(_as_level, levels)
                 values = (*values, *map(dict.__getitem__, self._lookups, levels))
-            for column in self._dates:
-                values = (*values, *_date_parts(column, row[column.name]))
-            for column, features in self._texts:
-                values = (*values, *_text_features(column, features, row[column.name]))
-            if self._pairs:
-                values = _with_pairs(values, self._pairs)
+            for read, column in self._readers:
+                values = (*values, *read(column, row[column.name]))
+            if self._computed:
+                values = [*values]
+                for function, first, second in self._computed:
+                    if second is None:
+                        values += (function(float(values[first])),)
+                    else:
+                        values += (function(float(values[first]), float(values[second])),)
         except (KeyError, ValueError, OverflowError):  # an absent column, or an uncommon value
             return None
         return values if self._in_order is None else self._in_order(values)
@@ -157,13 +145,11 @@ def _as_table(schema: Schema, row: Mapping[str, Any]) -> np.ndarray:
     return encode(schema, cells).block()[:, 0].copy()
 
 
-def _text_features(column: Column, features: list[Feature], text: Any) -> list[float]:
-    if text is None and column.has_missing:
-        return [math.nan] * len(features)
-    if type(text) is not str or not text or column.text is None:
-        raise ValueError
-    found = column.text.features_of([text])[:, 0].tolist()
-    return [found[column.text.line_of(own.operation, own.index)] for own in features]
+def _reader_of(column: Column) -> tuple[Callable[[Column, Any], Sequence[float]], int] | None:
+    """For a cell that gives several numbers: the function that reads it, and how many they are."""
+    if column.kind == "date":
+        return read_date, len(DATE_LINES)
+    return None if column.text is None else (read_text, column.text.n_lines)
 
 
 class _CategoryLookup(dict[Any, float]):
@@ -192,11 +178,12 @@ def _picker(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     return (lambda items: (items[keys[0]],)) if keys else lambda _: ()
 
 
-def _with_pairs(values: Sequence[float], pairs: list[tuple[Any, int, int]]) -> Sequence[float]:
-    return (
-        *values,
-        *[combine(float(values[first]), float(values[other])) for combine, first, other in pairs],
-    )
+def _with_operands(forms: Iterable[RowForm | None]) -> Iterator[RowForm]:
+    """Each form, after all that it is computed from."""
+    for form in filter(None, forms):
+        if isinstance(form, Computed):
+            yield from _with_operands((form.first, form.second))
+        yield form
 
 
 def _less_origin(value: Any, origin: int) -> float:
@@ -221,23 +208,3 @@ def _as_level(value: Any) -> Any:
     if not number.is_integer() or abs(number) >= EXACT_INTEGERS:
         raise ValueError(value)
     return bool(value) if type(value) is np.bool_ else int(number)
-
-
-def _date_parts(column: Column, value: Any) -> tuple[float, ...]:
-    """The `_DATE_PARTS` of a datetime, a date, a pandas timestamp or ISO text."""
-    if column.has_missing and (
-        value is None or (isinstance(value, float | datetime.date) and value != value)
-    ):
-        return (math.nan,) * len(_DATE_PARTS)
-    if type(value) is str:
-        value = datetime.datetime.fromisoformat(value)
-    elif type(value) is datetime.date:
-        value = datetime.datetime(value.year, value.month, value.day)
-    elif getattr(value, "nanosecond", None) == 0:
-        value = value.to_pydatetime()
-    if type(value) is not datetime.datetime or (value.tzinfo is None) != (column.zone is None):
-        raise ValueError(value)
-    since = value - (_EPOCH if column.zone is None else _EPOCH_UTC)
-    seconds = (since.days * 86400 + since.seconds - column.origin) + since.microseconds / 10**6
-    clock = value if column.zone is None else (_EPOCH_UTC + since).astimezone(zone_named(column.zone))
-    return seconds, clock.month, clock.day, clock.isoweekday(), clock.hour

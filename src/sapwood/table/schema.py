@@ -10,34 +10,13 @@ import numpy as np
 from sapwood.runtime.errors import DataError, folded, listed, nearest
 from sapwood.table.city_hash import OTHER_HASH, hash_names_of
 from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
+from sapwood.table.features import OPERATIONS, OperationName
 from sapwood.table.frames import RawTable
 from sapwood.table.text import TextModel
 
 Kind = Literal["number", "category", "date", "text"]
 Dtype = Literal["float", "integer", "boolean", "string", "datetime", "duration"]
-Operation = Literal[
-    "value",
-    "month",
-    "day",
-    "weekday",
-    "hour",
-    "target",
-    "count",
-    "difference",
-    "sum",
-    "product",
-    "ratio",
-    "length",
-    "score",
-    "word",
-    "rank",
-]
 OffsetKind = Literal["offset", "exposure"]
-
-CALENDAR_PARTS: tuple[Operation, ...] = ("month", "day", "weekday", "hour")
-LOOKUPS: tuple[Operation, ...] = ("target", "count", "rank")
-TEXT_OPERATIONS: tuple[Operation, ...] = ("length", "score", "word")
-PAIR_SIGNS: dict[Operation, str] = {"difference": "-", "sum": "+", "product": "*", "ratio": "/"}
 
 UNSEEN = -1
 """The code of a category that training never saw."""
@@ -119,18 +98,24 @@ def _width_twins(levels: Iterable[Level]) -> Iterator[tuple[float, float]]:
 class Feature:
     """What a tree can test: a column's value, or something derived from it.
 
-    Calendar parts follow the column's own zone, and Monday is weekday 1. A lookup's `table` has an entry
-    for each category, then one for missing and one for unseen; a rank is the place in an ordered category.
-    A pair joins the values of `column` and
-    `other`, and is missing where either is, or where a ratio would divide by zero. `index` says which
-    of a text column's scores or keywords is meant.
+    Its `operation`, in `features/`, says what `other`, `table` and `index` mean.
     """
 
     column: int
-    operation: Operation = "value"
+    operation: OperationName = "value"
     other: int | None = None
     table: np.ndarray | None = None
     index: int = 0
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Every column that it reads."""
+        return (self.column,) if self.other is None else (self.column, self.other)
+
+    @property
+    def given_fields(self) -> set[str]:
+        given = {"other": self.other is not None, "table": self.table is not None, "index": self.index != 0}
+        return {name for name, is_given in given.items() if is_given}
 
 
 def rank_feature(column: int, categories: Sequence[Level], order: Sequence[Level]) -> Feature:
@@ -198,24 +183,14 @@ class Schema:
     def feature_name(self, index: int) -> str:
         """A feature in the user's words, such as "age", "start (month)" or "debt / income"."""
         feature = self.features[index]
-        name = self.columns[feature.column].name
-        if feature.other is not None:
-            return f"{name} {PAIR_SIGNS[feature.operation]} {self.columns[feature.other].name}"
-        if (text := self.columns[feature.column].text) is not None:
-            return f"{name} ({text.name_of(feature.operation, feature.index)})"
-        words = {"target": "target statistic", "count": "frequency", "day": "day of month"}
-        return (
-            name
-            if feature.operation in ("value", "rank")
-            else f"{name} ({words.get(feature.operation, feature.operation)})"
-        )
+        return OPERATIONS[feature.operation].name(feature, self)
 
     def with_features(self, features: Iterable[Feature]) -> "Schema":
         return replace(self, features=tuple(features))
 
     def by_column(self, amounts: np.ndarray) -> np.ndarray:
         """Amounts for each feature (the first axis) folded into their source columns; a pair's in halves."""
-        others = [feature.column if feature.other is None else feature.other for feature in self.features]
+        others = [feature.columns[-1] for feature in self.features]
         folded = np.zeros((len(self.columns), *amounts.shape[1:]))
         for sources in (self.feature_columns, np.array(others, np.int64)):
             np.add.at(folded, sources, amounts / 2)

@@ -39,16 +39,18 @@ class TextModel:
     def positions(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms)}
 
-    def line_of(self, operation: str, index: int) -> int:
-        """Where a feature stands in `features_of`."""
-        return index + {"length": 0, "score": 1, "word": 1 + len(self.weights)}[operation]
+    @property
+    def score_lines(self) -> range:
+        """Where the scores stand in `features_of`."""
+        return range(1, 1 + len(self.weights))
 
-    def name_of(self, operation: str, index: int) -> str:
-        if operation == "word":
-            return f"has {readable(self.terms[self.keywords[index]])!r}"
-        if operation == "score":
-            return "text score" + (f" for {self.labels[index]}" if len(self.weights) > 1 else "")
-        return "word count"
+    @property
+    def keyword_lines(self) -> range:
+        return range(1 + len(self.weights), self.n_lines)
+
+    @functools.cached_property
+    def n_lines(self) -> int:
+        return 1 + len(self.weights) + len(self.keywords)
 
     def features_of(self, texts: Sequence[str], weights: np.ndarray | None = None) -> np.ndarray:
         """Features x texts: the number of tokens, each score, then 1 or 0 for each keyword."""
@@ -56,7 +58,7 @@ class TextModel:
         roots = self._roots(found)
         scores = [found.sums(own[found.terms]) * WEIGHT_UNIT / roots for own in weights]
         block = np.vstack([found.lengths, *scores, np.zeros((len(self.keywords), len(roots)))])
-        lines = self._keyword_lines[found.terms]
+        lines = self._line_of_term[found.terms]
         block[lines[lines > 0], found.texts[lines > 0]] = 1
         return block
 
@@ -73,9 +75,9 @@ class TextModel:
         return np.asarray(np.sqrt(np.maximum(found.sums(self.norms[found.terms]), 1)))
 
     @functools.cached_property
-    def _keyword_lines(self) -> np.ndarray:
+    def _line_of_term(self) -> np.ndarray:
         lines = np.zeros(len(self.terms), np.int32)
-        lines[list(self.keywords)] = self.line_of("word", 0) + np.arange(len(self.keywords))
+        lines[list(self.keywords)] = self.keyword_lines
         return lines
 
 
@@ -139,7 +141,7 @@ class Documents:
         """Features x rows, as in `TextModel.features_of`; NaN where the text is missing."""
         model, codes = self.model, self.cells.codes
         assert model is not None
-        block = np.full((model.line_of("word", len(model.keywords)), len(codes)), np.nan)
+        block = np.full((model.n_lines, len(codes)), np.nan)
         for fold, weights in enumerate([model.weights] if self.folds is None else self.fold_weights):
             rows = np.flatnonzero((codes >= 0) & (self.folds is None or self.folds == fold))
             rows = rows[np.argsort(codes[rows], kind="stable")]  # so that a repeated text is read once
@@ -150,5 +152,5 @@ class Documents:
                 texts = [spelled(self.cells.levels[code]) for code in distinct.tolist()]
                 block[:, own] = model.features_of(texts, weights)[:, positions]
             if weights is None:
-                block[1 : model.line_of("word", 0), rows] = np.nan
+                block[1 : model.score_lines.stop, rows] = np.nan
         return block

@@ -1,22 +1,24 @@
 """From the graph's inputs to the features that trees test."""
 
 import functools
+from typing import NoReturn
 
 import numpy as np
 
 from sapwood.export.onnx.graph import DOUBLE, INT64, Graph, encodable
 from sapwood.export.parts import cannot_hold, has_long_integers, missing_slot, slots_of, unseen_slot
 from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
-from sapwood.table.dates import DAY, calendar_part
-from sapwood.table.schema import Operation, Schema
+from sapwood.table.dates import DAY
+from sapwood.table.features import OPERATIONS
+from sapwood.table.features.calendar import PartName, calendar_part
+from sapwood.table.schema import Schema
 
-_OPERATORS = {"difference": "Sub", "sum": "Add", "product": "Mul", "ratio": "Div"}
 _MARCH_2000 = 11017  # in days since 1970; from here a cycle's leap days fall at the ends of its years
 _FOUR_YEARS, _CENTURY = 1461, 36524
 
 
 class OnnxFeatures:
-    """Each method returns the name of a value of shape [N], and adds it to the graph only once."""
+    """The `Exporter` for ONNX. Its names are of values of shape [N], and a column's are added only once."""
 
     def __init__(self, schema: Schema, graph: Graph) -> None:
         self._schema, self._graph = schema, graph
@@ -24,23 +26,10 @@ class OnnxFeatures:
 
     def add(self, index: int) -> str:
         """A double, NaN where missing; for a category, its slot."""
-        feature, op = self._schema.features[index], self._graph
+        feature = self._schema.features[index]
         if self._schema.is_category[index]:
-            return op("Cast", self._slot(feature.column), to=DOUBLE)
-        if feature.column in self._schema.text_columns:
-            raise cannot_hold("ONNX", "the features of free text", self._schema.columns[feature.column])
-        if feature.table is not None:
-            return op("Gather", feature.table, self._slot(feature.column))
-        value = self._value(feature.column)
-        if feature.other is not None:
-            other = self._value(feature.other)
-            if feature.operation == "ratio":
-                other = op("Where", op("Equal", other, 0.0), np.nan, other)
-            return op(_OPERATORS[feature.operation], value, other)
-        if feature.operation == "value":
-            return value
-        part = op("Cast", self._calendar_part(self._clock(feature.column), feature.operation), to=DOUBLE)
-        return op("Where", op("IsNaN", value), value, part)
+            return self._graph("Cast", self._slot(feature.column), to=DOUBLE)
+        return OPERATIONS[feature.operation].exported(feature, self)
 
     def as_number(self, index: int) -> str:
         """The feature as in an encoded block, where a category is its code, or -1 if it is unseen."""
@@ -50,13 +39,30 @@ class OnnxFeatures:
         codes = np.append(np.arange(missing_slot(self._schema.columns[position])), [np.nan, -1])
         return self._graph("Gather", codes, self._slot(position))
 
-    def _value(self, index: int) -> str:
-        column = self._schema.columns[index]
-        if column.origin:
+    def value(self, column: int) -> str:
+        source = self._schema.columns[column]
+        if source.origin:
             raise cannot_hold(
-                "ONNX", "integers past 2^53" if column.dtype == "integer" else "nanoseconds", column
+                "ONNX", "integers past 2^53" if source.dtype == "integer" else "nanoseconds", source
             )
-        return column.name
+        return source.name
+
+    def entry(self, noun: str, column: int, table: np.ndarray) -> str:
+        return self._graph("Gather", table, self._slot(column))
+
+    def calendar_part(self, column: int, part: PartName) -> str:
+        value, op = self.value(column), self._graph
+        found = op("Cast", self._part_of(self._clock(column), part), to=DOUBLE)
+        return op("Where", op("IsNaN", value), value, found)
+
+    def text(self, column: int) -> NoReturn:
+        raise cannot_hold("ONNX", "the features of free text", self._schema.columns[column])
+
+    def unless_zero(self, operand: str) -> str:
+        return self._graph("Where", self._graph("Equal", operand, 0.0), np.nan, operand)
+
+    def apply(self, noun: str, *operands: str, sql: str, onnx: str) -> str:
+        return self._graph(onnx, *operands)
 
     def _add_slot(self, index: int) -> str:
         column, op = self._schema.columns[index], self._graph
@@ -75,7 +81,7 @@ class OnnxFeatures:
         return op("Where", op("IsNaN", column.name), missing_slot(column), found)
 
     def _add_clock(self, index: int) -> str:
-        value, zone, op = self._value(index), self._schema.columns[index].zone, self._graph
+        value, zone, op = self.value(index), self._schema.columns[index].zone, self._graph
         seconds = op("Cast", op("Floor", op("Where", op("IsNaN", value), 0.0, value)), to=INT64)
         if zone is None or zone == "UTC":
             return seconds
@@ -90,7 +96,7 @@ class OnnxFeatures:
             passed = op("Where", op("Less", moment, op("Gather", starts, further)), passed, further)
         return op("Add", seconds, op("Gather", offsets, passed))
 
-    def _calendar_part(self, clock: str, part: Operation) -> str:
+    def _part_of(self, clock: str, part: PartName) -> str:
         """Div rounds towards zero, so it is given a negative number only where that divides exactly."""
         op = self._graph
         time = op("Mod", clock, DAY)

@@ -8,7 +8,8 @@ from typing import ClassVar
 from sapwood.export.sql.steps import Steps
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import NANOSECONDS, Level
-from sapwood.table.schema import Column, Operation
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import Column
 
 _BRANCHES = 16
 _BOOLEAN_SPELLINGS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"))
@@ -203,7 +204,7 @@ class Dialect(ABC):
         """A literal that the database reads as exactly this double."""
 
     @abstractmethod
-    def calendar_part(self, clock: str, part: Operation) -> str:
+    def calendar_part(self, clock: str, part: PartName) -> str:
         """One part of a local time, given as whole seconds since 1970."""
 
     @abstractmethod

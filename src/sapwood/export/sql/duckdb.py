@@ -4,7 +4,8 @@ from typing import Any
 
 from sapwood.export.parts import cannot_hold
 from sapwood.export.sql.dialect import Dialect, double_literal
-from sapwood.table.schema import Column, Operation
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import Column
 
 
 class DuckDB(Dialect):
@@ -46,7 +47,7 @@ class DuckDB(Dialect):
     def quotient(self, whole: str, divisor: int) -> str:
         return f"{whole} // {divisor}"
 
-    def calendar_part(self, clock: str, part: Operation) -> str:
+    def calendar_part(self, clock: str, part: PartName) -> str:
         return f"{'isodow' if part == 'weekday' else part}(make_timestamp({clock} * 1000000))"
 
     def element(self, numbers: list[float], position: str) -> str:

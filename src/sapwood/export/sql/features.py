@@ -11,13 +11,15 @@ from sapwood.export.sql.steps import Steps
 from sapwood.export.sql.text import SqlText, sql_text
 from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
 from sapwood.table.columns import NANOSECONDS
-from sapwood.table.schema import PAIR_SIGNS, OffsetKind, Schema
+from sapwood.table.features import OPERATIONS
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import OffsetKind, Schema
 
 MAX_SLOTS_AS_BITS = 63
 
 
 class SqlFeatures:
-    """Each method returns a name in `steps`, and defines it only once."""
+    """The `Exporter` for SQL. Its names are in `steps`, and each column and feature is defined once."""
 
     def __init__(self, schema: Schema, dialect: Dialect, steps: Steps) -> None:
         self._schema, self._dialect, self._steps = schema, dialect, steps
@@ -45,28 +47,32 @@ class SqlFeatures:
 
     def _define(self, index: int) -> str:
         """A number, NULL where missing; for a category its slot or, where there are few, that slot's bit."""
-        feature, dialect, define = self._schema.features[index], self._dialect, self._steps.define
-        if self._schema.is_category[index]:
-            slot = self._slot(feature.column)
-            as_bit = self._schema.category_counts[index] + 2 <= MAX_SLOTS_AS_BITS
-            return define("bit", dialect.bit(slot)) if as_bit else slot
-        if feature.column in self._schema.text_columns:
-            return self._text(feature.column).define(feature)
-        if feature.table is not None:
-            entry = dialect.element(feature.table.tolist(), self._slot(feature.column))
-            return define(
-                feature.operation, dialect.without_nan(entry) if np.isnan(feature.table).any() else entry
-            )
-        if feature.other is not None:
-            first, second = self._value(feature.column), self._value(feature.other)
-            second = f"nullif({second}, 0)" if feature.operation == "ratio" else second
-            return define(
-                feature.operation, dialect.without_nan(f"{first} {PAIR_SIGNS[feature.operation]} {second}")
-            )
-        if feature.operation == "value":
-            return self._value(feature.column)
-        part = dialect.calendar_part(self._clock(feature.column), feature.operation)
-        return define(feature.operation, f"CAST({part} AS {dialect.double})")
+        feature = self._schema.features[index]
+        if not self._schema.is_category[index]:
+            return OPERATIONS[feature.operation].exported(feature, self)
+        slot = self._slot(feature.column)
+        as_bit = self._schema.category_counts[index] + 2 <= MAX_SLOTS_AS_BITS
+        return self._steps.define("bit", self._dialect.bit(slot)) if as_bit else slot
+
+    def value(self, column: int) -> str:
+        return self._value(column)
+
+    def entry(self, noun: str, column: int, table: np.ndarray) -> str:
+        entry = self._dialect.element(table.tolist(), self._slot(column))
+        return self._steps.define(noun, self._dialect.without_nan(entry) if np.isnan(table).any() else entry)
+
+    def calendar_part(self, column: int, part: PartName) -> str:
+        whole = self._dialect.calendar_part(self._clock(column), part)
+        return self._steps.define(part, f"CAST({whole} AS {self._dialect.double})")
+
+    def text(self, column: int) -> SqlText:
+        return self._text(column)
+
+    def unless_zero(self, operand: str) -> str:
+        return f"nullif({operand}, 0)"
+
+    def apply(self, noun: str, *operands: str, sql: str, onnx: str) -> str:
+        return self._steps.define(noun, self._dialect.without_nan(sql.format(*operands)))
 
     def offset(self, column: int, kind: OffsetKind) -> str:
         """What the column adds to the score; NULL where it is missing, or is an exposure of 0 or less."""

@@ -7,7 +7,8 @@ from sapwood.export.parts import cannot_hold
 from sapwood.export.sql.dialect import Dialect
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import NANOSECONDS, Level
-from sapwood.table.schema import Column, Operation
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import Column
 
 _MAX_SPLITS_TO_COMPILE = 200
 _MAX_ROWS_PLANNED_FOR = 10**10
@@ -66,7 +67,7 @@ class PostgreSQL(Dialect):
         fits = f"pg_typeof({cell}) {'=' if column.zone else '<>'} 'timestamptz'::regtype"
         return f"CASE WHEN {fits} THEN {ticks} ELSE {failure} END"
 
-    def calendar_part(self, clock: str, part: Operation) -> str:
+    def calendar_part(self, clock: str, part: PartName) -> str:
         field = "isodow" if part == "weekday" else part
         return f"date_part('{field}', to_timestamp({clock}) AT TIME ZONE 'UTC')"
 

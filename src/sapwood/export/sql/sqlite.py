@@ -6,7 +6,8 @@ from decimal import Decimal
 from sapwood.export.parts import cannot_hold
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.steps import Steps
-from sapwood.table.schema import Column, Operation
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import Column
 
 _FORMATS = {"month": "%m", "day": "%d", "weekday": "%w", "hour": "%H"}
 _SCALE = 2.0**200
@@ -72,7 +73,7 @@ class SQLite(Dialect):
             ),
         )
 
-    def calendar_part(self, clock: str, part: Operation) -> str:
+    def calendar_part(self, clock: str, part: PartName) -> str:
         number = f"CAST(strftime('{_FORMATS[part]}', {clock}, 'unixepoch') AS INTEGER)"
         return f"({number} + 6) % 7 + 1" if part == "weekday" else number
 

@@ -8,7 +8,7 @@ from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.duckdb import DuckDB, constant_list
 from sapwood.export.sql.postgresql import PostgreSQL
 from sapwood.export.sql.steps import Steps
-from sapwood.table.schema import Column, Feature
+from sapwood.table.schema import Column
 from sapwood.table.text import WEIGHT_UNIT
 from sapwood.table.tokenizer import TOKEN_PATTERN, folding
 
@@ -29,21 +29,27 @@ class SqlText(ABC):
         self._tokens = steps.define("tokens", self._split(folded, dialect.text(TOKEN_PATTERN)))
         self._terms = steps.define("terms", self._positions()) if self._model.terms else ""
 
-    def define(self, feature: Feature) -> str:
-        """A name for the feature, which is NULL where the text is missing."""
-        model, double = self._model, self._dialect.double
-        if feature.operation == "length":
-            value = f"CAST(coalesce(array_length({self._tokens}, 1), 0) AS {double})"
-        elif feature.operation == "word":
-            holds = self._holds(self._order.index(model.keywords[feature.index]) + 1)
-            value = f"CAST(CASE WHEN {holds} THEN 1 ELSE 0 END AS {double})"
-        else:
-            weights, norms = (
-                f"CAST(coalesce({self._sum(own[self._order].tolist())}, {empty}) AS {double})"
-                for own, empty in ((model.weights[feature.index], 0), (model.norms, 1))
-            )
-            value = f"{weights} * {self._dialect.number(WEIGHT_UNIT)} / sqrt({norms})"
-        return self._steps.define(feature.operation, f"CASE WHEN {self._text} <> '' THEN {value} END")
+    def length(self) -> str:
+        count = f"coalesce(array_length({self._tokens}, 1), 0)"
+        return self._unless_missing("length", f"CAST({count} AS {self._dialect.double})")
+
+    def score(self, index: int) -> str:
+        weights, norms = (
+            f"CAST(coalesce({self._sum(amounts[self._order].tolist())}, {empty}) AS {self._dialect.double})"
+            for amounts, empty in ((self._model.weights[index], 0), (self._model.norms, 1))
+        )
+        return self._unless_missing(
+            "score", f"{weights} * {self._dialect.number(WEIGHT_UNIT)} / sqrt({norms})"
+        )
+
+    def has_keyword(self, index: int) -> str:
+        holds = self._holds(self._order.index(self._model.keywords[index]) + 1)
+        return self._unless_missing(
+            "word", f"CAST(CASE WHEN {holds} THEN 1 ELSE 0 END AS {self._dialect.double})"
+        )
+
+    def _unless_missing(self, noun: str, value: str) -> str:
+        return self._steps.define(noun, f"CASE WHEN {self._text} <> '' THEN {value} END")
 
     @abstractmethod
     def _is_ascii(self, text: str) -> str: ...

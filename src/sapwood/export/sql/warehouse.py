@@ -9,7 +9,8 @@ from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.steps import Steps
 from sapwood.runtime.errors import ExportError
 from sapwood.table.dates import DAY
-from sapwood.table.schema import Column, Operation
+from sapwood.table.features.calendar import PartName
+from sapwood.table.schema import Column
 
 MICROSECONDS = 10**6
 _MAX_LIST = 16_384  # Snowflake's limit on a list of expressions
@@ -50,7 +51,7 @@ class Warehouse(Dialect):
         seconds = f"CAST({self.quotient(f'({ticks} - {rest})', MICROSECONDS)} AS BIGINT)"
         return steps.define("seconds", seconds), steps.define("nanoseconds", f"{rest} * 1000")
 
-    def calendar_part(self, clock: str, part: Operation) -> str:
+    def calendar_part(self, clock: str, part: PartName) -> str:
         """By arithmetic, since a session's time zone and first day of the week sway the functions."""
         if part == "hour":
             return f"FLOOR(CAST({self._modulo(clock, DAY)} AS {self.double}) / 3600)"

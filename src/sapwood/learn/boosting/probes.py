@@ -20,7 +20,8 @@ from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
 from sapwood.runtime import clock
-from sapwood.table.schema import PAIR_SIGNS, Feature, Schema
+from sapwood.table.features.arithmetic import PAIR_SIGNS
+from sapwood.table.schema import Feature, Schema
 
 _STAGE = "Trying kinds of tree"
 _PAIRED_COLUMNS, _MAX_PAIRS = 6, 8

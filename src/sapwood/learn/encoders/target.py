@@ -14,7 +14,8 @@ import numpy as np
 from sapwood.data.source import Batch, Source
 from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
 from sapwood.runtime.seeds import uniforms
-from sapwood.table.encoded import Encoded, lookup_positions
+from sapwood.table.encoded import Encoded
+from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 
@@ -65,7 +66,7 @@ def with_target_encodings(schema: Schema, columns: list[int], targets: Sequence[
     n_classes = targets[0].n_classes
     n_statistics = min(n_classes if n_classes > 2 else len(targets), _MAX_OUTCOMES)
     operations = ["target"] * n_statistics + ["count"]
-    added = [Feature(column, operation) for column in columns for operation in operations]  # type: ignore[arg-type]
+    added = [Feature(column, operation) for column in columns for operation in operations]
     return schema.with_features([*schema.features, *added])
 
 
