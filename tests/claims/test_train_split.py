@@ -163,6 +163,66 @@ def test_known_and_new_entities_each_get_the_score_that_holds_for_them(names, or
     assert new["metrics"]["rmse"] > 1.5 * result.metrics["rmse"]
 
 
+def halves(table, folder, suffix):
+    """The table as two files."""
+    for name, rows in (("a", table.head(len(table) // 2)), ("b", table.tail(-(len(table) // 2)))):
+        getattr(rows, f"write_{suffix}")(folder / f"{name}.{suffix}")
+    return folder
+
+
+@pytest.mark.parametrize(("suffix", "names"), [("csv", int), ("csv", "u{}".format), ("parquet", float)])
+def test_an_ignored_identifier_still_gives_the_score_on_new_entities(suffix, names, tmp_path, monkeypatch):
+    table = shuffled(visits(60, 20))
+    table = table.with_columns(unit=pl.Series(list(map(names, table["unit"]))))
+    files = halves(table.with_columns(table["y"].scatter([5, 900], None)), tmp_path, suffix)
+    result, said = train(files, ignore="unit")
+    new, fresh = result.new_entities, fresh_score(result, visits(200, 5, first=60).drop("unit"), "rmse")
+    assert (new["column"], "group='unit'" in said) == ("unit", True)
+    assert abs(new["metrics"]["rmse"] - fresh) < 3 * new["standard_errors"]["rmse"]
+    assert new["metrics"]["rmse"] > 1.5 * result.metrics["rmse"]
+    assert list(result.model.feature_names_in_) == ["a", "b", "height"]
+    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    assert train(files, ignore="unit")[0].to_dict() == result.to_dict()
+
+
+def test_an_ignored_entity_is_found_where_only_a_full_model_could_recognise_it():
+    table = visits(700, 4).with_columns(weight=pl.col("height").sin() + pl.col("b") / 1000)
+    assert train(table, ignore="unit", no_score=True)[0].to_dict()["found"]["entity"] == "unit"
+
+
+def test_an_ignored_entity_that_no_feature_gives_away_leaves_the_score_true():
+    table = visits(60, 20).with_columns(height=pl.col("height") > 0)
+    result, said = train(table, ignore="unit")
+    assert (result.to_dict()["found"], "unit" in said) == (NOTHING, False)
+    fresh = fresh_score(result, visits(400, 5, first=60).with_columns(height=pl.col("height") > 0), "rmse")
+    assert result.metrics["rmse"] == pytest.approx(fresh, rel=0.2)
+
+
+@pytest.mark.parametrize("streamed_cells", [0, 2**24])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_faulty_or_many_ignored_columns_stop_nothing(suffix, streamed_cells, tmp_path, monkeypatch):
+    table, row = visits(60, 20), np.arange(1200)
+    junk = {f"flag{at}": row % (2 + at % 3) for at in range(60)}
+    junk["updated"] = 40_000 + row % 50  # as a spreadsheet's days
+    junk["when"] = ["01/02/2020", "13/02/2020", "02/13/2020", "soon"] * 300
+    junk["spelling"] = ["Red", "red", "blue"] * 400
+    table = pl.DataFrame(junk).hstack(table)
+    first = table.head(600).with_columns(shop_id=1, user_id=pl.lit(2**63, pl.UInt64), site=1)
+    second = table.tail(600).with_columns(user_id=-1, site=pl.lit([1] if suffix == "parquet" else "x"))
+    for name, rows in (("a", first), ("b", second)):
+        getattr(rows, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
+    monkeypatch.setattr(fitting, "STREAMED_CELLS", streamed_cells)
+    read, with_ignored = [], sample.TableSample.with_ignored
+    monkeypatch.setattr(
+        sample.TableSample, "with_ignored", lambda self: read.extend(self.data.ignored) or with_ignored(self)
+    )
+    result, said = train(tmp_path, ignore=[*junk, "shop_id", "user_id", "site", "unit"])
+    plain, said_before = train(table.drop(junk), ignore="unit")
+    assert (result.metrics, result.new_entities, said) == (plain.metrics, plain.new_entities, said_before)
+    assert result.new_entities["column"] == "unit"
+    assert len(read) < 20
+
+
 def test_both_scores_are_labelled_in_the_summary_the_json_and_the_verdict(tmp_path, capsys):
     visits(40, 25).write_csv(file := tmp_path / "visits.csv")
     line = f"train {file} --target y --model tree --out {tmp_path}/m.sapwood".split()

@@ -64,7 +64,7 @@ def open_training(
             advice = f"pass {option('model', 'boosting')}, which reads the rows a piece at a time"
             check_table_fits(size, work, advice, 2 if model.name == "auto" else 1)
             table = source if isinstance(source, InputFile) else open_files(files, reading)
-            yield load_training(table, columns, model.name, stack.enter_context(where.connect()))
+            yield load_training(table, columns, reading, model.name, stack.enter_context(where.connect()))
             return
         if where.scheduler is None:
             n_others = 1 + len(",".join(columns.ignore).split(","))

@@ -13,6 +13,7 @@ from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.runtime import progress
 from sapwood.workflow.columns import ColumnOptions
+from sapwood.workflow.ignored import possible_entities, possible_entities_in, read_ignored
 from sapwood.workflow.tables import blocks_of, header_of
 from sapwood.workflow.targets import markers_in
 
@@ -26,6 +27,7 @@ class Spooled:
     column_options: ColumnOptions
     formats: ColumnFormats
     target_markers: set[str]  # the cells that were read as a missing target
+    ignored: list[str]  # those that may name entities
 
     @property
     def markers(self) -> list[str] | None:
@@ -42,8 +44,11 @@ def spool(paths: list[Path], options: ReadOptions, column_options: ColumnOptions
     files = list(map(ParquetFile.at, paths, short_names(paths)))
     columns = column_names(files)
     names = header_of(files[0].name, columns, options)
-    formats = names.reader.formats
-    return Spooled(files, columns, column_options.as_named_in(names), formats, set(formats.missing or ()))
+    formats, column_options = names.reader.formats, column_options.as_named_in(names)
+    ignored = possible_entities_in(
+        next((own for own in files if own.n_rows), files[0]), column_options, options
+    )
+    return Spooled(files, columns, column_options, formats, set(formats.missing or ()), ignored)
 
 
 def _spool_text(
@@ -51,6 +56,7 @@ def _spool_text(
 ) -> Spooled:
     files: list[ParquetFile] = []
     formats, columns, texts, markers = ColumnFormats(), dict[str, None](), set[str](), set[str]()
+    searched: list[str] = []
     for path, name in zip(paths, short_names(paths), strict=True):
         for number, block in enumerate(blocks_of(path, options, None, formats)):
             source = block.source
@@ -64,10 +70,13 @@ def _spool_text(
             ]
             texts |= {cells.name for cells in typed if cells.dtype == pl.String and cells.count()}
             markers |= markers_in(block, next(cells for cells in typed if cells.name == here.target))
+            if not any(file.n_rows for file in files):
+                searched = possible_entities(source, here, options)
+            typed += read_ignored(block, searched)
             copy = folder / f"{len(files)}.parquet"
             write_scratch_parquet(pl.DataFrame(typed), copy)
             place = f"{name} from row {source.row_numbers[0]:,}" if number and source.frame.height else name
             files.append(ParquetFile.at(copy, place))
             progress.report("Blocks of text read", len(files))
     names = header_of(paths[0].name, columns, options)
-    return Spooled(files, list(columns), column_options.as_named_in(names), formats, markers)
+    return Spooled(files, list(columns), column_options.as_named_in(names), formats, markers, searched)

@@ -103,7 +103,9 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     roles = column_options.roles_among(column_names(table.files))
     labels = column_options.read_as_categories
     may_be_text = [*labels, roles.target] if column_options.task == "classification" else labels
-    chunks = [chunk for chunk in chunks_of(table.files, roles.columns, may_be_text) if chunk.n_rows]
+    ignored = [name for name in table.ignored if _is_in_every_file(table, name)]
+    chunks = chunks_of(table.files, [*roles.columns, *ignored], [*may_be_text, *ignored])
+    chunks = [chunk for chunk in chunks if chunk.n_rows]
     if not chunks:
         raise no_rows_error(table.files[0].name)
     starts = itertools.accumulate((chunk.n_rows for chunk in chunks), initial=0)
@@ -122,7 +124,15 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     task, dtype = choose_task(levels, n_rows, column_options.task, dtypes[0])
     parts = replace(parts, members=[replace(member, target_type=dtype) for member in members])
     rows = StreamedRows(parts, roles, column_options.by_role, task, n_rows)
-    return TrainingData(rows, roles, task, column_options, table.columns, table.formats, dtypes[0])
+    return TrainingData(rows, roles, task, column_options, table.columns, table.formats, dtypes[0], ignored)
+
+
+def _is_in_every_file(table: Spooled, name: str) -> bool:
+    try:
+        chunks_of(table.files, [name], [name])
+    except DataError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import polars as pl
@@ -12,6 +12,7 @@ from sapwood.data.roles import ROLES, Roles
 from sapwood.data.split import fold_ids_by_row, split_by
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.cells.text import CELLS
+from sapwood.files.source import ReadOptions
 from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import SettingError
 from sapwood.table.frames import as_column
@@ -19,6 +20,7 @@ from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.examples import Examples, usable_examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.holdout import ScoringSplit
+from sapwood.workflow.ignored import possible_entities, read_ignored
 from sapwood.workflow.memory import check_trees_fit
 from sapwood.workflow.sequences import sequence_columns
 from sapwood.workflow.tables import InputFile, record_file
@@ -59,7 +61,10 @@ class TrainingRows(Protocol):
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`columns` are all of the table's, and `target_read_as` is the target's type as it was read."""
+    """`columns` are all of the table's, and `target_read_as` is the target's type as it was read.
+
+    The rows can also be scanned for the `ignored` columns, which no model may see.
+    """
 
     rows: TrainingRows
     roles: Roles
@@ -68,6 +73,7 @@ class TrainingData:
     columns: list[str]
     formats: ColumnFormats
     target_read_as: pl.DataType
+    ignored: list[str]
 
     def record_in(self, facts: TrainingFacts) -> None:
         """What a model keeps of its table, to read others like it."""
@@ -79,7 +85,7 @@ class TrainingData:
 
 
 def load_training(
-    table: InputFile, options: ColumnOptions, model: str, cluster: "Cluster | None"
+    table: InputFile, options: ColumnOptions, reading: ReadOptions, model: str, cluster: "Cluster | None"
 ) -> TrainingData:
     options, columns = options.as_named_in(table), table.source.frame.columns
     table.require_rows()
@@ -92,8 +98,11 @@ def load_training(
     by_role = {role: typed[name] for role, name in options.by_role.items()}
     examples = usable_examples(X, y, by_role, markers_in(table, y))
     task, dtype = choose_task(distinct_values(examples.y), len(examples), options.task, y.dtype)
-    rows = RowsInMemory(replace(examples, y=target_as(dtype, examples.y)), task, cluster, roles.gap)
-    return TrainingData(rows, roles, task, options, columns, table.reader.formats, y.dtype)
+    ignored = {
+        own.name: own for own in read_ignored(table, possible_entities(table.source, options, reading))
+    }
+    rows = RowsInMemory(replace(examples, y=target_as(dtype, examples.y)), task, cluster, roles.gap, ignored)
+    return TrainingData(rows, roles, task, options, columns, table.reader.formats, y.dtype, list(ignored))
 
 
 @dataclass(frozen=True)
@@ -102,16 +111,19 @@ class RowsInMemory:
     task: str
     cluster: "Cluster | None"
     gap: Gap | None = None
+    ignored: dict[str, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
-        return [job(replace(self.examples, X=pl.DataFrame([self.examples.X[name] for name in columns])))]
+        X, ignored, kept = self.examples.X, self.ignored, self.examples.positions
+        cells = [ignored[name].gather(kept) if name in ignored else X[name] for name in columns]
+        return [job(replace(self.examples, X=pl.DataFrame(cells)))]
 
     def guided(self, guides: Mapping[str, Guide | None]) -> TrainingRows:
         by_role = {role: cells for role, cells in self.examples.by_role.items() if role not in guides}
-        by_role |= {role: guide(self.examples) for role, guide in guides.items() if guide is not None}
+        by_role |= {role: self.scan(own.columns, own)[0] for role, own in guides.items() if own is not None}
         return replace(self, examples=replace(self.examples, by_role=by_role))
 
     def split(self, split: ScoringSplit) -> "tuple[TrainingRows, Examples] | None":

@@ -4,7 +4,6 @@ A model also does worse on a new region or product, which nobody expects of it. 
 such a category from an entity, so a column must first look like an entity's name.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from sapwood.files.cells.text import CELLS
+from sapwood.workflow.entity_names import names_entity, names_identifier
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.structure.cells import (
     as_numbers,
@@ -27,14 +27,6 @@ from sapwood.workflow.structure.cells import (
 from sapwood.workflow.structure.probe import SplitProbe, outcomes_of, share_explained
 from sapwood.workflow.structure.sample import TableSample
 
-_NOUNS = (
-    "patient|subject|participant|person|individual|respondent|customer|client|user|member|account|household|"
-    "student|employee|worker|player|driver|speaker|author|animal|device|machine|sensor|engine|vehicle|"
-    "store|shop|site|station|hospital|clinic|school|firm|company|session|entity"
-)
-_NAMES_ENTITY = re.compile(rf"(^| )({_NOUNS}) ?(id|no|nr|nbr|num|number|code|key|name)?$")
-_NAMES_IDENTIFIER = re.compile(r"(^| )(id|uid|uuid)$")
-
 _MIN_NAMED_ENTITIES, _MIN_ENTITIES = 8, 20
 _MAX_IMBALANCE = 3
 _MIN_REPEATS, _MIN_REPEATED_SHARE = 20, 0.3
@@ -44,6 +36,7 @@ _MOSTLY = 0.9
 _DESCRIBES, _MAX_DESCRIBING_COLUMNS = 0.75, 50  # the share of a column's variance that lies between entities
 _SMOOTH = 0.5  # the correlation of the outcomes of neighbouring numbers
 _MAX_PROBED = 3
+_MIN_RECOGNISED, _OVER_CHANCE = 0.05, 3  # a single flag would double the chance
 _WORSE = 0.25  # as a share of the loss
 
 
@@ -67,7 +60,7 @@ def find_entity(sample: TableSample, copied: Sequence[str], times: pl.Series | N
     """`copied` are the columns in which rows are copies, if any are. `times` order the sample's rows."""
     y, candidates = outcomes_of(sample.rows, sample.data.task), []
     for name in sample.discrete:
-        is_named = bool(_NAMES_ENTITY.search(_words(name)))
+        is_named = names_entity(name)
         if sample.n_distinct[name] < (min_entities := _MIN_NAMED_ENTITIES if is_named else _MIN_ENTITIES):
             continue
         present = ~is_missing(sample.rows.X[name])
@@ -88,20 +81,16 @@ def find_entity(sample: TableSample, copied: Sequence[str], times: pl.Series | N
             candidates.append((is_named, share, name))
     for *_, name in sorted(candidates, reverse=True)[:_MAX_PROBED]:
         probe, entities = SplitProbe.of(sample, [name], copied), EntityGroups(name)
-        if probe and _is_worse_on_new(probe, entities):
+        if probe and _is_worse_on_new(probe, entities, name in sample.data.ignored):
             return entities
     return None
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
 def _has_signs(sample: TableSample, name: str, present: np.ndarray, y: np.ndarray, is_series: bool) -> bool:
     """Entities have codes; come in blocks, equally often or once a date; and have attributes."""
     codes = codes_of(sample.hashes[name][present])
     cells, counts = sample.rows.X[name].alias(CELLS).filter(present), np.bincount(codes)
-    is_identifier = bool(_NAMES_IDENTIFIER.search(_words(name)))
+    is_identifier = names_identifier(name)
     if not (is_text(cells) or is_identifier) and _acts_as_quantity(cells, y):
         return False
     are_codes = not is_text(cells) or cells.cast(pl.String).str.contains("[0-9]").sum() > _MOSTLY * len(cells)
@@ -133,6 +122,7 @@ def _acts_as_quantity(cells: pl.Series, y: np.ndarray) -> bool:
 
 def _has_attribute(sample: TableSample, name: str, present: np.ndarray, codes: np.ndarray) -> bool:
     others = [other for other, count in sample.n_distinct.items() if other != name and count > 1]
+    others = [other for other in others if other not in sample.data.ignored]
     for other in others[:_MAX_DESCRIBING_COLUMNS]:
         cells = sample.rows.X[other]
         values = codes_of((as_numbers(cells) if is_ordered(cells) else sample.hashes[other])[present])
@@ -150,7 +140,12 @@ def _are_new_later(codes: np.ndarray, times: pl.Series) -> bool:
     return bool(2 * np.isin(codes[is_late & repeats], codes[~is_late]).sum() < (is_late & repeats).sum())
 
 
-def _is_worse_on_new(probe: SplitProbe, entities: EntityGroups) -> bool:
+def _is_worse_on_new(probe: SplitProbe, entities: EntityGroups, is_ignored: bool) -> bool:
     groups, every_row = codes_of(entities(probe.rows).to_numpy()), np.ones(len(probe.rows), bool)
-    known, new = probe.losses(series=groups), probe.losses(groups, without=entities.column)
+    series = groups
+    if is_ignored:  # a model then knows only as much of a row's entity as the features give away
+        series, by_chance = probe.recognised(groups), np.sum((np.bincount(groups) / len(groups)) ** 2)
+        if np.mean(series == groups) < max(_MIN_RECOGNISED, _OVER_CHANCE * by_chance):
+            return False
+    known, new = probe.losses(series=series), probe.losses(groups, without=entities.column)
     return probe.is_clear(*probe.mean(new - known, every_row), probe.mean(known, every_row)[0], _WORSE)

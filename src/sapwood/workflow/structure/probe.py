@@ -33,6 +33,7 @@ _MAX_ROWS, _MAX_FEATURES, _MAX_CLASSES = 6000, 16, 4
 _FEW_ROWS = 1000  # below which a fit needs more than half of them
 _MIN_SAMPLED_KEYS = 20
 _PRIOR_ROWS = 10
+_MAX_TELLING_COLUMNS, _MAX_TELLING_SHARE = 8, 0.999
 _MIN_CYCLES = 1.9
 _WINDOWS = (2, 16)  # of neighbours on each side
 _CLEARLY = 2.5  # standard errors
@@ -49,12 +50,13 @@ class ProbeFeature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SplitProbe:
-    """`y` is outputs x rows. The weights average 1."""
+    """`y` is outputs x rows. The weights average 1. `columns` are all that a model would see."""
 
     rows: Examples
     y: np.ndarray
     weights: np.ndarray
     features: list[ProbeFeature]
+    columns: list[pl.Series]
 
     @classmethod
     def of(cls, sample: TableSample, key: Sequence[str], copied: Sequence[str]) -> "SplitProbe | None":
@@ -72,9 +74,10 @@ class SplitProbe:
             return None
         y, weights = outcomes_of(rows, sample.data.task), rows.weights
         weights = np.ones(len(rows)) if weights is None else weights / weights.max()
-        features = list(_features(rows.X, sample.data.options.categorical))
+        seen = [cells for cells in rows.X if cells.name not in sample.data.ignored]
+        features = list(_features(seen, sample.data.options.categorical))
         features.sort(key=lambda feature: -share_explained(feature.codes, y))
-        return cls(rows, y, weights / weights.mean(), features[:_MAX_FEATURES])
+        return cls(rows, y, weights / weights.mean(), features[:_MAX_FEATURES], seen)
 
     def losses(
         self,
@@ -110,6 +113,23 @@ class SplitProbe:
                 errors = _corrected(errors, learns, means)
             losses[folds == fold] = (errors[:, folds == fold] ** 2).sum(axis=0)
         return losses
+
+    def recognised(self, entities: np.ndarray) -> np.ndarray:
+        """For each row, the entity of the nearest other row, by the columns that tell entities apart."""
+        from scipy.spatial import KDTree
+
+        axes = []
+        for cells in self.columns:
+            if is_ordered(cells) or is_text(cells):
+                ranks = _ranks(as_numbers(cells) if is_ordered(cells) else cell_hashes(cells))
+                if (share := min(share_explained(entities, ranks[None]), _MAX_TELLING_SHARE)) > 0:
+                    axes.append((share, ranks * np.sqrt(share / (1 - share))))
+        axes.sort(key=lambda axis: -axis[0])
+        if not axes:
+            return np.full(len(entities), entities.max() + 1)
+        points = np.array([values for _, values in axes[:_MAX_TELLING_COLUMNS]]).T
+        first, second = KDTree(points).query(points, k=2)[1].T
+        return np.asarray(entities[np.where(first == np.arange(len(points)), second, first)])
 
     @property
     def groups(self) -> np.ndarray | None:
@@ -178,8 +198,8 @@ def _binned(values: np.ndarray) -> np.ndarray:
     return codes if codes.max() < N_BINS else (_ranks(values) * N_BINS).astype(np.intp)
 
 
-def _features(X: pl.DataFrame, categorical: Collection[str]) -> Iterator[ProbeFeature]:
-    for cells in X:
+def _features(columns: list[pl.Series], categorical: Collection[str]) -> Iterator[ProbeFeature]:
+    for cells in columns:
         if is_text(cells) or (cells.name in categorical and is_ordered(cells)):
             codes = codes_of(cell_hashes(cells))
             if 2 * codes.max() < len(codes):  # rarer categories would only be learned by heart

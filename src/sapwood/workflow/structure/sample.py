@@ -2,10 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
+from sapwood.runtime.errors import DataError
 from sapwood.workflow.examples import Examples, concatenate_examples
 from sapwood.workflow.structure.cells import (
     cell_hashes,
@@ -32,6 +35,21 @@ class TableSample:
     @classmethod
     def of(cls, data: TrainingData) -> "TableSample":
         return cls(data, *sample_rows(data, data.roles.features[:_MAX_COLUMNS]))
+
+    def with_ignored(self) -> "TableSample":
+        """The same rows, with the ignored columns that may name entities too."""
+        if not (columns := self._ignored_cells(self.data.ignored)):
+            return self
+        return replace(self, rows=replace(self.rows, X=pl.DataFrame([*self.rows.X, *columns])))
+
+    def _ignored_cells(self, names: Sequence[str]) -> list[pl.Series]:
+        if not names:
+            return []
+        with suppress(DataError):
+            pieces = self.data.rows.scan(names, functools.partial(_drawn, (), self.share))
+            return concatenate_examples(pieces).X.get_columns()
+        # One that cannot be read must not hide the others.
+        return [cells for name in names for cells in self._ignored_cells([name])] if len(names) > 1 else []
 
     def by_values_of(self, key: Sequence[str], share: float) -> Examples:
         """Another sample, which has all the rows or none for each value of the `key` columns."""

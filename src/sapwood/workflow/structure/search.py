@@ -61,7 +61,8 @@ def find_structure(data: TrainingData, is_sequence: bool) -> Structure:
     if not is_sequence and "time" not in given:
         date = find_date(sample, copied)
     if not is_sequence and "group" not in given:
-        entity = find_entity(sample, copied, date(sample.rows) if date else sample.rows.by_role.get("time"))
+        times = date(sample.rows) if date else sample.rows.by_role.get("time")
+        entity = find_entity(sample.with_ignored(), copied, times)
     # Copies share their time. A survival model's own splits cannot follow time, so it still needs groups.
     if "time" in given or (date and "event" not in given):
         copies = None
