@@ -9,7 +9,7 @@ import pytest
 
 import sapwood
 from sapwood.explain.drift import measure_drift
-from sapwood.workflow import fitting
+from sapwood.workflow.training import fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 

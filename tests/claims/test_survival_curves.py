@@ -9,7 +9,7 @@ from scipy import stats
 
 import sapwood
 from sapwood import GradientBoostingSurvival
-from sapwood.workflow import fitting
+from sapwood.workflow.training import fitting
 from tests.data.streaming.tables import write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning", "error::RuntimeWarning")

@@ -11,9 +11,9 @@ import sapwood
 from sapwood.cli import main
 from sapwood.data.labels import Labels
 from sapwood.metrics.evaluation import Score
-from sapwood.workflow import fitting
 from sapwood.workflow.skill import has_skill
-from sapwood.workflow.structure import sample
+from sapwood.workflow.training import fitting
+from sapwood.workflow.training.structure import sample
 
 QUICK = {"model": "boosting", "set": {"n_estimators": 40, "learning_rate": 0.3, "early_stopping": False}}
 NOTHING = {"copies": None, "time": None, "entity": None}

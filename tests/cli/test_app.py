@@ -7,7 +7,8 @@ import time
 import polars as pl
 import pytest
 
-from sapwood.workflow import fitting, tables
+from sapwood.workflow import tables
+from sapwood.workflow.training import fitting
 
 
 def loaded_by(arguments):

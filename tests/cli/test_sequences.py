@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sapwood import DataError, SapwoodWarning
-from sapwood.workflow.sequences import sequence_columns
+from sapwood.workflow.training.sequences import sequence_columns
 
 QUICK = (
     "--out m.sapwood --json --set width=8 --set n_estimators=1 --set max_epochs=8 --set learning_rate=0.03"

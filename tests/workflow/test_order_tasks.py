@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sapwood import GradientBoostingRanker, GradientBoostingSurvival, SettingError, evaluate, load, train
-from sapwood.workflow import fitting
+from sapwood.workflow.training import fitting
 from tests.cli.conftest import sapwood  # noqa: F401
 from tests.data.streaming.tables import SETTLED, assert_same_model, write_parts
 

@@ -6,8 +6,8 @@ import pytest
 
 import sapwood
 from sapwood.files import reading
-from sapwood.workflow import fitting
 from sapwood.workflow.targets import infer_task, warn_of_sentinels
+from sapwood.workflow.training import fitting
 
 QUICK = {"n_estimators": 20, "learning_rate": 0.5, "early_stopping": False, "min_samples_leaf": 2}
 

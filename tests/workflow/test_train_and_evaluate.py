@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeRegressor
 import sapwood
 from sapwood.cli import main
 from sapwood.runtime.progress import reporting
-from sapwood.workflow import fitting
 from sapwood.workflow.frames import as_polars
+from sapwood.workflow.training import fitting
 from tests.data.streaming.tables import assert_same_model
 
 QUICK = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}

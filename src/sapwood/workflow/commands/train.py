@@ -175,12 +175,12 @@ def train(
 
     from sapwood.data.gaps import read_gap
     from sapwood.data.roles import ROLES
-    from sapwood.workflow.columns import ColumnOptions
-    from sapwood.workflow.decisions import DecisionOptions
-    from sapwood.workflow.fitting import Fitter, open_checkpoint, open_training
     from sapwood.workflow.frames import numeric_categories
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, open_frame, read_options
+    from sapwood.workflow.training.columns import ColumnOptions
+    from sapwood.workflow.training.decisions import DecisionOptions
+    from sapwood.workflow.training.fitting import Fitter, open_checkpoint, open_training
 
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)

@@ -10,7 +10,7 @@ import polars as pl
 
 from sapwood.runtime.errors import DataError
 from sapwood.workflow.examples import Examples, concatenate_examples
-from sapwood.workflow.structure.cells import (
+from sapwood.workflow.training.structure.cells import (
     cell_hashes,
     draws_for,
     is_ordered,
@@ -19,7 +19,7 @@ from sapwood.workflow.structure.cells import (
     n_repeats,
     row_hashes,
 )
-from sapwood.workflow.training_data import TrainingData
+from sapwood.workflow.training.training_data import TrainingData
 
 _MAX_ROWS, _MAX_CELLS, _MAX_COLUMNS = 20_000, 2**20, 500
 

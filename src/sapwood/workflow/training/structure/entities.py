@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from sapwood.files.cells.text import CELLS
-from sapwood.workflow.entity_names import names_entity, names_identifier
 from sapwood.workflow.examples import Examples
-from sapwood.workflow.structure.cells import (
+from sapwood.workflow.training.entity_names import names_entity, names_identifier
+from sapwood.workflow.training.structure.cells import (
     as_numbers,
     cell_hashes,
     codes_of,
@@ -24,8 +24,8 @@ from sapwood.workflow.structure.cells import (
     scrambled,
     shuffled,
 )
-from sapwood.workflow.structure.probe import SplitProbe, outcomes_of, share_explained
-from sapwood.workflow.structure.sample import TableSample
+from sapwood.workflow.training.structure.probe import SplitProbe, outcomes_of, share_explained
+from sapwood.workflow.training.structure.sample import TableSample
 
 _MIN_NAMED_ENTITIES, _MIN_ENTITIES = 8, 20
 _MAX_IMBALANCE = 3

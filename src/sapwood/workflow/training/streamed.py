@@ -20,8 +20,6 @@ from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.runtime.seeds import uniforms_of
 from sapwood.workflow.examples import Examples, concatenate_examples, warn_of_zero_weights
-from sapwood.workflow.holdout import ScoringSplit
-from sapwood.workflow.spool import Spooled
 from sapwood.workflow.tables import as_labels, no_rows_error
 from sapwood.workflow.targets import (
     choose_task,
@@ -31,7 +29,9 @@ from sapwood.workflow.targets import (
     target_as,
     warn_of_missing,
 )
-from sapwood.workflow.training_data import Guide, Result, TrainingData, TrainingRows
+from sapwood.workflow.training.holdout import ScoringSplit
+from sapwood.workflow.training.spool import Spooled
+from sapwood.workflow.training.training_data import Guide, Result, TrainingData, TrainingRows
 
 _LABELS_SAMPLED = 1_000_000
 

@@ -24,21 +24,21 @@ from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, coun
 from sapwood.runtime.threads import thread_count
 from sapwood.table.schema import Schema
 from sapwood.workflow.clusters import ClusterOptions
-from sapwood.workflow.columns import ColumnOptions
-from sapwood.workflow.decisions import DecisionOptions, follow_all_rows
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
-from sapwood.workflow.holdout import ScoringSplit
 from sapwood.workflow.memory import check_bins_fit, check_table_fits, size_of
 from sapwood.workflow.models import ModelSpec, OpenedModel
 from sapwood.workflow.results import Scoring
-from sapwood.workflow.spool import spool
-from sapwood.workflow.streamed import stream_training
-from sapwood.workflow.structure.sample import sample_rows
-from sapwood.workflow.structure.search import Structure, find_structure
 from sapwood.workflow.tables import InputFile, open_files
 from sapwood.workflow.targets import warn_of_sentinels
-from sapwood.workflow.training_data import RowsInMemory, TrainingData, TrainingRows, load_training
+from sapwood.workflow.training.columns import ColumnOptions
+from sapwood.workflow.training.decisions import DecisionOptions, follow_all_rows
+from sapwood.workflow.training.holdout import ScoringSplit
+from sapwood.workflow.training.spool import spool
+from sapwood.workflow.training.streamed import stream_training
+from sapwood.workflow.training.structure.sample import sample_rows
+from sapwood.workflow.training.structure.search import Structure, find_structure
+from sapwood.workflow.training.training_data import RowsInMemory, TrainingData, TrainingRows, load_training
 
 STREAMED_CELLS = 2**24
 

@@ -12,10 +12,10 @@ from sapwood.files.paths import is_parquet, short_names
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.runtime import progress
-from sapwood.workflow.columns import ColumnOptions
-from sapwood.workflow.ignored import possible_entities, possible_entities_in, read_ignored
 from sapwood.workflow.tables import blocks_of, header_of
 from sapwood.workflow.targets import markers_in
+from sapwood.workflow.training.columns import ColumnOptions
+from sapwood.workflow.training.ignored import possible_entities, possible_entities_in, read_ignored
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from sapwood.files.cells.text import CELLS
 from sapwood.files.formats.parquet import ParquetFile
 from sapwood.files.source import FileTable, ReadOptions, typed_source
 from sapwood.runtime.errors import DataError, unwarned
-from sapwood.workflow.columns import ColumnOptions
-from sapwood.workflow.entity_names import names_entity, names_identifier
 from sapwood.workflow.tables import InputFile
+from sapwood.workflow.training.columns import ColumnOptions
+from sapwood.workflow.training.entity_names import names_entity, names_identifier
 
 _MAX_COLUMNS, _FIRST_ROWS = 16, 256
 _MAX_NAME_BYTES = 200  # on average; longer texts are prose, and costly to keep

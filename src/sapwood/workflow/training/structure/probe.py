@@ -13,8 +13,8 @@ from sapwood.metrics.base import weighted_mean
 from sapwood.table.dates import DAY
 from sapwood.table.frames import as_table
 from sapwood.workflow.examples import Examples
-from sapwood.workflow.structure.booster import N_BINS, boosted_means
-from sapwood.workflow.structure.cells import (
+from sapwood.workflow.training.structure.booster import N_BINS, boosted_means
+from sapwood.workflow.training.structure.cells import (
     as_numbers,
     cell_hashes,
     codes_of,
@@ -25,7 +25,7 @@ from sapwood.workflow.structure.cells import (
     row_hashes,
     scrambled,
 )
-from sapwood.workflow.structure.sample import TableSample
+from sapwood.workflow.training.structure.sample import TableSample
 
 MIN_ROWS = 50
 

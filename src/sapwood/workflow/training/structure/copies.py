@@ -12,7 +12,7 @@ import polars as pl
 
 from sapwood.files.cells.text import CELLS
 from sapwood.workflow.examples import Examples
-from sapwood.workflow.structure.cells import (
+from sapwood.workflow.training.structure.cells import (
     as_numbers,
     cell_hashes,
     codes_of,
@@ -25,7 +25,7 @@ from sapwood.workflow.structure.cells import (
     scrambled,
     shuffled,
 )
-from sapwood.workflow.structure.sample import TableSample
+from sapwood.workflow.training.structure.sample import TableSample
 
 _MIN_SHARE, _MIN_SHARE_OF_CLASS = 0.02, 0.1  # fewer copies hardly move a score
 _MIN_COPIED_ROWS = 5

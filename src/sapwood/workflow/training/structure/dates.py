@@ -16,7 +16,7 @@ from sapwood.runtime.errors import DataError
 from sapwood.table.dates import DAY
 from sapwood.table.frames import as_column
 from sapwood.workflow.examples import Examples
-from sapwood.workflow.structure.cells import (
+from sapwood.workflow.training.structure.cells import (
     as_numbers,
     cell_hashes,
     codes_of,
@@ -29,8 +29,8 @@ from sapwood.workflow.structure.cells import (
     scrambled,
     shuffled,
 )
-from sapwood.workflow.structure.probe import SplitProbe
-from sapwood.workflow.structure.sample import TableSample
+from sapwood.workflow.training.structure.probe import SplitProbe
+from sapwood.workflow.training.structure.sample import TableSample
 
 _MAX_DATES, _MAX_KEY_COLUMNS, _MAX_KEY_CHOICES = 3, 3, 8
 _MIN_MOMENTS, _MIN_LATEST_ROWS = 5, 10

@@ -12,8 +12,8 @@ from sapwood.runtime.seeds import mix
 from sapwood.table.target import default_positive
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import option
-from sapwood.workflow.holdout import ScoringSplit
-from sapwood.workflow.training_data import RowsInMemory
+from sapwood.workflow.training.holdout import ScoringSplit
+from sapwood.workflow.training.training_data import RowsInMemory
 
 
 class _Halves(ScoringSplit):

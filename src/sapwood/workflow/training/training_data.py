@@ -16,15 +16,15 @@ from sapwood.files.source import ReadOptions
 from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import SettingError
 from sapwood.table.frames import as_column
-from sapwood.workflow.columns import ColumnOptions
 from sapwood.workflow.examples import Examples, usable_examples
 from sapwood.workflow.frontend import option
-from sapwood.workflow.holdout import ScoringSplit
-from sapwood.workflow.ignored import possible_entities, read_ignored
 from sapwood.workflow.memory import check_trees_fit
-from sapwood.workflow.sequences import sequence_columns
 from sapwood.workflow.tables import InputFile, record_file
 from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, target_as
+from sapwood.workflow.training.columns import ColumnOptions
+from sapwood.workflow.training.holdout import ScoringSplit
+from sapwood.workflow.training.ignored import possible_entities, read_ignored
+from sapwood.workflow.training.sequences import sequence_columns
 
 if TYPE_CHECKING:
     from sapwood.distributed.cluster import Cluster

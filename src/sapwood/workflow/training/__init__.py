@@ -1,0 +1,1 @@
+"""The work of `train`: its rows, the split that scores them, and its fits."""
