@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sapwood.files import read_table, reading, write_table
-from sapwood.files.cells.text import blocks_of_lines
 from sapwood.files.formats.delimited import DelimitedReader
+from sapwood.files.formats.text import blocks_of_lines
 from sapwood.files.paths import files_in
 from sapwood.files.source import ReadOptions
 from sapwood.runtime.errors import DataError, SapwoodWarning

@@ -1,13 +1,8 @@
-"""Cells as text: decoding, tidying, and the markers that mean "missing"."""
+"""Cells as text: tidying, and the markers that mean "missing"."""
 
-from collections.abc import Collection, Iterator
-from typing import IO
+from collections.abc import Collection
 
-import charset_normalizer
 import polars as pl
-
-from sapwood.files.source import option
-from sapwood.runtime.errors import DataError
 
 MISSING = (
     *("NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "?", r"\N"),
@@ -20,39 +15,6 @@ MISSING_AMONG_VALUES = ("none", "nil", "missing", "na", "n/a", "n.a.", "nan", "-
 CELLS = "cells"
 
 _OUTER_SPACE = " \t\r\n\0\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
-
-
-def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """The text of a file, with every kind of line end made a newline."""
-    if encoding is not None:
-        try:
-            text = data.decode(encoding).removeprefix("\ufeff")
-        except UnicodeError:
-            raise DataError(f"{name} is not text in {encoding}: pass another {option('encoding')}.") from None
-    else:
-        # A table is not prose: judged as prose, one of prices in € and £ is refused or taken for cp1252.
-        matches = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-        )
-        match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
-        text = "" if match is None else str(match)
-        if match is None or "\0" in text[:4]:
-            raise DataError(
-                f"{name} is neither Parquet, xlsx nor text in UTF-8, UTF-16 or Windows-1252: if it is text "
-                f"in another encoding, pass {option('encoding')}."
-            )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def blocks_of_lines(file: IO[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
-    """Whole lines, about `size` bytes at a time, and whether they are the last."""
-    block = file.read(size)
-    while more := file.read(size):
-        end = block.rfind(b"\n") + 1
-        if end:
-            yield block[:end], False
-        block = block[end:] + more
-    yield block, True
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:
