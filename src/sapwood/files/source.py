@@ -23,7 +23,9 @@ class ReadOptions:
     missing: Collection[str] | None = None
     encoding: str | None = None
     keep_empty_rows: bool = False  # for output that must line up with the file's rows
-    legacy_layout: bool = False  # for `ColumnFormats.version` 1: one row of names, merged cells blank
+    join_header_rows: bool = True
+    fill_merged_cells: bool = True
+    strict_spellings: bool = False  # refuse another unit, decimal mark or date order than a model's
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool):

@@ -13,6 +13,7 @@ from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.cells.text import CELLS
 from sapwood.files.joining import join_sources
+from sapwood.files.migration import migrate
 from sapwood.files.paths import files_in, short_names
 from sapwood.files.reading import match_column, open_in_blocks, open_table, require_column
 from sapwood.files.source import FileTable, ReadOptions, typed_source
@@ -51,7 +52,8 @@ def open_frame(data: Any, options: ReadOptions, model: FittedModel | None = None
 def open_files(files: list[Path], options: ReadOptions, model: FittedModel | None = None) -> "InputFile":
     """Files as one table in memory."""
     check_table_fits(size_of(files), "Reading this table whole", "take fewer rows")
-    named, options = zip(files, short_names(files), strict=True), _as_in_training(options, model)
+    _, options = _as_in_training(options, model)
+    named = zip(files, short_names(files), strict=True)
     source, faults = join_sources([replace(open_table(file, options), name=name) for file, name in named])
     return InputFile(source, options, model, faults=faults)
 
@@ -61,7 +63,8 @@ def blocks_of(
 ) -> Iterator["InputFile"]:
     """A file a block at a time. `remembered` is updated with the formats of each block that was read."""
     shown = ColumnFormats()
-    for source in open_in_blocks(file, _as_in_training(options, model)):
+    _, options = _as_in_training(options, model)
+    for source in open_in_blocks(file, options):
         block = InputFile(source, options, model, deepcopy(remembered))
         yield block
         shown.check_agrees(block.reader.formats, source.name)
@@ -80,13 +83,18 @@ def record_file(facts: TrainingFacts, formats: ColumnFormats, columns: list[str]
 
 
 def formats_of(model: FittedModel | None) -> ColumnFormats:
-    if not (note := model and model.facts.spellings):
-        return ColumnFormats()
-    return from_note(ColumnFormats, {"version": 1, **deepcopy(note)})  # the first release saved no version
+    return _as_in_training(ReadOptions(), model)[0]
 
 
-def _as_in_training(options: ReadOptions, model: FittedModel | None) -> ReadOptions:
-    return replace(options, legacy_layout=formats_of(model).version == 1)
+def _as_in_training(options: ReadOptions, model: FittedModel | None) -> tuple[ColumnFormats, ReadOptions]:
+    if model is None or not (spellings := model.facts.spellings):
+        return ColumnFormats(), options
+    formats = from_note(ColumnFormats, deepcopy(spellings))
+    if "version" in spellings:
+        return formats, options
+    return migrate(
+        formats, options, model.facts.file_columns or [column.name for column in model.schema.columns]
+    )
 
 
 class InputFile:
@@ -106,7 +114,8 @@ class InputFile:
         if model is not None and not options.header and not source.strings_are_final:
             source = _named_by_position(source, model)
         self.source, self._faults = source, faults or {}
-        self.reader = ColumnReader(source, options, remembered or formats_of(model))
+        formats, options = _as_in_training(options, model)
+        self.reader = ColumnReader(source, options, remembered or formats)
 
     def read(self, name: str, expected: Expected | None = None) -> pl.Series:
         self._check_sound(name)

@@ -8,7 +8,6 @@ import pytest
 
 from sapwood.files.cells import wide
 from sapwood.files.cells.columns import ColumnReader, Expected
-from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.reading import open_table
 from sapwood.files.source import ReadOptions
 from sapwood.runtime.errors import DataError, SapwoodWarning, UnseenCategoryWarning
@@ -491,28 +490,6 @@ def test_a_date_format_with_an_offset_gives_clock_times_too(after_training):
 def test_another_scale_than_in_training_is_refused(after_training, training, new, message):
     with pytest.raises(DataError, match=message):
         after_training(lines(*training), lines(*new), "float")
-
-
-@pytest.mark.usefixtures("warnings_ignored")
-@pytest.mark.parametrize(
-    ("unit", "dtype", "cells", "values"),
-    [
-        ("", "float", ["5%", "0.5%"], [5, 0.5]),
-        ("%", "float", ["0.05"], [0.05]),
-        ("", "float", ["1.2k", "3", "4"], [None, 3, 4]),
-        ("kg", "float", ["3 lb"], [3]),
-        (
-            "",
-            "duration",
-            ["48:10", "1:00:00", "2h"],
-            [timedelta(hours=48, minutes=10), timedelta(hours=1), None],
-        ),
-    ],
-)
-def test_formats_saved_without_a_version_keep_their_rules(saved, unit, dtype, cells, values):
-    remembered = ColumnFormats(units={"x": unit}, version=1)
-    reader = ColumnReader(open_table(saved(lines(*cells)), ReadOptions()), ReadOptions(), remembered)
-    assert reader.read("x", Expected(dtype)).to_list() == values
 
 
 @pytest.mark.parametrize("seed", range(3))

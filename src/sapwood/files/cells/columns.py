@@ -12,6 +12,7 @@ from sapwood.files.cells.durations import parse_durations
 from sapwood.files.cells.locale_inference import LocaleInference
 from sapwood.files.cells.numbers import (
     AMBIGUOUS_POINT,
+    ParsedNumbers,
     is_code,
     is_padded_quantity,
     parse_numbers,
@@ -32,6 +33,7 @@ _DATE_NAME = re.compile(r"(?i)date|day|time|created|updated|_(at|on)$")
 _TIMESTAMP = r"\b(19|20)\d\d\b.{0,20}\d:\d\d|\d:\d\d.{0,20}\b(19|20)\d\d\b"
 # Every date or duration matches these, which spares most other columns the full parsers.
 _DATE_HINT, _DURATION_HINT = r"\d{4}|[-/. ].+[-/., ]", r"(?i):|\d ?[wdhms]"
+_UNIT_OR_MAGNITUDE = r"(\s[mlL]|mm)[)-]?$"
 _SAMPLE = 200
 _MAX_SCALE_STEPS = 12  # so few distinct numbers may be a rating scale or codes, and lose little as categories
 _MAX_MISSING_WORDS = 5
@@ -59,7 +61,7 @@ class ColumnReader:
     ) -> None:
         self._source, self._options, self._remembered = source, options, remembered or ColumnFormats()
         self._locale = LocaleInference(source, options, self._remembered)
-        self.formats, self._legacy = self._locale.formats, self._locale.legacy
+        self.formats = self._locale.formats
         text = pl.DataFrame() if source.strings_are_final else source.frame
         self._plain = PlainColumns(text, self._locale.markers, self._may_be_value)
 
@@ -170,7 +172,7 @@ class ColumnReader:
         kind = expected.kind if expected else self._likely_kind(name, filled.drop_nulls(), distinct)
         if kind is None:
             return None
-        parsed = parse_dates(distinct, self._legacy) if kind == "datetime" else None
+        parsed = parse_dates(distinct) if kind == "datetime" else None
         if parsed is None or not any_reading(parsed.readings).all():
             legible = self._legible(name, distinct, kind, is_expected)
             if not legible.all():
@@ -184,7 +186,7 @@ class ColumnReader:
         if kind == "number":
             values = self._locale.numbers(name, distinct, is_expected)
         elif kind == "datetime":
-            parsed = parsed or parse_dates(distinct, self._legacy)
+            parsed = parsed or parse_dates(distinct)
             values = self._locale.dates(
                 name, distinct, parsed, is_expected, expected.zone if expected else None
             )
@@ -257,18 +259,18 @@ class ColumnReader:
         if kind == "boolean":
             return cells.str.to_lowercase().is_in(list(_LOOSE_BOOLEANS if is_expected else _BOOLEANS))
         if kind == "duration":
-            return parse_durations(cells, self._legacy).values.is_not_null()
+            return parse_durations(cells).values.is_not_null()
         if kind == "number":
             return self._legible_numbers(name, cells, is_expected)
-        legible = any_reading(parse_dates(cells, self._legacy).readings)
+        legible = any_reading(parse_dates(cells).readings)
         by_format = self._locale.by_format(name, cells)
         return legible if by_format is None else legible | by_format.is_not_null()
 
     def _legible_numbers(self, name: str, cells: pl.Series, is_expected: bool) -> pl.Series:
         """A column has one unit: that of training, or else its commonest. A cell may leave it out."""
-        numbers = parse_numbers(cells, self._legacy)
+        numbers = parse_numbers(cells)
         legible, units, affixes = any_reading(numbers.readings), numbers.units, numbers.affixes
-        trained = self._remembered.units.get(name) if is_expected and not self._legacy else None
+        trained = self._remembered.units.get(name) if is_expected else None
         if trained is None:
             unit = next(iter(units.filter(legible & (units != "")).mode().sort()), "")
             has_unit = legible & (units == unit)
@@ -281,9 +283,25 @@ class ColumnReader:
         else:
             unit = trained
             fits = units.is_in(["", unit]) if unit else affixes["is_listed"]
+        if self._options.strict_spellings and is_expected:
+            self._refuse_other_units(name, cells, numbers, trained)
         if unit in ("m", "b", "dr"):
             fits &= affixes["power"] == 0  # beside 300k, 1.2m is no length; beside 5 Dr, 5 Cr is a credit
         return legible & fits
+
+    def _refuse_other_units(
+        self, name: str, cells: pl.Series, numbers: ParsedNumbers, trained: str | None
+    ) -> None:
+        """Stop at a common unit that is not training's, or that may be a magnitude, as the m of $5 m."""
+        is_other = (numbers.affixes["power"] != 0) & cells.str.contains(_UNIT_OR_MAGNITUDE)
+        if trained:
+            is_other |= numbers.affixes["is_listed"] & ~numbers.units.is_in(["", trained])
+        if len(others := cells.filter(is_other & any_reading(numbers.readings))):
+            raise DataError(
+                f"Column {name!r} has a unit that this model cannot tell the meaning of "
+                f"({self._locale.example(name, others)}): write bare numbers on the scale of training, "
+                "or train the model again."
+            )
 
     def _tolerates(
         self, name: str, words: pl.Series, values: pl.Series, kind: str, is_expected: bool

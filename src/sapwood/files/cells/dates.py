@@ -61,10 +61,9 @@ class Dates:
     offsets: pl.Series  # from UTC; null where a cell has no zone
 
 
-def parse_dates(cells: pl.Series, legacy: bool = False) -> Dates:
-    """`legacy` leaves out the timestamps that have to be rewritten first, such as 20230105T093000."""
+def parse_dates(cells: pl.Series) -> Dates:
     cells = cells.str.to_lowercase()
-    if not legacy and not cells.str.contains(r"^\d{4}-\d\d-\d\d([t ]\d\d:[\d:.+z-]+)?$").all():
+    if not cells.str.contains(r"^\d{4}-\d\d-\d\d([t ]\d\d:[\d:.+z-]+)?$").all():
         for form, usual in _TIMESTAMP_FORMS.items():
             cells = cells.str.replace_all(form, usual)
     for short_form, in_full in _SHORT_FORMS.items():

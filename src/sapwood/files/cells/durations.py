@@ -40,15 +40,14 @@ class Durations:
         return in_minutes.zip_with((self.first_fields >= first_field).fill_null(False), self.values)
 
 
-def parse_durations(cells: pl.Series, legacy: bool = False) -> Durations:
-    """`legacy` leaves out worded durations and lap times such as 1:23.456."""
+def parse_durations(cells: pl.Series) -> Durations:
     cells = cells.str.to_lowercase()
     parts = cells.str.extract_groups(_CLOCK).struct.unnest()
     is_short = pl.col("second").is_null()
     is_bare = is_short & pl.col("days").is_null() & pl.col("half").is_null()
     is_lap = is_short & pl.col("fraction").is_not_null()
     lap = (integer("hour") * 60 + integer("minute")) * 10**9 + _fraction()
-    clock = pl.when(~is_lap).then(nanoseconds_of_clock()).when(is_bare & (not legacy)).then(lap) // 1000
+    clock = pl.when(~is_lap).then(nanoseconds_of_clock()).when(is_bare).then(lap) // 1000
     days = integer("days") * 86_400 * 10**6
     # Python writes minus one hour as "-1 day, 23:00:00": the sign belongs to the days.
     negative = pl.when(pl.col("days").is_null()).then(-clock).otherwise(clock - days)
@@ -57,7 +56,7 @@ def parse_durations(cells: pl.Series, legacy: bool = False) -> Durations:
         first=pl.when(is_bare & ~is_lap).then(integer("hour", None)),
     )
     total, n_units = clocks["total"], 0
-    if total.null_count() and not legacy:
+    if total.null_count():
         worded, n_units = _worded(cells)
         total = total.fill_null(worded)
     hours = (

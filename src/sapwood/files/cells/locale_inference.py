@@ -49,11 +49,10 @@ class LocaleInference:
         missing = remembered.missing if options.missing is None else list(options.missing)
         self.markers = list(MISSING) if missing is None else missing
         self.formats = ColumnFormats(missing=missing, semicolons=source.separator == ";")
-        self.legacy = remembered.version < 2
 
     def numbers(self, name: str, cells: pl.Series, is_expected: bool) -> pl.Series:
         """The values of cells that are all numbers under one mark or the other."""
-        numbers = parse_numbers(cells, self.legacy)
+        numbers = parse_numbers(cells)
         readings, doubtful = numbers.readings, ambiguous(numbers.readings)
         marks = [self._options.decimal] if self._options.decimal else _marks_shown(readings)
         if name in self._source.stored_as_numbers and cells.filter(doubtful).str.contains(r"\.").any():
@@ -63,6 +62,10 @@ class LocaleInference:
         elif doubtful.any():
             self.formats.decimals[name] = self._choose_mark(name, cells, numbers, is_mixed=bool(marks))
         mark = self.formats.decimals.get(name, ".")
+        if self._options.strict_spellings and not self._options.decimal and doubtful.any():
+            is_stored = name in self._source.stored_as_numbers and mark == "."
+            if not is_stored and mark != (_Evidence({}, self._trained_marks).format_of(name, ".,") or "."):
+                raise self._unlike_training(name, cells.filter(doubtful), "decimal")
         if mark == "." and not marks and _may_be_thousands(readings, doubtful):
             warn(
                 f"The points in column {name!r} ({self.example(name, cells.filter(doubtful))}) are read as "
@@ -95,6 +98,8 @@ class LocaleInference:
         """Whether the one mark in a column of plain numbers is beyond doubt its decimal mark."""
         if mark == "." and name in self._source.stored_as_numbers:
             return True
+        if is_ambiguous and self._options.strict_spellings:
+            return False
         chosen = self._options.decimal or (self._marks.format_of(name, ".,") if is_ambiguous else mark)
         if chosen == mark or (chosen is None and mark == "." and self._source.separator != ";"):
             self.formats.decimals[name] = mark
@@ -106,7 +111,7 @@ class LocaleInference:
         doubtful, affixes = cells.filter(is_doubtful), numbers.affixes.filter(is_doubtful)
         example, has_commas = self.example(name, doubtful), doubtful.str.contains(",").any()
         if not is_mixed:
-            is_money = affixes["is_money"].all() and not affixes["power"].sum() and not self.legacy
+            is_money = affixes["is_money"].all() and not affixes["power"].sum()
             mark = self._marks.format_of(name, ".,")
             if mark:
                 return mark
@@ -145,7 +150,7 @@ class LocaleInference:
             return
         now, then = (f"in {sign}" if sign else "as bare numbers" for sign in (unit, before))
         found = f"Column {name!r} is written {now}, but in training {then}"
-        if is_expected and not self.legacy and "" in (before, unit):
+        if is_expected and "" in (before, unit):
             # A spreadsheet stores 12% as 0.12, so only larger bare numbers can be taken for percentages.
             sizes = values.filter(values != 0).abs()
             if len(sizes) and (unit or 2 * (sizes <= 1).sum() > len(sizes)):
@@ -156,9 +161,7 @@ class LocaleInference:
 
     def durations(self, name: str, cells: pl.Series, is_expected: bool) -> pl.Series:
         """The values of cells that are all durations. 48:10 is minutes and seconds if 1:00:10 is near it."""
-        parsed = parse_durations(cells, self.legacy)
-        if self.legacy:
-            return parsed.values
+        parsed = parse_durations(cells)
         short, full = parsed.first_fields.drop_nulls().to_numpy(), parsed.full_hours.to_numpy()
         before = self._remembered.minutes_from.get(name)
         if len(short) and len(full):
@@ -257,8 +260,17 @@ class LocaleInference:
                 f"Column {name!r} does not show the order of day and month ({example}): "
                 f"pass {option('date_format')} with {formats}."
             )
+        is_new = not told and order != self._remembered.date_orders.get(name, order)
+        if self._options.strict_spellings and is_new and ambiguous(parsed.readings).any():
+            raise self._unlike_training(name, cells, "date_format")
         self.formats.date_orders[name] = order
         return order
+
+    def _unlike_training(self, name: str, cells: pl.Series, argument: str) -> DataError:
+        return DataError(
+            f"Column {name!r} seems to be written another way than in training "
+            f"({self.example(name, cells)}): say which way with {option(argument)}."
+        )
 
     def date_format(self, name: str) -> str | None:
         return self._options.date_format or self._remembered.date_formats.get(name)
@@ -272,7 +284,7 @@ class LocaleInference:
     def _marks(self) -> _Evidence:
         """The decimal mark of each column of numbers that shows one."""
         cells = self._sample[CELLS]
-        numbers = parse_numbers(cells, self.legacy)
+        numbers = parse_numbers(cells)
         point, comma = _needs_mark(numbers.readings)
         is_number = any_reading(numbers.readings) & numbers.affixes["is_listed"]
         # Outside delimited text, 2.5 may be a stored number, which says nothing about spelling.
@@ -283,9 +295,12 @@ class LocaleInference:
         shown = {
             name: "." if has_point else "," for name, has_point in columns.select("name", "point").rows()
         }
+        return _Evidence(shown, self._trained_marks)
+
+    @property
+    def _trained_marks(self) -> Mapping[str, str]:
         # Semicolons go with decimal commas, so a change of separator puts the old marks in doubt.
-        same_dialect = self._remembered.semicolons == self.formats.semicolons
-        return _Evidence(shown, self._remembered.decimals if same_dialect else {})
+        return self._remembered.decimals if self._remembered.semicolons == self.formats.semicolons else {}
 
     @cached_property
     def _orders(self) -> _Evidence:
@@ -293,7 +308,7 @@ class LocaleInference:
         shown = {}
         may_be_dates = pl.col(CELLS).str.contains(r"^\w+([-/.] ?)\w+[-/.]").any().over("name")
         for (name,), sample in self._sample.filter(may_be_dates).group_by("name"):
-            parsed = parse_dates(sample[CELLS], self.legacy)
+            parsed = parse_dates(sample[CELLS])
             orders = _usual_orders(parsed)
             if len(orders) == 1 and parsed.readings[orders[0]].count() >= 0.9 * len(sample):
                 shown[name] = orders[0]

@@ -40,14 +40,13 @@ class ParsedNumbers:
         return self.affixes["unit"]
 
 
-def parse_numbers(cells: pl.Series, legacy: bool = False) -> ParsedNumbers:
-    """`legacy` leaves out magnitudes and unlisted units, and keeps each unit as it is written."""
+def parse_numbers(cells: pl.Series) -> ParsedNumbers:
     plain = cells.cast(pl.Float64, strict=False).is_not_null()
     folded = cells.str.normalize("NFKC").str.replace_all("[\u2212\u2013]", "-").str.replace_all("\u2019", "'")
     # A spreadsheet's accounting format pads with spaces, and shows zero as a dash beside the currency.
     folded = folded.str.replace_all("  +", " ").str.replace(_ACCOUNTING_ZERO, "${1}0${2}")
     parts = folded.str.extract_groups(_PARTS).struct.unnest().fill_null("")
-    meanings = _affixes(parts.select("prefix", "suffix").unique(), legacy)
+    meanings = _affixes(parts.select("prefix", "suffix").unique())
     parts = parts.join(meanings, on=["prefix", "suffix"], how="left", maintain_order="left")
     signs = pl.concat_str("open", "sign", "inner", "close")
     sign = signs.replace_strict({"": "", "+": "", "-": "-", "()": "-"}, default=None, return_dtype=pl.String)
@@ -66,9 +65,9 @@ def parse_numbers(cells: pl.Series, legacy: bool = False) -> ParsedNumbers:
     return ParsedNumbers({".": point, ",": reading(",", ".")}, affixes)
 
 
-def _affixes(pairs: pl.DataFrame, legacy: bool) -> pl.DataFrame:
+def _affixes(pairs: pl.DataFrame) -> pl.DataFrame:
     """The meaning of each pair of prefix and suffix that has one."""
-    rows = [(*pair, *affix) for pair in pairs.iter_rows() if (affix := parse_affix(*pair, legacy))]
+    rows = [(*pair, *affix) for pair in pairs.iter_rows() if (affix := parse_affix(*pair))]
     return pl.DataFrame(rows, schema={**pairs.schema, **_AFFIX_SCHEMA}, orient="row")
 
 

@@ -35,7 +35,7 @@ class ColumnFormats:
     minutes_from: dict[str, int] = field(default_factory=dict)  # see `Durations.with_minutes_from`
     missing_words: dict[str, list[str]] = field(default_factory=dict)  # such as "Withheld" among numbers
     fractions: dict[str, bool] = field(default_factory=dict)  # whether all numbers are within -1 and 1
-    version: int = 2  # of the rules for reading cells; a model keeps those that it was trained with
+    version: int = 2  # saved formats without one go through `migrate`
 
     def add(self, later: "ColumnFormats") -> None:
         """Merge in the formats of a later block of the same table."""

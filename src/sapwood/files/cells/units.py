@@ -4,13 +4,13 @@ import functools
 import re
 from typing import NamedTuple
 
-_LEGACY_CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK"
-CURRENCY = rf"{_LEGACY_CURRENCY}|[₫₱₦₴฿₸₡₲]|Rs\.?|Rp\.?|RM|AED|BRL|CZK|HKD|HUF|IDR|KRW|MXN|NZD|PLN|SGD|ZAR"
+_COMMON_CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK"
+CURRENCY = rf"{_COMMON_CURRENCY}|[₫₱₦₴฿₸₡₲]|Rs\.?|Rp\.?|RM|AED|BRL|CZK|HKD|HUF|IDR|KRW|MXN|NZD|PLN|SGD|ZAR"
 POINT_CURRENCIES = ("$", "£", "₹", "¥", "₩")  # amounts in these have no decimal comma
 
 # A single letter counts only after a space: 5m may be five million, and 2L a code.
 _LISTED_SUFFIX = re.compile(
-    rf" ?(?:{_LEGACY_CURRENCY}|%|°[CF]?|kg|mg|lbs?|oz|km|cm|mm|ft|m2|ms|min|ml|k?Hz|kWh|kW|[kKMGT]B|kr|zł)"
+    rf" ?(?:{_COMMON_CURRENCY}|%|°[CF]?|kg|mg|lbs?|oz|km|cm|mm|ft|m2|ms|min|ml|k?Hz|kWh|kW|[kKMGT]B|kr|zł)"
     r"| [gmshlLVW]|"
 )
 _POWERS = {"k": 3, "K": 3, "M": 6, "B": 9}
@@ -46,14 +46,11 @@ class Affix(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def parse_affix(prefix: str, suffix: str, legacy: bool) -> Affix | None:
+def parse_affix(prefix: str, suffix: str) -> Affix | None:
     """The meaning of the currency before a number and the text after it; None if that text is no unit."""
     is_listed, unit = bool(_LISTED_SUFFIX.fullmatch(suffix)), prefix + suffix.strip()
-    if legacy:
-        is_listed &= not prefix or bool(re.fullmatch(_LEGACY_CURRENCY, prefix))
-        return Affix(unit, 0, False, True, False) if is_listed else None
     if is_listed and not (prefix and suffix.strip().lower() in _POWERS_OF_MONEY):
-        return Affix(_standard_unit(unit), 0, _is_currency(unit), True, False)
+        return Affix(standard_unit(unit), 0, _is_currency(unit), True, False)
     first, _, rest = suffix.strip().partition(" ")
     if not rest and first[0] in "kKM" and _is_currency(first[1:]):  # 30k€
         first, rest = first[0], first[1:]
@@ -70,10 +67,10 @@ def parse_affix(prefix: str, suffix: str, legacy: bool) -> Affix | None:
     is_listed = _is_currency(unit) or bool(_LISTED_SUFFIX.fullmatch(" " + unit if unit else ""))
     is_letter = is_attached and len(first) == 1 and not is_money
     is_listed &= bool(power) or not is_letter
-    return Affix(_standard_unit(unit), power, _is_currency(unit), is_listed, is_letter)
+    return Affix(standard_unit(unit), power, _is_currency(unit), is_listed, is_letter)
 
 
-def _standard_unit(unit: str) -> str:
+def standard_unit(unit: str) -> str:
     """One spelling for `lb`, `Lbs` and `lbs.`. Case is kept where it tells mW from MW, or Gb from GB."""
     unit = unit.removesuffix(".")
     if not (_is_currency(unit) or re.match(r"[mM][A-Z][a-z]*$|[kKMGT][bB]$", unit)):

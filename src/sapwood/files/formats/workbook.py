@@ -47,7 +47,7 @@ def read_workbook(data: bytes, name: str, options: ReadOptions) -> FileTable:
             if moments.to_series(at).filter(doubtful[at]).null_count() == 0:
                 stored.add(label)
     frame = table.frame
-    if outline.merged and not options.legacy_layout:
+    if outline.merged and options.fill_merged_cells:
         columns = np.array(list(finder.positions.values())) + sheet.selected_columns[0].absolute_index
         frame = _unmerged(frame, table.row_numbers - 1, columns, outline.merged)
     return FileTable(name, frame, pl.Series(table.row_numbers), stored_as_numbers=frozenset(stored))

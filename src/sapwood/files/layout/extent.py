@@ -96,7 +96,7 @@ class TableFinder:
 
         if head[top] in head[top + 4 :]:  # a later section's names and units are no evidence of data
             head = head[: head.index(head[top], top + 4)]
-        upper = None if options.header_row or options.legacy_layout else two_row_header(head, top)
+        upper = two_row_header(head, top) if options.join_header_rows and not options.header_row else None
         if not options.header_row and is_data(head[top], head[top + 1 + (upper == top) :]):
             raise DataError(
                 f"Row {rows[top] + 1:,} of {name} looks like data, not column names: pass {option('header')} "
