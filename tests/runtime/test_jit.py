@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sapwood.runtime import progress
+from sapwood.runtime.compiler.intrinsics import leading_zeros, trailing_zeros
 from sapwood.runtime.compiler.jit import kernel
 
 
@@ -55,3 +56,14 @@ def test_the_bar_counts_up_to_every_function_of_a_kernel(tmp_path, monkeypatch):
     done, total = shown[0]
     assert shown == [(done, total), (done + 1, total), (done + 2, total)]
     assert total == done + 2
+
+
+@kernel
+def zeros_at_both_ends(word):
+    return leading_zeros(word), trailing_zeros(word)
+
+
+@pytest.mark.parametrize("word", [0, 1, 40, 2**32, 2**63, 2**64 - 1])
+def test_zero_bits_are_counted_as_in_the_written_number(word):
+    bits = f"{word:064b}"
+    assert zeros_at_both_ends(np.uint64(word)) == (64 - len(bits.lstrip("0")), 64 - len(bits.rstrip("0")))

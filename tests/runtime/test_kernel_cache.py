@@ -1,4 +1,7 @@
 import itertools
+import os
+import shutil
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -59,6 +62,23 @@ def test_an_upgrade_under_a_live_process_mixes_no_code(cache, change, answer):
     old, new = imported(), imported(**change)
     assert [run(old), run(new)] == [(11, False), (answer, False)]
     assert [run(imported(**change)), run(imported())] == [(answer, True), (11, True)]
+
+
+def test_a_change_to_our_compiler_is_a_miss_but_only_for_a_process_that_imported_it(tmp_path):
+    package = tmp_path / "sapwood"
+    shutil.copytree(Path(kernel_cache.__file__).parents[1], package / "runtime")
+    (package / "__init__.py").touch()
+    (tmp_path / "release.py").write_text(SOURCE.format(step=1, sign="+", first="a", second="b"))
+    upgrade = "open('sapwood/runtime/compiler/tuple_references.py', 'a').write('CHANGED = True')"
+
+    def run_in_a_process(then="pass"):
+        code = f"from release import *; {then}; print(outer(Pair(10, 20)), len(outer.stats.cache_hits))"
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment).split()
+
+    assert run_in_a_process() == [b"11", b"0"]
+    assert run_in_a_process(upgrade) == [b"11", b"1"]
+    assert run_in_a_process() == [b"11", b"0"]
 
 
 def test_a_failed_write_leaves_no_old_code_under_the_new_name(cache, monkeypatch):

@@ -9,10 +9,9 @@ ANDs one table row per feature, and then applies the few splits that remain.
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from sapwood.model.trees.ensemble import LEAF, Nodes, TreeEnsemble, spans
-from sapwood.runtime.compiler.intrinsics import prefetch
+from sapwood.runtime.compiler.intrinsics import leading_zeros, prefetch, trailing_zeros
 from sapwood.runtime.compiler.jit import kernel
 
 _ALL = ~np.uint64(0)

@@ -1,1 +1,1 @@
-"""Compiling kernels: the only user of Numba's internals."""
+"""Compiling kernels: the only importer of numba and llvmlite."""

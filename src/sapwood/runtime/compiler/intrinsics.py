@@ -268,6 +268,26 @@ def _raise_shared(typing: Any, array: Any, index: Any, least: Any) -> Any:
     return types.int64(array, types.int64, types.int64), generate
 
 
+def _leading_zeros(typing: Any, word: Any) -> Any:
+    """How many of a uint64's highest bits are 0; 64 if all are."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], cgutils.false_bit)
+
+    return types.uint64(types.uint64), generate
+
+
+def _trailing_zeros(typing: Any, word: Any) -> Any:
+    """How many of a uint64's lowest bits are 0; 64 if all are."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.uint64(types.uint64), generate
+
+
+leading_zeros: Any = intrinsic(_leading_zeros)
+trailing_zeros: Any = intrinsic(_trailing_zeros)
 read_shared: Any = intrinsic(_read_shared)
 add_shared: Any = intrinsic(_add_shared)
 raise_shared: Any = intrinsic(_raise_shared)

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -36,6 +37,16 @@ _VERSIONED = {"builtins", "math", "numpy", "numba", "llvmlite"}  # known by thei
 _CHECKSUM_BYTES = 32
 
 _helpers: list["_CompilingHelper"] = []
+
+
+def _hash_compiler() -> str:
+    """This folder's passes and calling conventions shape a kernel's code, though no kernel names them."""
+    modules = [file for file in files("sapwood.runtime.compiler").iterdir() if file.name.endswith(".py")]
+    sources = sorted((module.name, module.read_bytes()) for module in modules)
+    return hashlib.sha256(repr(sources).encode()).hexdigest()
+
+
+_COMPILER_HASH = _hash_compiler()  # at import, since an upgrade may replace the files under a live process
 
 
 class KernelCache(NullCache):
@@ -66,7 +77,7 @@ class KernelCache(NullCache):
             scratch.write_bytes(hashlib.sha256(payload).digest() + payload)
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, _COMPILER_HASH)
         settings = (codegen.magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT)
         key = repr((_stamp(self._dispatcher), list(map(_describe_type, signature)), versions, settings))
         return f"{self._dispatcher.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
@@ -136,7 +147,7 @@ def cache_folders() -> list[Path]:
     """Where kernels are looked for; new ones go to the first folder that can be written to."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "sapwood")]
-    return [Path(__file__).parents[1] / "__pycache__", Path(user_cache_dir("sapwood", appauthor=False))]
+    return [Path(__file__).parents[2] / "__pycache__", Path(user_cache_dir("sapwood", appauthor=False))]
 
 
 def writable_folder() -> Path | None:
@@ -201,7 +212,7 @@ def _describe_code(code: CodeType, namespace: dict[str, Any], seen: set[Any]) ->
         else:
             yield repr(constant)
     values = [namespace[name] for name in code.co_names if name in namespace]
-    modules = [own for own in values if isinstance(own, ModuleType) and not _is_versioned(own.__name__)]
+    modules = [item for item in values if isinstance(item, ModuleType) and not _is_versioned(item.__name__)]
     values += [vars(module)[name] for module in modules for name in code.co_names if name in vars(module)]
     for value in values:
         yield from _describe(value, seen)
