@@ -1,6 +1,6 @@
 """Default settings beside CatBoost's on ten real tables, and what each of boosting's levers is worth.
 
-`python -m benchmarks.accuracy [defaults] [unseen] [earlier] [levers]`; TABLES="adult ames" narrows the run.
+`python -m benchmarks.accuracy [defaults] [unseen] [levers]`; TABLES="adult ames" narrows the run.
 """
 
 import functools
@@ -18,7 +18,6 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import KFold
 
 import sapwood
-from benchmarks.earlier import fitted_earlier
 from benchmarks.harness import THREADS, data_folder, real_table, run_chosen
 
 LEVERS: dict[str, dict[str, Any]] = {
@@ -163,17 +162,6 @@ def summarise(name: str, results: list[Result], peers: list[Result], clock: str)
     )
 
 
-def earlier() -> None:
-    """The nodes of the Auto in SAPWOOD_EARLIER, fitted without the first quarter of each table."""
-    total = 0
-    for name, X, y, kind in tables():
-        train, _ = next(KFold(4, shuffle=True, random_state=0).split(y))
-        model = getattr(sapwood, f"Auto{kind}")()
-        for own in fitted_earlier(model, X.iloc[train], y[train], n_jobs=THREADS, random_state=0).values():
-            total += (nodes := own._ask("len(model.model_.ensemble.nodes.left)"))
-            print(f"{name:20}earlier Auto{nodes:11,} nodes, {total:,} so far", flush=True)
-
-
 def unseen() -> None:
     """Auto beside CatBoost on two quarters of each table, on one thread, in processor seconds."""
     load_kernels()
@@ -201,4 +189,4 @@ def levers() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_chosen([defaults, unseen, earlier, levers])
+    run_chosen([defaults, unseen, levers])

@@ -19,7 +19,6 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
 import sapwood
-from benchmarks.earlier import earlier_contender
 from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show, split
 
 LEAVES, RATE, LEAF_ROWS, BINS = 63, 0.1, 20, 255
@@ -69,7 +68,6 @@ def contenders(rounds: int, regression: bool = False, l2: float = 1.0) -> dict[s
             allow_writing_files=False,
         ),
     }
-    models |= earlier_contender(models["Sapwood"], **shared, **scikit, early_stopping=False)
     return {name: model for name, model in models.items() if name not in WITHOUT}
 
 
@@ -89,8 +87,6 @@ def compare_fits(
 
     tables = {name: view(name, X_train) for name in models}
     clone(models["Sapwood"]).set_params(n_estimators=1).fit(X_train, y_train)  # loads the compiled kernels
-    if "earlier Sapwood" in models:
-        models["earlier Sapwood"].warm_up(X_train, y_train)
     timed = race(
         {name: lambda name=name: models[name].fit(tables[name], y_train) for name in models}, repeats
     )
@@ -137,11 +133,8 @@ def rare() -> None:
 
 
 def _compare_defaults(name: str, X: Any, y: Any) -> None:
-    settings = {"n_jobs": THREADS, "random_state": 0}
-    model = sapwood.GradientBoostingClassifier(**settings)
-    compare_fits(
-        f"Default boosting on {name}", {"Sapwood": model} | earlier_contender(model, **settings), X, y, 1
-    )
+    model = sapwood.GradientBoostingClassifier(n_jobs=THREADS, random_state=0)
+    compare_fits(f"Default boosting on {name}", {"Sapwood": model}, X, y, 1)
 
 
 def default_flights() -> None:

@@ -7,7 +7,6 @@ import numpy as np
 import xgboost
 
 import sapwood
-from benchmarks.earlier import fitted_earlier
 from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show
 from benchmarks.shap_oracle import for_shap
 from sapwood.model.trees.ensemble import LEAF
@@ -22,7 +21,7 @@ def compare(title: str, X: Any, y: Any, n_trees: int, n_leaves: int, *jobs: tupl
     extreme = xgboost.XGBClassifier(
         **shared, max_leaves=n_leaves, max_depth=0, grow_policy="lossguide", enable_categorical=True
     ).fit(X, y)
-    earlier, ensemble = fitted_earlier(ours, X, y, **settings), ours.model_.ensemble
+    ensemble = ours.model_.ensemble
     leaves = {
         "Sapwood": np.count_nonzero(ensemble.nodes.feature == LEAF),
         "LightGBM": sum(tree["num_leaves"] for tree in light.booster_.dump_model()["tree_info"]),
@@ -41,8 +40,6 @@ def compare(title: str, X: Any, y: Any, n_trees: int, n_leaves: int, *jobs: tupl
         if isinstance(X, np.ndarray):
             explainer = for_shap(ensemble)
             contenders["shap"] = lambda: [explainer.shap_values(rows) for rows in parts]
-        for name, own in earlier.items():
-            contenders[name] = own.job("[model.explain(rows).values for rows in parts]", parts=parts)
         ours.explain(parts[0])  # loads the compiled kernels
         timed = race(contenders)
         if "shap" in timed:

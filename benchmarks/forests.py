@@ -12,7 +12,6 @@ import sklearn.ensemble
 import sklearn.tree
 
 import sapwood
-from benchmarks.earlier import earlier_contender
 from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show, split
 
 FOREST = {"n_estimators": 40, "n_jobs": THREADS, "random_state": 0}
@@ -41,20 +40,8 @@ class Ydf:
         return self._model.predict_class({"X": X}, num_threads=THREADS).astype(int)
 
 
-def with_earlier(models: dict[str, Any], X: Any, y: Any) -> dict[str, Any]:
-    """An earlier Sapwood gets the settings that differ from the defaults, since it lacks some."""
-    ours = models["Sapwood"]
-    defaults = type(ours)().get_params()
-    changed = {name: value for name, value in ours.get_params().items() if value != defaults[name]}
-    earlier = earlier_contender(ours, **changed)
-    for own in earlier.values():
-        own.warm_up(X, y)
-    return models | earlier
-
-
 def fit_all(title: str, models: dict[str, Any], X: Any, X_test: Any, y: Any, y_test: Any) -> None:
     """Sapwood's best of three fits; the others, which take longer, fit once."""
-    models = with_earlier(models, X, y)
     fits = {name: functools.partial(model.fit, X, y) for name, model in models.items()}
     results = race({"Sapwood": fits.pop("Sapwood")}) | race(fits, 1)
     notes = {
@@ -111,7 +98,6 @@ def absolute_error() -> None:
     )
     models = both("DecisionTreeRegressor", criterion="absolute_error", min_samples_leaf=5, random_state=0)
     models["Sapwood"].set_params(n_jobs=THREADS)
-    models = with_earlier(models, X, y)
     results = race({name: functools.partial(model.fit, X, y) for name, model in models.items()}, 2)
     notes = {
         name: f"MAE {np.abs(model.predict(X_test) - y_test).mean():.3f}" for name, model in models.items()

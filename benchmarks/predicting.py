@@ -10,35 +10,28 @@ import pandas as pd
 import xgboost
 
 import sapwood
-from benchmarks.earlier import EarlierSapwood, fitted_earlier
 from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show
 
 CALLS = 1000
 
 
-def fitted(X: Any, y: Any, n_trees: int, n_leaves: int) -> tuple[Any, Any, dict[str, EarlierSapwood]]:
+def fitted(X: Any, y: Any, n_trees: int, n_leaves: int) -> tuple[Any, Any]:
     shared = {"n_estimators": n_trees, "learning_rate": 0.1, "n_jobs": THREADS, "random_state": 0}
     settings = shared | {"max_leaf_nodes": n_leaves, "min_samples_leaf": 20, "early_stopping": False}
     ours = sapwood.GradientBoostingClassifier(**settings).fit(X, y)
     light = lightgbm.LGBMClassifier(**shared, num_leaves=n_leaves, verbose=-1).fit(X, y)
-    return ours, light, fitted_earlier(ours, X, y, **settings)
+    return ours, light
 
 
-def time_calls(
-    title: str,
-    contenders: dict[str, tuple[Callable[[Any], Any], list[Any]]],
-    earlier: dict[str, EarlierSapwood],
-) -> None:
+def time_calls(title: str, contenders: dict[str, tuple[Callable[[Any], Any], list[Any]]]) -> None:
     """Seconds for one call. Each call gets another row, so no contender finds its path in the cache."""
     runs = {name: lambda own=own: list(map(*own)) for name, own in contenders.items()}
-    method, rows = contenders["Sapwood"]
-    for name, process in earlier.items():
-        runs[name] = process.job(f"list(map(model.{method.__name__}, rows))", rows=rows)
+    _, rows = contenders["Sapwood"]
     show(title, {name: seconds / len(rows) for name, (seconds, _) in race(runs, 5).items()})
 
 
 def compare_one_row(title: str, X: pd.DataFrame, y: Any, n_trees: int, n_leaves: int) -> None:
-    ours, light, earlier = fitted(X, y, n_trees, n_leaves)
+    ours, light = fitted(X, y, n_trees, n_leaves)
     title, booster, rows = f"{title}, {n_trees} trees of {n_leaves} leaves", light.booster_, X[:CALLS]
     codes = {name: rows[name].cat.codes for name in rows.select_dtypes("category")}
     arrays = list(np.ascontiguousarray(rows.assign(**codes).to_numpy(float))[:, None])
@@ -50,7 +43,6 @@ def compare_one_row(title: str, X: pd.DataFrame, y: Any, n_trees: int, n_leaves:
             "Sapwood, probabilities": (ours.predict_proba_one, dicts),
             "LightGBM": (lambda row: booster.predict(row, num_threads=1), arrays),
         },
-        earlier,
     )
     time_calls(
         f"{title}: a pandas frame of one row",
@@ -60,7 +52,6 @@ def compare_one_row(title: str, X: pd.DataFrame, y: Any, n_trees: int, n_leaves:
             "LightGBM": (light.set_params(n_jobs=1).predict_proba, frames),
             "LightGBM's Booster": (lambda frame: booster.predict(frame, num_threads=1), frames),
         },
-        earlier,
     )
 
 
@@ -81,7 +72,7 @@ def mixed() -> None:
 def batch() -> None:
     X, y = dense_table(600_000)
     rows, X, y = X[100_000:], X[:100_000], y[:100_000]
-    ours, light, earlier = fitted(X, y, 100, 63)
+    ours, light = fitted(X, y, 100, 63)
     extreme = xgboost.XGBClassifier(
         n_estimators=100,
         learning_rate=0.1,
@@ -92,9 +83,7 @@ def batch() -> None:
     ).fit(X, y)
     models = {"Sapwood": ours, "XGBoost": extreme, "LightGBM": light}
     runs = {name: lambda model=model: model.predict_proba(rows) for name, model in models.items()}
-    timed = race(
-        runs | {name: own.job("model.predict_proba(rows)", rows=rows) for name, own in earlier.items()}, 5
-    )
+    timed = race(runs, 5)
     show("500k rows of 28 numbers, 100 trees of 63 leaves", {name: own[0] for name, own in timed.items()})
 
 
