@@ -14,10 +14,10 @@ from sapwood.explain.dependence import Dependence
 from sapwood.explain.drift import ColumnDrift, Drift
 from sapwood.explain.explanation import Explanation
 from sapwood.explain.importance import Importance
-from sapwood.explain.plots import Plot
 from sapwood.export.rules import Rule
 from sapwood.learn.auto.weights import LeaderboardEntry
-from sapwood.neural.plots import Attention
+from sapwood.plots.attention import Attention
+from sapwood.plots.document import Plot
 from sapwood.report.page import Report
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text()

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sapwood.data.dataset import DatasetOptions, make_dataset
-from sapwood.neural.plots import Attention, embeddings_svg
 from sapwood.neural.sequence.vocabulary import UNKNOWN, learn_vocabulary
 from sapwood.neural.table.knots import Knots, choose_knots, knot_positions
+from sapwood.plots.attention import Attention
+from sapwood.plots.embeddings import embeddings_svg
 
 TEXTS = ["walking and talking", "he walked and talked", "they walk and talk"] * 5
 

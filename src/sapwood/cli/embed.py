@@ -182,7 +182,7 @@ def _filled_table(encoder: Any, table: "InputFile", X: "pl.DataFrame", typed: bo
 
 
 def _draw(path: Path, embeddings: Any, table: "InputFile", label: str | None) -> None:
-    from sapwood.neural.plots import embeddings_svg
+    from sapwood.plots.embeddings import embeddings_svg
 
     labels = (
         None

@@ -22,10 +22,10 @@ from sapwood.table.frames import RawTable, as_table
 from sapwood.table.schema import Column, Schema
 
 if TYPE_CHECKING:
-    from sapwood.neural.plots import Attention
     from sapwood.neural.sequence.inputs import Sequences
     from sapwood.neural.supervised import NetworkFit, TrainingLabels
     from sapwood.neural.training import TrainerParams
+    from sapwood.plots.attention import Attention
 
 Tokens = Literal["auto", "characters", "subwords"]
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sapwood.explain import plots
-from sapwood.explain.axes import label_axis
 from sapwood.explain.cells import by_kind, cell_text, in_order, python_values
 from sapwood.explain.probe import Probe
+from sapwood.plots.axes import label_axis
+from sapwood.plots.document import Plot
 from sapwood.runtime.errors import SettingError, listed
 from sapwood.table.columns import Categorical, RawColumn
 from sapwood.table.target import Target, output_names
@@ -40,7 +41,7 @@ class Dependence:
     individual: np.ndarray | None = field(default=None, repr=False)
     _targets: tuple[Target, ...] = field(default=(), repr=False)
 
-    def plot(self, *, output: Any = None) -> plots.Plot:
+    def plot(self, *, output: Any = None) -> Plot:
         """Draw the average and any individual curves, or for two columns a heat map.
 
         Parameters

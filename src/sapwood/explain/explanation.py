@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.explain import plots
-from sapwood.explain.axes import label_axis
 from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
+from sapwood.plots.axes import label_axis
+from sapwood.plots.document import Plot
 from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
 from sapwood.table.columns import RawColumn
@@ -105,7 +106,7 @@ class Explanation:
         top = top_effects(self, effects_of(self, output).values, k)
         return self._frame(top, top["row"])
 
-    def plot(self, row: int | None = None, *, column: str | None = None, output: Any = None) -> plots.Plot:
+    def plot(self, row: int | None = None, *, column: str | None = None, output: Any = None) -> Plot:
         """Draw the largest effects on all rows (a beeswarm), on one row (a waterfall), or one column's.
 
         Parameters
@@ -151,7 +152,7 @@ class Explanation:
         steps += [(counted(len(rest), "other column"), own[rest].sum())] * bool(rest)
         return plots.waterfall(f"Row {row}: effects on {subject}", unit, effects.base[row], steps)
 
-    def plot_interactions(self, *, output: Any = None) -> plots.Plot:
+    def plot_interactions(self, *, output: Any = None) -> Plot:
         """Draw the average size of the interactions of the columns that have the largest, as a heat map.
 
         Parameters

@@ -1,8 +1,6 @@
 """A tree as a picture. It grows from left to right, so that long conditions stay readable."""
 
-import html
 import os
-import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +8,11 @@ import numpy as np
 from sapwood.export.outline import NodeLabel
 from sapwood.export.rules import TreeReader
 from sapwood.model.trees.ensemble import LEAF
+from sapwood.plots import marks
+from sapwood.plots.document import INK, standalone_svg
+from sapwood.plots.text import widest
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SettingError
-from sapwood.runtime.svg import INK, svg_document
 
 _MARGIN, _BOX_HEIGHT, _ROW_HEIGHT, _GAP, _PADDING = 12, 42, 52, 44, 10
 _LINE_HEIGHT = 16
@@ -49,8 +49,8 @@ def tree_svg(reader: TreeReader, boxes: list[NodeLabel]) -> Svg:
     nodes = reader.model.ensemble.nodes
     widths = np.zeros(max(box.visit.depth for box in boxes) + 1)
     for box in boxes:
-        letters = max(_letters(_shortened(text)) for text in (box.heading, *box.details))
-        widths[box.visit.depth] = max(widths[box.visit.depth], round(letters * _LETTER_WIDTH) + 2 * _PADDING)
+        width = round(widest(map(_shortened, (box.heading, *box.details)), _LETTER_WIDTH)) + 2 * _PADDING
+        widths[box.visit.depth] = max(widths[box.visit.depth], width)
     lefts = _MARGIN + np.cumsum(widths + _GAP) - (widths + _GAP)
     middles, fills = _middles(boxes), _fills(reader, boxes)
 
@@ -59,28 +59,26 @@ def tree_svg(reader: TreeReader, boxes: list[NodeLabel]) -> Svg:
         node, parent, depth = box.visit[:3]
         x, y = lefts[depth], middles[node]
         if parent >= 0:
-            start, bend, thickness = x - _GAP, x - _GAP / 2, 1 + 9 * nodes.rows[node] / max(nodes.rows[0], 1)
-            lines.append(
-                f'<path d="M{start:.0f} {middles[parent]:.0f}C{bend:.0f} {middles[parent]:.0f} '
-                f'{bend:.0f} {y:.0f} {x:.0f} {y:.0f}" stroke-width="{thickness:.1f}"/>'
-            )
-        tall = _BOX_HEIGHT + _LINE_HEIGHT * (len(box.details) - 1)
-        title = "\n".join([box.heading, *box.details])
-        ink = INK if box.is_end else _FAINT_INK
-        details = "".join(
-            f'<text x="{_PADDING}" y="{17 + _LINE_HEIGHT * line}" fill="{ink}">'
-            f"{html.escape(_shortened(text))}</text>"
-            for line, text in enumerate(box.details, 1)
-        )
-        shapes.append(
-            f'<g transform="translate({x:.0f} {y - tall / 2:.0f})"><title>{html.escape(title)}</title>'
-            f'<rect width="{widths[depth]:.0f}" height="{tall}" rx="6" {fills[node]}/>'
-            f'<text x="{_PADDING}" y="17" font-weight="bold">{html.escape(_shortened(box.heading))}</text>'
-            f"{details}</g>"
-        )
+            thickness = 1 + 9 * nodes.rows[node] / max(nodes.rows[0], 1)
+            lines.append(marks.link((x - _GAP, middles[parent]), (x, y), stroke_width=thickness))
+        shapes.append(_node(box, x, y, widths[depth], fills[node]))
     width, height = lefts[-1] + widths[-1] + _MARGIN, max(middles.values()) + _BOX_HEIGHT / 2 + _MARGIN
-    edges = f'<g fill="none" stroke="{_LINE}">{"".join(lines)}</g>'
-    return Svg(svg_document(width, height, "Decision tree", [edges, *shapes], font_size=12))
+    edges = marks.group(lines, fill="none", stroke=_LINE)
+    return Svg(standalone_svg(width, height, "Decision tree", [edges, *shapes], font_size=12))
+
+
+def _node(box: NodeLabel, left: float, middle: float, width: float, fill: dict[str, marks.Style]) -> str:
+    height, ink = _BOX_HEIGHT + _LINE_HEIGHT * (len(box.details) - 1), INK if box.is_end else _FAINT_INK
+    parts = [
+        marks.tooltip([box.heading, *box.details]),
+        marks.box(0, 0, width, height, rx=6, **fill),
+        marks.text(_PADDING, 17, _shortened(box.heading), font_weight="bold"),
+        *(
+            marks.text(_PADDING, 17 + _LINE_HEIGHT * line, _shortened(text), fill=ink)
+            for line, text in enumerate(box.details, 1)
+        ),
+    ]
+    return marks.moved(left, round(middle - height / 2), parts)
 
 
 def _middles(boxes: list[NodeLabel]) -> dict[int, float]:
@@ -95,13 +93,14 @@ def _middles(boxes: list[NodeLabel]) -> dict[int, float]:
     return middles
 
 
-def _fills(reader: TreeReader, boxes: list[NodeLabel]) -> dict[int, str]:
+def _fills(reader: TreeReader, boxes: list[NodeLabel]) -> dict[int, dict[str, marks.Style]]:
     """A leaf is coloured by its class, more strongly where it is surer, or else by how high its number is."""
-    fills = {box.visit.node: f'fill="#f5f6f8" stroke="{_LINE}"' for box in boxes}
+    plain: dict[str, marks.Style] = {"fill": "#f5f6f8", "stroke": _LINE}
+    fills = {box.visit.node: plain for box in boxes}
     leaves = [node for node in fills if reader.model.ensemble.nodes.feature[node] == LEAF]
     classes = reader.model.target.classes
     scores = [reader.scores(leaf)[: 1 if classes is None else len(classes)] for leaf in leaves]
-    strengths = np.array([own.max() for own in scores])
+    strengths = np.array([leaf_scores.max() for leaf_scores in scores])
     if classes is None and leaves:
         strengths /= np.abs(strengths).max() or 1  # their range could overflow
         strengths = (strengths - strengths.min()) / (np.ptp(strengths) or 1)
@@ -109,7 +108,7 @@ def _fills(reader: TreeReader, boxes: list[NodeLabel]) -> dict[int, str]:
         code = 0 if classes is None else classes.tolist().index(_first_prediction(reader, leaf))
         colour = _CLASS_COLOURS[code % len(_CLASS_COLOURS)]
         opacity = 0.06 + 0.44 * (strength if classes is None else strength**2)
-        fills[leaf] = f'fill="{colour}" fill-opacity="{opacity:.2f}" stroke="{colour}"'
+        fills[leaf] = {"fill": colour, "fill_opacity": opacity, "stroke": colour}
     return fills
 
 
@@ -119,7 +118,3 @@ def _first_prediction(reader: TreeReader, leaf: int) -> object:
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _MAX_LETTERS else f"{text[: _MAX_LETTERS - 16]}…{text[-15:]}"
-
-
-def _letters(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

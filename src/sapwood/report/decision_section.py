@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.explain.axes import number_axis, share_axis
 from sapwood.explain.cells import rounded
 from sapwood.metrics.thresholds import ThresholdCurve
-from sapwood.report.charts import Chart, Marker, Series, chart, guide
+from sapwood.plots.axes import number_axis, share_axis
+from sapwood.plots.inline import Chart, Marker, Series, guide
 from sapwood.report.findings import Findings
 from sapwood.report.quality import calibration_chart
 
@@ -103,19 +103,19 @@ def _charts(found: Findings, curve: ThresholdCurve, now: dict[str, float]) -> li
             f"With hindsight, the best threshold makes {money(profits.max())} on these rows."
         )
         lines = [guide([0, 1], [0, 0]), by_threshold(profits)]
-        trade = chart(
+        trade = Chart(
             "Profit", caption, thresholds, number_axis("Profit", profits), lines, marker("threshold")
         )
     else:
         precision = np.append(np.nan, curve.precision[1:])
         lines = [by_threshold(recall, 0, "Recall"), by_threshold(precision, 2, "Precision")]
         caption = "A lower threshold finds more, and is right less often."
-        trade = chart("By threshold", caption, thresholds, share_axis("Share"), lines, marker("threshold"))
+        trade = Chart("By threshold", caption, thresholds, share_axis("Share"), lines, marker("threshold"))
     average = f"{found.positive_name} (average precision {scores['average_precision'].value:.3f})"
     area = f"{found.positive_name} (AUC {scores['auc'].value:.3f})" if "auc" in scores else ""
     return [
         trade,
-        chart(
+        Chart(
             "Precision and recall",
             f"How often a prediction of {subject} is right, as more of it is found. The dashes are guessing.",
             share_axis("Recall"),
@@ -126,7 +126,7 @@ def _charts(found: Findings, curve: ThresholdCurve, now: dict[str, float]) -> li
             ],
             marker("recall", "precision"),
         ),
-        chart(
+        Chart(
             "Gains",
             f"How much of {subject} is found by acting on the highest-ranked rows. The dashes are guessing.",
             share_axis("Rows flagged"),
@@ -134,7 +134,7 @@ def _charts(found: Findings, curve: ThresholdCurve, now: dict[str, float]) -> li
             [diagonal, Series(curve.flagged, recall)],
             marker("flagged", "recall"),
         ),
-        chart(
+        Chart(
             "ROC",
             f"How much of {subject} is found, against false alarms among the rest.",
             share_axis("False positive rate"),
@@ -142,7 +142,7 @@ def _charts(found: Findings, curve: ThresholdCurve, now: dict[str, float]) -> li
             [diagonal, Series(alarms, recall, name=area)],
             marker("alarms", "recall"),
         ),
-        chart(
+        Chart(
             "Kolmogorov\N{EN DASH}Smirnov",
             f"The gap between the classes is widest, {scores['ks'].value:.3f}, at the dashes.",
             thresholds,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.explain.axes import Axis, label_axis, number_axis
 from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.dependence import Dependence
-from sapwood.report.charts import Chart, Series, chart
+from sapwood.plots.axes import Axis, label_axis, number_axis
+from sapwood.plots.inline import Chart, Series
 from sapwood.report.findings import Findings, SmallTree
 from sapwood.report.quality import colours_for
 from sapwood.runtime.errors import shortened
@@ -92,7 +92,7 @@ def _history_chart(history: dict[str, dict[str, np.ndarray]]) -> Chart | None:
         else "The fit had no validation rows."
     )
     rounds, values = number_axis("Round", [0, max(len(steps), 5)]), number_axis(metric, *curves.values())
-    return chart("Training curve", caption, rounds, values, lines[:_MAX_LINES])
+    return Chart("Training curve", caption, rounds, values, lines[:_MAX_LINES])
 
 
 def training_chart(found: Findings) -> Chart | None:
@@ -102,7 +102,7 @@ def training_chart(found: Findings) -> Chart | None:
         return None
     step = "Round" if found.is_trees or found.leaderboard else "Epoch"
     steps, best = np.arange(1, len(found.curve) + 1), int(np.nan_to_num(found.curve, nan=np.inf).argmin())
-    return chart(
+    return Chart(
         "Training curve",
         f"The loss on validation rows was lowest at {step.lower()} {best + 1:,}.",
         number_axis(step, [0, max(len(steps), 5)]),
@@ -173,7 +173,7 @@ def _effect_chart(found: Findings, effect: Dependence, outputs: np.ndarray, leve
             for own, look in zip(averages.T, looks, strict=True)
         ]
         caption = f"The {len(rows)} most frequent values." * (len(averages) > len(rows))
-        return chart(
+        return Chart(
             effect.column, caption, level, label_axis([cell_text(effect.grid[row]) for row in rows]), dots
         )
     places = np.array([_place(value, known[0]) for value in known])
@@ -190,7 +190,7 @@ def _effect_chart(found: Findings, effect: Dependence, outputs: np.ndarray, leve
             f"{name} {text(value)}".strip() for value, (_, name) in zip(averages[-1], looks, strict=True)
         )
         caption = f"Where it is missing: {', '.join(if_missing)}."
-    return chart(effect.column, caption, across, level, lines)
+    return Chart(effect.column, caption, across, level, lines)
 
 
 def _place(value: Any, first: Any) -> float:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.explain.axes import number_axis, share_axis
 from sapwood.metrics.ranking import Ndcg, queries_of
 from sapwood.metrics.survival import risk_sets_of
-from sapwood.report.charts import Chart, Series, chart
+from sapwood.plots.axes import number_axis, share_axis
+from sapwood.plots.inline import Chart, Series
 from sapwood.report.findings import Findings
 
 _MAX_DEPTH, _MAX_STEPS = 20, 200
@@ -25,7 +25,7 @@ def _ndcg_by_depth(labels: Labels, scores: np.ndarray) -> Chart:
         np.array([Ndcg(depth=depth)(labels, own) for depth in depths.tolist()])
         for own in (scores, np.zeros_like(scores))
     )
-    return chart(
+    return Chart(
         "NDCG by depth",
         "The relevance in each query's first rows, as a share of the best that is possible.",
         number_axis("Rows from the top", [0, max(len(depths), 5)]),
@@ -44,7 +44,7 @@ def _survival_by_risk(labels: Labels, risks: np.ndarray) -> Chart:
         shown = np.linspace(0, len(survival) - 1, min(len(survival), _MAX_STEPS)).round().astype(int)
         times, levels = np.r_[0, sets.times[shown], own.y.max()], np.r_[1, survival[shown]]
         curves.append(Series(times.repeat(2)[1:-1], levels.repeat(2), "line", group, _RISK_GROUPS[group]))
-    return chart(
+    return Chart(
         "Survival by predicted risk",
         "Kaplan-Meier curves for each third of the rows. The further apart, the more the risk tells.",
         number_axis("Time", [0, labels.y.max()]),

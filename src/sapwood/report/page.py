@@ -17,7 +17,7 @@ from markupsafe import Markup
 import sapwood
 from sapwood.explain.drift import NO_SUMMARY, drift_lines
 from sapwood.export.rules import escape_unprintable
-from sapwood.report import charts, error_analysis, model_section, quality
+from sapwood.report import error_analysis, model_section, quality
 from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
@@ -140,5 +140,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(zip=zip, counted=counted, WIDTH=charts.WIDTH, HEIGHT=charts.HEIGHT)
+    environment.globals.update(zip=zip, counted=counted)
     return environment.get_template("report.html")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
-from sapwood.explain.axes import number_axis, share_axis
 from sapwood.explain.cells import percent, rounded
 from sapwood.explain.probe import sample_of
 from sapwood.metrics.binary import binned_means
-from sapwood.report.charts import Chart, Marker, Series, chart, guide
+from sapwood.plots.axes import number_axis, share_axis
+from sapwood.plots.inline import Chart, Marker, Series, guide
 from sapwood.report.findings import Findings
 
 N_COLOURS = 8
@@ -66,14 +66,14 @@ def class_charts(found: Findings) -> list[Chart]:
         return [calibration_chart(found)]
     subject = "each class" if len(shown) == len(found.classes) else "each of the most frequent classes"
     return [
-        chart(
+        Chart(
             "ROC",
             f"How much of {subject} is found, against false alarms among the rest. The dashes are guessing.",
             share_axis("False positive rate"),
             share_axis("True positive rate"),
             [guide([0, 1], [0, 1]), *rocs],
         ),
-        chart(
+        Chart(
             "Precision and recall",
             f"How often a prediction of {subject} is right, as more of it is found.",
             share_axis("Recall"),
@@ -98,7 +98,7 @@ def calibration_chart(found: Findings, marker: Marker | None = None) -> Chart:
             found.errors == 0,
         )
     predicted, observed = binned_means(probabilities, happened, found.labels.weights)
-    return chart(
+    return Chart(
         "Calibration",
         f"The predicted probability of {subject}, against its frequency. The dashes are ideal.",
         share_axis("Predicted probability"),
@@ -120,14 +120,14 @@ def residual_charts(found: Findings) -> list[Chart]:
     across = number_axis("Predicted", predicted[shown], middles)
     low, high = np.quantile(residuals, [0.05, 0.95], weights=found.labels.weights, method="inverted_cdf")
     charts = [
-        chart(
+        Chart(
             "Actual against predicted",
             f"Perfect predictions would lie on the dashes.{sampled}",
             number_axis("Predicted", ends),
             number_axis("Actual", ends),
             [Series(predicted[shown], found.y[shown], "cloud"), guide(ends, ends)],
         ),
-        chart(
+        Chart(
             "Residuals",
             f"Nine in ten lie between {rounded(low, high - low, '+')} and {rounded(high, high - low, '+')}. "
             "Where the line of averages leaves the dashes, the model is biased.",
@@ -149,7 +149,7 @@ def _coverage(found: Findings) -> Chart:
     usual = int(np.abs(asked - 0.9).argmin())
     width = found.labels.mean(bounds[usual][:, 1] - bounds[usual][:, 0])[0]
     ends = [min(asked.min(), held.min()), 1]
-    return chart(
+    return Chart(
         "Interval coverage",
         f"The {percent(asked[usual])} intervals held {percent(round(held[usual], 12))} of the true values, "
         f"and were {rounded(width)} wide on average.",

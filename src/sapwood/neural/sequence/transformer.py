@@ -14,7 +14,6 @@ from sapwood.neural.devices import RowIndex, moved, usable_threads
 from sapwood.neural.execution import chunks_of, map_rows, torch_map
 from sapwood.neural.layers import Random, TransformerConfig, chunk_tokens
 from sapwood.neural.limits import MAX_TOKENS
-from sapwood.neural.plots import Attention
 from sapwood.neural.sequence.encoders import PretrainedNetwork, ScratchNetwork, SequenceNetwork, masked_mean
 from sapwood.neural.sequence.inputs import Sequences, holds_text, read_sequences
 from sapwood.neural.sequence.pretrained_tokenizer import PretrainedTokenizer
@@ -33,6 +32,7 @@ from sapwood.neural.supervised import (
 )
 from sapwood.neural.training import EpochHistory, TrainerParams, TrainingTask, check_size, train
 from sapwood.neural.weights import arrays_of, check_config, with_weights
+from sapwood.plots.attention import Attention
 from sapwood.runtime.threads import thread_count
 
 _BUDGET_TOKENS = 13e6  # two or three minutes of one core at the default size

@@ -1,8 +1,8 @@
-"""The axes of a chart: their ranges and ticks."""
+"""The axes of a chart: their ranges, scales and ticks."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,19 @@ class Axis(NamedTuple):
     high: float
     ticks: list[tuple[float, str]]
 
+    @property
+    def texts(self) -> list[str]:
+        return [text for _, text in self.ticks]
+
+    def scaled(self, values: Any, start: float, end: float) -> Any:
+        """The values in pixels, where `low` is at `start` and `high` at `end`."""
+        shares = (np.asarray(values, np.float64) - self.low) / (self.high - self.low or 1)
+        return start + shares * (end - start)
+
 
 def number_axis(label: str, *values: np.ndarray | Sequence[float], as_percent: bool = False) -> Axis:
     """An axis that holds all the finite values, with a few round ticks."""
-    finite = np.concatenate([np.ravel(own) for own in values]).astype(np.float64)
+    finite = np.concatenate([np.ravel(series) for series in values]).astype(np.float64)
     finite = finite[np.isfinite(finite)].clip(-1e300, 1e300)
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
     if high - low <= 1e-14 * abs(high) + 1e-300:
