@@ -13,7 +13,8 @@ from sapwood.data.split import split_of
 from sapwood.learn.auto.blend import _folds
 from sapwood.learn.auto.weights import best_sharpness, blend_weights
 from sapwood.learn.boosting import context, probes
-from sapwood.metrics.base import LogLoss, RootMeanSquaredError
+from sapwood.metrics.classification import LogLoss
+from sapwood.metrics.regression import RootMeanSquaredError
 
 
 def table(n_rows, seed):

@@ -9,7 +9,9 @@ import numpy as np
 
 from sapwood.data.labels import Labels, encoded_labels, label_columns
 from sapwood.explain.probe import sample_of
-from sapwood.metrics.base import LogLoss, MeanMetric, RootMeanSquaredError, standard_error, weight_shares
+from sapwood.metrics.base import MeanMetric, standard_error, weight_shares
+from sapwood.metrics.classification import LogLoss
+from sapwood.metrics.regression import RootMeanSquaredError
 from sapwood.metrics.tasks import OrderTask
 from sapwood.runtime.errors import DataError
 from sapwood.table.target import Target, weights_of

@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics.base import (
-    AveragePrecision,
-    Estimate,
-    Metric,
-    standard_error,
-    weight_shares,
-    weighted_mean,
-)
+from sapwood.metrics.base import Estimate, Metric, standard_error, weight_shares, weighted_mean
+from sapwood.metrics.classification import AveragePrecision
 from sapwood.metrics.evaluation import Score
 from sapwood.metrics.thresholds import ThresholdCurve
 from sapwood.model.fitted import apply_link

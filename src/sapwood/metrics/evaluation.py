@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics import base as metrics
+from sapwood.metrics.base import Metric, weight_shares
+from sapwood.metrics.classification import Accuracy, LogLoss, RocAuc
+from sapwood.metrics.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared, TweedieDeviance
 from sapwood.metrics.tasks import OrderTask
 from sapwood.table.encoding import encode
 
@@ -31,14 +33,14 @@ def baseline_of(labels: Labels, n_classes: int) -> list[float]:
         totals = np.bincount(known.y, known.weight, n_classes)
         return [float(total) for total in totals / totals.sum()]
     median = np.quantile(labels.y, 0.5, weights=labels.weight, method="inverted_cdf")
-    return [float(metrics.weight_shares(labels) @ labels.y), float(median)]
+    return [float(weight_shares(labels) @ labels.y), float(median)]
 
 
 def classification_scores(
     labels: Labels, probabilities: np.ndarray, shares: list[float], groups: np.ndarray | None = None
 ) -> list[Score]:
     """Accuracy, log-loss and, with two classes, AUC. A label of -1 is a class unknown to the model."""
-    wanted = [metrics.Accuracy(), metrics.LogLoss(), *[metrics.RocAuc()] * (len(shares) == 2)]
+    wanted = [Accuracy(), LogLoss(), *[RocAuc()] * (len(shares) == 2)]
     return scores_by([(metric, shares) for metric in wanted], labels, probabilities, groups)
 
 
@@ -48,9 +50,9 @@ def regression_scores(
     """RMSE, MAE and, unless the target is constant, R2."""
     mean, median = typical
     wanted = (
-        (metrics.RootMeanSquaredError(), mean),
-        (metrics.MeanAbsoluteError(), median),
-        (metrics.RSquared(), mean),
+        (RootMeanSquaredError(), mean),
+        (MeanAbsoluteError(), median),
+        (RSquared(), mean),
     )
     scaled = [(metric.in_units_of(labels.y), [constant]) for metric, constant in wanted]
     return scores_by(scaled, labels, predictions[:, None], groups)
@@ -65,12 +67,12 @@ def deviance_score(
     """
     if (power := model.facts.deviance_power) is None or not 1 <= power <= 2:
         return None
-    metric, baseline = metrics.TweedieDeviance(power=power), np.full((len(labels), 1), mean)
+    metric, baseline = TweedieDeviance(power=power), np.full((len(labels), 1), mean)
     if not metric.allows(labels.y):
         return None
     if model.schema.offsets:
         exposure = np.exp(model.offset_of(encode(model.schema, table, quiet=True)))
-        shares = metrics.weight_shares(labels)
+        shares = weight_shares(labels)
         baseline = exposure * (shares @ labels.y) / (shares @ exposure)
     own, theirs = (metric.row_values(labels, one, "identity") for one in (predictions[:, None], baseline))
     estimate = metric.estimate(labels, predictions[:, None], groups=groups)
@@ -85,7 +87,7 @@ def order_scores(
 
 
 def scores_by(
-    wanted: list[tuple[metrics.Metric, list[float]]],
+    wanted: list[tuple[Metric, list[float]]],
     labels: Labels,
     predictions: np.ndarray,
     groups: np.ndarray | None = None,

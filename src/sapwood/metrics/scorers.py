@@ -12,12 +12,25 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from sapwood.data.labels import Labels
-from sapwood.metrics.base import METRICS, Estimate, Metric
+from sapwood.metrics.base import Estimate, Metric
 from sapwood.metrics.binary import F1, PositiveAveragePrecision, Precision, Recall
+from sapwood.metrics.classification import Accuracy, AveragePrecision, LogLoss, RocAuc
+from sapwood.metrics.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 from sapwood.model.fitted import apply_link
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, suggestion
 from sapwood.table.target import Target
+
+METRICS: dict[str, Metric] = {
+    "accuracy": Accuracy(),
+    "neg_log_loss": LogLoss(),
+    "roc_auc": RocAuc(),
+    "average_precision": AveragePrecision(),
+    "neg_root_mean_squared_error": RootMeanSquaredError(),
+    "neg_mean_absolute_error": MeanAbsoluteError(),
+    "r2": RSquared(),
+}
+"""The metrics that `scoring` can name, by scikit-learn's spelling. Each also answers to its own name."""
 
 _BINARY_METRICS = {kind.name: kind for kind in (PositiveAveragePrecision, Precision, Recall, F1)}
 _CANNOT_SCORE = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics import base as metrics
 from sapwood.metrics.binary import Outcomes, with_binary_scores
+from sapwood.metrics.classification import Accuracy, LogLoss
 from sapwood.metrics.evaluation import (
     Score,
     classification_scores,
@@ -18,6 +18,7 @@ from sapwood.metrics.evaluation import (
     regression_scores,
     scores_by,
 )
+from sapwood.metrics.regression import MeanAbsoluteError, PinballLoss, RootMeanSquaredError
 from sapwood.metrics.tasks import order_task
 from sapwood.model.decision import decision_facts
 from sapwood.model.file.summary import column_facts
@@ -70,13 +71,13 @@ class Scoring:
             self.scores.insert(0, deviance[0])
             gains = [deviance[1]]  # under an exposure, any model has smaller errors than a constant
         else:
-            wanted = [(metrics.RootMeanSquaredError(), mean), (metrics.MeanAbsoluteError(), median)]
+            wanted = [(RootMeanSquaredError(), mean), (MeanAbsoluteError(), median)]
             gains = [
                 gains_on(metric, labels, predictions[:, None], [constant]) for metric, constant in wanted
             ]
         self.beats_baseline = has_skill(self.scores[0], gains, labels, groups)
         if not self.beats_baseline and getattr(self.model.estimator, "loss", None) == "quantile":
-            loss = metrics.PinballLoss(alpha=self.model.estimator.alpha)  # it does not aim at the middle
+            loss = PinballLoss(alpha=self.model.estimator.alpha)  # it does not aim at the middle
             constant = np.quantile(labels.y, loss.alpha, weights=labels.weight, method="inverted_cdf")
             [score] = scores_by([(loss, [float(constant)])], labels, predictions[:, None], groups)
             gains = [gains_on(loss, labels, predictions[:, None], [float(constant)])]
@@ -86,10 +87,7 @@ class Scoring:
         probabilities = model.predict_proba(self.examples.X)
         self.scores = classification_scores(labels, probabilities, self.baseline, groups)
         _, log_loss, *auc = self.scores
-        gains = [
-            gains_on(own, labels, probabilities, self.baseline)
-            for own in (metrics.LogLoss(), metrics.Accuracy())
-        ]
+        gains = [gains_on(own, labels, probabilities, self.baseline) for own in (LogLoss(), Accuracy())]
         self.beats_baseline = has_skill(log_loss, gains, labels, groups) or any(map(is_clearly_better, auc))
         if model.target.n_classes == 2:
             outcomes = Outcomes.of(model.target, labels, probabilities)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics import base as metrics
+from sapwood.metrics.base import MeanMetric, weight_shares, weighted_mean
 from sapwood.metrics.evaluation import Score
 
 _CLEARLY = 2.5  # standard errors, since several metrics each get a chance
@@ -14,7 +14,7 @@ _PLAINLY = 0.1  # a share of the baseline's loss, which counts even where the ro
 
 
 def gains_on(
-    metric: metrics.MeanMetric, labels: Labels, outputs: np.ndarray, constant: Sequence[float]
+    metric: MeanMetric, labels: Labels, outputs: np.ndarray, constant: Sequence[float]
 ) -> np.ndarray:
     """How much better each row does under the outputs than under a constant prediction."""
     metric = replace(metric, unit=metric.in_units_of(labels.y).unit)
@@ -31,7 +31,7 @@ def has_skill(main: Score, gains: Sequence[np.ndarray], labels: Labels, groups: 
         return _gain(main) > plainly
     if _gain(main) > plainly or is_clearly_better(main):
         return True
-    estimates = (metrics.weighted_mean(own, metrics.weight_shares(labels), groups) for own in gains)
+    estimates = (weighted_mean(own, weight_shares(labels), groups) for own in gains)
     return any(error is not None and mean > _CLEARLY * error + 1e-12 for mean, error in estimates)
 
 

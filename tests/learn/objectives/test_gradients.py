@@ -11,7 +11,7 @@ from sapwood.data.labels import Labels
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.kernels import unpack_gradients
-from sapwood.metrics.base import TweedieDeviance
+from sapwood.metrics.regression import TweedieDeviance
 
 STEP = 1e-4
 

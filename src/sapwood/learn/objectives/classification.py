@@ -7,7 +7,8 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, fast_log1p, store_gradient, weights_for_kernel
-from sapwood.metrics.base import LogLoss, Metric
+from sapwood.metrics.base import Metric
+from sapwood.metrics.classification import LogLoss
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.compiler.jit import kernel
 

@@ -11,7 +11,8 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import DIVERGED_SHARE, Objective, Residuals
 from sapwood.learn.objectives.curvature import Secants, spread
-from sapwood.metrics.base import Estimate, LogLoss, Metric, weight_shares
+from sapwood.metrics.base import Estimate, Metric, weight_shares
+from sapwood.metrics.classification import LogLoss
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import SettingError, counted
 

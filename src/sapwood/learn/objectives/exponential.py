@@ -8,7 +8,8 @@ from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
-from sapwood.metrics.base import ExponentialLoss, Metric
+from sapwood.metrics.base import Metric
+from sapwood.metrics.classification import ExponentialLoss
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import SettingError
 

@@ -9,7 +9,8 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
-from sapwood.metrics.base import HalfPoissonDeviance, Metric, RootMeanSquaredError
+from sapwood.metrics.base import Metric
+from sapwood.metrics.regression import HalfPoissonDeviance, RootMeanSquaredError
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError

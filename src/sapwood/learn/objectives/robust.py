@@ -13,7 +13,8 @@ from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import Residuals
 from sapwood.learn.objectives.kernels import store_gradient, weights_for_kernel
 from sapwood.learn.objectives.regression import SquaredErrorObjective, clipped_gradients
-from sapwood.metrics.base import MeanAbsoluteError, Metric, PinballLoss
+from sapwood.metrics.base import Metric
+from sapwood.metrics.regression import MeanAbsoluteError, PinballLoss
 from sapwood.runtime.compiler.jit import kernel
 
 _SMOOTHING_SHARE = 1 / 128  # of the median distance from the initial score, among rows that are not at it

@@ -10,7 +10,8 @@ from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import LabelStats
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
 from sapwood.learn.objectives.regression import PoissonObjective
-from sapwood.metrics.base import Metric, TweedieDeviance
+from sapwood.metrics.base import Metric
+from sapwood.metrics.regression import TweedieDeviance
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.errors import DataError
 
