@@ -66,6 +66,7 @@ def test_the_page_lists_exactly_an_estimators_methods_and_attributes(name):
         found.add("leaderboard_")
     # These are inherited or shared, and never work or are never set.
     found -= {"oob_prediction_" if name.endswith("Classifier") else "oob_decision_function_"}
+    found -= {"model_"}  # private, as the page says
     found -= {"report"} if name == "Autoencoder" else set()
     assert found == promised_for(name)
     own = found - set(dir(BaseEstimator))

@@ -15,6 +15,7 @@ import mlflow.pyfunc
 
 from sapwood import __version__
 from sapwood.estimators.loading import load
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ForeignModelError, SettingError
 
 __all__ = ["load_model", "log_model", "save_model"]
@@ -115,7 +116,8 @@ def _store(write: Callable[..., Any], model: Any, method: str, options: dict[str
 
 def _requirement(model: Any) -> str:
     """Sapwood, from where it was installed. By name alone, an index could supply another project."""
-    name = "sapwood" if hasattr(getattr(model, "model_", None), "ensemble") else "sapwood[neural]"
+    fitted = getattr(model, "model_", None)
+    name = "sapwood" if isinstance(fitted, FittedModel) and fitted.is_trees else "sapwood[neural]"
     for installed in distributions(name="sapwood"):
         if origin := json.loads(installed.read_text("direct_url.json") or "{}"):
             git = origin.get("vcs_info")

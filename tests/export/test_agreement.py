@@ -13,6 +13,7 @@ from sapwood import ExportError
 from sapwood.export.sql.query import DIALECTS, to_sql
 from sapwood.model.checks import check_model
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoding import encode
 from sapwood.table.features.arithmetic import PAIR_SIGNS
@@ -135,7 +136,7 @@ def random_model(
     model = FittedModel(
         schema,
         tuple(Target(None, None if own is None else np.array(own)) for own in classes),
-        concatenate(trees),
+        TreeScorer(concatenate(trees)),
     )
     check_model(model)
     return model, rows
@@ -205,7 +206,9 @@ def test_trees_that_duckdb_walks(agrees, monkeypatch, kind):
 def test_thousands_of_trees(agrees):
     model, rows = random_model([None], 1, [1], NUMBERS, n_trees=100, n_splits=1)
     blend = FittedModel(
-        model.schema, model.targets, concatenate([model.ensemble.scaled(1 / n) for n in range(1, 41)])
+        model.schema,
+        model.targets,
+        TreeScorer(concatenate([model.ensemble.scaled(1 / n) for n in range(1, 41)])),
     )
     assert agrees(blend, rows[:50]).difference == 0
 
@@ -323,7 +326,7 @@ def test_calendar_parts_over_centuries_and_across_changes_of_the_clock(agrees, f
             trees.append(
                 TreeEnsemble(nodes, placed, np.zeros(0, np.int32), np.array([0.0, 1.0]), np.zeros(1))
             )
-    model = FittedModel(schema, (Target(),), concatenate(trees))
+    model = FittedModel(schema, (Target(),), TreeScorer(concatenate(trees)))
     if zone and form == "sqlite":
         with pytest.raises(ExportError, match=f"time zones .{zone}.*'at'"):
             agrees(model, rows)
@@ -352,7 +355,7 @@ def small_model(table, name):
     if name == "auto":  # a few trees from each part of the blend
         starts = np.linspace(0, model.ensemble.n_trees - 1, 12).astype(int)
         parts = [model.ensemble.select(start, start + 1).scaled(1 / 12) for start in starts]
-        model = FittedModel(model.schema, model.targets, concatenate(parts))
+        model = model.with_ensemble(concatenate(parts))
     return model, exports.with_hard_rows(model, X[-700:], 300)
 
 

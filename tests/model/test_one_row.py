@@ -12,8 +12,7 @@ import pandas as pd
 import pytest
 
 import sapwood
-from sapwood.model import fitted as predictor
-from sapwood.model.fitted import OneShotModel
+from sapwood.model import scorer
 from sapwood.table.row import RowEncoder, few_rows
 
 N_ROWS = 120
@@ -117,7 +116,7 @@ def outcome(call):
 def test_an_odd_frame_fares_as_it_does_without_the_shortcut(table, binary, change, monkeypatch):
     row = change(table[:1])
     with_shortcut = outcome(lambda: binary.predict_proba(row))
-    monkeypatch.setattr(predictor, "few_rows", lambda *_: [])
+    monkeypatch.setattr(scorer, "few_rows", lambda *_: [])
     assert with_shortcut == outcome(lambda: binary.predict_proba(row))
 
 
@@ -139,16 +138,17 @@ def test_threads_and_pickles_share_no_state(table, binary):
 @pytest.mark.parametrize("score", [-800, -700, -1e-300, 0, 699.9, 800])
 def test_extreme_log_odds(table, binary, score):
     model = binary.model_
-    model = replace(model, ensemble=replace(model.ensemble.scaled(0), base=np.array([score], float)))
+    model = model.with_ensemble(replace(model.ensemble.scaled(0), base=np.array([score], float)))
     row = table.to_dict("records")[0]
     assert model.predict_proba_one(row).tolist() == model.predict_proba(table)[0].tolist()
     assert model.predict_one(row) == model.predict(table)[0]
 
 
 def test_a_one_shot_model_compiles_only_once_its_budget_is_spent(table, binary, monkeypatch):
-    model, expected = OneShotModel.of(binary.model_), binary.predict_proba(table)
+    model, expected = binary.model_.with_ensemble(binary.model_.ensemble), binary.predict_proba(table)
+    model.scorer.start_with_numpy()
     np.testing.assert_array_equal(model.predict_proba(table), expected)
-    assert "engine" not in vars(model)
-    monkeypatch.setattr(predictor, "_NUMPY_BUDGET", model._spent * 1.5)
+    assert "engine" not in vars(model.scorer)
+    monkeypatch.setattr(scorer, "_NUMPY_BUDGET", model.scorer._numpy_work * 1.5)
     np.testing.assert_array_equal(model.predict_proba(table), expected)
-    assert "engine" in vars(model)
+    assert "engine" in vars(model.scorer)

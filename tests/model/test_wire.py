@@ -24,11 +24,11 @@ def records_in(kind):
 def test_every_saved_field_is_in_the_wire_schema():
     pytest.importorskip("torch")
     from sapwood.estimators.auto import _Leaderboard
-    from sapwood.estimators.auto_networks import MixedModel
+    from sapwood.neural.table.blend import MixedScorer
 
     estimators = [getattr(sapwood, name) for name in ESTIMATORS]
-    networks = [kind._model_class() for kind in estimators if hasattr(kind, "_model_class")]
-    records = set().union(*map(records_in, [Saved, _Leaderboard, MixedModel, ColumnFormats, *networks]))
+    networks = [kind._networks_class() for kind in estimators if hasattr(kind, "_networks_class")]
+    records = set().union(*map(records_in, [Saved, _Leaderboard, MixedScorer, ColumnFormats, *networks]))
     in_python = {
         f"{kind.__name__}.{name}"
         for kind in records

@@ -88,7 +88,7 @@ def test_other_encoders_agree_with_transformers(model_type, folder, reviews, tmp
     model.save(tmp_path / "m.sapwood")
     texts = ["the film was good", "", "Naïve plot!"]
     assert_agrees_with_transformers(sapwood.load(tmp_path / "m.sapwood"), tmp_path, texts)
-    assert model.model_.max_length == {"distilbert": 40, "roberta": 38}[model_type]
+    assert model.model_.scorer.max_length == {"distilbert": 40, "roberta": 38}[model_type]
 
 
 @pytest.mark.parametrize("max_length", [1, 2, 3, 5, 6, 7])

@@ -42,11 +42,12 @@ def drift(
     from sapwood.explain.drift import drift_lines, measure_drift
     from sapwood.files.paths import files_in
     from sapwood.model.file.store import read_saved
-    from sapwood.model.fitted import OneShotModel
+    from sapwood.model.fitted import FittedModel
     from sapwood.workflow.predictions import feature_blocks
 
-    trees = read_saved(model).model
-    fitted = OneShotModel.of(trees) if trees else sapwood.load(model).model_
+    fitted = read_saved(model).model or sapwood.load(model).model_
+    if isinstance(fitted, FittedModel) and fitted.is_trees:
+        fitted.scorer.as_trees().start_with_numpy()
     blocks = feature_blocks(fitted, files_in(file), reading_options(reading))
     known = {column.name for column in fitted.schema.columns}
     names = [name for item in ignore or () for name in ([item] if item in known else item.split(",")) if name]

@@ -54,7 +54,7 @@ def explain(
     no_guard
         Write CSV text untouched, even where a spreadsheet would run it as a formula.
     """
-    from sapwood.estimators.probing import probe_of, targets_of
+    from sapwood.estimators.probing import probe_of
     from sapwood.explain.reasons import affordable_rows, effects_on
     from sapwood.files.paths import files_in
     from sapwood.files.writing import check_writable, write_table
@@ -67,7 +67,7 @@ def explain(
     if out is None and (keep or (cluster and cluster.is_wanted)):
         raise SettingError("--keep, --workers and --scheduler need --out.")
     estimator, files = sapwood.load(model), files_in(file)
-    if len(targets := targets_of(estimator)) != 1:
+    if len(targets := estimator.model_.targets) != 1:
         raise SapwoodError(f"This command explains one target, but the model has {len(targets) or 'none'}.")
     fitted, options = estimator.model_, reading_options(reading)
     if out is not None:

@@ -10,6 +10,7 @@ from sapwood.converters.trees import SourceTree, ensemble_of
 from sapwood.model.checks import check_model, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, Combine, Link, renumbered
 from sapwood.runtime.errors import ConversionError, DataError, SettingError, listed
 from sapwood.table.columns import Categorical, Level, RawColumn, Times, as_categorical, plain_level
@@ -80,7 +81,10 @@ def to_model(source: SourceModel, data: RawTable | None, classes: Any, target: s
     base = np.array(source.base, np.float64).ravel()
     ensemble = replace(ensemble, base=base, link=source.link, combine=source.combine)
     model = FittedModel(
-        schema, _targets(source, len(base), classes, target), ensemble, TrainingFacts(source=source.library)
+        schema,
+        _targets(source, len(base), classes, target),
+        TreeScorer(ensemble),
+        TrainingFacts(source=source.library),
     )
     check_model(model)
     return model

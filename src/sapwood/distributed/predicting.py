@@ -54,9 +54,9 @@ def predict_proba(model: Any, data: Any) -> Any:
 
 
 def _fitted(model: Any) -> FittedModel:
-    if "model_" not in vars(model) or len(model.model_.targets) != 1:
+    fitted = getattr(model, "model_", None)
+    if not (isinstance(fitted, FittedModel) and fitted.scorer.is_savable and len(fitted.targets) == 1):
         raise SettingError("Predicting on a cluster needs a fitted Sapwood model with one target.")
-    fitted: FittedModel = model.model_
     return fitted
 
 

@@ -1,6 +1,5 @@
 """AdaBoost over Sapwood's trees, which are encoded once, or over any scikit-learn estimator."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -11,34 +10,29 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split
 from sapwood.estimators.arguments import one_of, real, whole
-from sapwood.estimators.base import TreeClassifier, TreeRegressor
-from sapwood.estimators.external import class_positions, fit_member, library_of, takes_weights
-from sapwood.estimators.members import (
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.members import (
     MemberTrees,
-    MetaClassifierMixin,
     MetaEnsemble,
-    replace_fit,
 )
-from sapwood.estimators.scoring import scaled_r2
 from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.adaboost import (
     AdaBoostParams,
     Loss,
-    boost,
-    combine_rounds,
+    Rounds,
     fit_adaboost,
     one_hot_tree,
     shares_of,
-    votes_of,
 )
+from sapwood.learn.trees.external import BoostedMembers, fit_boosted
+from sapwood.metrics.r2 import scaled_r2
 from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
-from sapwood.model.predictors.engine import weighted_median
-from sapwood.model.training_summary import keep_summary
-from sapwood.runtime.errors import SettingError
+from sapwood.model.scorer import TreeScorer
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.target import class_weights
@@ -94,25 +88,25 @@ class _AdaBoost(MetaEnsemble):
             one_of("loss", getattr(self, "loss", "linear"), _LOSSES),
         )
         member = self._template()
-        given, time = (seed_from(self.random_state), X, y, sample_weight), with_gap(time, gap)
+        seed, given, time = seed_from(self.random_state), (X, y, sample_weight), with_gap(time, gap)
         if self._is_plain_tree(member):
-            fitted, rounds = self._fit_trees(member, settings, *given, groups=groups, time=time)
+            model, rounds = self._fit_trees(member, settings, seed, *given, groups=groups, time=time)
         else:
-            fitted, rounds = self._fit_external(member, settings, *given)
-        fitted |= {
+            model, rounds = fit_boosted(member, self._external_rows(*given), settings, seed)
+        state = {
             "estimator_weights_": np.array(rounds.weights),
             "estimator_errors_": np.array(rounds.errors),
         }
-        replace_fit(self, fitted)
+        self._keep_fit(model, state)
         return self
 
     @property
     def estimators_(self) -> Sequence[Any]:
-        if self._is_external:
-            return self._external
-        classes = self._model.target.classes
+        if isinstance(scorer := self.model_.scorer, BoostedMembers):
+            return scorer.members
+        classes = self.model_.target.classes
         plain = None if classes is None else lambda tree: one_hot_tree(tree, len(classes))
-        return MemberTrees(self.estimator_, self._model, plain, holds_votes=classes is not None)
+        return MemberTrees(self.estimator_, self.model_, plain, holds_votes=classes is not None)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Predict after each boosting round.
@@ -127,7 +121,7 @@ class _AdaBoost(MetaEnsemble):
         iterator of ndarray
             The result of `predict` after each round.
         """
-        return map(self._any_model.labels_from, self._stages(X))
+        return map(self.model_.labels_from, self._stages(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Score the predictions after each boosting round.
@@ -151,7 +145,7 @@ class _AdaBoost(MetaEnsemble):
 
     def _fit_trees(
         self, tree: DecisionTree, settings: AdaBoostParams, seed: int, *given: Any, **splitting: Any
-    ) -> tuple[Any, Any]:
+    ) -> tuple[FittedModel, Rounds[Any]]:
         dataset = self._dataset_under(tree, ("categorical_features", "monotonic_cst"), *given, **splitting)
         classes, labels, emphasis = dataset.targets[0].classes, dataset.y[:, 0], None
         if classes is not None and tree.class_weight is not None:
@@ -159,48 +153,16 @@ class _AdaBoost(MetaEnsemble):
         growth = tree._settings(dataset, tree.ccp_alpha)
         ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
         model = FittedModel(
-            dataset.schema, dataset.targets, ensemble, TrainingFacts(criterion=growth.criterion)
+            dataset.schema, dataset.targets, TreeScorer(ensemble), TrainingFacts(criterion=growth.criterion)
         )
         split = given_split(dataset, given[0], **splitting)
         keep_source_summary(model, MemorySource(dataset, *split), thread_count(self.n_jobs))
-        return {"model_": model}, rounds
-
-    def _fit_external(
-        self, template: Any, settings: AdaBoostParams, seed: int, *given: Any
-    ) -> tuple[Any, Any]:
-        dataset, table, y, schema = self._external_rows(*given)
-        classes, weight = dataset.targets[0].classes, dataset.weight
-        if classes is not None and not takes_weights(template):
-            raise SettingError(
-                f"AdaBoost reweights rows, but {type(template).__name__}.fit takes no sample_weight."
-            )
-
-        def fit(own: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
-            if classes is not None:
-                member = fit_member(template, table, y, own, seed, None)
-                return member, class_positions(classes, member.predict(table))
-            n_draws = None if weight is not None and takes_weights(template) else len(y)
-            member = fit_member(template, table, y, own if weight is None else own * weight, seed, n_draws)
-            return member, np.ravel(member.predict(table))
-
-        rounds = boost(fit, dataset, settings, seed)
-        empty_model = FittedModel(schema, dataset.targets, combine_rounds(rounds, dataset)[0])
-        keep_summary(empty_model, dataset.features, predicts=False)
-        return {
-            "_external": rounds.members,
-            "_empty_model": empty_model,
-            "_library": library_of(table),
-        }, rounds
+        return model, rounds
 
     def _stages(self, X: Any) -> Iterator[np.ndarray]:
-        return self._external_stages(self._matched(X)) if self._is_external else self._staged_scores(X, 1)
-
-    def _external_stages(self, table: Any) -> Iterator[np.ndarray]:
-        raise NotImplementedError
-
-    def _external_importances(self) -> np.ndarray:
-        each = [member.feature_importances_ for member in self._external]
-        return np.average(each, 0, self.estimator_weights_) if each else np.zeros(self.n_features_in_)
+        if isinstance(scorer := self.model_.scorer, BoostedMembers):
+            return scorer.stages(scorer.matched(self.schema_, X))
+        return self.model_.staged_scores(X, 1)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
@@ -212,7 +174,7 @@ class _AdaBoost(MetaEnsemble):
         return booster
 
 
-class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
+class AdaBoostClassifier(TreeClassifier, _AdaBoost):
     """AdaBoost for classification (SAMME): a weighted vote of weak learners.
 
     The base estimator may be a scikit-learn classifier. Only an ensemble of Sapwood's trees can be saved,
@@ -301,7 +263,7 @@ class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, the vote for the second; with more, one vote for each class.
         """
-        return self._decisions(self._scores(X))
+        return self._decisions(self.model_.scores(X, self.n_jobs))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Compute the decision function after each boosting round.
@@ -331,7 +293,7 @@ class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
         iterator of ndarray
             The result of `predict_proba` after each round.
         """
-        return map(self._any_model.probabilities_from, self._stages(X))
+        return map(self.model_.probabilities_from, self._stages(X))
 
     def _default_member(self) -> DecisionTree:
         return DecisionTreeClassifier(max_depth=1)
@@ -350,19 +312,8 @@ class AdaBoostClassifier(MetaClassifierMixin, TreeClassifier, _AdaBoost):
         stages = enumerate(super()._stages(X), 1)
         return (scores * (self._shares(n_rounds)[0] / final[0]) for n_rounds, scores in stages)
 
-    def _external_stages(self, table: Any) -> Iterator[np.ndarray]:
-        scores, votes = self._empty_model.ensemble.base, votes_of(self.n_classes_)
-        for member, share in zip(self._external, self._shares(len(self._external)), strict=True):
-            scores = scores + share * votes[class_positions(self.classes_, member.predict(table))]
-            yield scores
 
-    def _external_scores(self, table: Any) -> np.ndarray:
-        if not self._external:
-            return np.tile(self._empty_model.ensemble.base, (table.shape[0], 1))
-        return deque(self._external_stages(table), 1)[0]
-
-
-class AdaBoostRegressor(TreeRegressor, _AdaBoost):
+class AdaBoostRegressor(Regressor, _AdaBoost):
     """AdaBoost for regression (AdaBoost.R2): a weighted median of weak learners.
 
     The base estimator may be a scikit-learn regressor. Only an ensemble of Sapwood's trees can be saved,
@@ -433,14 +384,3 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
 
     def _default_member(self) -> DecisionTree:
         return DecisionTreeRegressor(max_depth=3)
-
-    def _external_outputs(self, table: Any) -> np.ndarray:
-        return np.column_stack([member.predict(table) for member in self._external])
-
-    def _external_stages(self, table: Any) -> Iterator[np.ndarray]:
-        outputs = self._external_outputs(table)
-        for stop in range(1, len(self._external) + 1):
-            yield weighted_median(outputs[:, :stop], self.estimator_weights_[:stop])
-
-    def _external_scores(self, table: Any) -> np.ndarray:
-        return weighted_median(self._external_outputs(table), self.estimator_weights_)

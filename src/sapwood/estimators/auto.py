@@ -9,10 +9,10 @@ from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import MemorySource, Source
 from sapwood.data.split import split_of
 from sapwood.estimators import arguments
-from sapwood.estimators.base import TreeEstimator
-from sapwood.estimators.boosting_params import has_log_target, make_objective
-from sapwood.estimators.calibrating import Calibratable
-from sapwood.estimators.offsets import OffsetClassifier, OffsetRegressor
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.boosting_params import has_log_target, make_objective
+from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
+from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.auto.blend import ExternalModel, fit_blend
 from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
@@ -22,9 +22,8 @@ from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.model.file.records import from_plain, to_plain
 from sapwood.model.file.store import Saved
-from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock, progress
-from sapwood.runtime.errors import SapwoodError, SettingError
+from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 
@@ -101,9 +100,9 @@ class _Auto(TreeEstimator):
             raise SettingError("loss, target_transform, offset and exposure need neural=False.")
         networks = None
         if arguments.flag("neural", self.neural):
-            from sapwood.estimators.auto_networks import FoldNetworks
+            from sapwood.estimators.table_transformer import fold_networks
 
-            networks = FoldNetworks(dataset, split, seed, n_threads)
+            networks = fold_networks(dataset, split, seed, n_threads)
         warn_of_leaks(dataset, by_group=groups is not None or time is not None)
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
@@ -112,7 +111,7 @@ class _Auto(TreeEstimator):
         if networks is not None and blend.external_weight:
             self.model_ = networks.beside(blend.model, blend.external_weight)
         keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
-        if isinstance(self, Calibratable) and blend.out_of_fold is not None:
+        if isinstance(self, Regressor) and blend.out_of_fold is not None:
             self._keep_errors(dataset, split, blend.out_of_fold)
         return self
 
@@ -122,22 +121,15 @@ class _Auto(TreeEstimator):
     def _boosting_params(self, n_classes: int) -> BoostingParams:
         if n_classes:
             return BoostingParams(LogLossObjective(n_classes if n_classes > 2 else 1))
-        arguments.one_of("loss", vars(self)["loss"], REGRESSION_LOSSES)  # a function has no loss to blend by
+        arguments.one_of(
+            "loss", getattr(self, "loss", None), REGRESSION_LOSSES
+        )  # a function has no loss to blend by
         return BoostingParams(make_objective(self, REGRESSION_LOSSES, 0), log_target=has_log_target(self))
-
-    @property
-    def _trees(self) -> FittedModel:
-        if not isinstance(self._model, FittedModel):
-            raise SapwoodError(
-                "This blend includes a transformer, so it is no tree model; fit with neural=False to explain "
-                "or export it, or use permutation_importance."
-            )
-        return self._model
 
     @property
     def feature_importances_(self) -> Any:
         """Each input column's share of the total gain, with derived features counted for their source."""
-        if not isinstance(self._model, FittedModel):
+        if not self.model_.is_trees:
             raise AttributeError(
                 "A blend that includes a transformer has no gains; use permutation_importance."
             )
@@ -146,7 +138,7 @@ class _Auto(TreeEstimator):
     def _to_saved(self) -> Saved:
         saved = super()._to_saved()
         state = saved.state | {"leaderboard": to_plain(_Leaderboard(tuple(self.leaderboard_)))}
-        if isinstance(self.model_, FittedModel):
+        if self.model_.is_trees:
             return replace(saved, state=state)
         return replace(saved, state=state | {"mixed": to_plain(self.model_)}, model=None)
 
@@ -155,7 +147,7 @@ class _Auto(TreeEstimator):
         state, model = dict(saved.state), saved.model
         leaderboard = from_plain(_Leaderboard, state.pop("leaderboard"))
         if "mixed" in state:
-            from sapwood.estimators.auto_networks import restored
+            from sapwood.neural.table.blend import restored
 
             model = restored(state.pop("mixed"))
         estimator = super()._from_saved(replace(saved, state=state, model=model))

@@ -7,8 +7,8 @@ from sklearn.base import OutlierMixin, TransformerMixin
 
 from sapwood.data.split import fold_ids_by_row, holdout_of
 from sapwood.estimators import arguments
-from sapwood.estimators.networks import Auto, NeuralEstimator
-from sapwood.model.training_summary import keep_summary
+from sapwood.estimators.shared.networks import Auto, NeuralEstimator
+from sapwood.model.training_summary import column_summary
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -170,14 +170,14 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         with progress.printing(self.verbose):
             model, history, n_dead_units = fit_autoencoder(rows, requested, split, table_kind_of(X), params)
         self.offset_ = -_outlier_threshold(model.anomaly_scores(rows, False, params.n_threads), contamination)
-        keep_summary(model, rows, predicts=False)
+        model.facts.summary = column_summary(rows)
         self.model_, self.n_dead_units_ = model, n_dead_units
         self.validation_loss_, self.n_epochs_, _ = history
         return self
 
     @property
     def latent_dim_(self) -> int:
-        return int(self._model.config.latent_dim)
+        return int(self.model_.config.latent_dim)
 
     def transform(self, X: Any) -> np.ndarray:
         """Embed each row.
@@ -192,7 +192,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         ndarray of shape (n_rows, latent_dim_)
             The embeddings.
         """
-        return np.asarray(self._model.embeddings(*self._rows(X)))
+        return np.asarray(self.model_.embeddings(*self._rows(X)))
 
     def inverse_transform(self, X: Any) -> Any:
         """Decode embeddings into rows.
@@ -209,7 +209,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         """
         from sapwood.neural.autoencoder.postprocessing import as_new_table
 
-        model, embeddings = self._model, as_array(X)
+        model, embeddings = self.model_, as_array(X)
         if (
             embeddings.ndim != 2
             or embeddings.shape[1] != self.latent_dim_
@@ -266,7 +266,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         ndarray of shape (n_rows,)
             Standardised squared error for numeric columns, and log-loss for categorical ones.
         """
-        return np.asarray(self._model.anomaly_parts(*self._rows(X))[:, 0])
+        return np.asarray(self.model_.anomaly_parts(*self._rows(X))[:, 0])
 
     def anomaly_score(self, X: Any, *, by_column: bool = False) -> np.ndarray:
         """Score how anomalous each row is; higher is more anomalous.
@@ -287,7 +287,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
             The scores or, with `by_column`, contributions that add up to them.
         """
         rows, n_threads = self._rows(X)
-        return np.asarray(self._model.anomaly_scores(rows, by_column, n_threads))
+        return np.asarray(self.model_.anomaly_scores(rows, by_column, n_threads))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how normal each row is, as scikit-learn's `IsolationForest` does.
@@ -362,9 +362,9 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         from sapwood.neural.autoencoder.postprocessing import with_cells
 
         # A user who asks for imputation needs no warning about missing values.
-        values = self._model.reconstructed(*self._rows(X, quiet=only_missing))
+        values = self.model_.reconstructed(*self._rows(X, quiet=only_missing))
         if only_missing:
-            scales = self._model.scales
+            scales = self.model_.scales
             values = np.where(self.schema_.is_category, values, values.clip(scales.minimum, scales.maximum))
         return with_cells(X, self.schema_, values, only_missing=only_missing)
 
@@ -390,7 +390,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         )
 
     @staticmethod
-    def _model_class() -> type:
+    def _networks_class() -> type:
         from sapwood.neural.autoencoder.network import AutoencoderModel
 
         return AutoencoderModel

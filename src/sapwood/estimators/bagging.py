@@ -6,31 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.parallel import Parallel, delayed
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Split, split_of
 from sapwood.estimators.arguments import feature_count, flag, real, whole
-from sapwood.estimators.averaging import Averaging, Grow
-from sapwood.estimators.base import TreeClassifier, TreeRegressor
-from sapwood.estimators.external import class_positions, fit_member, library_of, pick_columns, takes_weights
-from sapwood.estimators.members import (
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.averaging import Averaging, Grow
+from sapwood.estimators.shared.members import (
     MemberTrees,
-    MetaClassifierMixin,
     MetaEnsemble,
-    replace_fit,
     tree_class,
 )
 from sapwood.estimators.tree import DecisionTree
+from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.constraints import check_kept
-from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.trees.bags import GROWTH, Bag, BagParams
-from sapwood.learn.trees.cart import class_counts, row_weights
-from sapwood.learn.trees.forest import Forest, ForestParams, no_trees
-from sapwood.model.fitted import FittedModel
-from sapwood.model.training_summary import keep_summary
+from sapwood.learn.trees.bags import Bag, BagParams
+from sapwood.learn.trees.external import BaggedMembers, fit_bagged
+from sapwood.learn.trees.forest import Forest, ForestParams
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
@@ -44,7 +37,7 @@ class _Bagging(MetaEnsemble, Averaging):
     def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         member = self._template()
         is_tree = self._is_plain_tree(member)
-        if self._warm_starts and is_tree == self._is_external:
+        if self._warm_starts and is_tree != self.model_.is_trees:
             raise SettingError("A warm start cannot mix Sapwood's trees with other members.")
         if is_tree:
             self._fit_trees(grow, member, X, y, sample_weight, groups, time)
@@ -53,11 +46,9 @@ class _Bagging(MetaEnsemble, Averaging):
 
     @property
     def estimators_(self) -> Sequence[Any]:
-        return (
-            self._external
-            if self._is_external
-            else MemberTrees(self.estimator_, self._model, holds_votes=self._votes)
-        )
+        if isinstance(scorer := self.model_.scorer, BaggedMembers):
+            return scorer.members
+        return MemberTrees(self.estimator_, self.model_, holds_votes=self._votes)
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:
@@ -108,81 +99,25 @@ class _Bagging(MetaEnsemble, Averaging):
     def _fit_external(
         self, template: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
     ) -> None:
-        earlier, targets = (self._external, self._empty_model.targets) if self._warm_starts else ([], None)
-        X = self._matched(X) if earlier else X
-        dataset, table, y, schema = self._external_rows(X, y, sample_weight, None, targets)
-        split = split_of(dataset, 0, X, groups, time)
+        members, targets = [], None
+        if self._warm_starts and isinstance(earlier := self.model_.scorer, BaggedMembers):
+            members, targets, X = earlier.members, self.model_.targets, earlier.matched(self.schema_, X)
+        rows = self._external_rows(X, y, sample_weight, None, targets)
+        split = split_of(rows.dataset, 0, X, groups, time)
         if self._wants_oob_score and split.ordering == "time":
             raise SettingError("With time, oob_score needs members that are Sapwood's decision trees.")
-        (old_bags, new_bags), weight = self._bags_for(dataset, split), row_weights(dataset)
-        tasks = (
-            delayed(fit_member)(
-                template,
-                pick_columns(table, bag.drawn_columns()),
-                y,
-                weight * bag.row_counts(),
-                bag.seed_for(GROWTH),
-                None if takes_weights(template) else int(bag.row_counts().sum()),
-            )
-            for bag in new_bags
+        old_bags, new_bags = self._bags_for(rows.dataset, split)
+        n_jobs, bags = None if self.n_jobs is None else thread_count(self.n_jobs), old_bags + new_bags
+        members = members + fit_bagged(template, rows, new_bags, n_jobs, self.verbose)
+        scorer = BaggedMembers.of(members, rows, bags, votes=self._votes)
+        model, oob = (
+            rows.model(scorer),
+            scorer.out_of_bag(bags, rows.table) if self._wants_oob_score else None,
         )
-        n_jobs = None if self.n_jobs is None else thread_count(self.n_jobs)
-        members, bags = earlier + Parallel(n_jobs, verbose=self.verbose)(tasks), old_bags + new_bags
-        empty_model, oob = (
-            FittedModel(schema, dataset.targets, no_trees(sum(class_counts(dataset)) or 1)),
-            None,
-        )
-        keep_summary(empty_model, dataset.features, predicts=False)
-        if self._wants_oob_score:
-            oob = OutOfFold.of_scored(self._external_oob_scores(empty_model, members, bags, table))
-        state = self._bag_state(dataset, as_table(X).n_rows, bags, empty_model, oob)
-        replace_fit(
-            self, state | {"_external": members, "_empty_model": empty_model, "_library": library_of(table)}
-        )
-
-    def _member_scores(self, empty_model: FittedModel, member: Any, table: Any) -> np.ndarray:
-        classes = empty_model.target.classes
-        if classes is None:
-            return np.reshape(member.predict(table), (-1, 1))
-        scores = np.zeros((table.shape[0], len(classes)))
-        if self._votes or not hasattr(member, "predict_proba"):
-            scores[np.arange(len(scores)), class_positions(classes, member.predict(table))] = 1
-        else:
-            scores[:, class_positions(classes, member.classes_)] = member.predict_proba(table)
-        return scores
-
-    def _external_oob_scores(
-        self, empty_model: FittedModel, members: list[Any], bags: list[Bag], table: Any
-    ) -> np.ndarray:
-        sums, n_votes = (
-            np.zeros((table.shape[0], len(empty_model.ensemble.base))),
-            np.zeros((table.shape[0], 1)),
-        )
-        for member, bag in zip(members, bags, strict=True):
-            if len(rows := np.flatnonzero(bag.row_counts() == 0)):
-                own = pick_columns(_safe_indexing(table, rows), bag.drawn_columns())
-                sums[rows] += self._member_scores(empty_model, member, own)
-                n_votes[rows] += 1
-        return np.asarray(sums / np.where(n_votes > 0, n_votes, np.nan))
-
-    def _external_mean(self, answer: Any, table: Any) -> np.ndarray:
-        members = zip(self._external, self.estimators_features_, strict=True)
-        total = sum(answer(member, pick_columns(table, columns)) for member, columns in members)
-        return np.asarray(total / len(self._external))
-
-    def _external_scores(self, table: Any) -> np.ndarray:
-        return self._external_mean(
-            lambda member, own: self._member_scores(self._empty_model, member, own), table
-        )
-
-    def _external_importances(self) -> np.ndarray:
-        importances = np.zeros(self.n_features_in_)
-        for member, columns in zip(self._external, self.estimators_features_, strict=True):
-            importances[columns] += member.feature_importances_ / len(self._external)
-        return importances
+        self._keep_fit(model, self._bag_state(rows.dataset, as_table(X).n_rows, bags, model, oob))
 
 
-class BaggingClassifier(MetaClassifierMixin, TreeClassifier, _Bagging):
+class BaggingClassifier(TreeClassifier, _Bagging):
     """Bagging for classification: an ensemble whose members are fitted on random samples of rows and columns.
 
     The base estimator may be any scikit-learn classifier. Only an ensemble of Sapwood's trees can be saved,
@@ -296,15 +231,17 @@ class BaggingClassifier(MetaClassifierMixin, TreeClassifier, _Bagging):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             The mean decision function.
         """
-        table = self._matched(X)
-        if any(len(member.classes_) < self.n_classes_ for member in self._external):
+        if not isinstance(scorer := self.model_.scorer, BaggedMembers):
+            raise SettingError("The fitted members have no decision function; fit again with this estimator.")
+        table = scorer.matched(self.schema_, X)
+        if any(len(member.classes_) < self.n_classes_ for member in scorer.members):
             raise DataError(
                 "A member never saw one of the classes, so use predict_proba, which allows for that."
             )
-        return self._external_mean(lambda member, own: member.decision_function(own), table)
+        return scorer.mean(lambda member, own: member.decision_function(own), table)
 
 
-class BaggingRegressor(TreeRegressor, _Bagging):
+class BaggingRegressor(Regressor, _Bagging):
     """Bagging for regression: an ensemble whose members are fitted on random samples of rows and columns.
 
     The base estimator may be any scikit-learn regressor. Only an ensemble of Sapwood's trees can be saved,

@@ -1,46 +1,59 @@
-"""The base classes of all estimators, and of the tree estimators."""
+"""The base class of all estimators."""
 
+import copy
+import functools
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from sapwood.data.dataset import Dataset, DatasetOptions, make_dataset
+from sapwood.data.labels import label_columns
 from sapwood.data.source import Source
 from sapwood.data.split import split_of
-from sapwood.estimators.calibrating import Calibratable
-from sapwood.estimators.explaining import Inspectable, TreeExplainable
-from sapwood.estimators.exporting import Exportable
+from sapwood.estimators.arguments import flag, one_of, whole
 from sapwood.estimators.peer_arguments import name_hint, with_name_hints
-from sapwood.estimators.scoring import Classifier, Regressor
+from sapwood.estimators.probing import columns_in_use, dependence_of, probe_of
+from sapwood.explain.dependence import Dependence
+from sapwood.explain.drift import Drift, measure_drift
+from sapwood.explain.importance import Importance, permutation_importance
+from sapwood.explain.labels import EvaluationLabels, evaluation_labels
 from sapwood.learn.encoders.text import with_text_features
-from sapwood.model.checks import require
+from sapwood.model.decision import (
+    with_decision,
+)
 from sapwood.model.file.container import ModelFile
 from sapwood.model.file.records import UnknownFieldError, is_default
 from sapwood.model.file.store import Saved, write_saved
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
-from sapwood.runtime.seeds import seed_from
-from sapwood.runtime.threads import thread_count
-from sapwood.table.encoding import encode
-from sapwood.table.frames import as_array
+from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.table.columns import RawColumn
+from sapwood.table.frames import RawTable, as_array, as_table
 from sapwood.table.row_order import checking_row_order
 from sapwood.table.schema import Schema
-from sapwood.table.target import Target
+from sapwood.table.target import Target, check_complete, weights_of
+
+if TYPE_CHECKING:
+    from sapwood.report.page import Report
 
 
-class Estimator(Inspectable, BaseEstimator):
+class Estimator(BaseEstimator):
     """An estimator that reads its rows through a schema and saves without pickle."""
 
     _saved_state: ClassVar[tuple[str, ...]] = ()
     """The fitted attributes, all plain values or arrays, that a file holds beside the model."""
 
     _takes_several_targets: ClassVar[bool] = False
+
+    n_jobs: int | None
+    _metadata: dict[str, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Add hints for peers' arguments, and a row order check to each method that pairs `X` with values."""
@@ -59,10 +72,15 @@ class Estimator(Inspectable, BaseEstimator):
                 if "X" in parameters and parameters.keys() & {"y", "sample_weight", "offset"}:
                     setattr(cls, name, checking_row_order(method))
 
+    @functools.cached_property
+    def model_(self) -> FittedModel:
+        """A fit or a load sets it, and so hides this."""
+        raise self._not_fitted()
+
     @property
     def schema_(self) -> Schema:
         """The columns as they were understood at fit."""
-        raise NotImplementedError
+        return self.model_.schema
 
     @property
     def n_features_in_(self) -> int:
@@ -77,12 +95,156 @@ class Estimator(Inspectable, BaseEstimator):
     @property
     def metadata(self) -> dict[str, Any]:
         """Your own notes on the model: a dict of JSON values, which `save` and `load` keep."""
-        metadata: dict[str, Any] = self.__dict__.setdefault("_metadata", {})
-        return metadata
+        if self._metadata is None:
+            self._metadata = {}
+        return self._metadata
 
     @metadata.setter
     def metadata(self, metadata: dict[str, Any]) -> None:
         self._metadata = metadata
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Class labels or numbers; one column for each target of a multi-output model.
+        """
+        return self.model_.predict(X, self.n_jobs)
+
+    def permutation_importance(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        n_repeats: int = 5,
+        random_state: RandomState = 0,
+    ) -> Importance:
+        """Measure how much the loss rises when each column is shuffled.
+
+        The loss is log-loss for classification and RMSE for regression.
+
+        Parameters
+        ----------
+        X : table
+            Rows that the model was not fitted on.
+        y : array-like or None, default=None
+            The target of each row. An autoencoder needs none.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row.
+        n_repeats : int, default=5
+            The number of shuffles of each column.
+        random_state : int, NumPy generator or None, default=0
+            Seeds the shuffles.
+
+        Returns
+        -------
+        Importance
+            Has `columns`, `values`, `standard_errors`, `metric` and the unshuffled `loss`.
+        """
+        return self._importance(X, y, None, sample_weight, n_repeats, random_state)
+
+    def partial_dependence(
+        self,
+        X: Any,
+        column: str | int | Sequence[str | int],
+        *,
+        grid: Sequence[Any] | None = None,
+        grid_resolution: int = 20,
+        sample_weight: Any = None,
+        individual: bool = False,
+    ) -> Dependence:
+        """Compute the average prediction as one column, or a pair, is set to each value of a grid.
+
+        Parameters
+        ----------
+        X : table
+            The rows to average over.
+        column : str, int or pair of them
+            The column's name or position. A pair gives two-way partial dependence.
+        grid : sequence or None, default=None
+            The values to try. None takes the column's most frequent categories or evenly spaced quantiles,
+            and a missing value if `X` has any. A pair of columns takes a pair of grids.
+        grid_resolution : int, default=20
+            The maximum number of values in the default grid.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row.
+        individual : bool, default=False
+            Whether to keep each row's own predictions (individual conditional expectation).
+
+        Returns
+        -------
+        Dependence
+            Has `column`, `grid`, the `average` prediction at each grid value, `individual` and `plot()`.
+        """
+        max_values, individual = whole("grid_resolution", grid_resolution, 2), flag("individual", individual)
+        probe, _ = probe_of(self, X)
+        found = dependence_of(probe, column, grid, max_values, sample_weight, individual=individual)
+        if found.average.shape[-1] == 1 and not is_classifier(self):
+            each = None if found.individual is None else found.individual[..., 0]
+            found = replace(found, average=found.average[..., 0], individual=each)
+        return replace(found, _targets=self.model_.targets)
+
+    def drift(self, X: Any, *, ignore: Any = None) -> Drift:
+        """Measure how far each column of new rows has moved from the training rows. It needs no labels.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        ignore : str, int, list or None, default=None
+            Columns to leave out of the check, by name or position.
+
+        Returns
+        -------
+        Drift
+            Has `drifted`, the ranked `columns`, the shift in `predictions`, `n_rows` and `to_dict()`.
+        """
+        return measure_drift(self.model_, [X], self.n_jobs, ignore)
+
+    def report(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        held_out: bool | None = None,
+        pos_label: Any = None,
+        gain: float | None = None,
+        cost: float | None = None,
+    ) -> "Report":
+        """Build an HTML report on how well the model predicts these rows, and why.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row.
+        held_out : bool or None, default=None
+            Whether the model was fitted without these rows. Unless it is True, the report warns that its
+            scores may be optimistic.
+        pos_label : class label or None, default=None
+            Of two classes, the one to describe, in place of the model's own `pos_label_`.
+        gain, cost : float or None, default=None
+            What a true positive earns and what a false positive costs. With them, the report counts profit.
+
+        Returns
+        -------
+        Report
+            Has `verdict`, `html` and `save(path)`. Notebooks display it.
+        """
+        deciding: Estimator = with_own_decision(self, pos_label, None, gain, cost)
+        return deciding._report(X, y, None, sample_weight, held_out)
 
     def save(self, path: ModelFile, *, metadata: Mapping[str, Any] | None = None) -> None:
         """Write the fitted model to one file, which `sapwood.load` opens.
@@ -94,7 +256,8 @@ class Estimator(Inspectable, BaseEstimator):
         metadata : dict, optional
             JSON values to save in place of the model's own `metadata`.
         """
-        metadata = vars(self).get("_metadata", {}) if metadata is None else metadata
+        if metadata is None:
+            metadata = {} if self._metadata is None else self._metadata
         write_saved(path, replace(self._to_saved(), metadata=metadata))
 
     def set_params(self, **params: Any) -> Self:
@@ -118,7 +281,7 @@ class Estimator(Inspectable, BaseEstimator):
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "schema_")
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,6 +294,14 @@ class Estimator(Inspectable, BaseEstimator):
         for name, value in given.items():
             if name not in ("self", "__class__"):
                 setattr(self, name, value)
+
+    def _keep_fit(self, model: FittedModel, state: Mapping[str, Any]) -> None:
+        """Replace every fitted attribute in one step, so that a failed fit changes nothing."""
+        for name in self._saved_state:
+            with suppress(AttributeError):
+                delattr(self, name)
+        for name, value in {"model_": model, **state}.items():
+            setattr(self, name, value)
 
     def _not_fitted(self) -> Exception:
         return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")  # type: ignore[no-any-return]
@@ -172,7 +343,7 @@ class Estimator(Inspectable, BaseEstimator):
             raise SettingError("warm_start cannot be used with text_features; fit all the trees at once.")
         if schema is not None:
             return dataset
-        seed = seed_from(vars(self).get("random_state") or 0) if seed is None else seed
+        seed = seed_from(getattr(self, "random_state", None) or 0) if seed is None else seed
         return with_text_features(dataset, self._as_learned, split_of(dataset, seed, X, groups, time))
 
     def _as_learned(self, source: Source) -> Source:
@@ -189,21 +360,68 @@ class Estimator(Inspectable, BaseEstimator):
             pos_label=getattr(self, "pos_label", None),
         )
 
+    def _evaluation_labels(self, table: RawTable, y: Any, given: Any, sample_weight: Any) -> EvaluationLabels:
+        """`given` is the `query` of a ranker or the `event` of a survival model, and None for any other."""
+        return evaluation_labels(self.model_.targets, y, sample_weight, table.n_rows)
+
+    def _importance(
+        self, X: Any, y: Any, given: Any, sample_weight: Any, n_repeats: int, random_state: RandomState
+    ) -> Importance:
+        n_repeats, seed = whole("n_repeats", n_repeats, 1), seed_from(random_state)
+        probe, _ = probe_of(self, X)
+        labels = self._evaluation_labels(probe.table, y, given, sample_weight)
+        kept = np.flatnonzero(labels.weights)
+        return permutation_importance(
+            probe.take(kept), labels.take(kept), columns_in_use(self), n_repeats, seed
+        )
+
+    def _report(self, X: Any, y: Any, given: Any, sample_weight: Any, held_out: bool | None) -> "Report":
+        from sapwood.estimators.reporting import make_report
+        from sapwood.report.findings import Provenance
+
+        provenance = Provenance(one_of("held_out", held_out, (None, True, False)))
+        return make_report(self, X, y, sample_weight, provenance, given)
+
+    def _as_table(self, X: Any) -> RawTable:
+        """`X` as a table that `predict` accepts."""
+        return as_table(X)
+
+    def _weighted_rows(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[np.ndarray, list[RawColumn], np.ndarray | None]:
+        """Predictions as rows x targets, the columns of `y`, and the weights, less the rows of weight 0."""
+        predictions = self.predict(X)
+        if not (n_rows := len(predictions)):
+            raise DataError("The table has no rows to score.")
+        predictions = predictions.reshape(n_rows, -1)
+        columns = label_columns(y, self.model_.targets, n_rows)
+        if (weights := weights_of(sample_weight, n_rows)) is not None:
+            kept = np.flatnonzero(weights)
+            predictions, columns, weights = (
+                predictions[kept],
+                [own.take(kept) for own in columns],
+                weights[kept],
+            )
+        for column in columns:
+            check_complete(column)
+        return predictions, columns, weights
+
     def _argument_to_save(self, name: str) -> Any:
         return getattr(self, name)
 
     def _to_saved(self) -> Saved:
-        if not self.__sklearn_is_fitted__():
-            raise self._not_fitted()
+        model = self.model_
         own_class = next(kind for kind in type(self).__mro__ if _is_ours(kind))
         state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
+        # A private attribute is None until a fit has something to keep in it.
+        state = {name: value for name, value in state.items() if value is not None or name.endswith("_")}
         arguments = {}
         for name, parameter in inspect.signature(own_class).parameters.items():
             if not is_default(
                 value := _plain_argument(name, self._argument_to_save(name)), parameter.default
             ):
                 arguments[name] = value
-        return Saved(own_class.__name__, arguments, state, getattr(self, "model_", None))
+        return Saved(own_class.__name__, arguments, state, model)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
@@ -234,148 +452,12 @@ def _plain_argument(name: str, value: Any) -> Any:
     return list(value) if isinstance(value, set | frozenset | range) else value
 
 
-class TreeEstimator(TreeExplainable, Exportable, Estimator):
-    """An estimator whose fitted form, `model_`, is a tree model."""
-
-    model_: FittedModel
-    n_jobs: int | None
-
-    @property
-    def schema_(self) -> Schema:
-        return self._model.schema
-
-    @property
-    def n_outputs_(self) -> int:
-        return len(self._model.targets)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of the total gain, with derived features counted for their source."""
-        gains = self.schema_.by_column(self._model.ensemble.gains(len(self.schema_.features)))
-        return np.asarray(gains / (gains.sum() or 1))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the target of each row.
-
-        Parameters
-        ----------
-        X : table
-            Rows with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Class labels or numbers; one column for each target of a multi-output model.
-        """
-        return self._model.predict(X, self.n_jobs)
-
-    def predict_one(self, row: Mapping[str, Any]) -> Any:
-        """Predict the target of a single row, with low latency.
-
-        Parameters
-        ----------
-        row : dict
-            Column names and their values.
-
-        Returns
-        -------
-        object
-            A class label or a number.
-        """
-        return self._model.predict_one(row)
-
-    @property
-    def _model(self) -> FittedModel:
-        if "model_" not in vars(self):
-            raise self._not_fitted()
-        return self.model_
-
-    @property
-    def _trees(self) -> FittedModel:
-        """The model, for methods that only work on a pure tree model."""
-        return self._model
-
-    def _leaves(self, X: Any) -> np.ndarray:
-        return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))
-
-    def _staged_scores(self, X: Any, trees_a_stage: int) -> Iterator[np.ndarray]:
-        model, rows = self._model, encode(self.schema_, X)
-        stages = model.engine.staged_scores(rows, trees_a_stage)
-        return map(model.offset_of(rows).__add__, stages) if model.schema.offsets else stages
-
-    @classmethod
-    def _from_saved(cls, saved: Saved) -> Self:
-        estimator = super()._from_saved(saved)
-        if saved.model is None:
-            raise ValueError("it has no trees")
-        require(
-            (saved.model.target.classes is not None) == is_classifier(estimator),
-            "its target is of the wrong kind",
-        )
-        estimator.model_ = saved.model
+def with_own_decision(estimator: Any, *settings: Any) -> Any:
+    """A copy of any estimator under the arguments of `with_decision`; itself if none is given."""
+    if all(setting is None for setting in settings):
         return estimator
-
-
-class TreeClassifier(Classifier, TreeEstimator):
-    """A tree estimator that predicts classes."""
-
-    @property
-    def classes_(self) -> Any:
-        """The sorted labels; a list of those where there are several targets."""
-        classes = [target.classes for target in self._model.targets]
-        return classes[0] if len(classes) == 1 else classes
-
-    @property
-    def n_classes_(self) -> Any:
-        return len(self.classes_) if self.n_outputs_ == 1 else np.array([len(own) for own in self.classes_])
-
-    def predict_proba(self, X: Any) -> Any:
-        """Predict class probabilities.
-
-        Parameters
-        ----------
-        X : table
-            Rows with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            Columns follow `classes_`. A multi-output model gives a list, with one array for each target.
-        """
-        return self._model.predict_proba(X, self.n_jobs)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Predict the logarithms of class probabilities.
-
-        Parameters
-        ----------
-        X : table
-            Rows with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The natural logarithm of `predict_proba`.
-        """
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
-
-    def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
-        """Predict the class probabilities of a single row, with low latency.
-
-        Parameters
-        ----------
-        row : dict
-            Column names and their values.
-
-        Returns
-        -------
-        ndarray of shape (n_classes,)
-            The probabilities, in the order of `classes_`.
-        """
-        return self._model.predict_proba_one(row)
-
-
-class TreeRegressor(Regressor, Calibratable, TreeEstimator):
-    """A tree estimator that predicts numbers."""
+    if not is_classifier(estimator):
+        raise SettingError("A positive class, a threshold and a gain need a classifier of two classes.")
+    changed = copy.copy(estimator)
+    changed.model_ = with_decision(estimator.model_, *settings)
+    return changed

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.estimators.boosting_base import BaseGradientBoosting
-from sapwood.estimators.boosting_params import Auto
-from sapwood.estimators.offsets import OffsetClassifier, OffsetRegressor
+from sapwood.estimators.classifier import squeezed
+from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
+from sapwood.estimators.shared.boosting_params import Auto
+from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from sapwood.runtime.seeds import RandomState
@@ -197,7 +198,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         iterator of ndarray
             The result of `decision_function` after each round.
         """
-        return map(_squeezed, self._rounds(X))
+        return map(squeezed, self._rounds(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Predict class probabilities after each boosting round.
@@ -212,7 +213,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         iterator of ndarray
             The result of `predict_proba` after each round.
         """
-        return map(self._model.probabilities_from, self._rounds(X))
+        return map(self.model_.probabilities_from, self._rounds(X))
 
 
 class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
@@ -382,7 +383,3 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         interaction_cst: Any = None,
     ) -> None:
         self._keep_arguments(locals())
-
-
-def _squeezed(scores: np.ndarray) -> np.ndarray:
-    return scores[:, 0] if scores.shape[1] == 1 else scores

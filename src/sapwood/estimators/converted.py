@@ -6,9 +6,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sapwood.converters.opening import converted_model
-from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from sapwood.estimators.drawing import DrawsOneTree
+from sapwood.estimators.classifier import squeezed
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sapwood.estimators.tree_methods import TreeClassifier, TreeEstimator
 from sapwood.runtime.errors import SapwoodError
 from sapwood.table.frames import as_table
 
@@ -61,8 +63,9 @@ def convert(
     return estimator
 
 
-class _Converted(TreeEstimator, DrawsOneTree):
+class _Converted(TreeEstimator):
     _takes_several_targets = True
+    to_svg, to_text = BaseGradientBoosting.to_svg, BaseGradientBoosting.to_text
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
@@ -84,7 +87,7 @@ class _Converted(TreeEstimator, DrawsOneTree):
         ndarray of shape (n_rows, n_trees)
             Node numbers, as in `to_frame`.
         """
-        return self._leaves(X)
+        return self.model_.leaves(X, self.n_jobs)
 
 
 class ConvertedClassifier(TreeClassifier, _Converted):
@@ -103,11 +106,9 @@ class ConvertedClassifier(TreeClassifier, _Converted):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, one score that is positive for the second. A forest's scores are class shares.
         """
-        scores = self._model.scores(X, self.n_jobs)
-        if scores.shape[1] == 2:
-            return np.asarray(scores[:, 1] - scores[:, 0])
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        scores = self.model_.scores(X, self.n_jobs)
+        return np.asarray(scores[:, 1] - scores[:, 0]) if scores.shape[1] == 2 else squeezed(scores)
 
 
-class ConvertedRegressor(TreeRegressor, _Converted):
+class ConvertedRegressor(Regressor, _Converted):
     """Another library's regressor or ranker, from `sapwood.convert`."""

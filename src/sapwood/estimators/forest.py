@@ -10,10 +10,11 @@ import scipy.sparse
 from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.data.split import split_of
 from sapwood.estimators.arguments import flag, real
-from sapwood.estimators.averaging import Averaging, Grow
-from sapwood.estimators.base import TreeClassifier, TreeRegressor
-from sapwood.estimators.members import MemberTrees, mean_importances, tree_class
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.averaging import Averaging, Grow
+from sapwood.estimators.shared.members import MemberTrees, mean_importances, tree_class
 from sapwood.estimators.tree import DecisionTree, path_matrix, tree_settings
+from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.constraints import check_kept
 from sapwood.learn.trees.bags import BagParams
 from sapwood.learn.trees.forest import Forest, ForestParams
@@ -34,7 +35,7 @@ class _ForestEstimator(Averaging):
 
     ccp_alpha: float
     oob_importance: bool
-    _leaf_targets: tuple[np.ndarray, np.ndarray]
+    _leaf_targets: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def estimator_(self) -> DecisionTree:
@@ -46,12 +47,12 @@ class _ForestEstimator(Averaging):
 
     @property
     def estimators_(self) -> Sequence[DecisionTree]:
-        return MemberTrees(self.estimator_, self._model, holds_votes=self._votes)
+        return MemberTrees(self.estimator_, self.model_, holds_votes=self._votes)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each input column's share of a tree's gain, on average."""
-        return mean_importances(self._model)
+        return mean_importances(self.model_)
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
@@ -66,7 +67,7 @@ class _ForestEstimator(Averaging):
         ndarray of shape (n_rows, n_trees)
             Leaf indices.
         """
-        return self._model.engine.leaves(encode(self.schema_, X), thread_count(self.n_jobs))
+        return self.model_.leaves(X, self.n_jobs)
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """Find the nodes that each row passes through in each tree.
@@ -83,7 +84,7 @@ class _ForestEstimator(Averaging):
         offsets : ndarray of shape (n_trees + 1,)
             The column of `indicator` at which each tree's nodes begin.
         """
-        ensemble = self._model.ensemble
+        ensemble = self.model_.ensemble
         paths = [
             path_matrix(ensemble.select(at, at + 1), leaves) for at, leaves in enumerate(self.apply(X).T)
         ]
@@ -123,7 +124,7 @@ class _ForestEstimator(Averaging):
 
     @property
     def _kept_targets(self) -> LeafTargets | None:
-        return LeafTargets(*self._leaf_targets) if hasattr(self, "_leaf_targets") else None
+        return None if self._leaf_targets is None else LeafTargets(*self._leaf_targets)
 
     @property
     def _balances_each_bag(self) -> bool:
@@ -149,7 +150,9 @@ class _ForestEstimator(Averaging):
         return forest
 
 
-class _ForestRegressor(TreeRegressor, _ForestEstimator):
+class _ForestRegressor(Regressor, _ForestEstimator):
+    keep_targets: bool
+
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Predict quantiles of the target, as a quantile regression forest (Meinshausen, 2006).
 
@@ -168,8 +171,8 @@ class _ForestRegressor(TreeRegressor, _ForestEstimator):
         ndarray of shape (n_rows, n_quantiles)
             Quantiles of the training targets in each row's leaves. A single float gives a vector.
         """
-        model, kept = self._model, self._kept_targets
-        if kept is None and not (vars(self)["keep_targets"] and model.intervals):
+        model, kept = self.model_, self._kept_targets
+        if kept is None and not (self.keep_targets and model.intervals):
             raise SettingError("predict_quantiles needs a forest that was fitted with keep_targets=True.")
         levels = np.array([real("Each quantile", level, "[0, 1]") for level in np.ravel(quantiles).tolist()])
         if not len(levels):

@@ -9,9 +9,9 @@ import numpy as np
 from sapwood.data.gaps import with_gap
 from sapwood.data.labels import read_row_inputs
 from sapwood.data.source import Batch, Source
-from sapwood.estimators.boosting_base import validation_sets
-from sapwood.estimators.boosting_params import Auto
-from sapwood.estimators.ordering import OrderBoosting
+from sapwood.estimators.shared.boosting_base import validation_sets
+from sapwood.estimators.shared.boosting_params import Auto
+from sapwood.estimators.shared.ordering import OrderBoosting
 from sapwood.explain.importance import Importance
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.boosting.params import BoostingParams

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.dataset import DatasetOptions, make_dataset
-from sapwood.estimators.probing import columns_in_use, model_of, probe_of, targets_of
+from sapwood.estimators.probing import columns_in_use, probe_of
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
 from sapwood.explain.drift import drift_if_summarised
@@ -21,6 +21,7 @@ from sapwood.export.svg import tree_svg
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.trees.cart import fit_tree
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF
 from sapwood.report.findings import Findings, Provenance, SmallTree
 from sapwood.report.page import Report, render
@@ -45,7 +46,8 @@ def make_report(
 ) -> Report:
     """`task_input` is the `query` of a ranker, or the `event` of a survival model."""
     probe, predictions = probe_of(estimator, X)
-    targets, model = targets_of(estimator), vars(estimator).get("model_")
+    model: FittedModel = estimator.model_
+    targets = model.targets
     if len(targets) != 1:
         raise SapwoodError(f"A report is for one target, but the model has {len(targets) or 'none'}.")
     labels = estimator._evaluation_labels(probe.table, y, task_input, sample_weight)
@@ -59,7 +61,7 @@ def make_report(
 
     # The model is told how an offset or an exposure acts, so their effects are no findings.
     in_use = [column for column in columns_in_use(estimator) if column not in probe.schema.offset_columns]
-    is_trees = isinstance(model, FittedModel)
+    is_trees = model.is_trees
     n_predictions, max_columns = _FOR_TREES if is_trees else _FOR_OTHERS
     columns = in_use[:max_columns]
     allowed = max(n_predictions // max(len(columns), 1), _MIN_ROWS)
@@ -80,7 +82,7 @@ def make_report(
             estimator=" ".join(repr(estimator).split()),
             size=_size(model) if is_trees else "",
             is_trees=is_trees,
-            is_savable=model is not None,
+            is_savable=model.scorer.is_savable,
             provenance=provenance,
             probe=probe,
             labels=labels,
@@ -104,14 +106,14 @@ def make_report(
             intervals=_intervals(estimator, probe),
             quantile=estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None,
             model=model,
-            drift=drift_if_summarised(model_of(estimator), probe.table),
+            drift=drift_if_summarised(model, probe.table),
             has_own_loss=getattr(estimator, "loss", "log_loss") not in ("squared_error", "log_loss")
             or bool(getattr(estimator, "target_transform", None)),
         )
     return render(found)
 
 
-def _size(model: Any) -> str:
+def _size(model: FittedModel) -> str:
     n_leaves = np.count_nonzero(model.ensemble.nodes.feature == LEAF)
     leaves = "1 leaf" if n_leaves == 1 else f"{n_leaves:,} leaves"
     return f"It holds {counted(model.ensemble.n_trees, 'tree')} with {leaves} in all."
@@ -166,7 +168,7 @@ def _surrogate_tree(
     grown = fit_tree(dataset, params, seed_from(0), 1)
     if len(grown.tree.nodes.left) == 1:
         return None
-    tree = FittedModel(dataset.schema, dataset.targets, grown.tree)
+    tree = FittedModel(dataset.schema, dataset.targets, TreeScorer(grown.tree))
     imitated = tree.predict(table, 1).reshape(y.shape)
     share = 1 - float(np.mean((imitated - y) ** 2)) / variance
     fidelity = f"accounts for {percent(round(share, 2))} of their variation"

@@ -9,10 +9,10 @@ from sklearn.base import TransformerMixin
 from sapwood.data.gaps import with_gap
 from sapwood.data.split import split_of
 from sapwood.estimators import arguments
-from sapwood.estimators.networks import (
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.networks import (
     Auto,
     NeuralClassifier,
-    NeuralRegressor,
     Transformer,
 )
 from sapwood.runtime import progress
@@ -119,7 +119,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
             The networks' embeddings, concatenated. With `per_token`, a list with one array of shape
             (n_tokens, n_dimensions) for each row.
         """
-        return self._model.embeddings(X, per_token, self.n_jobs)
+        return self.model_.scorer.embeddings(X, per_token, self.n_jobs)
 
     def attention(self, x: Any, *, member: int = 0) -> "Attention":
         """Compute one network's attention weights for one text or series.
@@ -139,7 +139,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         """
         from sapwood.neural.sequence.inputs import read_sequences
 
-        model = self._model
+        model = self.model_.scorer
         if (arguments.whole("member", member, 0)) >= len(model.members):
             raise SettingError(f"member must be below the {len(model.members)} networks, not {member}.")
         rows = x if model.patches is None and np.ndim(x) else [x]
@@ -193,10 +193,10 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         return tags
 
     @staticmethod
-    def _model_class() -> type:
-        from sapwood.neural.sequence.transformer import SequenceModel
+    def _networks_class() -> type:
+        from sapwood.neural.sequence.transformer import SequenceScorer
 
-        return SequenceModel
+        return SequenceScorer
 
 
 class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
@@ -319,7 +319,7 @@ class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
         self._keep_arguments(locals())
 
 
-class SequenceTransformerRegressor(NeuralRegressor, _SequenceTransformer):
+class SequenceTransformerRegressor(Regressor, _SequenceTransformer):
     """A transformer for regression on text, DNA or time series.
 
     Needs the `neural` extra.

@@ -11,9 +11,9 @@ from sapwood.data.labels import Labels, concatenate_labels
 from sapwood.data.roles import Roles
 from sapwood.data.source import Batch, Source
 from sapwood.estimators import arguments
-from sapwood.estimators.boosting_base import validation_sets
-from sapwood.estimators.boosting_params import Auto
-from sapwood.estimators.ordering import OrderBoosting
+from sapwood.estimators.shared.boosting_base import validation_sets
+from sapwood.estimators.shared.boosting_params import Auto
+from sapwood.estimators.shared.ordering import OrderBoosting
 from sapwood.explain.importance import Importance
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.boosting.fit import Boosted

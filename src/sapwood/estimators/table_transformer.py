@@ -1,22 +1,26 @@
 """Transformers for tables."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
-from sapwood.data.split import split_of
-from sapwood.estimators.networks import (
+from sapwood.data.split import Split, split_of
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.shared.networks import (
     Auto,
     NeuralClassifier,
-    NeuralRegressor,
     Transformer,
 )
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
+
+if TYPE_CHECKING:
+    from sapwood.neural.table.blend import FoldNetworks
 
 
 class _TableTransformer(Transformer):
@@ -89,13 +93,13 @@ class _TableTransformer(Transformer):
         object
             A class label or a number.
         """
-        return self._model.labels_from(self._model.score_one(row)).tolist()[0]
+        return self.model_.predict_one(row)
 
     @staticmethod
-    def _model_class() -> type:
-        from sapwood.neural.table.transformer import TableModel
+    def _networks_class() -> type:
+        from sapwood.neural.table.transformer import TableScorer
 
-        return TableModel
+        return TableScorer
 
 
 class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
@@ -216,10 +220,10 @@ class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
         ndarray of shape (n_classes,)
             The probabilities, in the order of `classes_`.
         """
-        return np.asarray(self._model.probabilities_from(self._model.score_one(row))[0])
+        return np.asarray(self.model_.predict_proba_one(row))
 
 
-class TableTransformerRegressor(NeuralRegressor, _TableTransformer):
+class TableTransformerRegressor(Regressor, _TableTransformer):
     """A transformer for regression on tables, with one token for each column.
 
     Needs the `neural` extra.
@@ -312,3 +316,12 @@ class TableTransformerRegressor(NeuralRegressor, _TableTransformer):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_arguments(locals())
+
+
+def fold_networks(dataset: Dataset, split: Split, seed: int, n_threads: int) -> "FoldNetworks":
+    """Auto's member: one network with the default arguments for each fold."""
+    from sapwood.neural.table.blend import FoldNetworks
+
+    kind = TableTransformerRegressor if dataset.targets[0].classes is None else TableTransformerClassifier
+    defaults = kind(n_estimators=1, random_state=seed, n_jobs=n_threads)
+    return FoldNetworks(dataset, split, defaults._network_arguments(), defaults._trainer_params(), n_threads)

@@ -14,7 +14,8 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split, split_of
 from sapwood.estimators.arguments import feature_count, flag, one_of, real, row_count, whole
-from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.tree_methods import TreeClassifier, TreeEstimator
 from sapwood.export.outline import Impurity, NodeLabel, node_labels, tree_text
 from sapwood.export.rules import Rule, TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
@@ -26,6 +27,7 @@ from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, parents_of
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
@@ -92,8 +94,9 @@ class DecisionTree(TreeEstimator):
     ccp_folds: int
     ccp_rule: str
     random_state: RandomState
-    _gaps: np.ndarray
-    _holds_votes: bool  # set only on a member of an ensemble that keeps its trees' votes and not their shares
+    _gaps: np.ndarray | None = None
+    _leaf_losses: np.ndarray | None = None
+    _holds_votes: bool | None = None  # true for a member of an ensemble that keeps votes and not shares
 
     def fit(
         self,
@@ -161,14 +164,11 @@ class DecisionTree(TreeEstimator):
             and (losses := leaf_losses(grown, dataset, settings.criterion)) is not None
         ):
             fitted["_leaf_losses"] = losses
-        for name in self._saved_state:
-            self.__dict__.pop(name, None)
-        self.__dict__.update(fitted, _gaps=grown.neighbours.ravel())
-        self.model_ = FittedModel(
-            dataset.schema, dataset.targets, grown.tree, TrainingFacts(criterion=settings.criterion)
-        )
-        keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
-        if validates and isinstance(self, TreeRegressor) and len(dataset.targets) == 1:
+        facts = TrainingFacts(criterion=settings.criterion)
+        model = FittedModel(dataset.schema, dataset.targets, TreeScorer(grown.tree), facts)
+        keep_source_summary(model, MemorySource(dataset, *split), n_threads)
+        self._keep_fit(model, fitted | {"_gaps": grown.neighbours.ravel()})
+        if validates and isinstance(self, Regressor) and len(dataset.targets) == 1:
             self._keep_errors(dataset, split, held_out)
         return self
 
@@ -235,7 +235,7 @@ class DecisionTree(TreeEstimator):
         ndarray of shape (n_rows,)
             Leaf indices.
         """
-        return self._leaves(X)[:, 0]
+        return self.model_.leaves(X, self.n_jobs)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Find the nodes that each row passes through.
@@ -252,7 +252,7 @@ class DecisionTree(TreeEstimator):
         sparse matrix of shape (n_rows, n_nodes)
             1 for each node on a row's path.
         """
-        return path_matrix(self._model.ensemble, self.apply(X))
+        return path_matrix(self.model_.ensemble, self.apply(X))
 
     def get_depth(self) -> int:
         """Return the depth of the tree.
@@ -262,7 +262,7 @@ class DecisionTree(TreeEstimator):
         int
             The longest path from the root to a leaf. A multiway split counts once.
         """
-        nodes = self._model.ensemble.nodes
+        nodes = self.model_.ensemble.nodes
         above, depths = parents_of(nodes), (~nodes.continues).astype(np.int64)
         above[0] = depths[0] = 0
         while above.any():  # each pass doubles how far up a node has counted
@@ -277,7 +277,7 @@ class DecisionTree(TreeEstimator):
         int
             The number of leaves.
         """
-        return int(np.count_nonzero(self._model.ensemble.nodes.feature == LEAF))
+        return int(np.count_nonzero(self.model_.ensemble.nodes.feature == LEAF))
 
     def rules(self) -> list[Rule]:
         """List the tree's decision rules, in the table's own column names and values.
@@ -341,15 +341,15 @@ class DecisionTree(TreeEstimator):
         return bundle
 
     def _reader(self) -> TreeReader:
-        neighbours = self._gaps.reshape(-1, 2) if hasattr(self, "_gaps") else None
-        return TreeReader(self._model, neighbours, hasattr(self, "_holds_votes"))
+        neighbours = None if self._gaps is None else self._gaps.reshape(-1, 2)
+        return TreeReader(self.model_, neighbours, bool(self._holds_votes))
 
     def _labels(self, max_depth: int | None, details: bool) -> list[NodeLabel]:
         impurity = None
         if flag("details", details):
             criteria = _CLASS_CRITERIA if is_classifier(self) else _NUMBER_CRITERIA
-            criterion = criteria[one_of("criterion", self._model.facts.criterion or self.criterion, criteria)]
-            impurity = Impurity(criterion, getattr(self, "_leaf_losses", None))
+            criterion = criteria[one_of("criterion", self.model_.facts.criterion or self.criterion, criteria)]
+            impurity = Impurity(criterion, self._leaf_losses)
         depth = None if max_depth is None else whole("max_depth", max_depth, 0)
         return node_labels(self._reader(), depth, impurity)
 
@@ -368,12 +368,12 @@ class DecisionTree(TreeEstimator):
             not ensemble.nodes.continues[(ensemble.nodes.feature == LEAF)].any(), "a leaf continues a split"
         )
         require(not ensemble.nodes.continues[0], "its root continues a split")
-        if hasattr(tree, "_gaps"):
+        if tree._gaps is not None:
             require(
                 is_vector(tree._gaps, "f8", 2 * len(ensemble.nodes.left)),
                 "its split values do not match its nodes",
             )
-        if hasattr(tree, "_leaf_losses"):
+        if tree._leaf_losses is not None:
             require(
                 is_vector(tree._leaf_losses, "f8", len(ensemble.nodes.left)),
                 "its losses do not match its nodes",
@@ -501,7 +501,7 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         self._keep_arguments(locals())
 
 
-class DecisionTreeRegressor(TreeRegressor, DecisionTree):
+class DecisionTreeRegressor(Regressor, DecisionTree):
     """A decision tree for regression, with exact splits and cost-complexity pruning (CART).
 
     Takes numeric, categorical, text and date columns with missing values, without preprocessing. Supports

@@ -9,6 +9,7 @@ import numpy as np
 
 from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.column_changes import Tally, tally_of
+from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import column_values, predictions_from
 from sapwood.runtime.errors import DataError, SapwoodError, counted, listed
 from sapwood.runtime.threads import row_ranges, thread_count
@@ -102,11 +103,13 @@ def drift_lines(drift: Drift, max_lines: int, *, only_drifted: bool = False) -> 
     return [("Column", "Drifted", "PSI", "Importance", "Largest change"), *lines[:max_lines]]
 
 
-def drift_if_summarised(model: Any, table: Any) -> Drift | None:
+def drift_if_summarised(model: FittedModel, table: Any) -> Drift | None:
     return measure_drift(model, [table]) if model.facts.summary else None
 
 
-def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None, ignore: Any = None) -> Drift:
+def measure_drift(
+    model: FittedModel, tables: Iterable[Any], n_jobs: int | None = None, ignore: Any = None
+) -> Drift:
     """The drift of the rows of all the tables together, which are read one at a time."""
     if not model.facts.summary:
         raise SapwoodError(NO_SUMMARY)
@@ -148,12 +151,12 @@ def measure_drift(model: Any, tables: Iterable[Any], n_jobs: int | None = None, 
     return Drift(dict(sorted(found, key=rank)), means, n_rows, _shift_sentence(model, means) if means else "")
 
 
-def _ignored_positions(model: Any, ignore: Any) -> set[int]:
+def _ignored_positions(model: FittedModel, ignore: Any) -> set[int]:
     """A column of the training file that the model does not read may be named too."""
     names = [column.name for column in model.schema.columns]
     unread = {
         *(model.facts.file_columns or ()),
-        *(target.name for target in getattr(model, "targets", ())),
+        *(target.name for target in model.targets),
     }
     unread -= {*names, None}
     chosen = ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
@@ -169,14 +172,14 @@ def _column_drift(tally: Tally, n_columns: int) -> ColumnDrift:
     return ColumnDrift(shown[0].psi, bool(real), tally.saved.get("importance"), clearest.text)
 
 
-def _training_predictions(model: Any, summary: dict[str, Any]) -> np.ndarray | None:
+def _training_predictions(model: FittedModel, summary: dict[str, Any]) -> np.ndarray | None:
     if "scores" in summary:
         predictions = predictions_from(model, np.array(summary["scores"]))
         return np.asarray(np.average(predictions, 0, summary["score_rows"]))
     return np.array(summary["predictions"]) if "predictions" in summary else None
 
 
-def _named_means(model: Any, before: np.ndarray, after: np.ndarray) -> dict[Any, tuple[float, float]]:
+def _named_means(model: FittedModel, before: np.ndarray, after: np.ndarray) -> dict[Any, tuple[float, float]]:
     means = list(
         zip(output_names(model.targets), zip(before.tolist(), after.tolist(), strict=True), strict=True)
     )
@@ -184,7 +187,7 @@ def _named_means(model: Any, before: np.ndarray, after: np.ndarray) -> dict[Any,
     return dict([means[model.target.positive]] if is_binary else means)
 
 
-def _shift_sentence(model: Any, means: dict[Any, tuple[float, float]]) -> str:
+def _shift_sentence(model: FittedModel, means: dict[Any, tuple[float, float]]) -> str:
     name, (before, after) = max(means.items(), key=lambda item: abs(item[1][1] - item[1][0]))
     if model.target.classes is not None:
         return (

@@ -114,9 +114,9 @@ class Driver(NamedTuple):
     lowered_by: str
 
 
-def effects_on(model: Any, target: Target, probe: Probe, background: Probe) -> Effects:
+def effects_on(model: FittedModel, target: Target, probe: Probe, background: Probe) -> Effects:
     """For the probe's rows. A model without trees is perturbed with cells from the background rows."""
-    if isinstance(model, FittedModel):
+    if model.is_trees:
         with unwarned():
             found = explain(model, probe.table)
         base, ensemble = np.atleast_1d(found.base_value), model.ensemble
@@ -135,9 +135,9 @@ def effects_on(model: Any, target: Target, probe: Probe, background: Probe) -> E
     return Effects(probe, replace(target, calibration=()), values, None)  # the probe's are calibrated
 
 
-def affordable_rows(model: Any) -> int:
+def affordable_rows(model: FittedModel) -> int:
     """The size of a sample whose effects take a few seconds."""
-    if isinstance(model, FittedModel):
+    if model.is_trees:
         max_rows = _NODE_VISITS // max(len(model.ensemble.nodes.left), 1)
     else:
         max_rows = _SWAPS // (_MIN_SWAPS * max(len(model.schema.used), 1))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import Intervals, spread_schema
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
@@ -52,7 +53,7 @@ def exported_schema(model: FittedModel) -> Schema:
 
 def spread_model(intervals: Intervals) -> FittedModel:
     """The trees that give the logarithm of an interval's scale."""
-    return FittedModel(spread_schema(intervals.n_inputs), (Target(),), intervals.spread)
+    return FittedModel(spread_schema(intervals.n_inputs), (Target(),), TreeScorer(intervals.spread))
 
 
 def input_columns(schema: Schema) -> list[Column]:

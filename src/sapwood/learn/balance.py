@@ -28,14 +28,14 @@ def balanced(
     totals: np.ndarray = source.reduce(functools.partial(_totals, model, n_threads), np.add)
     shift = np.array([math.log(real / found) if real and found else 0.0 for real, found in totals])
     ensemble = replace(model.ensemble, base=model.ensemble.base + shift)
-    model = replace(model, ensemble=ensemble, facts=replace(model.facts, balance=shift.tolist()))
+    model = replace(model.with_ensemble(ensemble), facts=replace(model.facts, balance=shift.tolist()))
     return model, out_of_fold and replace(out_of_fold, scores=out_of_fold.scores + shift)
 
 
 def unbalanced(model: FittedModel) -> FittedModel:
     """The model as its trees were grown, from which further rounds go on."""
     base = model.ensemble.base - (model.facts.balance or 0.0)
-    return replace(model, ensemble=replace(model.ensemble, base=base))
+    return model.with_ensemble(replace(model.ensemble, base=base))
 
 
 def _totals(model: FittedModel, n_threads: int, batch: Batch) -> np.ndarray:

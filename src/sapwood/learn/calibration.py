@@ -1,10 +1,15 @@
 """Fitting the line of `model/calibration.py` (Platt, 1999), and moving a threshold along with it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from sapwood.metrics.thresholds import require_both_classes
 from sapwood.model.calibration import log_odds
+from sapwood.model.decision import with_target
+from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.table.target import Target
 
@@ -54,3 +59,16 @@ def carried_threshold(
     is_flagged = before >= target.threshold
     above_the_rest = np.nextafter(after[~is_flagged].max(initial=0), 1)
     return float(min(max(carried, above_the_rest), after[is_flagged].min(initial=1)))
+
+
+def recalibrated(model: FittedModel, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Target:
+    """The model's target, calibrated on these rows. A code of -1 is a class that the model lacks."""
+    known = codes >= 0
+    require_both_classes(codes[known] == 1, "the calibration")
+    line = fit_calibration(log_odds(model.link, scores[known])[:, 0], codes[known] == 1, weights[known])
+    target = replace(model.target, calibration=line)
+    before, after = (
+        deciding.probabilities_from(scores)[:, target.positive]
+        for deciding in (model, with_target(model, target))
+    )
+    return replace(target, threshold=carried_threshold(model.target, model.link, line, before, after))

@@ -11,7 +11,8 @@ from sapwood.metrics.base import Metric, weight_shares
 from sapwood.metrics.classification import Accuracy, LogLoss, RocAuc
 from sapwood.metrics.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared, TweedieDeviance
 from sapwood.metrics.tasks import OrderTask
-from sapwood.table.encoding import encode
+from sapwood.model.fitted import FittedModel
+from sapwood.table.offsets import encode_with_offset
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ def regression_scores(
 
 
 def deviance_score(
-    model: Any, table: Any, labels: Labels, predictions: np.ndarray, mean: float, groups: np.ndarray | None
+    model: FittedModel,
+    table: Any,
+    labels: Labels,
+    predictions: np.ndarray,
+    mean: float,
+    groups: np.ndarray | None,
 ) -> tuple[Score, np.ndarray] | None:
     """For a model that was fitted to a deviance: that score, and how much each row gains on the baseline.
 
@@ -71,7 +77,7 @@ def deviance_score(
     if not metric.allows(labels.y):
         return None
     if model.schema.offsets:
-        exposure = np.exp(model.offset_of(encode(model.schema, table, quiet=True)))
+        exposure = np.exp(encode_with_offset(model.schema, table, quiet=True)[1])
         shares = weight_shares(labels)
         baseline = exposure * (shares @ labels.y) / (shares @ exposure)
     own, theirs = (metric.row_values(labels, one, "identity") for one in (predictions[:, None], baseline))

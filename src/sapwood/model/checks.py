@@ -198,3 +198,11 @@ def _check_tests(ensemble: TreeEnsemble, schema: Schema) -> None:
     owner = np.repeat(np.arange(len(sizes)), sizes)
     require(((codes >= 0) & (codes < schema.category_counts[features][owner])).all(), "a category is unknown")
     require(((np.diff(codes) > 0) | (np.diff(owner) > 0)).all(), "a category set is not in order")
+
+
+def check_network_model(model: FittedModel) -> None:
+    """What a model of networks holds beside its scorer, which checks itself."""
+    require(len(model.targets) == 1, "it does not have one target")
+    check_targets(model.targets)
+    if model.intervals is not None:
+        check_intervals(model.intervals, model.schema)

@@ -3,12 +3,11 @@
 import math
 import numbers
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError
 from sapwood.table.target import Target
-
-Fitted = TypeVar("Fitted")
 
 _RANKING_METRICS = ("auc", "average_precision", "ks", "lift")
 
@@ -41,30 +40,30 @@ def checked_payoff(gain: Any, cost: Any) -> tuple[float, ...]:
     return float(gain), float(cost)
 
 
-def two_class_target(model: Any, subject: str) -> Target:
+def two_class_target(model: FittedModel, subject: str) -> Target:
     """The model's target, or an error that says what `subject` needs."""
     if len(model.targets) != 1:
         raise SettingError(f"{subject} needs one target, but the model has {len(model.targets)}.")
-    target: Target = model.targets[0]
+    target = model.target
     target.require_two_classes(subject)
     return target
 
 
-def with_target(model: Fitted, target: Target) -> Fitted:
-    """A tree or network model with this target, less the recorded scores that a decision can change."""
-    facts = model.facts  # type: ignore[attr-defined]
+def with_target(model: FittedModel, target: Target) -> FittedModel:
+    """The model with this target, less the recorded scores that a decision can change."""
+    facts = model.facts
     if score := facts.score:
         kept = {
             key: {name: value for name, value in score.get(key, {}).items() if name in _RANKING_METRICS}
             for key in ("metrics", "standard_errors", "baseline")
         }
         facts = replace(facts, score=score | kept)
-    return replace(model, targets=(target,), facts=facts)  # type: ignore[type-var]
+    return replace(model, targets=(target,), facts=facts)
 
 
 def with_decision(
-    model: Fitted, pos_label: Any = None, threshold: Any = None, gain: Any = None, cost: Any = None
-) -> Fitted:
+    model: FittedModel, pos_label: Any = None, threshold: Any = None, gain: Any = None, cost: Any = None
+) -> FittedModel:
     """The model with whichever of these are given in place of its own."""
     payoff = checked_payoff(gain, cost)
     if pos_label is None and threshold is None and not payoff:

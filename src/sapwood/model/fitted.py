@@ -1,8 +1,8 @@
-"""A whole tree model, from the user's rows to the user's labels, with no need of scikit-learn."""
+"""A fitted model of any kind, from the user's rows to the user's labels, with no need of scikit-learn."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,14 +10,15 @@ import numpy as np
 from sapwood.model.calibration import calibrated
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from
-from sapwood.model.predictors.numpy_predictor import numpy_cost, numpy_scores
+from sapwood.model.scorer import RowScorer, Scorer, TreeScorer
 from sapwood.model.trees.ensemble import Link, TreeEnsemble
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
-from sapwood.table.frames import as_table
-from sapwood.table.offsets import as_score, read_offsets, total_offset, with_offset_columns
-from sapwood.table.row import RowEncoder, encode_row, few_rows
+from sapwood.table.offsets import (
+    encode_with_offset,
+    row_offset,
+)
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target
 
@@ -25,16 +26,18 @@ if TYPE_CHECKING:
     from sapwood.model.predictors.engine import Engine
 
 _MAX_EXPONENT = 700  # `exp` overflows a little above this
-_NUMPY_BUDGET = 2**23  # in `numpy_cost`; about as long as Numba takes to load
 
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """A fitted tree model. Several targets' scores stand side by side."""
+    """Adds offsets to a scorer's raw scores, and makes them labels, probabilities and intervals.
+
+    Several targets' scores stand side by side.
+    """
 
     schema: Schema
     targets: tuple[Target, ...]
-    ensemble: TreeEnsemble
+    scorer: Scorer
     facts: TrainingFacts = field(default_factory=TrainingFacts)
     intervals: Intervals | None = None
 
@@ -43,18 +46,26 @@ class FittedModel:
         return self.targets[0]
 
     @functools.cached_property
+    def link(self) -> Link:
+        return self.scorer.link
+
+    @property
+    def is_trees(self) -> bool:
+        return isinstance(self.scorer, TreeScorer)
+
+    @property
+    def ensemble(self) -> TreeEnsemble:
+        """The trees; a model of another kind raises an error that says what it holds."""
+        return self.scorer.as_trees().ensemble
+
+    @property
     def engine(self) -> "Engine":
-        from sapwood.model.predictors.engine import Engine
-
-        return Engine(self.ensemble)
+        return self.scorer.as_trees().engine
 
     @functools.cached_property
-    def _row_encoder(self) -> RowEncoder:
-        return RowEncoder(self.schema)
-
-    @functools.cached_property
-    def _score_row(self) -> Callable[[Sequence[float]], np.ndarray]:
-        return self.engine.row_scorer(len(self.schema.features))
+    def _score_row(self) -> RowScorer:
+        schema, score = self.schema, self.scorer.row_scorer(self.schema)
+        return (lambda row: score(row) + row_offset(schema, row)) if schema.offsets else score
 
     @functools.cached_property
     def _is_adjusted(self) -> bool:
@@ -63,55 +74,33 @@ class FittedModel:
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
+    def with_ensemble(self, ensemble: TreeEnsemble) -> Self:
+        return replace(self, scorer=TreeScorer(ensemble))
+
     def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """Rows x outputs, with any offset, before the link."""
-        n_threads = thread_count(n_jobs)
-        if self.schema.offsets:
-            encoded = encode(self.schema, table)
-            return np.asarray(self.offset_of(encoded) + self.engine.scores(encoded, n_threads))
-        rows: list[Any] = [self._row_encoder.features(row) for row in few_rows(self.schema, table)]
-        if rows and None not in rows:
-            return np.array([self._score_row(features) for features in rows])
-        return self.engine.scores(encode(self.schema, table), n_threads)
+        if not self.schema.offsets:
+            return self.scorer.scores(self.schema, table, n_jobs)
+        rows, offset = encode_with_offset(self.schema, table)
+        return np.asarray(offset + self.scorer.encoded_scores(rows, thread_count(n_jobs)))
 
     def encoded_scores(self, rows: Encoded, n_threads: int) -> np.ndarray:
         """Rows x outputs, without any offset."""
-        return self.engine.scores(rows, n_threads)
+        return self.scorer.encoded_scores(rows, n_threads)
 
-    def offset_of(self, rows: Encoded) -> np.ndarray:
-        """Rows x 1: what the offset and the exposure add to the trees' scores."""
-        return total_offset(rows, {})[:, None]
+    def staged_scores(self, table: Any, trees_a_stage: int) -> Iterator[np.ndarray]:
+        """The `scores` after each group of trees."""
+        engine, (rows, offset) = self.engine, encode_with_offset(self.schema, table)
+        stages = engine.staged_scores(rows, trees_a_stage)
+        return map(offset.__add__, stages) if self.schema.offsets else stages
 
-    def with_offsets(self, table: Any, given: Mapping[str, Any]) -> "FittedModel":
-        """The model for this table's rows alone, with their offset or exposure as the caller gives it."""
-        values = read_offsets(given, as_table(table))
-        parts = self.__getstate__()
-        parts["schema"] = with_offset_columns(self.schema, dict.fromkeys(values))
-        model = _ModelWithValues(**parts, values=values)
-        vars(model)["engine"] = self.engine
-        return model
-
-    def score_one(self, row: Mapping[str, Any]) -> np.ndarray:
-        """A dict's scores, as 1 x outputs."""
-        return self._dict_scores(row)[None]
-
-    def _dict_scores(self, row: Mapping[str, Any]) -> np.ndarray:
-        features = self._row_encoder.features(row)
-        scores = self._score_row(encode_row(self.schema, row).tolist() if features is None else features)
-        return scores + self._dict_offset(row) if self.schema.offsets else scores
-
-    def _dict_offset(self, row: Mapping[str, Any]) -> Any:
-        total = 0.0
-        for kind, column in self.schema.offsets:
-            name = None if column is None else self.schema.columns[column].name
-            if name is None or type(cell := row.get(name)) not in (int, float):
-                return self.offset_of(encode(self.schema, [dict(row)], quiet=True))[0]
-            total += as_score(kind, np.array([cell]), name).item()
-        return total
+    def leaves(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Rows x trees."""
+        return self.engine.leaves(encode(self.schema, table), thread_count(n_jobs))
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """`predict` for a dict. The commonest models skip NumPy, whose calls cost as much as the trees."""
-        scores, link, classes = self._dict_scores(row), self.ensemble.link, self.targets[0].classes
+        scores, link, classes = self._score_row(row), self.link, self.targets[0].classes
         if len(scores) == 1 and link == "identity" and classes is None:
             return scores.item()
         if link == "logistic" and classes is not None and not self._is_adjusted:
@@ -120,8 +109,8 @@ class FittedModel:
 
     def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
         """`predict_proba` for a dict."""
-        scores = self._dict_scores(row)
-        is_plain = self.ensemble.link == "logistic" and not self._is_adjusted
+        scores = self._score_row(row)
+        is_plain = self.link == "logistic" and not self._is_adjusted
         if is_plain and abs(score := scores.item()) < _MAX_EXPONENT:
             first, second = np.exp((score, -score)).tolist()  # math.exp rounds differently
             return np.array((1 / (first + 1), 1 / (second + 1)))
@@ -142,7 +131,7 @@ class FittedModel:
 
     def labels_from(self, scores: np.ndarray) -> np.ndarray:
         """A label or a number for each row; rows x targets where there are several."""
-        link, classes = self.ensemble.link, self.target.classes
+        link, classes = self.link, self.target.classes
         if classes is None:
             numbers = apply_link(link, scores)
             return numbers[:, 0] if len(self.targets) == 1 else numbers
@@ -159,9 +148,9 @@ class FittedModel:
     def probabilities_from(self, scores: np.ndarray) -> Any:
         """Rows x classes; a list of those where there are several targets."""
         if self.target.calibration:
-            return apply_link("logistic", calibrated(self.target.calibration, self.ensemble.link, scores))
-        if self.ensemble.link != "identity":
-            return apply_link(self.ensemble.link, scores)
+            return apply_link("logistic", calibrated(self.target.calibration, self.link, scores))
+        if self.link != "identity":
+            return apply_link(self.link, scores)
         shares = [own / own.sum(axis=1, keepdims=True) for _, own in self._by_target(scores)]
         return shares[0] if len(shares) == 1 else shares
 
@@ -171,38 +160,6 @@ class FittedModel:
             return [(classes[0], scores)]
         parts = np.split(scores, np.cumsum([len(own) for own in classes])[:-1], axis=1)
         return list(zip(classes, parts, strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class _ModelWithValues(FittedModel):
-    values: dict[str, np.ndarray] = field(default_factory=dict)
-
-    def offset_of(self, rows: Encoded) -> np.ndarray:
-        return total_offset(rows, self.values)[:, None]
-
-
-class OneShotModel(FittedModel):
-    """A model for a process that predicts once and exits, where start-up time counts.
-
-    It uses the NumPy predictor until that has cost as much as loading the compiled ones would.
-    """
-
-    _spent = 0.0
-
-    @classmethod
-    def of(cls, model: FittedModel) -> Self:
-        return cls(**{own.name: getattr(model, own.name) for own in fields(model)})
-
-    def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
-        rows = encode(self.schema, table)
-        scores = self.encoded_scores(rows, thread_count(n_jobs))
-        return np.asarray(self.offset_of(rows) + scores) if self.schema.offsets else scores
-
-    def encoded_scores(self, rows: Encoded, n_threads: int) -> np.ndarray:
-        self._spent += numpy_cost(self.ensemble, rows)
-        if self._spent <= _NUMPY_BUDGET:
-            return numpy_scores(self.ensemble, rows)
-        return self.engine.scores(rows, n_threads)
 
 
 def apply_link(link: Link, scores: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
+from sapwood.table.offsets import schema_for
 from sapwood.table.schema import Column, Feature, Schema
+
+if TYPE_CHECKING:
+    from sapwood.model.fitted import FittedModel
 
 
 class Trend(NamedTuple):
@@ -87,12 +91,12 @@ def spread_inputs(features: np.ndarray, predictions: np.ndarray) -> Encoded:
     )
 
 
-def interval_from(model: Any, table: Any, coverage: float, n_jobs: int | None) -> np.ndarray:
-    """Rows x (lower, upper), for any model that has `schema`, `predict` and `intervals`."""
+def interval_from(model: "FittedModel", table: Any, coverage: float, n_jobs: int | None) -> np.ndarray:
+    """Rows x (lower, upper)."""
     return _around(model, table, interval_errors(model, coverage), n_jobs)
 
 
-def interval_errors(model: Any, coverage: float) -> np.ndarray:
+def interval_errors(model: "FittedModel", coverage: float) -> np.ndarray:
     """The two held-out errors, in spreads, that bound this share of them."""
     if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
         raise SettingError(f"The coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
@@ -107,7 +111,7 @@ def interval_errors(model: Any, coverage: float) -> np.ndarray:
     return errors[[outside - 1, -outside]]
 
 
-def quantiles_from(model: Any, table: Any, quantiles: Any, n_jobs: int | None) -> np.ndarray:
+def quantiles_from(model: "FittedModel", table: Any, quantiles: Any, n_jobs: int | None) -> np.ndarray:
     """Rows x quantiles; for a single number, one value a row."""
     shares = np.asarray(quantiles)
     if shares.dtype.kind != "f" or shares.ndim > 1 or not ((shares > 0) & (shares < 1)).all():
@@ -117,11 +121,7 @@ def quantiles_from(model: Any, table: Any, quantiles: Any, n_jobs: int | None) -
     return found if shares.ndim else found[:, 0]
 
 
-def has_log_link(model: Any) -> bool:
-    return hasattr(model, "ensemble") and model.ensemble.link == "exp"
-
-
-def _intervals_of(model: Any) -> Intervals:
+def _intervals_of(model: "FittedModel") -> Intervals:
     if len(model.targets) > 1:
         raise SapwoodError(
             f"Intervals are for one target, but the model has {counted(len(model.targets), 'target')}."
@@ -135,21 +135,23 @@ def _intervals_of(model: Any) -> Intervals:
             "The model has no held-out errors to make intervals from; "
             "call calibrate(X, y) with rows that it was not fitted on."
         )
-    intervals: Intervals = model.intervals
-    return intervals
+    return model.intervals
 
 
-def support_of(model: Any) -> Support:
+def support_of(model: "FittedModel") -> Support:
     """A log link's target is never negative, whatever else is known of it."""
     support = _intervals_of(model).support
-    return support._replace(lowest=max(support.lowest, 0.0)) if has_log_link(model) else support
+    return support._replace(lowest=max(support.lowest, 0.0)) if model.link == "exp" else support
 
 
-def _around(model: Any, table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
+def _around(model: "FittedModel", table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     from sapwood.model.predictors.engine import Engine  # imported late, because it loads Numba
 
     intervals, predictions = _intervals_of(model), model.predict(table, n_jobs)
-    (schema, read), block = intervals.inputs_in(model.schema), np.empty((0, len(predictions)))
+    (schema, read), block = (
+        intervals.inputs_in(schema_for(model.schema, table)),
+        np.empty((0, len(predictions))),
+    )
     if len(read):  # none for a sequence model, whose input is not a table
         block = encode(schema, table, quiet=True).block(features=read)
     inputs, middle = spread_inputs(block[: intervals.n_inputs], predictions), predictions[:, None]

@@ -13,7 +13,7 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.model.fitted import FittedModel
 from sapwood.model.histograms import category_histogram, known_word_histogram, ordered_histogram
 from sapwood.table.encoded import Encoded
-from sapwood.table.schema import Column
+from sapwood.table.schema import Column, Schema
 
 _MAX_COLUMNS = 1000
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2**18, 500, 5000
@@ -37,23 +37,26 @@ class SummarySample(NamedTuple):
 
 
 def keep_summary(
-    model: Any, rows: Encoded, n_threads: int = 1, *, predicts: bool = True, periods: np.ndarray | None = None
+    model: FittedModel, rows: Encoded, n_threads: int, periods: np.ndarray | None = None
 ) -> None:
-    """Add the summary of the training rows to any model. `predicts` says that it has `encoded_scores`.
+    """Add the summary of the training rows to the model's facts.
 
     For a fit by time, `periods` has a number for each row that rises with its time, or NaN.
     """
     plan = plan_summary(model, rows.schema.used, rows.n_rows)
     rows = rows if len(plan.rows) == rows.n_rows else rows.take(plan.rows)
     sample = sample_of(rows, plan.columns, None if periods is None else periods[plan.rows])
-    scores, importance = None, None
-    if predicts:
-        rows = rows.with_schema(model.schema)
-        scores = model.encoded_scores(rows, n_threads)
-        importance = (
-            gains_of(model) if isinstance(model, FittedModel) else _sensitivities(model, rows, n_threads)
-        )
+    rows = rows.with_schema(model.schema)
+    scores = model.encoded_scores(rows, n_threads)
+    importance = gains_of(model) if model.is_trees else _sensitivities(model, rows, n_threads)
     model.facts.summary = summary_of(model, plan, sample, scores, importance)
+
+
+def column_summary(rows: Encoded) -> dict[str, Any]:
+    """The summary without predictions, for a model that cannot score encoded rows."""
+    plan = plan_summary(None, rows.schema.used, rows.n_rows)
+    rows = rows if len(plan.rows) == rows.n_rows else rows.take(plan.rows)
+    return {"columns": _histograms(rows.schema, plan, sample_of(rows, plan.columns, None), None)}
 
 
 def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None) -> SummarySample:
@@ -61,10 +64,10 @@ def sample_of(rows: Encoded, columns: Sequence[int], periods: np.ndarray | None)
     return SummarySample(column_values(rows, columns), texts, periods)
 
 
-def plan_summary(model: Any, used: Sequence[int], n_rows: int) -> SummaryPlan:
+def plan_summary(model: FittedModel | None, used: Sequence[int], n_rows: int) -> SummaryPlan:
     """The sample is one random row from each of equal runs, so it depends only on the number of rows."""
     columns = np.array(used, np.intp)
-    if len(columns) > _MAX_COLUMNS and isinstance(model, FittedModel):
+    if len(columns) > _MAX_COLUMNS and model is not None and model.is_trees:
         columns = columns[np.argsort(-gains_of(model)[columns], kind="stable")]
     columns = np.sort(columns[:_MAX_COLUMNS])
     size = min(max(_SAMPLE_CELLS // max(len(columns), 1), _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS, n_rows)
@@ -91,16 +94,31 @@ def column_values(rows: Encoded, columns: Sequence[int]) -> np.ndarray:
 
 
 def summary_of(
-    model: Any,
+    model: FittedModel,
     plan: SummaryPlan,
     sample: SummarySample,
-    scores: np.ndarray | None,
+    scores: np.ndarray,
     importance: np.ndarray | None,
 ) -> dict[str, Any]:
+    summary: dict[str, Any] = {"columns": _histograms(model.schema, plan, sample, importance)}
+    if len(model.targets) == 1 and model.target.n_classes == 2:
+        # Scores, since the probabilities may be recalibrated later.
+        ranked = scores[np.argsort(scores[:, -1], kind="stable")]
+        sizes = np.bincount(np.arange(len(ranked)) * min(_SCORE_GROUPS, len(ranked)) // len(ranked))
+        means = np.add.reduceat(ranked, np.cumsum(sizes) - sizes) / sizes[:, None]
+        summary |= {"scores": means.tolist(), "score_rows": sizes.tolist()}
+    else:
+        summary["predictions"] = (predictions_from(model, scores) / len(scores)).sum(axis=0).tolist()
+    return summary
+
+
+def _histograms(
+    schema: Schema, plan: SummaryPlan, sample: SummarySample, importance: np.ndarray | None
+) -> list[dict[str, Any]]:
     shares = None if importance is None else (importance / (importance.sum() or 1)).tolist()
     histograms = []
     for position, values in zip(plan.columns, sample.values, strict=True):
-        column = model.schema.columns[position]
+        column = schema.columns[position]
         histogram = (
             category_histogram(column, values) if column.kind == "category" else ordered_histogram(values)
         )
@@ -109,18 +127,9 @@ def summary_of(
         elif sample.periods is not None and _is_time(column, values, sample.periods):
             histogram["is_time"] = True
         histograms.append({"column": position} | histogram)
-        if shares is not None and position not in model.schema.offset_columns:
+        if shares is not None and position not in schema.offset_columns:
             histograms[-1]["importance"] = round(shares[position], 6)
-    summary: dict[str, Any] = {"columns": histograms}
-    if scores is not None and len(model.targets) == 1 and model.target.n_classes == 2:
-        # Scores, since the probabilities may be recalibrated later.
-        ranked = scores[np.argsort(scores[:, -1], kind="stable")]
-        sizes = np.bincount(np.arange(len(ranked)) * min(_SCORE_GROUPS, len(ranked)) // len(ranked))
-        means = np.add.reduceat(ranked, np.cumsum(sizes) - sizes) / sizes[:, None]
-        summary |= {"scores": means.tolist(), "score_rows": sizes.tolist()}
-    elif scores is not None:
-        summary["predictions"] = (predictions_from(model, scores) / len(scores)).sum(axis=0).tolist()
-    return summary
+    return histograms
 
 
 def without_predictions(facts: TrainingFacts) -> TrainingFacts:
@@ -128,7 +137,7 @@ def without_predictions(facts: TrainingFacts) -> TrainingFacts:
     return replace(facts, summary=facts.summary and {"columns": facts.summary["columns"]}, score=None)
 
 
-def predictions_from(model: Any, scores: np.ndarray) -> np.ndarray:
+def predictions_from(model: FittedModel, scores: np.ndarray) -> np.ndarray:
     """Rows x outputs: numbers, or each class's probability."""
     if model.target.classes is None:
         return np.asarray(model.labels_from(scores)).reshape(len(scores), -1)
@@ -148,7 +157,7 @@ def _is_time(column: Column, values: np.ndarray, periods: np.ndarray) -> bool:
     return bool(len(steps) and (steps > 0).all())
 
 
-def _sensitivities(model: Any, sample: Encoded, n_threads: int) -> np.ndarray | None:
+def _sensitivities(model: FittedModel, sample: Encoded, n_threads: int) -> np.ndarray | None:
     """For a model without gains: the mean squared change in the scores when each column is shuffled."""
     if len(sample.schema.used) > _MAX_SHUFFLED_COLUMNS:
         return None
@@ -158,5 +167,7 @@ def _sensitivities(model: Any, sample: Encoded, n_threads: int) -> np.ndarray | 
     for column, own in values.items():
         clocks = {at: np.roll(clock, at == column) for at, clock in rows.clocks.items()}
         shuffled = Encoded(rows.schema, rows.n_rows, values | {column: np.roll(own, 1)}, clocks)
-        changes[column] = np.mean(((model.encoded_scores(shuffled, n_threads) - scores) / model.scale) ** 2)
+        changes[column] = np.mean(
+            ((model.encoded_scores(shuffled, n_threads) - scores) / model.scorer.unit) ** 2
+        )
     return changes

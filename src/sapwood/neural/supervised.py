@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sapwood.data.dataset import Dataset
 from sapwood.data.split import N_FOLD_IDS, Holdout, Split, holdout_of
 from sapwood.learn.out_of_fold import few_enough
-from sapwood.model.calibration import calibrated
-from sapwood.model.checks import check_intervals, check_targets, require
-from sapwood.model.facts import TrainingFacts
-from sapwood.model.fitted import apply_link
-from sapwood.model.intervals import Intervals, interval_from, quantiles_from
+from sapwood.model.checks import require
+from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import Scorer
+from sapwood.model.trees.ensemble import Link
 from sapwood.neural.execution import torch_map
-from sapwood.neural.training import EpochHistory, TrainerParams
+from sapwood.neural.training import EpochHistory, TrainerParams, clipped_weights
 from sapwood.neural.weights import HoldsNetworks
 from sapwood.runtime import clock, progress
 from sapwood.table.schema import Schema
@@ -36,57 +36,33 @@ _EPOCH_RANGE = (8, 25)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NetworkModel(HoldsNetworks):
-    """Networks with a tree model's interface. A score is `shift + scale * output`, averaged over them."""
+class NetworkScorer(HoldsNetworks, Scorer):
+    """A score is `shift + scale *` the networks' mean output. `schema` and `targets` give their sizes."""
 
     schema: Schema
     targets: tuple[Target, ...]
     shift: float
     scale: float
-    facts: TrainingFacts = field(default_factory=TrainingFacts)
-    intervals: Intervals | None = None
 
     @property
-    def target(self) -> Target:
-        return self.targets[0]
+    def link(self) -> Link:
+        n_classes = self.targets[0].n_classes
+        return "identity" if not n_classes else "logistic" if n_classes == 2 else "softmax"
 
-    def outputs(self, table: Any, n_jobs: int | None) -> np.ndarray:
-        raise NotImplementedError
+    @property
+    def unit(self) -> float:
+        return self.scale
 
-    def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Rows x outputs, before the link."""
-        return self.shift + self.scale * self.outputs(table, n_jobs).astype(np.float64)
+    @property
+    def n_outputs(self) -> int:
+        return output_count(self.targets[0])
 
-    def predict(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self.labels_from(self.scores(table, n_jobs))
-
-    def predict_proba(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self.probabilities_from(self.scores(table, n_jobs))
-
-    def predict_interval(self, table: Any, coverage: float, n_jobs: int | None = None) -> np.ndarray:
-        return interval_from(self, table, coverage, n_jobs)
-
-    def predict_quantiles(self, table: Any, quantiles: Any, n_jobs: int | None = None) -> np.ndarray:
-        return quantiles_from(self, table, quantiles, n_jobs)
-
-    def labels_from(self, scores: np.ndarray) -> np.ndarray:
-        if self.target.classes is None:
-            return scores[:, 0]
-        return np.asarray(self.target.classes[self.target.predicted_codes(self.probabilities_from(scores))])
-
-    def probabilities_from(self, scores: np.ndarray) -> np.ndarray:
-        assert self.target.classes is not None
-        if self.target.calibration:
-            scores = calibrated(self.target.calibration, "logistic", scores)
-        return apply_link("logistic" if len(self.target.classes) == 2 else "softmax", scores)
+    def scaled(self, outputs: np.ndarray) -> np.ndarray:
+        return self.shift + self.scale * outputs.astype(np.float64)
 
     def check(self) -> None:
-        """Check that a loaded model is consistent."""
-        require(len(self.targets) == 1, "it does not have one target")
-        check_targets(self.targets)
+        """Check that what was loaded is consistent."""
         require(math.isfinite(self.shift) and math.isfinite(self.scale), "its target's scale is not finite")
-        if self.intervals is not None:
-            check_intervals(self.intervals, self.schema)
 
 
 def output_count(target: Target) -> int:
@@ -112,6 +88,15 @@ class TrainingLabels:
     split: Split
     validation_fraction: float
 
+    @classmethod
+    def of(
+        cls, dataset: Dataset, validation: Dataset | None, split: Split, validation_fraction: float
+    ) -> "TrainingLabels":
+        parts = [dataset] if validation is None else [dataset, validation]
+        y = np.concatenate([part.y[:, 0] for part in parts])
+        weight = np.concatenate([clipped_weights(part.weight, part.n_rows) for part in parts])
+        return cls(dataset.targets[0], y, weight, split, validation_fraction)
+
     @functools.cached_property
     def scaling(self) -> tuple[float, float]:
         """The shift and scale that give a numeric target unit variance."""
@@ -122,7 +107,7 @@ class TrainingLabels:
         mean = np.average(y / unit, weights=weight)
         return float(mean * unit), float(np.sqrt(np.average((y / unit - mean) ** 2, weights=weight)) * unit)
 
-    def model_fields(self) -> dict[str, Any]:
+    def scorer_fields(self) -> dict[str, Any]:
         return {"targets": (self.target,), "shift": self.scaling[0], "scale": self.scaling[1]}
 
     def loss_function(self, device: torch.device) -> Loss:
@@ -166,9 +151,13 @@ class TrainingLabels:
 class NetworkFit(NamedTuple):
     """A model, its first member's history, and each row's prediction by members that held it out, or NaN."""
 
-    model: Any
+    model: FittedModel
     history: EpochHistory
     held_out: np.ndarray
+
+    @classmethod
+    def of(cls, scorer: NetworkScorer, history: EpochHistory, held_out: np.ndarray) -> "NetworkFit":
+        return cls(FittedModel(scorer.schema, scorer.targets, scorer), history, held_out)
 
 
 def allocate_budget(

@@ -19,6 +19,7 @@ from sapwood.export.rules import Rule
 from sapwood.metrics.binary import Outcomes, with_binary_scores
 from sapwood.metrics.evaluation import Score, baseline_of, classification_scores
 from sapwood.metrics.thresholds import ThresholdCurve
+from sapwood.model.fitted import FittedModel
 from sapwood.table.target import Target
 
 UNNAMED = "the target"
@@ -69,6 +70,7 @@ class Findings:
     """`predictions` is rows x outputs. `ranked` holds the shuffled columns, most important first."""
 
     estimator: str
+    model: FittedModel
     size: str
     is_trees: bool
     is_savable: bool
@@ -91,7 +93,6 @@ class Findings:
     intervals: dict[float, np.ndarray] = field(default_factory=dict)
     quantile: float | None = None
     mean_weight: float = 1.0  # of the user's weights, which `labels` rescales
-    model: Any = None
     drift: Drift | None = None
     has_own_loss: bool = False
 

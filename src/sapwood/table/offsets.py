@@ -1,5 +1,8 @@
 """Offsets, which are added to a row's raw score, and exposures, whose logarithms are.
 
+A model reads them from the column that it was fitted with. One that was fitted with values reads a column
+named "offset" or "exposure". Values that are passed beside a table travel in it, and take the place of both.
+
 `given` maps each kind to what the user passed: a column's name, a value for each row, one number, or None.
 """
 
@@ -13,7 +16,8 @@ import numpy as np
 from sapwood.runtime.errors import DataError, SettingError, counted, suggestion
 from sapwood.table.columns import Numbers, check_length
 from sapwood.table.encoded import Encoded
-from sapwood.table.frames import RawTable, as_column
+from sapwood.table.encoding import encode
+from sapwood.table.frames import RawTable, as_column, as_table
 from sapwood.table.schema import Column, Offset, OffsetKind, Schema
 
 OFFSET_KINDS: tuple[OffsetKind, ...] = ("offset", "exposure")
@@ -45,6 +49,61 @@ def read_offsets(given: Mapping[str, Any], table: RawTable) -> dict[str, np.ndar
     return found
 
 
+class _TableWithOffsets(RawTable):
+    def __init__(self, table: RawTable, offsets: dict[str, np.ndarray]) -> None:
+        shape = table.n_rows, table.n_columns
+        super().__init__(shape, table.column, table.names, table.matrix, numbered=table.numbered)
+        self.offsets = offsets
+
+
+def with_offsets(schema: Schema, rows: Any, **given: Any) -> Any:
+    """The rows as a table that carries these values to whatever scores it; as they are, if none is given."""
+    given = {kind: values for kind, values in given.items() if values is not None}
+    if not given:
+        return rows
+    check_kinds(schema, given)
+    table = as_table(rows)
+    return _TableWithOffsets(table, read_offsets(given, table))
+
+
+def offset_values(schema: Schema, table: RawTable) -> dict[str, np.ndarray]:
+    """The kinds that the table holds elsewhere than in the schema's columns."""
+    passed = table.offsets if isinstance(table, _TableWithOffsets) else {}
+    named: dict[str, str] = {
+        kind: kind
+        for kind, column in schema.offsets
+        if column is None
+        and kind not in passed
+        and kind in (table.names or ())
+        and _is_free_name(schema, kind)
+    }
+    return read_offsets(named, table) | passed
+
+
+def schema_for(schema: Schema, rows: Any) -> Schema:
+    """The schema under which to encode these rows: it needs no column whose values were passed instead."""
+    is_passed = isinstance(rows, _TableWithOffsets)
+    return with_offset_columns(schema, dict.fromkeys(rows.offsets)) if is_passed else schema
+
+
+def encode_with_offset(schema: Schema, rows: Any, *, quiet: bool = False) -> tuple[Encoded, np.ndarray]:
+    """The encoded rows, and what to add to their raw scores, as rows x 1."""
+    table = as_table(rows)
+    encoded = encode(schema_for(schema, table), table, quiet=quiet)
+    return encoded, total_offset(encoded, offset_values(schema, table))[:, None]
+
+
+def row_offset(schema: Schema, row: Mapping[str, Any]) -> float:
+    """What to add to a dict's raw scores."""
+    total = 0.0
+    for kind, column in schema.offsets:
+        name = None if column is None else schema.columns[column].name
+        if name is None or type(cell := row.get(name)) not in (int, float):
+            return float(encode_with_offset(schema, [dict(row)], quiet=True)[1].item())
+        total += as_score(kind, np.array([cell]), name).item()
+    return total
+
+
 def total_offset(rows: Encoded, values: Mapping[str, np.ndarray]) -> np.ndarray:
     """What to add to each row's raw score. `values` stand in for the schema's columns."""
     check_kinds(rows.schema, values)
@@ -57,8 +116,12 @@ def total_offset(rows: Encoded, values: Mapping[str, np.ndarray]) -> np.ndarray:
         else:
             raise DataError(
                 f"The model was fitted with {kind} values, so new rows need theirs: pass {kind}= to predict "
-                f"({kind}={int(kind == 'exposure')} leaves it out), or {kind}_val= with X_val. Other methods "
-                f"need a model that was fitted with {kind}= naming a column of X."
+                f"({kind}={int(kind == 'exposure')} leaves it out), or {kind}_val= with X_val. "
+                + (
+                    f"Other methods read a column named {kind!r}."
+                    if _is_free_name(rows.schema, kind)
+                    else f"Other methods need a model that was fitted with {kind}= naming a column of X."
+                )
             )
     return total
 
@@ -111,6 +174,10 @@ def with_offset_columns(schema: Schema, names: Mapping[str, str | None]) -> Sche
             columns.append(Column(name, "number", "float"))
         offsets[at] = Offset(kind, None if name is None else len(columns) - 1)
     return replace(schema, columns=tuple(columns), offsets=tuple(offsets))
+
+
+def _is_free_name(schema: Schema, name: str) -> bool:
+    return schema.named and all(column.name != name for column in schema.columns)
 
 
 def _position(kind: str, name: str, names: Sequence[str]) -> int:

@@ -12,7 +12,7 @@ from sapwood.runtime.errors import ModelFileError, SettingError, listed, suggest
 from sapwood.workflow.frontend import option
 
 if TYPE_CHECKING:
-    from sapwood.model.fitted import FittedModel
+    pass
 
 # A model's name, and the start of its two class names in `sapwood`.
 MODELS = {
@@ -179,7 +179,7 @@ class OpenedModel:
 
     def __init__(self, model: Any) -> None:
         from sapwood.model.file.store import read_saved
-        from sapwood.model.fitted import OneShotModel
+        from sapwood.model.fitted import FittedModel
 
         self.path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         self._source, name = model, self.path or f"This {type(model).__name__}"
@@ -189,12 +189,14 @@ class OpenedModel:
                 raise ModelFileError(
                     f"{name} holds an autoencoder, which predicts nothing; use `sapwood embed`."
                 )
-            predictor = OneShotModel.of(saved.model) if saved.model else sapwood.load(self.path).model_
+            if saved.model is not None:
+                saved.model.scorer.as_trees().start_with_numpy()
+            predictor = saved.model or sapwood.load(self.path).model_
         else:
             if hasattr(model, "_not_fitted") and not model.__sklearn_is_fitted__():
                 raise model._not_fitted()
             predictor = getattr(model, "model_", None)
-            if predictor is None or not hasattr(model, "predict"):
+            if not (isinstance(predictor, FittedModel) and predictor.scorer.is_savable):
                 raise SettingError(f"{name} is not a classifier or regressor made of Sapwood's own models.")
         self.predictor: FittedModel = predictor
         if (count := len(predictor.targets)) > 1:
@@ -223,7 +225,7 @@ class OpenedModel:
     def override(self, *decision: Any) -> None:
         """Decide by these arguments of `with_decision` from now on; the user's estimator is not changed."""
         if any(setting is not None for setting in decision):
-            from sapwood.estimators.deciding import with_own_decision
+            from sapwood.estimators.base import with_own_decision
 
             self.estimator = with_own_decision(self.estimator, *decision)
             self.predictor = self.estimator.model_

@@ -58,7 +58,7 @@ class Predictions:
         self._model, self._request = model, request
         if request.coverage is not None:
             _check_intervals(model, request.coverage)
-        if request.explains and not isinstance(model, FittedModel):
+        if request.explains and not model.is_trees:
             raise SettingError(
                 "Reasons for a whole file need a tree model, but this one holds a network; "
                 "`sapwood explain --row` explains one row at a time."

@@ -22,6 +22,7 @@ from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
 from sapwood.runtime import clock
 from sapwood.runtime.seeds import mix
@@ -204,7 +205,9 @@ class TrainingContext:
         kept[list(spare)] = False
         kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
         schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
-        return FittedModel(schema, self.source.targets, renumbered(ensemble, np.cumsum(kept) - 1), facts)
+        return FittedModel(
+            schema, self.source.targets, TreeScorer(renumbered(ensemble, np.cumsum(kept) - 1)), facts
+        )
 
     def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
         source, encoder = self.source, self.encoder(holdout)

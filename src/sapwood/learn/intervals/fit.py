@@ -3,7 +3,7 @@
 import functools
 import operator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,11 +16,9 @@ from sapwood.learn.intervals.support import learn_support, open_towards
 from sapwood.learn.intervals.trend import drift_and_growth, spans_of, wander
 from sapwood.learn.out_of_fold import OutOfFold, few_enough
 from sapwood.model.fitted import FittedModel
-from sapwood.model.intervals import Intervals, Trend, has_log_link
+from sapwood.model.intervals import Intervals, Trend
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.schema import Schema
-
-Fitted = TypeVar("Fitted", bound=Any)
 
 _MIN_ERRORS = 9
 _JITTER_SEED, _HORIZON_SEED, _WANDER_SEED = 1, 2, 3
@@ -39,14 +37,14 @@ class _HeldOut(NamedTuple):
 
 
 def with_intervals(
-    model: Fitted,
+    model: FittedModel,
     source: Source,
     out_of_fold: OutOfFold,
     monotonic: np.ndarray,
     *,
     is_refitted: bool,
     training: Source | None = None,
-) -> Fitted:
+) -> FittedModel:
     """The model with intervals from these rows' errors; with none, where they are too few.
 
     `is_refitted` says that the model has since learned from those rows too. `training` holds all the rows
@@ -56,7 +54,7 @@ def with_intervals(
     if len(unseen.rows) < _MIN_ERRORS:
         return replace(model, intervals=None)
     schema, constrained = model.schema, set(np.flatnonzero(monotonic).tolist())
-    gains = model.ensemble.gains(len(schema.features)) if isinstance(model, FittedModel) else None
+    gains = model.ensemble.gains(len(schema.features)) if model.is_trees else None
     time_column = source.time_column
     barred = constrained if time_column is None else constrained | {time_column}
     features = candidate_features(schema, gains, barred)
@@ -72,7 +70,7 @@ def with_intervals(
 
     # A count stands for the unit around it, so that rounding a bound gives the count's own quantile.
     y = held.y + (uniforms(_JITTER_SEED, 0, len(held.y)) - 0.5) * support.is_whole
-    is_log = has_log_link(model) and bool(min(held.y.min(), predictions.min()) > 0)
+    is_log = model.link == "exp" and bool(min(held.y.min(), predictions.min()) > 0)
     errors, floor, power = np.log(y / predictions) if is_log else y - predictions, 0.0, 0.0
     if support.lowest >= 0 and not is_log:
         floor, power = power_law(usual_sizes(errors), predictions, weights)

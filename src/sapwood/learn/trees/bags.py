@@ -1,5 +1,6 @@
 """Which rows and columns each member of an ensemble learns from. A seed is enough to draw them again."""
 
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from sapwood.runtime.seeds import mix, uniforms
 
 ROWS, COLUMNS, GROWTH, SHUFFLE = range(4)
 """What a member's seed is mixed with, for each of its uses."""
+
+_DIGEST_ROWS = 8
 
 
 class Sampling(NamedTuple):
@@ -89,3 +92,13 @@ def bags_to_table(bags: list[Bag]) -> np.ndarray:
 
 def bags_from_table(table: np.ndarray, blocks: np.ndarray | None) -> list[Bag]:
     return [Bag(row[0], Sampling(*row[1:4]), Sampling(*row[4:]), blocks) for row in table.tolist()]
+
+
+def rows_digest(dataset: Dataset) -> int:
+    """A checksum of the training rows: their targets and a few rows' features."""
+    sample = dataset.features.take(np.linspace(0, dataset.n_rows - 1, _DIGEST_ROWS).astype(np.int64))
+    return zlib.crc32(dataset.y.tobytes() + np.nan_to_num(sample.block()).tobytes())
+
+
+def leaves_rows_out(bags: list[Bag]) -> bool:
+    return any(bag.rows.replace or bag.rows.n_draws < bag.rows.n_items for bag in bags)

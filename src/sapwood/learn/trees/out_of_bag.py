@@ -1,19 +1,23 @@
 """Out-of-bag predictions and permutation importances, from the rows that each tree never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Split
-from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.trees.bags import SHUFFLE, Bag
+from sapwood.learn.out_of_fold import OutOfFold, few_enough
+from sapwood.learn.trees.bags import SHUFFLE, Bag, leaves_rows_out
 from sapwood.learn.trees.cart import check_loss_range, class_counts
 from sapwood.learn.trees.forest import ForestParams, fit_forest
+from sapwood.metrics.r2 import scaled_r2
+from sapwood.model.fitted import FittedModel
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime import progress
+from sapwood.runtime.errors import counted, warn
 from sapwood.runtime.seeds import mix, uniforms
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
 
@@ -95,3 +99,44 @@ def _total_error(engine: Engine, block: np.ndarray, rows: Dataset) -> float:
         return float(((values - rows.y) ** 2).mean(axis=1).sum())
     labels = np.transpose([own.argmax(axis=1) for own in np.split(values, np.cumsum(counts)[:-1], axis=1)])
     return float((labels != rows.y).mean(axis=1).sum())
+
+
+def unseen_scores(
+    ensemble: TreeEnsemble,
+    dataset: Dataset,
+    split: Split,
+    params: ForestParams,
+    bags: list[Bag],
+    n_threads: int,
+    *,
+    of_all_rows: bool,
+) -> OutOfFold:
+    """Training rows' scores by trees that never saw them; of a sample, unless `of_all_rows`."""
+    if split.ordering == "time" or not leaves_rows_out(bags):
+        return cross_fitted(dataset, split, params, bags, n_threads)
+    rows = np.arange(dataset.n_rows) if of_all_rows else few_enough(dataset.n_rows)
+    return out_of_bag(ensemble, dataset, bags, n_threads, rows)
+
+
+def out_of_bag_results(
+    model: FittedModel, dataset: Dataset, n_given: int, unseen: OutOfFold, metric: Callable[..., Any] | None
+) -> tuple[float, Any]:
+    """The `metric`, or else accuracy or R2; and each given row's prediction or probabilities, or NaN."""
+    if (skipped := dataset.n_rows - len(unseen.rows)) and not unseen.folds:
+        warn(f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.")
+    score = _score(model, dataset.y[unseen.rows], unseen.scores, metric) if len(unseen.rows) else np.nan
+    scores = np.full((n_given, unseen.scores.shape[1]), np.nan)
+    scores[unseen.rows if dataset.kept is None else dataset.kept[unseen.rows]] = unseen.scores
+    return score, model.probabilities_from(scores) if model.target.n_classes else model.labels_from(scores)
+
+
+def _score(model: FittedModel, y: np.ndarray, scores: np.ndarray, metric: Callable[..., Any] | None) -> float:
+    predicted = model.labels_from(scores)
+    if model.target.n_classes:
+        labels = [np.asarray(target.classes)[codes] for target, codes in zip(model.targets, y.T, strict=True)]
+        y = np.stack(labels, axis=1, dtype=predicted.dtype)
+    if metric is not None:
+        return float(metric(y.reshape(predicted.shape), predicted))
+    if model.target.n_classes:
+        return float((predicted.reshape(y.shape) == y).all(axis=1).mean())
+    return scaled_r2(y, predicted)

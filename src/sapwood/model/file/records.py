@@ -1,7 +1,8 @@
 """Records (dataclasses and named tuples) to plain dicts and back, checked against their annotations.
 
 The keys come from the wire schema in `wire.py`. A field that holds its default is not written, and an
-absent key takes the default.
+absent key takes the default. A scorer's keys lie among those of its model, so the annotation of a saved model
+names the scorer's class: `Annotated[FittedModel, TreeScorer]`.
 """
 
 import dataclasses
@@ -9,9 +10,11 @@ import functools
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from sapwood.model.file import wire
+from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import Scorer
 
 Record = TypeVar("Record")
 
@@ -35,12 +38,19 @@ def to_plain(value: Any) -> Any:
         return [to_plain(item) for item in value] if isinstance(value, tuple) else value
     defaults = _defaults(kind)
     items = ((key, getattr(value, name), defaults[name]) for key, name in _names_by_key(kind).items())
-    return {key: to_plain(item) for key, item, default in items if not is_default(item, default)}
+    plain = {key: to_plain(item) for key, item, default in items if not is_default(item, default)}
+    scorer = plain.pop(wire.SCORER, {})
+    return plain | {key: item for key, item in scorer.items() if key not in plain}
 
 
 def from_plain(kind: type[Record], value: Any) -> Record:
     """The record that `to_plain` was given; raises TypeError where `value` is no such record."""
     return typing.cast(Record, _restore(kind, value, kind.__name__))
+
+
+def model_from_plain(scorer: type[Scorer], value: Any) -> FittedModel:
+    """`from_plain` for a model whose scorer is of this class."""
+    return typing.cast(FittedModel, _restore(Annotated[FittedModel, scorer], value, "FittedModel"))
 
 
 def to_note(record: Any) -> dict[str, Any]:
@@ -55,7 +65,7 @@ def from_note(kind: type[Record], note: Mapping[str, Any]) -> Record:
     return kind(**{name: note[key] for key, name in names.items() if key in note})
 
 
-_annotations = functools.cache(typing.get_type_hints)
+_annotations = functools.cache(functools.partial(typing.get_type_hints, include_extras=True))
 
 
 def _defaults(kind: Any) -> dict[str, Any]:
@@ -79,6 +89,12 @@ def _restore(kind: Any, value: Any, where: str) -> Any:
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return value if type(value) in options else _restore(options[0], value, where)
+    if origin is Annotated and isinstance(value, dict):
+        model, scorer = options
+        ours, theirs = _names_by_key(model).keys() - {wire.SCORER}, _names_by_key(scorer)
+        rest = {key: item for key, item in value.items() if key in theirs or key not in ours}
+        own = {key: item for key, item in value.items() if key in ours}
+        return _restore(model, own | {wire.SCORER: _restore(scorer, rest, where)}, where)
     if origin is tuple and isinstance(value, list):
         return tuple(_restore(options[0], item, where) for item in value)
     if is_record(kind) and isinstance(value, dict):
@@ -91,7 +107,7 @@ def _restore(kind: Any, value: Any, where: str) -> Any:
             **{names[key]: _restore(hints[names[key]], value[key], f"{where}.{key}") for key in value}
         )
     if (
-        kind is Any
+        kind in (Any, Scorer)
         or type(value) is (dict if origin is Mapping else origin or kind)
         or (kind is float and type(value) is int)
     ):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from sapwood.model.checks import check_model
 from sapwood.model.file import wire
 from sapwood.model.file.container import ModelFile, damaged, file_name, read_document, write_document
 from sapwood.model.file.records import UnknownFieldError, from_plain, to_plain
-from sapwood.model.fitted import FittedModel, OneShotModel
+from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.runtime.errors import ModelFileError, NewerModelError
 
 
@@ -24,7 +25,7 @@ class Saved:
     estimator: str
     arguments: dict[str, Any]
     state: dict[str, Any]
-    model: FittedModel | None = None
+    model: Annotated[FittedModel, TreeScorer] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -88,7 +89,8 @@ def load_model(path: ModelFile) -> FittedModel:
     saved = read_saved(path)
     if saved.model is None:
         raise ModelFileError(f"{file_name(path)} holds a {saved.estimator}, which is not a tree model.")
-    return OneShotModel.of(saved.model)
+    saved.model.scorer.as_trees().start_with_numpy()
+    return saved.model
 
 
 @contextmanager

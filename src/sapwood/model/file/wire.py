@@ -11,7 +11,8 @@ def _keys(same: str = "", **renamed: str) -> dict[str, str]:
     return {key: key for key in same.split()} | renamed
 
 
-_NETWORK = "schema targets shift scale intervals"
+SCORER = "scorer"  # not written: the keys of the record in this field stand in its place
+_NETWORK = "schema targets shift scale"
 
 RECORDS = {
     "Saved": _keys("estimator arguments state model metadata"),
@@ -31,8 +32,9 @@ RECORDS = {
         "decimals date_orders date_formats units missing semicolons "
         "minutes_from missing_words fractions version"
     ),
+    "FittedModel": _keys(f"schema targets {SCORER} intervals", notes="facts"),
     # Trees
-    "FittedModel": _keys("schema targets ensemble intervals", notes="facts"),
+    "TreeScorer": _keys("ensemble"),
     "TreeEnsemble": _keys("nodes trees categories values base link combine"),
     "Nodes": _keys(
         "feature threshold left missing_left set_start set_size value_start weight rows gain continues"
@@ -44,15 +46,14 @@ RECORDS = {
     # Auto
     "_Leaderboard": _keys("standings"),
     "LeaderboardEntry": _keys("name loss weight seconds"),
-    "MixedModel": _keys(f"{_NETWORK} trees transformers weight", notes="facts"),
+    "MixedScorer": _keys("shift scale trees transformers weight"),
     # Transformers
     "TransformerConfig": _keys("width n_heads n_blocks hidden norm_first epsilon"),
-    "TableModel": _keys(f"{_NETWORK} members", notes="facts", shape="config"),
+    "TableScorer": _keys(f"{_NETWORK} members", shape="config"),
     "TableMember": _keys("weights", scales="knots"),
     "Knots": _keys(knots="values", usual="median_position"),
-    "SequenceModel": _keys(
+    "SequenceScorer": _keys(
         f"{_NETWORK} max_length members vocabulary patches",
-        notes="facts",
         shape="config",
         wordpieces="pretrained_tokenizer",
     ),

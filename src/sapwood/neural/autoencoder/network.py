@@ -167,6 +167,10 @@ class AutoencoderModel(HoldsNetworks):
     facts: TrainingFacts = field(default_factory=TrainingFacts)
 
     @property
+    def targets(self) -> tuple[Target, ...]:
+        return ()
+
+    @property
     def target(self) -> Target:
         """A target without a name, so that the commands take every column as an input."""
         return Target()

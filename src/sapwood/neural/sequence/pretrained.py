@@ -13,7 +13,7 @@ from sapwood.neural.sequence.checkpoints import PretrainedEncoder, load_encoder
 from sapwood.neural.sequence.head import fit_head
 from sapwood.neural.sequence.inputs import Sequences
 from sapwood.neural.sequence.tokens import PackedSequences, tokenize
-from sapwood.neural.sequence.transformer import SequenceModel, sequence_task
+from sapwood.neural.sequence.transformer import SequenceScorer, sequence_task
 from sapwood.neural.supervised import (
     NetworkFit,
     TrainingLabels,
@@ -63,21 +63,21 @@ def fit_pretrained(
             return arrays_of(network), history
 
         (weights,), history, _ = fit_members(fit, tuning, params)
-    model = SequenceModel(
+    scorer = SequenceScorer(
         schema=sequences.schema,
         config=encoder.config,
         max_length=max_length,
         members=(weights,),
         pretrained_tokenizer=encoder.tokenizer,
-        **labels.model_fields(),
+        **labels.scorer_fields(),
     ).on(params.device)
     if fine_tune:
         held_out = held_out_predictions(
             labels,
             tuning,
-            lambda _, at: model.outputs_of(inputs, at, model.networks, params.n_threads),
+            lambda _, at: scorer.outputs_of(inputs, at, scorer.networks, params.n_threads),
         )
-    return NetworkFit(model, history, held_out)
+    return NetworkFit.of(scorer, history, held_out)
 
 
 def _pooled_embeddings(

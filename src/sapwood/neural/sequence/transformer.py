@@ -23,7 +23,7 @@ from sapwood.neural.supervised import (
     HoldoutSplit,
     Loss,
     NetworkFit,
-    NetworkModel,
+    NetworkScorer,
     TrainingLabels,
     allocate_budget,
     fit_members,
@@ -34,13 +34,14 @@ from sapwood.neural.training import EpochHistory, TrainerParams, TrainingTask, c
 from sapwood.neural.weights import arrays_of, check_config, with_weights
 from sapwood.plots.attention import Attention
 from sapwood.runtime.threads import thread_count
+from sapwood.table.schema import Schema
 
 _BUDGET_TOKENS = 13e6  # two or three minutes of one core at the default size
 _TARGET_STEPS = 1_200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SequenceModel(NetworkModel):
+class SequenceScorer(NetworkScorer):
     """Exactly one of `vocabulary`, `patches` and `pretrained_tokenizer` is set."""
 
     config: TransformerConfig
@@ -59,7 +60,7 @@ class SequenceModel(NetworkModel):
 
     @functools.cached_property
     def networks(self) -> list[SequenceNetwork]:
-        tokenizer, sizes = self.tokenizer, (self.max_length, self.config, output_count(self.target))
+        tokenizer, sizes = self.tokenizer, (self.max_length, self.config, self.n_outputs)
 
         def build(weights: dict[str, Any]) -> SequenceNetwork:
             if isinstance(tokenizer, PretrainedTokenizer):
@@ -68,9 +69,10 @@ class SequenceModel(NetworkModel):
 
         return [moved(build(weights), self.device) for weights in self.members]
 
-    def outputs(self, table: Any, n_jobs: int | None) -> np.ndarray:
+    def scores(self, schema: Schema, table: Any, n_jobs: int | None) -> np.ndarray:
         inputs = self._inputs(read_sequences(table, self.schema))
-        return self.outputs_of(inputs, np.arange(len(inputs.lengths)), self.networks, thread_count(n_jobs))
+        rows = np.arange(len(inputs.lengths))
+        return self.scaled(self.outputs_of(inputs, rows, self.networks, thread_count(n_jobs)))
 
     def outputs_of(
         self, inputs: PackedSequences, rows: np.ndarray, networks: list[SequenceNetwork], n_threads: int
@@ -80,7 +82,7 @@ class SequenceModel(NetworkModel):
             return torch.stack([network(values, mask) for network in networks]).mean(0)
 
         if not len(rows):
-            return np.empty((0, output_count(self.target)))
+            return np.empty((0, self.n_outputs))
         n_threads = usable_threads(self.device, n_threads)
         return map_rows(mean, inputs.lengths[rows], chunk_tokens(self.config), n_threads)
 
@@ -183,17 +185,17 @@ def fit_sequences(
         return arrays_of(network), history
 
     members, history, splits = fit_members(fit, labels.splits(n_members), params)
-    model = SequenceModel(
+    scorer = SequenceScorer(
         schema=sequences.schema,
         config=config,
         max_length=max_length,
         members=members,
         vocabulary=tokenizer if isinstance(tokenizer, Vocabulary) else None,
         patches=tokenizer if isinstance(tokenizer, Patches) else None,
-        **labels.model_fields(),
+        **labels.scorer_fields(),
     ).on(params.device)
 
     def outputs(member: int, rows: np.ndarray) -> np.ndarray:
-        return model.outputs_of(inputs, rows, [model.networks[member]], params.n_threads)
+        return scorer.outputs_of(inputs, rows, [scorer.networks[member]], params.n_threads)
 
-    return NetworkFit(model, history, held_out_predictions(labels, splits, outputs))
+    return NetworkFit.of(scorer, history, held_out_predictions(labels, splits, outputs))

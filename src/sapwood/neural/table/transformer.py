@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sapwood.data.dataset import Dataset
 from sapwood.model.checks import check_schema, require
+from sapwood.model.scorer import RowScorer
 from sapwood.neural.devices import RowIndex, is_accelerator, moved, uniform, usable_threads
 from sapwood.neural.execution import map_rows
 from sapwood.neural.layers import (
@@ -26,7 +27,7 @@ from sapwood.neural.limits import MAX_TOKENS
 from sapwood.neural.supervised import (
     HoldoutSplit,
     NetworkFit,
-    NetworkModel,
+    NetworkScorer,
     TrainingLabels,
     allocate_budget,
     fit_members,
@@ -37,9 +38,7 @@ from sapwood.neural.table.knots import Knots, check_knots, choose_knots, knot_po
 from sapwood.neural.training import EpochHistory, TrainerParams, TrainingTask, check_size, train
 from sapwood.neural.weights import arrays_of, check_config, with_weights
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
-from sapwood.table.encoding import encode
 from sapwood.table.row import encode_row
 from sapwood.table.schema import Schema
 
@@ -146,34 +145,33 @@ class TableMember:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TableModel(NetworkModel):
+class TableScorer(NetworkScorer):
     config: TransformerConfig
     members: tuple[TableMember, ...]
 
     @functools.cached_property
     def networks(self) -> list[TableNetwork]:
-        sizes = self.schema, self.config, output_count(self.target)
+        sizes = self.schema, self.config, self.n_outputs
         return [
             moved(with_weights(TableNetwork(own.knots, *sizes), own.weights), self.device)
             for own in self.members
         ]
 
-    def outputs(self, table: Any, n_jobs: int | None) -> np.ndarray:
-        return self.outputs_of(encode(self.schema, table), range(len(self.members)), thread_count(n_jobs))
-
     def encoded_scores(self, rows: Encoded, n_threads: int) -> np.ndarray:
         outputs = self.outputs_of(rows.with_schema(self.schema), range(len(self.members)), n_threads)
-        return self.shift + self.scale * outputs.astype(np.float64)
+        return self.scaled(outputs)
 
-    def score_one(self, row: Mapping[str, Any]) -> np.ndarray:
-        """A dict's scores, as 1 x outputs."""
-        block = encode_row(self.schema, row)[:, None]
-        outputs = map_rows(lambda _: self._mean(block, range(len(self.members))), np.ones(1, int), 1, 1)
-        return np.asarray(self.shift + self.scale * outputs)
+    def row_scorer(self, schema: Schema) -> RowScorer:
+        def score(row: Mapping[str, Any]) -> np.ndarray:
+            block, members = encode_row(schema, row)[:, None], range(len(self.members))
+            outputs = map_rows(lambda _: self._mean(block, members), np.ones(1, int), 1, 1)
+            return np.asarray(self.shift + self.scale * outputs[0])
+
+        return score
 
     def outputs_of(self, rows: Encoded, members: range, n_threads: int) -> np.ndarray:
         if not rows.n_rows:
-            return np.empty((0, output_count(self.target)))
+            return np.empty((0, self.n_outputs))
         sizes = np.full(rows.n_rows, len(self.schema.features) + 1)
         return map_rows(
             lambda at: self._mean(rows.take(at).block(), members),
@@ -257,12 +255,12 @@ def fit_table(
         return TableMember(knots, arrays_of(network)), history
 
     members, history, splits = fit_members(fit, labels.splits(n_members), params)
-    model = TableModel(schema=schema, config=config, members=members, **labels.model_fields()).on(
+    scorer = TableScorer(schema=schema, config=config, members=members, **labels.scorer_fields()).on(
         params.device
     )
     first = 0 if validation is None else dataset.n_rows
 
     def outputs(member: int, rows: np.ndarray) -> np.ndarray:
-        return model.outputs_of(parts[-1].take(rows - first), range(member, member + 1), params.n_threads)
+        return scorer.outputs_of(parts[-1].take(rows - first), range(member, member + 1), params.n_threads)
 
-    return NetworkFit(model, history, held_out_predictions(labels, splits, outputs))
+    return NetworkFit.of(scorer, history, held_out_predictions(labels, splits, outputs))

@@ -18,7 +18,6 @@ from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
 from sapwood.runtime.threads import thread_count
@@ -283,7 +282,7 @@ def _scoring(trial: OpenedModel, training: TrainingRows, held_out: Examples, des
 def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:
     """A model that held no rows out takes its intervals from the errors of the model that was scored."""
     model, examples = estimator.model_, scoring.examples
-    if isinstance(model, FittedModel) and model.intervals is None:
+    if model.is_trees and model.intervals is None:
         groups, time = (
             cells if cells is not None and cells.n_unique() > 1 else None
             for cells in map(examples.by_role.get, ("group", "time"))

@@ -12,18 +12,18 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.split import Split
 from sapwood.estimators import arguments
 from sapwood.estimators.base import Estimator
-from sapwood.estimators.calibrating import Calibratable
-from sapwood.estimators.scoring import Classifier, Regressor
+from sapwood.estimators.classifier import Classifier
+from sapwood.estimators.regressor import Regressor
 from sapwood.learn.intervals.fit import validation_split
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.model.checks import require
-from sapwood.model.file.records import from_plain, to_plain
+from sapwood.model.checks import check_network_model, require
+from sapwood.model.file.records import from_plain, model_from_plain, to_plain
 from sapwood.model.file.store import Saved
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
-from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
     from sapwood.neural.layers import TransformerConfig
@@ -37,31 +37,33 @@ _MAX_ROWS_HELD = 20_000
 
 
 class NeuralEstimator(Estimator):
-    """An estimator whose fitted form, `model_`, is a record of networks."""
+    """An estimator whose model holds networks."""
 
-    model_: Any
+    _fitted: Any = None
     early_stopping: bool | Auto
     time_limit: float | None
     device: str
     verbose: int
     random_state: RandomState
-    n_jobs: int | None
 
     @property
-    def schema_(self) -> Schema:
-        schema: Schema = self._model.schema
-        return schema
-
-    @property
-    def _model(self) -> Any:
-        if "model_" not in vars(self):
+    def model_(self) -> Any:
+        """A `FittedModel`, or an autoencoder's own record, with its networks set to predict on `device`."""
+        if (model := self._fitted) is None:
             raise self._not_fitted()
         from sapwood.neural.devices import prediction_device
 
-        return self.model_.on(prediction_device(str(self.device)))
+        networks: Any = model.scorer if isinstance(model, FittedModel) else model
+        networks.on(prediction_device(str(self.device)))
+        return model
+
+    @model_.setter
+    def model_(self, model: Any) -> None:
+        self._fitted = model
 
     @staticmethod
-    def _model_class() -> type:
+    def _networks_class() -> type:
+        """The record that holds the networks."""
         raise NotImplementedError
 
     def _keep_arguments(self, given: dict[str, Any]) -> None:
@@ -111,13 +113,17 @@ class NeuralEstimator(Estimator):
         require("network" in state and saved.model is None, "it has no network")
         network = state.pop("network")
         estimator = super()._from_saved(replace(saved, state=state))
-        estimator.model_ = from_plain(cls._model_class(), network)
-        estimator.model_.check()
+        estimator.model_ = estimator._restored(network)
         return estimator
+
+    def _restored(self, plain: Any) -> Any:
+        model: Any = from_plain(self._networks_class(), plain)
+        model.check()
+        return model
 
 
 class Transformer(NeuralEstimator):
-    """A supervised estimator whose `model_` has a tree model's interface."""
+    """A classifier or a regressor whose scorer is transformers."""
 
     _saved_state = ("n_epochs_", "validation_loss_")
 
@@ -128,22 +134,7 @@ class Transformer(NeuralEstimator):
 
     @property
     def n_estimators_(self) -> int:
-        return len(self._model.members)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the target of each row.
-
-        Parameters
-        ----------
-        X : table or sequences
-            Rows of the kind seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Class labels or numbers.
-        """
-        return np.asarray(self._model.predict(X, self.n_jobs))
+        return len(self.model_.scorer.members)
 
     def _network_arguments(self) -> tuple["TransformerConfig", float, int | None]:
         """The shape, the dropout rate and the number of members."""
@@ -174,51 +165,29 @@ class Transformer(NeuralEstimator):
         self, dataset: Dataset, validation: Dataset | None, split: Split
     ) -> "TrainingLabels":
         from sapwood.neural.supervised import TrainingLabels
-        from sapwood.neural.training import clipped_weights
 
-        parts = [dataset] if validation is None else [dataset, validation]
-        y = np.concatenate([part.y[:, 0] for part in parts])
-        weight = np.concatenate([clipped_weights(part.weight, part.n_rows) for part in parts])
-        return TrainingLabels(dataset.targets[0], y, weight, split, self._validation_fraction(dataset.n_rows))
+        return TrainingLabels.of(dataset, validation, split, self._validation_fraction(dataset.n_rows))
 
     def _keep(self, fitted: "NetworkFit", dataset: Dataset, split: Split, validation: Dataset | None) -> None:
         self.model_ = fitted.model
         self.validation_loss_, self.n_epochs_, _ = fitted.history
-        if not isinstance(self, Calibratable):
+        if not isinstance(self, Regressor):
             return
         if validation is not None:
             dataset, split = validation, validation_split(validation.n_rows, split)
         errors = OutOfFold.of_scored(fitted.held_out[-dataset.n_rows :, None])
         self._keep_errors(dataset, split, errors, is_refitted=False)
 
-    @classmethod
-    def _from_saved(cls, saved: Saved) -> Self:
-        estimator = super()._from_saved(saved)
-        has_classes = estimator.model_.target.classes is not None
-        require(has_classes == is_classifier(estimator), "its target is of the wrong kind")
-        return estimator
+    def _restored(self, plain: Any) -> Any:
+        model: Any = model_from_plain(self._networks_class(), plain)
+        check_network_model(model)
+        model.scorer.check()
+        require((model.target.classes is not None) == is_classifier(self), "its target is of the wrong kind")
+        return model
 
 
-class NeuralClassifier(Classifier, Transformer):
-    @property
-    def classes_(self) -> np.ndarray:
-        """The sorted labels."""
-        return np.asarray(self._model.target.classes)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict class probabilities.
-
-        Parameters
-        ----------
-        X : table or sequences
-            Rows of the kind seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            Columns follow `classes_`.
-        """
-        return np.asarray(self._model.predict_proba(X, self.n_jobs))
+class NeuralClassifier(Classifier):
+    """A classifier whose raw scores are log-odds."""
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Compute raw scores, before the sigmoid or softmax.
@@ -233,9 +202,4 @@ class NeuralClassifier(Classifier, Transformer):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, the log-odds of the second; with more, one score for each class.
         """
-        scores: np.ndarray = self._model.scores(X, self.n_jobs)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-class NeuralRegressor(Regressor, Calibratable, Transformer):
-    """A transformer that predicts a number."""
+        return self._decision_scores(X)

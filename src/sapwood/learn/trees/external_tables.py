@@ -1,4 +1,4 @@
-"""Pass tables and weights to external estimators: ensemble members that are not Sapwood's trees."""
+"""Passing tables and weights to external estimators: ensemble members that are not Sapwood's trees."""
 
 import importlib
 from collections.abc import Sequence

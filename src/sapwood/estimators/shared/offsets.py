@@ -1,27 +1,15 @@
 """The predicting methods of the estimators whose `fit` takes an offset or an exposure."""
 
-import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from sapwood.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from sapwood.table.offsets import check_kinds
+from sapwood.estimators.regressor import Regressor
+from sapwood.estimators.tree_methods import TreeClassifier
+from sapwood.table.offsets import with_offsets
 
 
-class _TakesOffsets(TreeEstimator):
-    def _given(self, X: Any, offset: Any, exposure: Any = None) -> Self:
-        """A copy of the estimator that uses these values, and so can predict only the rows of `X`."""
-        if offset is None and exposure is None:
-            return self
-        given = {kind: own for kind, own in (("offset", offset), ("exposure", exposure)) if own is not None}
-        check_kinds(self.schema_, given)
-        other = copy.copy(self)
-        other.model_ = self._model.with_offsets(X, given)
-        return other
-
-
-class OffsetRegressor(TreeRegressor, _TakesOffsets):
+class OffsetRegressor(Regressor):
     """A regressor that may have an offset or an exposure."""
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:
@@ -41,7 +29,7 @@ class OffsetRegressor(TreeRegressor, _TakesOffsets):
         ndarray of shape (n_rows,)
             The predictions; one column for each target of a multi-output model.
         """
-        return self._given(X, offset, exposure)._model.predict(X, self.n_jobs)
+        return super().predict(with_offsets(self.schema_, X, offset=offset, exposure=exposure))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, offset: Any = None, exposure: Any = None
@@ -67,7 +55,9 @@ class OffsetRegressor(TreeRegressor, _TakesOffsets):
         ndarray of shape (n_rows, 2)
             The lower and upper bounds.
         """
-        return TreeRegressor.predict_interval(self._given(X, offset, exposure), X, coverage)
+        return super().predict_interval(
+            with_offsets(self.schema_, X, offset=offset, exposure=exposure), coverage
+        )
 
     def predict_quantiles(
         self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, offset: Any = None, exposure: Any = None
@@ -90,7 +80,8 @@ class OffsetRegressor(TreeRegressor, _TakesOffsets):
         ndarray of shape (n_rows, n_quantiles)
             The quantiles, which never cross.
         """
-        return self._given(X, offset, exposure)._model.predict_quantiles(X, quantiles, self.n_jobs)
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        return self.model_.predict_quantiles(table, quantiles, self.n_jobs)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -115,10 +106,12 @@ class OffsetRegressor(TreeRegressor, _TakesOffsets):
         float
             1 for perfect predictions and 0 for the mean of `y`, averaged over the targets.
         """
-        return TreeRegressor.score(self._given(X, offset, exposure), X, y, sample_weight)
+        return super().score(
+            with_offsets(self.schema_, X, offset=offset, exposure=exposure), y, sample_weight
+        )
 
 
-class OffsetClassifier(TreeClassifier, _TakesOffsets):
+class OffsetClassifier(TreeClassifier):
     """A classifier that may have an offset on the log-odds."""
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -136,7 +129,7 @@ class OffsetClassifier(TreeClassifier, _TakesOffsets):
         ndarray of shape (n_rows,)
             The class labels.
         """
-        return self._given(X, offset)._model.predict(X, self.n_jobs)
+        return super().predict(with_offsets(self.schema_, X, offset=offset))
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Predict class probabilities.
@@ -153,7 +146,7 @@ class OffsetClassifier(TreeClassifier, _TakesOffsets):
         ndarray of shape (n_rows, n_classes)
             Columns follow `classes_`.
         """
-        return self._given(X, offset)._model.predict_proba(X, self.n_jobs)
+        return super().predict_proba(with_offsets(self.schema_, X, offset=offset))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Compute raw scores, before the sigmoid or softmax.
@@ -170,8 +163,7 @@ class OffsetClassifier(TreeClassifier, _TakesOffsets):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, the log-odds of the second; with more, one score for each class.
         """
-        scores = self._given(X, offset)._model.scores(X, self.n_jobs)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._decision_scores(with_offsets(self.schema_, X, offset=offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Compute the accuracy of the predictions.
@@ -192,4 +184,4 @@ class OffsetClassifier(TreeClassifier, _TakesOffsets):
         float
             The weighted fraction of rows whose labels are predicted correctly.
         """
-        return TreeClassifier.score(self._given(X, offset), X, y, sample_weight)
+        return super().score(with_offsets(self.schema_, X, offset=offset), y, sample_weight)

@@ -1,12 +1,12 @@
-"""The classifiers' methods that turn a probability into a decision."""
+"""What every classifier has: probabilities, accuracy, a threshold and calibration."""
 
-import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
-from sapwood.estimators.probing import model_of
+from sapwood.estimators.base import Estimator
 from sapwood.explain.labels import evaluation_labels
 from sapwood.metrics.thresholds import (
     Goal,
@@ -15,26 +15,29 @@ from sapwood.metrics.thresholds import (
     read_threshold,
     require_both_classes,
 )
-from sapwood.model.calibration import log_odds
 from sapwood.model.decision import (
     checked_payoff,
     checked_threshold,
     two_class_target,
-    with_decision,
     with_target,
 )
-from sapwood.model.fitted import FittedModel
-from sapwood.runtime.errors import SettingError
-from sapwood.table.target import Target
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.table.target import Target, classes_of
 
 
-class Deciding:
-    """For a classifier whose fitted model is a dataclass with `targets`."""
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier, scored by accuracy."""
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; a list of those where there are several targets."""
+        classes = [target.classes for target in self.model_.targets]
+        return classes[0] if len(classes) == 1 else classes
 
     @property
     def pos_label_(self) -> Any:
         """The positive class; None unless there is one target of two classes."""
-        targets = self._decider.targets
+        targets = self.model_.targets
         return targets[0].pos_label if len(targets) == 1 else None
 
     @property
@@ -45,15 +48,60 @@ class Deciding:
         """
         if self.pos_label_ is None:
             return None
-        threshold: float | None = self._decider.target.threshold
+        threshold: float | None = self.model_.target.threshold
         return 0.5 if threshold is None else threshold
 
     @threshold.setter
     def threshold(self, threshold: float | None) -> None:
-        target = two_class_target(self._decider, "A threshold")
+        target = two_class_target(self.model_, "A threshold")
         self._set_target(
             replace(target, threshold=None if threshold is None else checked_threshold(threshold))
         )
+
+    def predict_proba(self, X: Any) -> Any:
+        """Predict class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Columns follow `classes_`. A multi-output model gives a list, with one array for each target.
+        """
+        return self.model_.predict_proba(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        float
+            The weighted fraction of rows whose labels are all predicted correctly.
+        """
+        predictions, columns, weights = self._weighted_rows(X, y, sample_weight)
+        right = np.ones(len(predictions), bool)
+        for predicted, column in zip(predictions.astype(object).T, columns, strict=True):
+            classes, codes = classes_of(column, quiet=True)
+            labels = classes.astype(object)
+            if isinstance(labels[0], str) != isinstance(predicted[0], str):
+                raise DataError(
+                    f"The target y holds labels such as {labels[0]!r}, but the model's are such as "
+                    f"{predicted[0]!r}; text and numbers never match."
+                )
+            right &= labels[codes] == predicted
+        return float(np.average(right, weights=weights))
 
     def tune_threshold(
         self,
@@ -88,7 +136,7 @@ class Deciding:
         Self
             The estimator, with its new threshold.
         """
-        target, payoff = two_class_target(self._decider, "A threshold"), checked_payoff(gain, cost)
+        target, payoff = two_class_target(self.model_, "A threshold"), checked_payoff(gain, cost)
         wanted = Goal("f1") if goal is None and not payoff else read_threshold(goal, payoff)
         if not isinstance(wanted, Goal):
             raise SettingError(
@@ -96,7 +144,7 @@ class Deciding:
             )
         scores, codes, weights = self._scored_rows(X, y, sample_weight)
         require_both_classes(codes == target.positive, "choosing the threshold")
-        probabilities = self._decider.probabilities_from(scores)[:, target.positive]
+        probabilities = self.model_.probabilities_from(scores)[:, target.positive]
         curve = ThresholdCurve.of(codes == target.positive, probabilities, weights)
         threshold = choose_threshold(curve, wanted, payoff)
         self._set_target(replace(target, threshold=threshold, payoff=payoff or target.payoff))
@@ -123,48 +171,26 @@ class Deciding:
         Self
             The estimator, with new probabilities.
         """
-        from sapwood.learn.calibration import carried_threshold, fit_calibration  # SciPy is slow to import
+        from sapwood.learn.calibration import recalibrated  # SciPy is slow to import
 
-        model = self._decider
-        target = two_class_target(model, "Calibration")
-        scores, codes, weights = self._scored_rows(X, y, sample_weight)
-        known, link = codes >= 0, model.ensemble.link if isinstance(model, FittedModel) else "logistic"
-        require_both_classes(codes[known] == 1, "the calibration")
-        line = fit_calibration(log_odds(link, scores[known])[:, 0], codes[known] == 1, weights[known])
-        recalibrated = replace(target, calibration=line)
-        before, after = (
-            deciding.probabilities_from(scores)[:, target.positive]
-            for deciding in (model, with_target(model, recalibrated))
-        )
-        threshold = carried_threshold(target, link, line, before, after)
-        self._set_target(replace(recalibrated, threshold=threshold))
+        two_class_target(self.model_, "Calibration")
+        self._set_target(recalibrated(self.model_, *self._scored_rows(X, y, sample_weight)))
         return self
 
     def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The raw scores, class positions and weights of the rows that have a weight."""
-        own: Any = self
-        scores = own._scores(X) if "_empty_model" in vars(self) else own._model.scores(X, own.n_jobs)
-        labels = evaluation_labels(self._decider.targets, y, sample_weight, len(scores))
+        scores = self.model_.scores(X, self.n_jobs)
+        labels = evaluation_labels(self.model_.targets, y, sample_weight, len(scores))
         kept = labels.weights > 0
         return scores[kept], labels.first.y[kept], labels.weights[kept]
 
     def _set_target(self, target: Target) -> None:
-        vars(self)["model_" if "model_" in vars(self) else "_empty_model"] = with_target(
-            self._decider, target
-        )
+        self.model_ = with_target(self.model_, target)
 
-    @property
-    def _decider(self) -> Any:
-        """The model that turns scores into classes. `_model` raises before a fit."""
-        return model_of(self) or self._model  # type: ignore[attr-defined]
+    def _decision_scores(self, X: Any) -> np.ndarray:
+        return squeezed(self.model_.scores(X, self.n_jobs))
 
 
-def with_own_decision(estimator: Any, *settings: Any) -> Any:
-    """A copy of any estimator under the arguments of `with_decision`; itself if none is given."""
-    if all(setting is None for setting in settings):
-        return estimator
-    if not isinstance(estimator, Deciding):
-        raise SettingError("A positive class, a threshold and a gain need a classifier of two classes.")
-    target, changed = with_decision(estimator._decider, *settings).target, copy.copy(estimator)
-    changed._set_target(target)
-    return changed
+def squeezed(scores: np.ndarray) -> np.ndarray:
+    """Scores in the shape of `decision_function`."""
+    return scores[:, 0] if scores.shape[1] == 1 else scores

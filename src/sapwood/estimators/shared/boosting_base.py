@@ -1,8 +1,9 @@
 """What the gradient boosting estimators share."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,9 +13,18 @@ from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.data.split import given_split, split_of
 from sapwood.estimators import arguments
-from sapwood.estimators.base import TreeEstimator
-from sapwood.estimators.boosting_params import BoostingArguments, chosen_arguments, has_log_target
-from sapwood.estimators.drawing import DrawsOneTree
+from sapwood.estimators.shared.boosting_params import (
+    Auto,
+    boosting_params,
+    chosen_arguments,
+    has_log_target,
+    make_objective,
+)
+from sapwood.estimators.tree_methods import TreeEstimator
+from sapwood.export.one_tree import one_tree
+from sapwood.export.outline import NodeLabel, node_labels, tree_text
+from sapwood.export.rules import TreeReader
+from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.learn.boosting.callbacks import Callback, History, continued
 from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
 from sapwood.learn.boosting.fit import Boosted, as_learned, fit_boosting
@@ -22,22 +32,54 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor
 from sapwood.learn.constraints import check_kept
 from sapwood.learn.intervals.fit import validation_split, with_intervals
+from sapwood.learn.objectives.base import Objective
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.metrics.base import Metric
 from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
-from sapwood.runtime.errors import DataError, SettingError, counted
-from sapwood.runtime.seeds import seed_from
+from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted
+from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.offsets import check_same_columns
+from sapwood.table.schema import Schema
+from sapwood.table.target import Target
 
 _SCORING_SAMPLE_ROWS = 2000
 
 
-class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
+class BaseGradientBoosting(TreeEstimator):
+    _losses: ClassVar[dict[str, type[Objective]]]
+
+    loss: Any
+    n_estimators: int | Auto
+    learning_rate: float | Auto
+    max_leaf_nodes: int | Auto | None
+    max_depth: int | None
+    min_samples_leaf: float | Auto
+    min_samples_split: float
+    subsample: float | Auto
+    max_features: float | str | None
+    l2_regularization: float | Auto
+    max_bins: int
+    monotonic_cst: Any
+    target_statistics: bool | Auto
+    early_stopping: bool | Auto
+    validation_fraction: float | Auto
+    n_iter_no_change: int | None
+    scoring: Any
+    callbacks: Any
+    column_pairs: Any
+    tol: float
+    l1_regularization: float
+    min_split_gain: float
+    interaction_cst: Any
+    warm_start: bool
+    verbose: int
+    random_state: RandomState
+
     history_: History
-    _chosen: dict[str, Any]
+    _chosen: dict[str, Any] | None = None
 
     _saved_state = (
         "learning_rate_",
@@ -117,13 +159,13 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
     @property
     def best_params_(self) -> dict[str, Any]:
         """The arguments with every choice filled in: a new estimator with these repeats the predictions."""
-        if "_chosen" not in vars(self):
+        if self._chosen is None:
             raise AttributeError("best_params_ is set by fit; a model from an earlier release has none.")
         return {**self.get_params(deep=False), **self._chosen}
 
     @property
     def n_estimators_(self) -> int:
-        return self._model.ensemble.n_trees // len(self._model.ensemble.base)
+        return self.model_.ensemble.n_trees // len(self.model_.ensemble.base)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Predict after each boosting round.
@@ -138,7 +180,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         iterator of ndarray
             The result of `predict` after each round.
         """
-        return map(self._model.labels_from, self._rounds(X))
+        return map(self.model_.labels_from, self._rounds(X))
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
@@ -153,7 +195,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         ndarray of shape (n_rows, n_rounds)
             Leaf indices. A classifier adds a third axis, for the trees of a round.
         """
-        model, leaves = self._model, self._leaves(X)
+        model, leaves = self.model_, self.model_.leaves(X, self.n_jobs)
         if model.target.classes is None and len(model.targets) == 1:
             return leaves
         return leaves.reshape(len(leaves), self.n_estimators_, len(model.ensemble.base))
@@ -174,20 +216,66 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         Self
             The estimator.
         """
-        model, n_rounds = self._model, arguments.whole("n_rounds", n_rounds, 1, max(self.n_estimators_, 1))
+        model, n_rounds = self.model_, arguments.whole("n_rounds", n_rounds, 1, max(self.n_estimators_, 1))
         if n_rounds >= self.n_estimators_:
             return self
         self.model_ = replace(
-            model,
+            model.with_ensemble(model.ensemble.select(0, n_rounds * len(model.ensemble.base))),
             targets=tuple(replace(own, threshold=None, calibration=()) for own in model.targets),
-            ensemble=model.ensemble.select(0, n_rounds * len(model.ensemble.base)),
             facts=without_predictions(model.facts),
             intervals=None,
         )
-        if hasattr(self, "history_"):  # a model from an earlier release has neither
+        if self._chosen is not None:  # a model from an earlier release has neither
             self.history_ = continued(self.history_, n_rounds, {})
             self._chosen = self._chosen | {"n_estimators": n_rounds}
         return self
+
+    def to_svg(
+        self, path: str | os.PathLike[str] | None = None, *, tree: int = 0, max_depth: int | None = None
+    ) -> Svg:
+        """Draw one of the trees. A leaf shows what it adds to the raw score.
+
+        Parameters
+        ----------
+        path : str, path or None, default=None
+            A file to write the drawing to.
+        tree : int, default=0
+            The tree's number, counted from 0 as in `to_frame`.
+        max_depth : int or None, default=None
+            The deepest level to draw. None draws all.
+
+        Returns
+        -------
+        str
+            The SVG text, which notebooks display.
+        """
+        return written_to(path, tree_svg(*_labelled_tree(self.model_, tree, max_depth)))
+
+    def to_text(self, *, tree: int = 0, max_depth: int | None = None) -> str:
+        """Describe one of the trees as indented text. A leaf shows what it adds to the raw score.
+
+        Parameters
+        ----------
+        tree : int, default=0
+            The tree's number, counted from 0 as in `to_frame`.
+        max_depth : int or None, default=None
+            The deepest level to show. None shows all.
+
+        Returns
+        -------
+        str
+            A line for each node, indented four spaces further than its parent's.
+        """
+        return tree_text(_labelled_tree(self.model_, tree, max_depth)[1])
+
+    def _objective(self, n_classes: int) -> Objective:
+        return make_objective(self, self._losses, n_classes)
+
+    def _boosting_params(
+        self, schema: Schema, n_rows: int, targets: tuple[Target, ...], has_validation_rows: bool
+    ) -> BoostingParams:
+        objective = self._objective(targets[0].n_classes)
+        return boosting_params(self, objective, schema, n_rows, targets, has_validation_rows)
 
     def _as_learned(self, source: Source) -> Source:
         objective = self._objective(source.target.n_classes)
@@ -197,7 +285,7 @@ class BaseGradientBoosting(BoostingArguments, TreeEstimator, DrawsOneTree):
         return replace(super()._dataset_options(), adds_categories=True)
 
     def _rounds(self, X: Any) -> Iterator[np.ndarray]:
-        return self._staged_scores(X, len(self._model.ensemble.base))
+        return self.model_.staged_scores(X, len(self.model_.ensemble.base))
 
     def _fit_rows(
         self,
@@ -375,6 +463,16 @@ def validation_sets(X_val: Any, y_val: Any, **row_inputs: Any) -> list[dict[str,
         if values is not None and not (isinstance(values, list | tuple) and len(values) == len(X_val)):
             raise DataError(f"X_val lists {counted(len(X_val), 'table')}, so {name}_val must list as many.")
     return [{name: own and own[at] for name, own in given.items()} for at in range(len(X_val))]
+
+
+def _labelled_tree(
+    model: FittedModel, tree: int, max_depth: int | None
+) -> tuple[TreeReader, list[NodeLabel]]:
+    if not model.ensemble.n_trees:
+        raise SapwoodError("The model has no trees: it predicts a constant.")
+    reader = one_tree(model, arguments.whole("tree", tree, 0, model.ensemble.n_trees - 1))
+    depth = None if max_depth is None else arguments.whole("max_depth", max_depth, 0)
+    return reader, node_labels(reader, depth, None)
 
 
 def _is_table(item: Any) -> bool:

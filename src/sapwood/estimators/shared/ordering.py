@@ -11,7 +11,7 @@ from sapwood.data.labels import read_row_inputs
 from sapwood.data.roles import Roles
 from sapwood.data.source import Source
 from sapwood.estimators.arguments import one_of
-from sapwood.estimators.boosting_base import BaseGradientBoosting
+from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.explain.labels import EvaluationLabels
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.objectives.base import Objective
@@ -84,7 +84,7 @@ class OrderBoosting(BaseGradientBoosting):
         if not table.n_rows:
             raise DataError("The table has no rows to score.")
         name = self._task.row_input
-        given = self._required(self._model.facts.role_column(name) if given is None else given)
+        given = self._required(self.model_.facts.role_column(name) if given is None else given)
         plain = super()._evaluation_labels(table, y, None, sample_weight)
         with_input = replace(plain.labels, **read_row_inputs({name: given}, table))
         labels = replace(plain, labels=with_input, task=self._task)

@@ -1,8 +1,6 @@
 """The base class of forests and bagging: bootstrap samples (bags), warm starts and out-of-bag scores."""
 
-import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,21 +11,28 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Split
 from sapwood.estimators.arguments import flag, one_of, real, whole
-from sapwood.estimators.base import TreeEstimator, TreeRegressor
-from sapwood.estimators.members import replace_fit
-from sapwood.estimators.scoring import scaled_r2
+from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.intervals.fit import with_intervals
-from sapwood.learn.out_of_fold import OutOfFold, few_enough
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.source_summary import keep_source_summary
-from sapwood.learn.trees.bags import Bag, BagParams, bags_from_table, bags_to_table, make_bags
+from sapwood.learn.trees.bags import (
+    Bag,
+    BagParams,
+    bags_from_table,
+    bags_to_table,
+    leaves_rows_out,
+    make_bags,
+    rows_digest,
+)
 from sapwood.learn.trees.forest import Forest, ForestParams, fit_forest, join_forests
-from sapwood.learn.trees.out_of_bag import cross_fitted, out_of_bag
+from sapwood.learn.trees.out_of_bag import out_of_bag_results, unseen_scores
 from sapwood.model.checks import is_vector, require
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
+from sapwood.model.scorer import TreeScorer
 from sapwood.runtime import progress
-from sapwood.runtime.errors import SettingError, counted, warn
+from sapwood.runtime.errors import SettingError, warn
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 
@@ -35,7 +40,6 @@ Grow = Callable[[Dataset, ForestParams, Sequence[Bag], int], Forest]
 
 _MAX_MEMBERS = 1_000_000
 _MAX_DRAWS = 10**8
-_DIGEST_ROWS = 8
 
 
 class Averaging(TreeEstimator):
@@ -60,9 +64,9 @@ class Averaging(TreeEstimator):
     random_state: RandomState
 
     _bags: np.ndarray
-    _blocks: np.ndarray | None
-    _kept: np.ndarray | None
-    _rows_digest: int | None
+    _blocks: np.ndarray | None = None
+    _kept: np.ndarray | None = None
+    _rows_digest: int | None = None
 
     def fit(
         self,
@@ -169,12 +173,12 @@ class Averaging(TreeEstimator):
             )
         if needs_oob and not settings.bootstrap and settings.n_rows in (None, dataset.n_rows):
             raise SettingError(f"{needs_oob} needs bootstrap=True; without it, no row is ever out of bag.")
-        if needs_oob and earlier and self._rows_digest != _digest(dataset):
+        if needs_oob and earlier and self._rows_digest != rows_digest(dataset):
             raise SettingError(f"With warm_start, {needs_oob} needs the same training rows in every fit.")
         if earlier and not np.array_equal(blocks, self._blocks):  # type: ignore[arg-type]
             raise SettingError("With warm_start, groups must be the same in every fit.")
         if n_members == len(earlier):
-            if self._rows_digest not in (None, _digest(dataset)):
+            if self._rows_digest not in (None, rows_digest(dataset)):
                 raise SettingError(
                     f"With warm_start, these rows would teach nothing; raise n_estimators above {n_members}."
                 )
@@ -202,74 +206,49 @@ class Averaging(TreeEstimator):
     ) -> None:
         """End a fit, with `more` fitted attributes. A regressor learns its intervals from rows left out."""
         model = FittedModel(
-            dataset.schema, dataset.targets, forest.ensemble, TrainingFacts(criterion=settings.tree.criterion)
+            dataset.schema,
+            dataset.targets,
+            TreeScorer(forest.ensemble),
+            TrainingFacts(criterion=settings.tree.criterion),
         )
         n_threads = thread_count(self.n_jobs)
         keep_source_summary(model, MemorySource(dataset, *split), n_threads)
-        leaves_out = any(bag.rows.replace or bag.rows.n_draws < bag.rows.n_items for bag in bags)
-        has_one_sample = not self._warm_starts or self._rows_digest == _digest(dataset)
-        wants_errors = isinstance(self, TreeRegressor) and len(dataset.targets) == 1 and has_one_sample
-        wants_errors &= leaves_out or (getattr(self, "keep_targets", False) and forest.leaf_targets is None)
-        unseen = None
-        if self._wants_oob_score or wants_errors:
-            if split.ordering == "time" or not leaves_out:
-                unseen = cross_fitted(dataset, split, settings, bags, n_threads)
-            else:
-                rows = np.arange(dataset.n_rows) if self._wants_oob_score else few_enough(dataset.n_rows)
-                unseen = out_of_bag(forest.ensemble, dataset, bags, n_threads, rows)
+        has_one_sample = not self._warm_starts or self._rows_digest == rows_digest(dataset)
+        lacks_quantiles = getattr(self, "keep_targets", False) and forest.leaf_targets is None
+        wants_errors = not is_classifier(self) and len(dataset.targets) == 1 and has_one_sample
+        wants_errors &= leaves_rows_out(bags) or lacks_quantiles
+        wants_score, unseen = self._wants_oob_score, None
+        if wants_score or wants_errors:
+            unseen = unseen_scores(
+                forest.ensemble, dataset, split, settings, bags, n_threads, of_all_rows=wants_score
+            )
         if wants_errors and unseen is not None:
             source = MemorySource(dataset, *split)
             model = with_intervals(model, source, unseen, dataset.monotonic, is_refitted=True)
-        state = self._bag_state(dataset, n_given, bags, model, unseen if self._wants_oob_score else None)
-        replace_fit(self, state | more | {"model_": model})
+        self._keep_fit(
+            model, self._bag_state(dataset, n_given, bags, model, unseen if wants_score else None) | more
+        )
 
     def _bag_state(
         self, dataset: Dataset, n_given: int, bags: list[Bag], model: FittedModel, oob: OutOfFold | None
     ) -> dict[str, Any]:
         """The fitted attributes that follow from the bags and, if there are any, the out-of-bag scores."""
-        digest = _digest(dataset)
+        digest = rows_digest(dataset)
         state: dict[str, Any] = {
             "_bags": bags_to_table(bags),
             "_blocks": bags[0].blocks,
             "_kept": dataset.kept,
         }
         state["_rows_digest"] = None if self._warm_starts and self._rows_digest != digest else digest
-        if oob is None:
-            return state
-        if (skipped := dataset.n_rows - len(oob.rows)) and not oob.folds:
-            warn(
-                f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.",
-                kind="never_out_of_bag",
-            )
-        state["oob_score_"] = (
-            self._oob_score(model, dataset.y[oob.rows], oob.scores) if len(oob.rows) else np.nan
-        )
-        scores = np.full((n_given, oob.scores.shape[1]), np.nan)
-        scores[oob.rows if dataset.kept is None else dataset.kept[oob.rows]] = oob.scores
-        if is_classifier(self):
-            return state | {"oob_decision_function_": model.probabilities_from(scores)}
-        return state | {"oob_prediction_": model.labels_from(scores)}
-
-    def _oob_score(self, model: FittedModel, y: np.ndarray, scores: np.ndarray) -> float:
-        predicted = model.labels_from(scores)
-        if is_classifier(self):
-            labels = [np.asarray(target.classes)[own] for target, own in zip(model.targets, y.T, strict=True)]
-            y = np.stack(labels, axis=1, dtype=predicted.dtype)
-        if callable(self.oob_score):
-            return float(self.oob_score(y.reshape(predicted.shape), predicted))
-        if is_classifier(self):
-            return float((predicted.reshape(y.shape) == y).all(axis=1).mean())
-        return scaled_r2(y, predicted)
-
-    def _to_saved(self) -> Saved:
-        saved = super()._to_saved()
-        return replace(saved, state={name: value for name, value in saved.state.items() if value is not None})
+        if oob is not None:
+            name = "oob_decision_function_" if is_classifier(self) else "oob_prediction_"
+            metric = self.oob_score if callable(self.oob_score) else None
+            state["oob_score_"], state[name] = out_of_bag_results(model, dataset, n_given, oob, metric)
+        return state
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
-        estimator = super()._from_saved(
-            replace(saved, state={"_blocks": None, "_kept": None, "_rows_digest": None} | saved.state)
-        )
+        estimator = super()._from_saved(saved)
         ensemble, bags, kept = estimator.model_.ensemble, estimator._bags, estimator._kept
         plain = ensemble.link == "identity" and (ensemble.trees.width == len(ensemble.base)).all()
         require(plain and ensemble.n_trees, "it does not hold an average of trees")
@@ -284,9 +263,3 @@ class Averaging(TreeEstimator):
                 is_vector(blocks, "u1") and (blocks < bags[:, 1].min()).all(), "its bags lack some groups"
             )
         return estimator
-
-
-def _digest(dataset: Dataset) -> int:
-    """A checksum of the training rows: their targets and a few rows' features."""
-    sample = dataset.features.take(np.linspace(0, dataset.n_rows - 1, _DIGEST_ROWS).astype(np.int64))
-    return zlib.crc32(dataset.y.tobytes() + np.nan_to_num(sample.block()).tobytes())

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from sapwood.estimators import arguments
 from sapwood.learn.boosting.defaults import MIN_ROWS_TO_STOP_EARLY, max_set_categories
@@ -12,7 +12,6 @@ from sapwood.learn.boosting.params import SHAPES, UNLIMITED, BoostingParams
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
-from sapwood.runtime.seeds import RandomState
 from sapwood.table.bins import MAX_BINS
 from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.inference import column_positions
@@ -27,100 +26,68 @@ LOSS_ARGUMENTS = {"alpha": "(0, 1)", "power": "(1, 2)"}
 """The arguments that objectives take as fields of the same name, and the interval that each allows."""
 
 
-class BoostingArguments:
-    _losses: ClassVar[dict[str, type[Objective]]]
+def boosting_params(
+    estimator: Any,
+    objective: Objective,
+    schema: Schema,
+    n_rows: int,
+    targets: tuple[Target, ...],
+    has_validation_rows: bool,
+) -> BoostingParams:
+    def given(name: str, check: Any, *limits: Any, none: Any = ...) -> Any:
+        value = getattr(estimator, name)
+        if value is None and none is not ...:
+            return none
+        return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
 
-    loss: Any
-    n_estimators: int | Auto
-    learning_rate: float | Auto
-    max_leaf_nodes: int | Auto | None
-    max_depth: int | None
-    min_samples_leaf: float | Auto
-    min_samples_split: float
-    subsample: float | Auto
-    max_features: float | str | None
-    l2_regularization: float | Auto
-    max_bins: int
-    monotonic_cst: Any
-    target_statistics: bool | Auto
-    early_stopping: bool | Auto
-    validation_fraction: float | Auto
-    n_iter_no_change: int | None
-    scoring: Any
-    callbacks: Any
-    column_pairs: Any
-    tol: float
-    l1_regularization: float
-    min_split_gain: float
-    interaction_cst: Any
-    warm_start: bool
-    verbose: int
-    random_state: RandomState
-
-    def _boosting_params(
-        self, schema: Schema, n_rows: int, targets: tuple[Target, ...], has_validation_rows: bool
-    ) -> BoostingParams:
-        def given(name: str, check: Any, *limits: Any, none: Any = ...) -> Any:
-            value = getattr(self, name)
-            if value is None and none is not ...:
-                return none
-            return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
-
-        n_rounds = given("n_estimators", arguments.whole, 1)
-        patience = given("n_iter_no_change", arguments.whole, 1, none=None)
-        stops_early = given("early_stopping", arguments.flag)
-        if stops_early is None:
-            by_default = n_rounds is None and n_rows >= MIN_ROWS_TO_STOP_EARLY
-            stops_early = has_validation_rows or patience is not None or by_default
-        max_features = None
-        if given("max_features", arguments.feature_count, len(schema.features)) is not None:
-            max_features = functools.partial(arguments.feature_count, "max_features", self.max_features)
-        is_listed = isinstance(self.column_pairs, list | tuple)
-        column_pairs = False if is_listed else given("column_pairs", arguments.flag)
-        if column_pairs and not stops_early:
-            raise SettingError(
-                "column_pairs=True needs early stopping, whose held-out rows choose the pairs."
-            )
-        if targets[0].n_classes > 2 and self.monotonic_cst is not None:
-            raise SettingError(
-                "monotonic_cst needs two classes; with more, no one score rises with a column."
-            )
-        shape = given("tree_shape", arguments.one_of, SHAPES)
-        if shape == "symmetric" and self.monotonic_cst is not None:
-            raise SettingError("Symmetric trees cannot keep monotonic_cst; choose another tree_shape.")
-        method = given("subsample_method", arguments.one_of, ("uniform", "gradient"))
-        return BoostingParams(
-            self._objective(targets[0].n_classes),
-            stops_early=stops_early,
-            refits=not self.warm_start,
-            n_rounds=n_rounds,
-            learning_rate=given("learning_rate", arguments.real, "(0, inf)"),
-            max_leaves=given("max_leaf_nodes", arguments.whole, 2, none=UNLIMITED),
-            max_depth=min(given("max_depth", arguments.whole, 1, none=None) or UNLIMITED, UNLIMITED),
-            min_leaf_rows=given("min_samples_leaf", arguments.row_count, n_rows),
-            min_split_rows=arguments.row_count("min_samples_split", self.min_samples_split, n_rows, 2),
-            subsample=given("subsample", arguments.real, "(0, 1]"),
-            shape=shape,
-            max_features=max_features,
-            column_pairs=column_pairs,
-            given_pairs=tuple(_pair(own, schema) for own in self.column_pairs) if is_listed else (),
-            max_set_categories=given("max_set_categories", arguments.whole, 0, none=UNLIMITED),
-            l2=given("l2_regularization", arguments.real, "[0, inf)"),
-            max_bins=arguments.whole("max_bins", self.max_bins, 2, MAX_BINS),
-            target_statistics=given("target_statistics", arguments.flag),
-            validation_fraction=given("validation_fraction", arguments.real, "(0, 1)"),
-            patience=patience,
-            samples_by_gradient=None if method is None else method == "gradient",
-            l1=arguments.real("l1_regularization", self.l1_regularization, "[0, inf)"),
-            min_child_weight=given("min_child_weight", arguments.real, "[0, inf)"),
-            min_gain=arguments.real("min_split_gain", self.min_split_gain, "[0, inf)"),
-            interactions=_interactions(self.interaction_cst, schema),
-            log_target=has_log_target(self),
-            tolerance=arguments.real("tol", self.tol, "[0, inf)"),
-        )
-
-    def _objective(self, n_classes: int) -> Objective:
-        return make_objective(self, self._losses, n_classes)
+    n_rounds = given("n_estimators", arguments.whole, 1)
+    patience = given("n_iter_no_change", arguments.whole, 1, none=None)
+    stops_early = given("early_stopping", arguments.flag)
+    if stops_early is None:
+        by_default = n_rounds is None and n_rows >= MIN_ROWS_TO_STOP_EARLY
+        stops_early = has_validation_rows or patience is not None or by_default
+    max_features = None
+    if given("max_features", arguments.feature_count, len(schema.features)) is not None:
+        max_features = functools.partial(arguments.feature_count, "max_features", estimator.max_features)
+    is_listed = isinstance(estimator.column_pairs, list | tuple)
+    column_pairs = False if is_listed else given("column_pairs", arguments.flag)
+    if column_pairs and not stops_early:
+        raise SettingError("column_pairs=True needs early stopping, whose held-out rows choose the pairs.")
+    if targets[0].n_classes > 2 and estimator.monotonic_cst is not None:
+        raise SettingError("monotonic_cst needs two classes; with more, no one score rises with a column.")
+    shape = given("tree_shape", arguments.one_of, SHAPES)
+    if shape == "symmetric" and estimator.monotonic_cst is not None:
+        raise SettingError("Symmetric trees cannot keep monotonic_cst; choose another tree_shape.")
+    method = given("subsample_method", arguments.one_of, ("uniform", "gradient"))
+    return BoostingParams(
+        objective,
+        stops_early=stops_early,
+        refits=not estimator.warm_start,
+        n_rounds=n_rounds,
+        learning_rate=given("learning_rate", arguments.real, "(0, inf)"),
+        max_leaves=given("max_leaf_nodes", arguments.whole, 2, none=UNLIMITED),
+        max_depth=min(given("max_depth", arguments.whole, 1, none=None) or UNLIMITED, UNLIMITED),
+        min_leaf_rows=given("min_samples_leaf", arguments.row_count, n_rows),
+        min_split_rows=arguments.row_count("min_samples_split", estimator.min_samples_split, n_rows, 2),
+        subsample=given("subsample", arguments.real, "(0, 1]"),
+        shape=shape,
+        max_features=max_features,
+        column_pairs=column_pairs,
+        given_pairs=tuple(_pair(own, schema) for own in estimator.column_pairs) if is_listed else (),
+        max_set_categories=given("max_set_categories", arguments.whole, 0, none=UNLIMITED),
+        l2=given("l2_regularization", arguments.real, "[0, inf)"),
+        max_bins=arguments.whole("max_bins", estimator.max_bins, 2, MAX_BINS),
+        target_statistics=given("target_statistics", arguments.flag),
+        validation_fraction=given("validation_fraction", arguments.real, "(0, 1)"),
+        patience=patience,
+        samples_by_gradient=None if method is None else method == "gradient",
+        l1=arguments.real("l1_regularization", estimator.l1_regularization, "[0, inf)"),
+        min_child_weight=given("min_child_weight", arguments.real, "[0, inf)"),
+        min_gain=arguments.real("min_split_gain", estimator.min_split_gain, "[0, inf)"),
+        interactions=_interactions(estimator.interaction_cst, schema),
+        log_target=has_log_target(estimator),
+        tolerance=arguments.real("tol", estimator.tol, "[0, inf)"),
+    )
 
 
 def make_objective(estimator: Any, losses: dict[str, type[Objective]], n_classes: int) -> Objective:

@@ -1,0 +1,113 @@
+"""What every regressor has: R2, and conformal prediction intervals."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from sapwood.data.dataset import Dataset
+from sapwood.data.source import MemorySource
+from sapwood.data.split import Split
+from sapwood.estimators.base import Estimator
+from sapwood.learn.intervals.fit import with_intervals
+from sapwood.learn.intervals.held_out import held_out_errors
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.metrics.r2 import scaled_r2
+from sapwood.model.fitted import FittedModel
+from sapwood.runtime.errors import DataError, counted
+from sapwood.table.target import numbers_of
+
+
+class Regressor(RegressorMixin, Estimator):
+    """A regressor, scored by R²."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the coefficient of determination (R2) of the predictions.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        float
+            1 for perfect predictions and 0 for the mean of `y`, averaged over the targets.
+        """
+        predictions, columns, weights = self._weighted_rows(X, y, sample_weight)
+        numbers = np.stack([numbers_of(column) for column in columns], axis=1)
+        return scaled_r2(numbers, predictions, weights)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict an interval for each row's target, wider for harder rows.
+
+        Intervals come from the model's errors on held-out rows. If `fit` held none out, call `calibrate`
+        first.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        coverage : float, default=0.9
+            The fraction of new targets that the intervals should contain.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and upper bounds.
+        """
+        return self.model_.predict_interval(X, coverage, self.n_jobs)
+
+    def calibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Calibrate prediction intervals on held-out rows.
+
+        Parameters
+        ----------
+        X : table
+            Rows that the model was not fitted on.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like or None, default=None
+            A non-negative weight for each row. Intervals then cover their share of the weight.
+        groups : array-like, str or None, default=None
+            Each row's group, or a column's name, where the intervals are to hold for new groups.
+        time : array-like, str or None, default=None
+            Each row's time, or a column's name, where the rows are later than those of `fit`.
+
+        Returns
+        -------
+        Self
+            The estimator, with new intervals.
+        """
+        model = self.model_
+        source, errors = self._held_out(model, X, y, sample_weight, groups, time)
+        model = with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=False)
+        if model.intervals is None:
+            raise DataError(
+                f"{counted(source.n_rows, 'row')} cannot calibrate intervals; give a few dozen or more."
+            )
+        self.model_ = model
+        return self
+
+    def _held_out(
+        self, scoring: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    ) -> tuple[MemorySource, OutOfFold]:
+        """Rows as this estimator reads them, and their scores by a model that never saw them."""
+        monotonic_cst = getattr(getattr(self, "estimator", self), "monotonic_cst", None)
+        scores = scoring.scores(X, self.n_jobs)
+        return held_out_errors(self.model_, X, y, sample_weight, scores, monotonic_cst, groups, time)
+
+    def _keep_errors(
+        self, dataset: Dataset, split: Split, out_of_fold: OutOfFold, *, is_refitted: bool = True
+    ) -> None:
+        """Make intervals at the end of a fit."""
+        source = MemorySource(dataset, *split)
+        self.model_ = with_intervals(
+            self.model_, source, out_of_fold, dataset.monotonic, is_refitted=is_refitted
+        )
