@@ -18,7 +18,7 @@ def records_in(kind):
     """The record classes that a value of this type can hold."""
     if not is_record(kind):
         return set().union(*map(records_in, typing.get_args(kind)))
-    return {kind}.union(*map(records_in, typing.get_type_hints(kind).values()))
+    return {kind}.union(*map(records_in, typing.get_type_hints(kind, include_extras=True).values()))
 
 
 def test_every_saved_field_is_in_the_wire_schema():
