@@ -19,8 +19,9 @@ from sapwood.learn.constraints import check_kept
 from sapwood.learn.trees.bags import BagParams
 from sapwood.learn.trees.forest import Forest, ForestParams
 from sapwood.learn.trees.out_of_bag import out_of_bag_importances
+from sapwood.model.checks import check_leaf_targets
 from sapwood.model.file.store import Saved
-from sapwood.model.predictors.quantiles import LeafTargets, check_leaf_targets, forest_quantiles
+from sapwood.model.predictors.quantiles import LeafTargets, forest_quantiles
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
@@ -146,7 +147,7 @@ class _ForestEstimator(Averaging):
     def _from_saved(cls, saved: Saved) -> Self:
         forest = super()._from_saved(saved)
         if forest._kept_targets is not None:
-            check_leaf_targets(forest._kept_targets, forest.model_.ensemble)
+            check_leaf_targets(*forest._kept_targets, forest.model_.ensemble)
         return forest
 
 

@@ -206,3 +206,13 @@ def check_network_model(model: FittedModel) -> None:
     check_targets(model.targets)
     if model.intervals is not None:
         check_intervals(model.intervals, model.schema)
+
+
+def check_leaf_targets(targets: np.ndarray, reached: np.ndarray, ensemble: TreeEnsemble) -> None:
+    """The fields of a forest's `LeafTargets`."""
+    sizes = ensemble.nodes.rows[ensemble.nodes.feature == LEAF]
+    fits = ((sizes > 0) & (sizes < 2**31)).all() and is_vector(targets, "f8", sizes.sum())
+    require(fits and is_vector(reached, "f4", sizes.sum()), "its kept targets do not match its leaves")
+    falls = np.flatnonzero(np.diff(targets) < 0) + 1
+    in_order = np.isfinite(targets).all() and np.isin(falls, np.cumsum(sizes)).all()
+    require(in_order and np.isfinite(reached).all(), "its kept targets are not in order")

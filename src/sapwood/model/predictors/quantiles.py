@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.model.checks import is_vector, require
 from sapwood.model.predictors.engine import Engine
-from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
+from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.encoded import Encoded
@@ -27,15 +26,6 @@ def leaf_targets_of(leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
     shares = (weights / np.bincount(leaves, weights)[leaves])[order]
     earlier_leaves = np.cumsum(np.diff(leaves[order], prepend=leaves[order[0]]) > 0)
     return LeafTargets(targets[order], (np.cumsum(shares) - earlier_leaves).astype(np.float32))
-
-
-def check_leaf_targets(kept: LeafTargets, ensemble: TreeEnsemble) -> None:
-    sizes = ensemble.nodes.rows[ensemble.nodes.feature == LEAF]
-    fits = ((sizes > 0) & (sizes < 2**31)).all() and is_vector(kept.targets, "f8", sizes.sum())
-    require(fits and is_vector(kept.reached, "f4", sizes.sum()), "its kept targets do not match its leaves")
-    falls = np.flatnonzero(np.diff(kept.targets) < 0) + 1
-    in_order = np.isfinite(kept.targets).all() and np.isin(falls, np.cumsum(sizes)).all()
-    require(in_order and np.isfinite(kept.reached).all(), "its kept targets are not in order")
 
 
 def forest_quantiles(
