@@ -10,11 +10,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sapwood
 from sapwood.data.labels import Labels
 from sapwood.data.split import split_of
-from sapwood.learn.auto.blend import _folds
+from sapwood.grow.exact.grower import CartParams
+from sapwood.learn.auto import blend
+from sapwood.learn.auto.member import FittedMember
 from sapwood.learn.auto.weights import best_sharpness, blend_weights
 from sapwood.learn.boosting import context, probes
+from sapwood.learn.out_of_fold import OutOfFold
+from sapwood.learn.trees.cart import fit_tree
 from sapwood.metrics.classification import LogLoss
 from sapwood.metrics.regression import RootMeanSquaredError
+from sapwood.model.predictors.engine import Engine
 
 
 def table(n_rows, seed):
@@ -186,6 +191,25 @@ def test_extra_trees_keep_the_blend_one_sum_that_explains_and_exports(n_classes,
         assert answers.iloc[:, -3:].to_numpy() == pytest.approx(fitted.predict_proba(new[:9]))
 
 
+def test_a_line_in_the_table_of_members_joins_the_blend(monkeypatch):
+    def fit_stumps(job, earlier, deadline):
+        folds, scores, trees = earlier[0].out_of_fold.folds, np.full((job.dataset.n_rows, 1), np.nan), []
+        for trains, held in job.split.sides(folds):
+            trees.append(
+                fit_tree(job.dataset.take(trains), CartParams("squared_error", max_leaf_nodes=2), 0, 1).tree
+            )
+            scores[held] = Engine(trees[-1]).scores(job.dataset.features.take(held), 1)
+        return [FittedMember("Stumps", OutOfFold.of_scored(scores, folds), 0.0, lambda: trees)]
+
+    monkeypatch.setattr(blend, "MEMBERS", (*blend.MEMBERS, fit_stumps))
+    monkeypatch.setattr(blend, "blend_weights", lambda members, _: np.eye(len(members))[-1])
+    rows = X[:200].assign(a=np.round(X["a"]))
+    fitted = sapwood.AutoRegressor(random_state=0).fit(rows, 0.5 + 4.0 * (rows["a"] > 0))
+    assert {entry.name: entry.weight for entry in fitted.leaderboard_}["Stumps"] == 1
+    new = X_new.assign(a=np.round(X_new["a"]))
+    assert fitted.predict(new) == pytest.approx(0.5 + 4.0 * (new["a"] > 0))
+
+
 def test_the_transformer_joins_the_blend(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     # On so few rows, chance decides whether it is dropped.
@@ -227,5 +251,5 @@ def test_a_large_table_holds_out_more_rows_for_a_rare_class_or_groups(share, has
     X, y = np.arange(40_000.0)[:, None], np.arange(40_000) % 200 < 200 * share
     dataset = sapwood.AutoClassifier()._dataset(X, y, None)
     split = split_of(dataset, 0, X, np.arange(40_000) // 2 if has_groups else None)
-    found = sum(fold.validates(split.fold_ids).sum() for fold in _folds(dataset, split))
+    found = sum(fold.validates(split.fold_ids).sum() for fold in blend._folds(dataset, split))
     assert found == pytest.approx(held_out, rel=0.05)

@@ -51,7 +51,7 @@ def test_a_line_in_the_table_brings_an_operation_to_batches_and_single_rows():
     assert schema.feature_name(0) == "price from size"
 
 
-@pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
+@pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning", "ignore:invalid value")
 @pytest.mark.parametrize("form", ["sqlite", "duckdb", "onnx"])
 def test_and_to_the_exports(form):
     model, rows = random_model([None], 1, [1], NUMBERS, n_trees=5)

@@ -13,7 +13,8 @@ from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_params import has_log_target, make_objective
 from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
 from sapwood.estimators.tree_methods import TreeEstimator
-from sapwood.learn.auto.blend import ExternalModel, fit_blend
+from sapwood.learn.auto.blend import fit_blend
+from sapwood.learn.auto.member import ExternalModel
 from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams

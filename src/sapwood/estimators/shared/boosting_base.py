@@ -26,9 +26,9 @@ from sapwood.export.outline import NodeLabel, node_labels, tree_text
 from sapwood.export.rules import TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
 from sapwood.learn.boosting.callbacks import Callback, History, continued
-from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
 from sapwood.learn.boosting.fit import Boosted, as_learned, fit_boosting
 from sapwood.learn.boosting.params import BoostingParams
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor
 from sapwood.learn.constraints import check_kept
 from sapwood.learn.intervals.fit import validation_split, with_intervals
@@ -412,7 +412,7 @@ class BaseGradientBoosting(TreeEstimator):
 
     def _continuing(self, params: BoostingParams, has_validation_rows: bool) -> BoostingParams:
         """The settings for adding rounds to the present model."""
-        n_rounds = params.n_rounds or (MAX_ROUNDS if params.stops_early else PLAIN_ROUNDS)
+        n_rounds = params.n_rounds or (MAX_ROUNDS if params.stops_early else BOOSTING.plain_rounds)
         if n_rounds <= self.n_estimators_:
             raise SettingError(
                 f"With warm_start, n_estimators must be more than the {self.n_estimators_} already fitted, "

@@ -6,9 +6,10 @@ import itertools
 from typing import Any, Literal
 
 from sapwood.estimators import arguments
-from sapwood.learn.boosting.defaults import MIN_ROWS_TO_STOP_EARLY, max_set_categories
+from sapwood.learn.boosting.defaults import max_set_categories
 from sapwood.learn.boosting.fit import Boosted
 from sapwood.learn.boosting.params import SHAPES, UNLIMITED, BoostingParams
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
@@ -44,7 +45,7 @@ def boosting_params(
     patience = given("n_iter_no_change", arguments.whole, 1, none=None)
     stops_early = given("early_stopping", arguments.flag)
     if stops_early is None:
-        by_default = n_rounds is None and n_rows >= MIN_ROWS_TO_STOP_EARLY
+        by_default = n_rounds is None and n_rows >= BOOSTING.min_rows_to_stop_early
         stops_early = has_validation_rows or patience is not None or by_default
     max_features = None
     if given("max_features", arguments.feature_count, len(schema.features)) is not None:

@@ -8,17 +8,13 @@ import numpy as np
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Holdout, Split
 from sapwood.grow.exact.grower import CartParams
+from sapwood.learn.auto.policy import AUTO
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.robust import AbsoluteErrorObjective
 from sapwood.learn.relabelling import net_labels
 from sapwood.learn.trees.cart import fit_tree, fit_validated_tree, row_weights
 from sapwood.model.predictors.engine import Engine
 from sapwood.runtime.seeds import uniforms
-
-_MAX_LEAVES = 12
-# A set of more categories cannot be read at a glance, and lets a few leaves learn the rows by heart.
-_MAX_CATEGORIES = 32
-_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**18, 2000
 
 
 def scores_under(objective: Objective, dataset: Dataset, fit: Callable[[Dataset], np.ndarray]) -> np.ndarray:
@@ -57,11 +53,15 @@ def small_tree_scores(
     if classes is None:  # a power of two rescales exactly, and keeps squared errors within a float's range
         unit = float(np.ldexp(0.5, np.frexp(np.abs(dataset.y).max())[1]))
         dataset = dataset.with_labels(y=dataset.y / unit)
-    size = max(_SAMPLE_CELLS // len(dataset.schema.features), _MIN_SAMPLE_ROWS)
+    size = max(AUTO.sample_cells // len(dataset.schema.features), AUTO.min_sample_rows)
     drawn = uniforms(seed, 0, dataset.n_rows) < size / dataset.n_rows
-    settings = CartParams("squared_error" if classes is None else "entropy", max_leaf_nodes=_MAX_LEAVES)
+    settings = CartParams(
+        "squared_error" if classes is None else "entropy", max_leaf_nodes=AUTO.small_tree_leaves
+    )
     sample, sample_split = dataset.take(np.flatnonzero(drawn)), split.take(drawn)
-    alpha = fit_validated_tree(sample, settings, sample_split, 3, False, seed, n_threads).alpha
+    alpha = fit_validated_tree(
+        sample, settings, sample_split, AUTO.pruning_folds, False, seed, n_threads
+    ).alpha
     found = np.full((dataset.n_rows, 1 if classes is None else len(classes)), np.nan)
     for trains, held in split.sides(folds):
         learning = dataset.take(trains[drawn[trains]] if drawn[trains].any() else trains)
@@ -72,7 +72,7 @@ def small_tree_scores(
 
 def with_few_categories(dataset: Dataset) -> tuple[Dataset, np.ndarray]:
     """The dataset without its features of many categories, and the numbers of those that are left."""
-    schema, kept = dataset.schema, np.flatnonzero(dataset.schema.category_counts <= _MAX_CATEGORIES)
+    schema, kept = dataset.schema, np.flatnonzero(dataset.schema.category_counts <= AUTO.max_categories)
     narrowed = schema.with_features(schema.features[index] for index in kept)
     return replace(dataset, features=dataset.features.with_schema(narrowed)), kept
 

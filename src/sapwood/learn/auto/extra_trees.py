@@ -5,6 +5,7 @@ turns each leaf's class shares into scores. A line passes through the mean, so t
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,32 +15,47 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.split import Holdout, Split, leaves_rows_out
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.auto.baselines import with_few_categories
+from sapwood.learn.auto.member import FittedMember, Job
+from sapwood.learn.auto.policy import AUTO
+from sapwood.learn.objectives.base import Objective
+from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.trees.bags import BagParams, make_bags
 from sapwood.learn.trees.cart import row_weights
 from sapwood.learn.trees.forest import ForestParams, fit_forest
 from sapwood.model.predictors.binned import MAX_LEAVES
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, renumbered, spans
-from sapwood.runtime import progress
+from sapwood.runtime import clock, progress
 from sapwood.runtime.seeds import mix
 
-_N_TREES = 72
-_FEATURE_SHARE = 0.6
-# In rows' worth of loss. They keep the line finite where the classes are separable, or one is never held out.
-_SLOPE_PENALTY, _INTERCEPT_PENALTY = 0.05, 0.1
+
+def fit_extra_trees(job: Job, earlier: Sequence[FittedMember], deadline: float) -> list[FittedMember]:
+    """They are quick, so once begun they are finished, whatever the deadline."""
+    started, held, context = clock.monotonic(), earlier[0].out_of_fold, job.context
+    dataset, features = with_few_categories(job.dataset)
+    if not (len(features) and _suits(job.dataset, context.params.objective)):
+        return []
+    forests, scores = _fit_folds(dataset, job.split, list(held.folds), context.seed, context.n_threads)
+    forests = [renumbered(forest, features) for forest in forests]
+    unseen = OutOfFold(held.rows, scores, held.folds)
+    return [FittedMember("Extra trees", unseen, clock.monotonic() - started, lambda: forests)]
 
 
-def fit_random_trees(
+def _suits(dataset: Dataset, objective: Objective) -> bool:
+    """Their leaves hold plain means. On a large table, trees of their size are too shallow to help."""
+    predicts_means = objective.link != "exp" and not objective.is_robust
+    is_plain = not (dataset.schema.offsets or dataset.monotonic.any() or dataset.features.is_sparse)
+    return predicts_means and is_plain and dataset.n_rows < AUTO.small_table
+
+
+def _fit_folds(
     dataset: Dataset, split: Split, folds: list[Holdout], seed: int, n_threads: int
-) -> tuple[list[TreeEnsemble], np.ndarray] | None:
-    """Each fold's trees, and the held-out rows' scores in order. None if no feature suits them."""
-    dataset, features = with_few_categories(dataset)
-    if not len(features):
-        return None
+) -> tuple[list[TreeEnsemble], np.ndarray]:
+    """Each fold's trees, and the held-out rows' scores in order."""
     n_classes = dataset.targets[0].n_classes
     tree = CartParams(
         "gini" if n_classes else "squared_error",
-        max_features=math.ceil(_FEATURE_SHARE * len(features)),
+        max_features=math.ceil(AUTO.extra_feature_share * len(dataset.schema.features)),
         max_leaf_nodes=MAX_LEAVES,  # a larger tree would cost the whole blend its fastest predictor
         random_cuts=True,
     )
@@ -52,18 +68,16 @@ def fit_random_trees(
     forests, found = [], np.full((dataset.n_rows, n_classes or 1), np.nan)
     for number, (trains, held) in enumerate(split.sides(folds)):
         progress.report("Extra trees", number, len(folds))
-        forests.append(grow(dataset.take(trains), number, _N_TREES // len(folds)))
+        forests.append(grow(dataset.take(trains), number, AUTO.extra_trees // len(folds)))
         found[held] = Engine(forests[-1]).scores(dataset.features.take(held), n_threads)
     if leaves_rows_out(folds, split.ordering):
-        forests = [grow(dataset, len(folds), _N_TREES)]
-    forests = [renumbered(forest, features) for forest in forests]
+        forests = [grow(dataset, len(folds), AUTO.extra_trees)]
     rows = np.flatnonzero(~np.isnan(found[:, 0]))
     if not n_classes:
         return forests, found[rows]
     slope, intercepts = _fit_line(found[rows], dataset.y[rows, 0], row_weights(dataset)[rows])
-    return [_with_scores(forest, slope, intercepts) for forest in forests], _as_scores(
-        slope * found[rows] + intercepts
-    )
+    scores = _as_scores(slope * found[rows] + intercepts)
+    return [_with_scores(forest, slope, intercepts) for forest in forests], scores
 
 
 def _fit_line(shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -75,7 +89,7 @@ def _fit_line(shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[f
     )
     priors = ((is_class * weights[:, None]).sum(axis=0) + 0.5) / weights.sum()
     centred = shares - priors
-    penalties = np.append(_SLOPE_PENALTY, np.full(len(priors), _INTERCEPT_PENALTY))
+    penalties = np.append(AUTO.slope_penalty, np.full(len(priors), AUTO.intercept_penalty))
 
     def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
         scores = line[0] * centred + line[1:] + np.log(priors)

@@ -5,13 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_VOTES = 12
-# With fewer held-out rows, equal weights predict better than fitted ones, and a poor showing may be chance.
-_ROWS_TO_VOTE = 5000
-# A member is dropped if that adds under this share to the loss or, on few rows, saves this many rows' loss.
-_DROP_COST, _DROP_SAVING = 2e-4, 3
-_SHARPNESSES = 1.05 ** np.arange(-6, 13)
-_SHARPNESS_PENALTY = 10.0  # in rows' worth of loss, for the square of its logarithm
+from sapwood.learn.auto.policy import AUTO
 
 
 @dataclass(frozen=True)
@@ -33,10 +27,10 @@ def blend_weights(members: list[np.ndarray], loss_of: Callable[[np.ndarray], flo
     def loss_by(votes: np.ndarray) -> float:
         return loss_of(weighted_sum(members, votes / votes.sum()))
 
-    alone, has_many_rows = np.eye(len(members)), len(members[0]) >= _ROWS_TO_VOTE
-    drop_below = 1 + _DROP_COST if has_many_rows else 1 - _DROP_SAVING / len(members[0])
+    alone, has_many_rows = np.eye(len(members)), len(members[0]) >= AUTO.rows_to_vote
+    drop_below = 1 + AUTO.drop_cost if has_many_rows else 1 - AUTO.drop_saving / len(members[0])
     votes = np.ones(len(members))
-    for _ in range(_VOTES if has_many_rows else 0):
+    for _ in range(AUTO.votes if has_many_rows else 0):
         votes = min(votes + alone, key=loss_by)
     while np.count_nonzero(votes) > 1:
         fewer = min((votes * (1 - alone))[votes > 0], key=loss_by)
@@ -44,7 +38,7 @@ def blend_weights(members: list[np.ndarray], loss_of: Callable[[np.ndarray], flo
             break
         votes = fewer
     best = min(alone, key=loss_by)
-    for own in (votes + extra * votes.sum() * best for extra in (0, 1, 3)):
+    for own in (votes + extra * votes.sum() * best for extra in (0, *AUTO.top_ups)):
         if loss_by(own) <= loss_by(best):
             return np.asarray(own / own.sum())
     return np.asarray(best)
@@ -59,7 +53,6 @@ def best_sharpness(scores: np.ndarray, centre: np.ndarray, loss_of: Callable[[np
 
     A mean of members that each stopped early is often too unsure, most of all about well-separated classes.
     """
-    losses = np.array([loss_of(centre + factor * (scores - centre)) for factor in _SHARPNESSES])
-    return float(
-        _SHARPNESSES[np.argmin(len(scores) * losses + _SHARPNESS_PENALTY * np.log(_SHARPNESSES) ** 2)]
-    )
+    factors = AUTO.sharpness_step ** np.array(AUTO.sharpness_powers)
+    losses = np.array([loss_of(centre + factor * (scores - centre)) for factor in factors])
+    return float(factors[np.argmin(len(scores) * losses + AUTO.sharpness_penalty * np.log(factors) ** 2)])

@@ -11,8 +11,8 @@ from sapwood.learn.balance import balanced, unbalanced
 from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.callbacks import History
 from sapwood.learn.boosting.context import Plan, TrainingContext, Trial, encoder_for
-from sapwood.learn.boosting.defaults import PLAIN_ROUNDS
 from sapwood.learn.boosting.params import BoostingParams
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, RunResult, Stopping
 from sapwood.learn.encoders.target import filled_encodings, with_target_encodings
@@ -22,9 +22,6 @@ from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SettingError
 from sapwood.table.schema import Feature, Schema
-
-_VALIDATION_FRACTION = 0.15
-_MAX_GROWTH = 1.5  # of the rounds, for a refit on more rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,30 +106,28 @@ def fit_boosting(
         return Boosted(model, context.schema, plan, _pairs_of(context, plan), run.curve, run.history, unseen)
 
     if not (holdouts and can_learn):
-        n_rounds = (params.n_rounds or PLAIN_ROUNDS) if can_learn else 0
+        n_rounds = (params.n_rounds or BOOSTING.plain_rounds) if can_learn else 0
         ensemble, run = context.fit(plan, n_rounds, monitor)
         return boosted(ensemble, Holdout(), run, None)
 
     max_rounds = params.n_rounds or MAX_ROUNDS
     all_settled = len(shapes) == 1 and params.column_pairs is False and params.learning_rate is not None
-    if source.n_rows < defaults.MIN_ROWS_TO_PROBE and not (params.column_pairs or validation_sets):
-        plan, max_rounds = (
-            plan.at_rate(params.learning_rate or defaults.PLAIN_RATE),
-            params.n_rounds or PLAIN_ROUNDS,
-        )
+    if source.n_rows < BOOSTING.min_rows_to_probe and not (params.column_pairs or validation_sets):
+        plan = plan.at_rate(params.learning_rate or BOOSTING.plain_rate)
+        max_rounds = params.n_rounds or BOOSTING.plain_rounds
     elif earlier is None and not all_settled and (params.refits or params.column_pairs):
         context, probes = probe(context, shapes, holdouts)
         if context.params.noise > 1:
             holdouts = _holdouts(source, context.params, validation_sets)
         rounds = min(defaults.rounds_wanted(source.n_rows, context.n_outputs), max_rounds)
         if params.learning_rate is None and params.n_rounds is None and params.patience is None:
-            max_rounds = round(defaults.OVERRUN * rounds)
+            max_rounds = round(BOOSTING.overrun * rounds)
         plan = probes[0].plan.at_rate(params.learning_rate or defaults.rate_for(probes[0].n_rounds, rounds))
     stopping = Stopping(max_rounds, params.patience, params.tolerance)
     trial = context.trial(plan, holdouts, stopping, "Choosing the number of rounds", monitor)
     if validation_sets or not params.refits:
         return boosted(trial.ensembles[0], holdouts[0], trial, trial.out_of_fold)
-    growth = min(source.n_rows / trial.n_training, _MAX_GROWTH)
+    growth = min(source.n_rows / trial.n_training, BOOSTING.max_refit_growth)
     n_rounds = min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)
     is_watched = monitor is not None and (monitor.callbacks or monitor.is_verbose)
     ensemble = context.fit(plan, n_rounds, monitor if is_watched else None)[0]
@@ -168,12 +163,12 @@ def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
 def _holdouts(source: Source, params: BoostingParams, validation_sets: Sequence[Source]) -> list[Holdout]:
     if validation_sets:
         return [Holdout()]
-    wanted = [holdout_of(params.validation_fraction or _VALIDATION_FRACTION)]
+    wanted = [holdout_of(params.validation_fraction or BOOSTING.validation_fraction)]
     count = defaults.folds_wanted(
         round(source.n_rows / params.noise), params.objective.n_outputs * len(source.targets)
     )
     if params.validation_fraction is None and params.refits and count > 1:
-        wanted = folds_of(5, source.ordering)[:count]
+        wanted = folds_of(BOOSTING.n_folds, source.ordering)[:count]
     return usable(wanted, source.reduce(_rows_by_fold_id, np.add))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.objectives.base import Objective
 from sapwood.model.trees.ensemble import Link
 from sapwood.table.schema import Feature
@@ -70,7 +71,7 @@ class TreeParams:
     min_gain: float = 0.0
     interactions: tuple[tuple[int, ...], ...] = ()  # groups of columns that may share a path
     samples_by_gradient: bool = False
-    category_smoothing: float = 10.0
+    category_smoothing: float = BOOSTING.category_smoothing
     random_cuts: int = 0
     is_symmetric: bool = False
 

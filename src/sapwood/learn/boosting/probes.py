@@ -14,8 +14,9 @@ from sapwood.data.labels import Labels, concatenate_labels
 from sapwood.data.source import Batch
 from sapwood.data.split import Holdout
 from sapwood.learn.boosting.context import Plan, TrainingContext, Trial
-from sapwood.learn.boosting.defaults import PROBE_RATE, rounds_wanted
+from sapwood.learn.boosting.defaults import rounds_wanted
 from sapwood.learn.boosting.params import Shape
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
@@ -24,15 +25,6 @@ from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.schema import Feature, Schema
 
 _STAGE = "Trying kinds of tree"
-_PAIRED_COLUMNS, _MAX_PAIRS = 6, 8
-_PAIR_TREES, _MIN_PAIR_ROUNDS = 60, 12
-# Pairs must lower the loss by this over the root of the held-out rows, which chance seldom does.
-_PAIR_MARGIN = 0.4
-# On a table of more cells, pairs would cost more memory than the user can be expected to have.
-_MAX_CELLS_FOR_PAIRS = 2**26
-# The usual settings suit rows up to this noisy: two classes are never less so.
-_USUAL_NOISE = 4.0
-_MIN_EFFECTIVE_ROWS = 100  # one huge amount among the held-out rows must not forbid all learning
 
 
 def probe(
@@ -42,19 +34,21 @@ def probe(
 
     The best shape's probe has pairs only if they helped, or were asked for.
     """
-    n_rounds = round(rounds_wanted(context.source.n_rows, context.n_outputs) / 3)
+    n_rounds = round(rounds_wanted(context.source.n_rows, context.n_outputs) / BOOSTING.probe_rounds_divisor)
     n_rounds = min(n_rounds, context.params.n_rounds or n_rounds)
 
     def run(context: TrainingContext, plan: Plan, steps_left: int) -> Trial:
         share = clock.monotonic() + (deadline - clock.monotonic()) / steps_left
-        return context.trial(plan.at_rate(PROBE_RATE), holdouts, Stopping(n_rounds, deadline=share), _STAGE)
+        return context.trial(
+            plan.at_rate(BOOSTING.probe_rate), holdouts, Stopping(n_rounds, deadline=share), _STAGE
+        )
 
     probes: list[Trial] = []
     for done, shape in enumerate(shapes):
         if not probes or clock.monotonic() < deadline:
             with_pairs, steps_left = bool(context.params.given_pairs), len(shapes) + 2 - done
             trial = run(context, context.plan(shape, with_pairs), steps_left)
-            if not probes and (noise := _noise(context, trial)) > _USUAL_NOISE:
+            if not probes and (noise := _noise(context, trial)) > BOOSTING.usual_noise:
                 context = copy.copy(context)
                 context.params = replace(context.params, noise=noise)
                 trial = run(context, context.plan(shape, with_pairs), steps_left)
@@ -64,7 +58,7 @@ def probe(
         return context, probes
     context = context.with_pairs(pairs)
     paired = run(context, context.plan(probes[0].plan.shape), 1)
-    margin = _PAIR_MARGIN / math.sqrt(len(paired.rows) / context.params.noise)
+    margin = BOOSTING.pair_margin / math.sqrt(len(paired.rows) / context.params.noise)
     helps = paired.loss < probes[0].loss - abs(probes[0].loss) * margin
     return context, [paired, *probes[1:]] if helps or context.params.column_pairs else probes
 
@@ -85,7 +79,7 @@ def _noise(context: TrainingContext, trial: Trial) -> float:
     gradient, hessian = (own[0] * weight_shares(labels) for own in unpack_gradients(packed))
     with np.errstate(all="ignore"):
         noise = len(labels) * np.sum(gradient**2) / np.sum(hessian) ** 2
-    return float(np.rint(np.fmin(noise, context.source.n_rows / _MIN_EFFECTIVE_ROWS)))
+    return float(np.rint(np.fmin(noise, context.source.n_rows / BOOSTING.min_effective_rows)))
 
 
 def _labels_at(rows: np.ndarray, batch: Batch) -> list[Labels]:
@@ -96,7 +90,7 @@ def _labels_at(rows: np.ndarray, batch: Batch) -> list[Labels]:
 def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadline: float) -> list[Feature]:
     """Offer small trees every pair of the strongest columns, and take those that they use most."""
     schema, asked = context.schema, context.params.column_pairs
-    too_large = context.source.n_rows * len(schema.features) > _MAX_CELLS_FOR_PAIRS
+    too_large = context.source.n_rows * len(schema.features) > BOOSTING.max_cells_for_pairs
     if (
         asked is False
         or context.source.is_sparse
@@ -108,7 +102,7 @@ def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadli
         schema.features[index].column
         for index in np.argsort(-gains, kind="stable")
         if gains[index] > 0 and _may_pair(schema, schema.features[index], context.monotonic)
-    ][:_PAIRED_COLUMNS]
+    ][: BOOSTING.paired_columns]
     offered = [
         Feature(one, sign, other) for one, other in itertools.combinations(columns, 2) for sign in PAIR_SIGNS
     ]
@@ -117,15 +111,25 @@ def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadli
     wide = context.with_pairs(offered)
     plan = wide.plan("best_first")
     plan = plan._replace(
-        tree_params=replace(plan.tree_params, learning_rate=0.25, max_leaves=16, feature_fraction=0.5)
+        tree_params=replace(
+            plan.tree_params,
+            learning_rate=BOOSTING.pair_rate,
+            max_leaves=BOOSTING.pair_leaves,
+            feature_fraction=BOOSTING.pair_feature_share,
+        )
     )
     n_outputs = context.n_outputs
-    n_rounds = min(max(_PAIR_TREES // n_outputs, _MIN_PAIR_ROUNDS), context.params.n_rounds or _PAIR_TREES)
+    n_rounds = min(
+        max(BOOSTING.pair_trees // n_outputs, BOOSTING.min_pair_rounds),
+        context.params.n_rounds or BOOSTING.pair_trees,
+    )
     trees = wide.trial(plan, [holdout], Stopping(n_rounds, n_rounds, deadline=deadline), _STAGE).ensembles[0]
-    # The first rounds chase main effects, for which a pair is only a stand-in.
-    skipped = min(4, trees.n_trees // n_outputs // 3) * n_outputs
-    used = trees.select(skipped, trees.n_trees).gains(len(wide.schema.features))[len(schema.features) :]
-    return [offered[index] for index in np.argsort(-used, kind="stable")[:_MAX_PAIRS] if used[index] > 0]
+    skipped = min(BOOSTING.skipped_pair_rounds, trees.n_trees // n_outputs // BOOSTING.rounds_per_skipped)
+    later = trees.select(skipped * n_outputs, trees.n_trees)
+    used = later.gains(len(wide.schema.features))[len(schema.features) :]
+    return [
+        offered[index] for index in np.argsort(-used, kind="stable")[: BOOSTING.max_pairs] if used[index] > 0
+    ]
 
 
 def _may_pair(schema: Schema, feature: Feature, monotonic: np.ndarray) -> bool:

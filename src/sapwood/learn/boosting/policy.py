@@ -1,0 +1,114 @@
+"""Every tuned number of boosting's defaults, with its reason. The rules that use them are in `defaults.py`,
+`probes.py` and `fit.py`. A pair of numbers is a range, unless its comment says otherwise."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BoostingPolicy:
+    # --- Plain boosting, without early stopping, has the settings that are customary in other libraries.
+    plain_rounds: int = 100
+    plain_rate: float = 0.1
+    plain_leaves: int = 31
+    plain_symmetric_leaves: int = 64
+    plain_leaf_rows: int = 20
+    # A table that is too small for those leaves still has room for this many.
+    min_leaves_possible: int = 20
+
+    # --- Validation
+    # Two rows for each of the folds.
+    min_rows_to_stop_early: int = 10
+    n_folds: int = 5
+    # One fold of a small table is too noisy to go by. As (under this many rows, folds that validate in turn).
+    folds_by_rows: tuple[tuple[int, int], ...] = ((1500, 5), (5000, 4))
+    usual_folds: int = 2
+    # From this many rows times outputs, a round is costly, and one holdout of this share is steady enough.
+    heavy_table: int = 50_000
+    validation_fraction: float = 0.15
+    # A refit's rounds grow with its rows, but no further than this from what was validated.
+    max_refit_growth: float = 1.5
+
+    # --- Rounds and rate
+    # More rounds at a lower rate always help a little, so they are taken where they are cheap:
+    # this many times the root of the rows, and fewer by a power of the outputs, which each cost a tree.
+    rounds_per_root_row: int = 8
+    min_rounds: int = 150
+    max_rounds: int = 400
+    max_heavy_rounds: int = 240
+    outputs_power: float = 0.25
+    # Smaller steps go on gaining until they have come up to this many times as far as a probe's.
+    reach_beyond_probe: int = 2
+    rates: tuple[float, float] = (0.03, 0.2)
+    # A run at a chosen rate stops at this many times the rounds wanted, for it gains little more.
+    overrun: float = 1.5
+    # With no probe to go by, the rate is a power of the rows over a divisor, since large tables' rounds cost.
+    unprobed_rate_power: float = 0.25
+    unprobed_rate_divisor: int = 250
+    unprobed_rates: tuple[float, float] = (0.03, 0.1)
+
+    # --- Trees. With early stopping, slower and more varied ones pay.
+    # More rows support more leaves: the root of the rows, over this.
+    root_rows_per_leaf: int = 4
+    leaves: tuple[int, int] = (12, 255)
+    leaf_rows: int = 5
+    l2: float = 1.0
+    # A symmetric tree gives a whole level one split, so it needs more leaves and features to fit as much.
+    symmetric_leaf_factor: int = 2
+    min_symmetric_leaves: int = 64
+    symmetric_small_table: int = 1000
+    symmetric_small_leaves: int = 16
+    # Its leaves may hold a single row, so on a number they are shrunk harder.
+    symmetric_leaf_rows: int = 1
+    symmetric_l2: float = 3.0
+    # Trees differ more if each draws only some features: this many times the root of their number.
+    features_per_root: int = 2
+    symmetric_features_per_root: int = 3
+    feature_shares: tuple[float, float] = (0.15, 0.8)
+    # They also draw this share of a small table's rows, and random cuts do on any table.
+    subsample: float = 0.9
+    max_rows_to_subsample: int = 5000
+    # The thresholds that random cuts draw for a feature; more would come near the best cut.
+    random_cuts: int = 4
+    # From this many rows, a tree learns about as much from a sample that is drawn by gradient size.
+    # On fewer it saves little time, and cost up to 1% of the loss.
+    min_rows_to_sample: int = 500_000
+    sampled_rows: int = 250_000
+    sampled_shares: tuple[float, float] = (0.2, 0.5)
+
+    # --- Categories
+    # Two categories have only one order, so their statistics would add nothing.
+    max_unencoded_categories: int = 2
+    # Sets of more categories than this are chosen by their noise; their statistics serve better alone.
+    max_categories_in_sets: int = 32
+    # Shrinking a category's mean, as if by this many average rows, keeps a rare one from standing out.
+    category_smoothing: float = 10.0
+
+    # --- Probes only rank the choices, so they take large steps, for the rounds wanted over this divisor.
+    probe_rate: float = 0.25
+    probe_rounds_divisor: int = 3
+    # On fewer rows, the best of several probes is the luckiest.
+    min_rows_to_probe: int = 60
+    # The usual settings suit rows up to this noisy: two classes are never less so.
+    usual_noise: float = 4.0
+    # One huge amount among the held-out rows must not forbid all learning.
+    min_effective_rows: int = 100
+
+    # --- Column pairs grow with the square of the columns, so only the strongest are paired, and few kept.
+    paired_columns: int = 6
+    max_pairs: int = 8
+    # The run that screens them is short and coarse. Drawing features gives like pairs each a turn.
+    pair_trees: int = 60
+    min_pair_rounds: int = 12
+    pair_rate: float = 0.25
+    pair_leaves: int = 16
+    pair_feature_share: float = 0.5
+    # Its first rounds chase main effects, for which a pair is only a stand-in. At most one in so many.
+    skipped_pair_rounds: int = 4
+    rounds_per_skipped: int = 3
+    # Pairs must lower the loss by this over the root of the held-out rows, which chance seldom does.
+    pair_margin: float = 0.4
+    # On a table of more cells, pairs would cost more memory than the user can be expected to have.
+    max_cells_for_pairs: int = 2**26
+
+
+BOOSTING = BoostingPolicy()
