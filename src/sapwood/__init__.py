@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         UnseenCategoryWarning,
     )
     from sapwood.workflow.commands.evaluate import evaluate
+    from sapwood.workflow.commands.predict import predict
     from sapwood.workflow.commands.train import train
 
 __version__ = "0.2.0"
@@ -89,6 +90,7 @@ __all__ = [
     "convert",
     "evaluate",
     "load",
+    "predict",
     "read_table",
     "train",
 ]
@@ -110,6 +112,7 @@ _MODULES = {
     "convert": "estimators.converted",
     "evaluate": "workflow.commands.evaluate",
     "load": "estimators.loading",
+    "predict": "workflow.commands.predict",
     "read_table": "files",
     "train": "workflow.commands.train",
 }

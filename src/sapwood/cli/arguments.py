@@ -4,20 +4,15 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
 from sapwood.runtime.errors import SettingError
 from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
 from sapwood.workflow.commands.keywords import ClassLabel, ColumnNames, MetricName, OptionalPath, Span
-
-if TYPE_CHECKING:
-    from sapwood.files.source import ReadOptions
-    from sapwood.model.fitted import FittedModel
-    from sapwood.workflow.tables import InputFile
 
 Command = Callable[..., None]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
@@ -118,22 +113,6 @@ def flags_from(function: Callable[..., Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
-
-
-def reading_options(flags: FileFlags | None, **more: Any) -> "ReadOptions":
-    from sapwood.workflow.tables import read_options
-
-    return read_options(**asdict(flags or FileFlags()), **more)
-
-
-def open_input(
-    location: Path | list[Path], flags: FileFlags | None, model: "FittedModel | None"
-) -> "InputFile":
-    """A file, a folder or a glob as one table in memory, whose rows are those that `predict` numbers."""
-    from sapwood.workflow.tables import files_of, open_files
-
-    files = location if isinstance(location, list) else files_of(location)
-    return open_files(files, reading_options(flags, keep_empty_rows=True), model)
 
 
 def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """`sapwood convert`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from sapwood.cli import terminal
-from sapwood.cli.arguments import FileFlags, open_input
+from sapwood.cli.arguments import FileFlags
 from sapwood.runtime.errors import counted
-from sapwood.workflow.destinations import check_destinations
+from sapwood.workflow.commands import convert as library
 
 
 def convert(
@@ -36,16 +37,10 @@ def convert(
     target
         The target's name, for `evaluate`.
     """
-    from sapwood.estimators import converted
-
-    out, rows = out or Path(f"{model.stem}.sapwood"), None
-    check_destinations({"out": out}, model, *filter(None, [data]))
-    if data is not None:
-        table = open_input(data, reading, None)
-        rows = {name: table.read(name) for name in table.source.frame.columns if name != target}
-    labels = None if classes is None else _labels(classes)
-    estimator = converted.convert(model, rows, classes=labels, target=target)
-    estimator.save(out)
+    out, labels = out or Path(f"{model.stem}.sapwood"), None if classes is None else _labels(classes)
+    estimator = library.convert(
+        model, out, data=data, classes=labels, target=target, **asdict(reading or FileFlags())
+    )
     trees, source = counted(estimator.model_.ensemble.n_trees, "tree"), estimator.model_.facts.source
     terminal.say(f"Converted {trees} from {source}, and saved the model to {out}")
 

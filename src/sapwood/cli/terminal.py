@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import IO
 
 from rich.cells import cell_len
 
@@ -26,11 +27,6 @@ def say(line: str = "") -> None:
     print(inert(line))
 
 
-def say_lines(content: bytes) -> None:
-    for line in content.decode().removesuffix("\n").split("\n"):
-        say(line)
-
-
 def note(line: str) -> None:
     """A line about the work, on stderr."""
     print(inert(line), file=sys.stderr, flush=True)
@@ -43,6 +39,20 @@ def show_table(rows: Iterable[Sequence[str]]) -> None:
     for row in cells:
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         print(("  " + "  ".join(padded)).rstrip())
+
+
+def exact_output() -> IO[bytes]:
+    """Stdout for a result such as CSV or SQL: exact for a pipe or a file, and inert for a terminal."""
+    return _Inert() if sys.stdout.isatty() else sys.stdout.buffer
+
+
+class _Inert(io.BytesIO):
+    """Shows whole lines as they are written."""
+
+    def write(self, lines: bytes) -> int:  # type: ignore[override]
+        for line in lines.decode().removesuffix("\n").split("\n"):
+            say(line)
+        return len(lines)
 
 
 def tolerate_any_text() -> None:
@@ -107,8 +117,8 @@ def progress(title: str, *, in_logs: bool = True) -> Iterator[None]:
 class TerminalFrontend(Frontend):
     """Shows the library's progress on stderr, and spells its options as flags."""
 
-    def step(self, title: str) -> AbstractContextManager[None]:
-        return progress(title)
+    def step(self, title: str, *, in_logs: bool = True) -> AbstractContextManager[None]:
+        return progress(title, in_logs=in_logs)
 
     def note(self, message: str) -> None:
         note(message)

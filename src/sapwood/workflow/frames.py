@@ -1,5 +1,6 @@
 """Any supported frame as a polars frame, without pyarrow."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,20 +8,33 @@ import polars as pl
 
 from sapwood.runtime.errors import DataError
 from sapwood.table.columns import Categorical, RawColumn, Times, spelled
-from sapwood.table.frames import as_table, is_sparse
+from sapwood.table.frames import RawTable, as_table, is_sparse
+from sapwood.table.schema import Schema
 
 
-def as_polars(data: Any) -> tuple[pl.DataFrame, dict[str, DataError]]:
-    """The frame, and the error for each column that is left blank because it cannot be converted."""
+def is_pandas(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def is_arrow(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("pyarrow"), "Table", ()))
+
+
+def as_polars(data: Any, schema: Schema | None = None) -> tuple[pl.DataFrame, dict[str, DataError]]:
+    """The frame, and the error for each column that is left blank because it cannot be converted.
+
+    A table without names is matched to the `schema` by position, as an estimator would match it.
+    """
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.collect() if isinstance(data, pl.LazyFrame) else data, {}
     if hasattr(data, "__dask_graph__"):
-        raise DataError("A Dask DataFrame goes to sapwood.distributed.fit; or pass its Parquet files here.")
+        raise DataError(
+            "A Dask DataFrame goes to sapwood.distributed.fit or predict; or pass its Parquet files here."
+        )
     if is_sparse(data):
-        raise DataError("A sparse matrix has no named target column; pass it to an estimator's own fit.")
+        raise DataError("A sparse matrix has no named columns; pass it to an estimator's own fit or predict.")
     table, columns, faults = as_table(data), [], {}
-    for position in range(table.n_columns):
-        name = table.name(position)
+    for position, name in enumerate(_names_for(table, schema)):
         try:
             columns.append(_series(table.column(position), name).alias(name))
         except DataError as fault:
@@ -31,9 +45,16 @@ def as_polars(data: Any) -> tuple[pl.DataFrame, dict[str, DataError]]:
 
 def numeric_categories(data: Any) -> list[str]:
     """The columns that a pandas frame declares as categories of numbers, for which polars has no type."""
-    dtypes = data.dtypes.items() if hasattr(data, "iloc") else ()
+    dtypes = data.dtypes.items() if is_pandas(data) else ()
     declared = {str(name): dtype.categories for name, dtype in dtypes if dtype.name == "category"}
     return [name for name, categories in declared.items() if categories.dtype.kind in "iuf"]
+
+
+def _names_for(table: RawTable, schema: Schema | None) -> list[str]:
+    if table.names is not None or schema is None:
+        return table.column_names
+    used = {position: schema.columns[index].name for index, position in schema.positions_of(table).items()}
+    return [used.get(position, f"unused {position}") for position in range(table.n_columns)]
 
 
 def _series(column: RawColumn, name: str) -> pl.Series:

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 class Frontend:
     """Python's front end, which prints nothing. The commands install a subclass."""
 
-    def step(self, title: str) -> AbstractContextManager[None]:
-        """A block of work that may take a while."""
+    def step(self, title: str, *, in_logs: bool = True) -> AbstractContextManager[None]:
+        """A block of work that may take a while. Unless `in_logs`, only a terminal shows it."""
         return nullcontext()
 
     def note(self, message: str) -> None:

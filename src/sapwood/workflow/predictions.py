@@ -1,25 +1,26 @@
-"""The work of `predict`: a block of rows at a time, here or on workers."""
+"""The columns that `predict` gives: a block of rows at a time, here or on workers."""
 
 import functools
 import itertools
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from sapwood.files.formats.parquet import Chunk, ParquetFile
-from sapwood.files.paths import is_parquet, short_names
-from sapwood.files.source import ReadOptions, typed_source
-from sapwood.files.writing import check_writable, has_types
+from sapwood.files.formats.parquet import cast_to, common_type
+from sapwood.files.source import ReadOptions
+from sapwood.files.writing import has_types, write_table
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime import progress
-from sapwood.runtime.errors import SapwoodError, SettingError, listed, warn
-from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
+from sapwood.runtime.errors import SapwoodError, SapwoodWarning, SettingError, counted, listed, warn
+from sapwood.workflow.blocks import Opener
+from sapwood.workflow.frontend import frontend, option
+from sapwood.workflow.tables import header_of, typed_if_lossless
 
 if TYPE_CHECKING:
     from sapwood.distributed.cluster import Cluster
@@ -29,102 +30,114 @@ _recording = threading.Lock()  # warnings are caught for a whole process at once
 
 @dataclass(frozen=True)
 class PredictOptions:
-    options: ReadOptions
-    keep: list[str]
-    coverage: float | None
-    out: Path | None
-    keep_empty_rows: bool = True
+    coverage: float | None = None
     explains: bool = False
     n_reasons: int | None = None  # None gives every column's effect
+    n_jobs: int | None = None
 
-
-class _Block(NamedTuple):
-    place: str
-    features: pl.DataFrame
-    kept: list[pl.Series]
-
-
-class _PredictedBlock(NamedTuple):
-    place: str
-    frame: pl.DataFrame
-    warnings: list[str]
-
-
-_Opener = Callable[[FittedModel], _Block]
-
-
-class Predictions:
-    def __init__(self, model: FittedModel, files: list[Path], request: PredictOptions) -> None:
-        self._model, self._request = model, request
-        if request.coverage is not None:
-            _check_intervals(model, request.coverage)
-        if request.explains and not model.is_trees:
+    def check_suits(self, model: FittedModel) -> None:
+        if self.coverage is not None:
+            _check_intervals(model, self.coverage)
+        if self.explains and not model.is_trees:
             raise SettingError(
-                "Reasons for a whole file need a tree model, but this one holds a network; "
+                "Reasons for a whole table need a tree model, but this one holds a network; "
                 "`sapwood explain --row` explains one row at a time."
             )
-        named = zip(files, short_names(files), strict=True)
-        self._files = [ParquetFile.at(path, name) if is_parquet(path) else path for path, name in named]
-        self._check_size(sum(file.n_rows for file in self._files if isinstance(file, ParquetFile)))
-        self.n_rows = 0
-
-    def frames(self, cluster: "Cluster | None") -> Iterator[pl.DataFrame]:
-        """The output, in the order of the input. A warning is given once, not for every block."""
-        blocks, told = self._predicted_blocks(cluster), set[object]()
-        first = list(itertools.islice(blocks, 2))
-        for place, frame, messages in itertools.chain(first, blocks):
-            for message in messages:
-                if not (topics := _topics(message)) <= told:
-                    told |= topics
-                    warn(message if len(first) == 1 else f"In {place}, and perhaps further on: {message}")
-            self.n_rows += frame.height
-            progress.report("Rows", self.n_rows)
-            yield frame
-
-    def _predicted_blocks(self, cluster: "Cluster | None") -> Iterator[_PredictedBlock]:
-        predict = functools.partial(_predict_block, self._request)
-        if cluster is None:
-            return (predict(None, opener, self._model) for opener in self._openers())
-        from sapwood.data.parts import Task
-        from sapwood.distributed.executor import DaskExecutor
-
-        executor, n_jobs = DaskExecutor(cluster), min(cluster.workers().values())
-        model = executor.shared(self._model)
-        return executor.map(
-            Task(functools.partial(predict, n_jobs, opener), [model]) for opener in self._openers()
-        )
-
-    def _openers(self) -> Iterator[_Opener]:
-        """Workers read Parquet themselves. Text is read here, since one block's formats decide the next's."""
-        model, request, n_rows = self._model, self._request, 0
-        filled = [file for file in self._files if isinstance(file, Path) or file.n_rows]
-        for file in filled or self._files[:1]:
-            if isinstance(file, ParquetFile):
-                columns = _needed(file, model, request)
-                yield from (
-                    functools.partial(_open_chunk, chunk, columns, request) for chunk in file.chunks()
-                )
-                continue
-            options = replace(request.options, keep_empty_rows=request.keep_empty_rows)
-            for table in blocks_of(file, options, model, formats_of(model)):
-                self._check_size(n_rows := n_rows + table.source.frame.height)
-                yield functools.partial(_opened, _block_of(table, model, request))
-
-    def _check_size(self, n_rows: int) -> None:
-        if self._request.out is not None:
-            check_writable(self._request.out, n_rows)
 
 
-def feature_blocks(
-    model: FittedModel, files: list[Path], options: ReadOptions, *, keep_empty_rows: bool = False
-) -> Iterator[pl.DataFrame]:
-    """The model's columns, a block of rows at a time. `keep_empty_rows` gives the rows of `predict`."""
-    reader = Predictions(model, files, PredictOptions(options, [], None, None, keep_empty_rows))
-    return (opener(model).features for opener in reader._openers())
+class PredictedBlock(NamedTuple):
+    place: str
+    kept: list[pl.Series]
+    is_text: bool
+    columns: list[pl.Series]
+    warnings: list[Warning]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0])
+
+    def frame(self, *, typed: bool) -> pl.DataFrame:
+        """`typed` is for a result that keeps types, in which a kept column of text may get one."""
+        kept = map(typed_if_lossless, self.kept) if typed and self.is_text else self.kept
+        return pl.DataFrame([*kept, *self.columns])
 
 
-def _topics(message: str) -> set[object]:
-    """What a warning says of each column that it names, without its counts and examples."""
+def predict_blocks(
+    model: FittedModel, openers: Iterable[Opener], request: PredictOptions, cluster: "Cluster | None"
+) -> Iterator[PredictedBlock]:
+    """The output, in the order of the input. A warning is given once, not for every block."""
+    blocks, told, n_rows = _each_predicted(model, openers, request, cluster), set[object](), 0
+    first = list(itertools.islice(blocks, 2))
+    for block in itertools.chain(first, blocks):
+        _check_distinct([cells.name for cells in block.kept], [cells.name for cells in block.columns])
+        for warning in block.warnings:
+            if not (topics := _topics(warning)) <= told:
+                told |= topics
+                _repeat(warning, None if len(first) == 1 else block.place)
+        progress.report("Rows", n_rows := n_rows + block.n_rows)
+        yield block
+
+
+def write_blocks(blocks: Iterable[PredictedBlock], out: Path, title: str, *, guard_formulas: bool) -> None:
+    """Write each block as it comes. `title` names the work, for its progress."""
+    sizes = []
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for block in blocks:
+            sizes.append(block.n_rows)
+            yield block.frame(typed=has_types(out))
+
+    with frontend.get().step(title, in_logs=False):
+        write_table(frames(), out, guard_formulas=guard_formulas)
+    frontend.get().note(f"Wrote {counted(sum(sizes), 'row')} to {out}")
+
+
+def as_one_frame(blocks: Iterable[PredictedBlock]) -> pl.DataFrame:
+    """A kept column whose blocks differ in type gets the one that holds them all, as in a Parquet file."""
+    frames = [block.frame(typed=True) for block in blocks]
+    types = [common_type(own) or pl.String() for own in zip(*(frame.dtypes for frame in frames), strict=True)]
+    names = frames[0].columns  # files may spell a kept column's name differently
+    renamed = (pl.DataFrame(dict(zip(names, frame, strict=True))) for frame in frames)
+    return pl.concat(cast_to(frame, dict(zip(names, types, strict=True))) for frame in renamed)
+
+
+def beside_pandas(blocks: Iterable[PredictedBlock], table: Any, keep: Sequence[str]) -> Any:
+    """The predictions with the index of a pandas table, after its own `keep` columns with their types."""
+    predicted, labels = (
+        pl.concat(pl.DataFrame(block.columns) for block in blocks),
+        list(map(str, table.columns)),
+    )
+    names = header_of("The table", labels, ReadOptions()).column_names(keep)
+    _check_distinct(names, predicted.columns)
+    kept = table.iloc[:, list(map(labels.index, names))]
+    return kept.assign(**{cells.name: cells.to_numpy(writable=True) for cells in predicted})
+
+
+def _each_predicted(
+    model: FittedModel, openers: Iterable[Opener], request: PredictOptions, cluster: "Cluster | None"
+) -> Iterator[PredictedBlock]:
+    if cluster is None:
+        return (_predict_block(request, opener, model) for opener in openers)
+    from sapwood.data.parts import Task
+    from sapwood.distributed.executor import DaskExecutor
+
+    executor, request = DaskExecutor(cluster), replace(request, n_jobs=min(cluster.workers().values()))
+    shared = executor.shared(model)
+    return executor.map(
+        Task(functools.partial(_predict_block, request, opener), [shared]) for opener in openers
+    )
+
+
+def _topics(warning: Warning) -> set[object]:
+    """What a warning says of each column, without its counts and examples."""
+    if not isinstance(warning, SapwoodWarning) or warning.kind is None:
+        return {str(warning)}
+    if warning.kind in ("unseen_categories", "unlike_training"):  # these name their columns only in words
+        return _topics_in_words(str(warning))
+    return {(warning.kind, column) for column in warning.columns or [None]}
+
+
+def _topics_in_words(message: str) -> set[object]:
     topics: set[object] = set()
     for sentence in re.sub(r"\(.*?\)| and [\d,]+ more", "", message).split(". "):
         words = frozenset(word.rstrip("s") for word in re.findall(r"[a-z]+", re.sub("'.*?'", "", sentence)))
@@ -132,66 +145,47 @@ def _topics(message: str) -> set[object]:
     return topics
 
 
+def _repeat(warning: Warning, place: str | None) -> None:
+    message = str(warning) if place is None else f"In {place}, and perhaps further on: {warning}"
+    if isinstance(warning, SapwoodWarning):
+        warn(message, type(warning), kind=warning.kind, columns=warning.columns)
+    else:
+        warn(message)
+
+
 def _check_intervals(model: FittedModel, coverage: float) -> None:
     if task := model.target.order_task:
-        raise SettingError(f"--interval is for regression, but this is a {task} model.")
+        raise SettingError(f"{option('interval')} is for regression, but this is a {task} model.")
     if model.target.classes is not None:
         raise SettingError(
-            "--interval is for regression, but the model predicts classes; see its probabilities."
+            f"{option('interval')} is for regression, but the model predicts classes; see its probabilities."
         )
     n_errors = 0 if model.intervals is None else len(model.intervals.errors)
     if (n_errors + 1) * (1 - coverage) / 2 + 1e-9 < 1:
         raise SapwoodError(
-            f"The model kept {n_errors:,} held-out errors, too few for --interval {coverage}; "
-            "ask for less, or train it on more rows and without --no-score."
+            f"The model kept {n_errors:,} held-out errors, too few for {option('interval', coverage)}; "
+            f"ask for less, or train it on more rows and without {option('no_score')}."
         )
 
 
-def _needed(file: ParquetFile, model: FittedModel, request: PredictOptions) -> list[str]:
-    """Columns that are matched by position are all needed."""
-    names = header_of(file.name, file.types, request.options)
-    try:
-        features = list(names.matches_for(model).values())
-    except SapwoodError as error:
-        raise type(error)(f"In {file.name}: {error}") from None
-    needed = {*features, *names.column_names(request.keep)}
-    return [name for name in file.types if name in needed or not (features and model.schema.named)]
+def _check_distinct(kept: Collection[str], predicted: Collection[str]) -> None:
+    if clashes := sorted(set(kept) & set(predicted)):
+        raise SettingError(
+            f"{option('keep')} cannot copy {listed(clashes)}, since the output has a column of that name."
+        )
 
 
-def _open_chunk(chunk: Chunk, columns: list[str], request: PredictOptions, model: FittedModel) -> _Block:
-    source = typed_source(chunk.name, chunk.read(columns), chunk.start)
-    return _block_of(InputFile(source, request.options, model), model, request)
-
-
-def _opened(block: _Block, model: FittedModel) -> _Block:
-    return block
-
-
-def _block_of(table: InputFile, model: FittedModel, request: PredictOptions) -> _Block:
-    kept = [table.as_written(name, has_types(request.out)) for name in table.column_names(request.keep)]
-    name, rows = table.source.name, table.source.row_numbers
-    place = f"rows {rows[0]:,} to {rows[-1]:,} of {name}" if len(rows) else name
-    return _Block(place, table.features_for(model), kept)
-
-
-def _predict_block(
-    request: PredictOptions, n_jobs: int | None, opener: _Opener, model: FittedModel
-) -> _PredictedBlock:
+def _predict_block(request: PredictOptions, opener: Opener, model: FittedModel) -> PredictedBlock:
     with _recording, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        place, features, kept = opener(model)
-        columns = _predicted(model, features, request.coverage, n_jobs)
+        place, features, kept, is_text = opener(model)
+        columns = _predicted(model, features, request.coverage, request.n_jobs)
         if request.explains:
             from sapwood.workflow.reason_columns import reason_columns  # loads Numba
 
-            columns += reason_columns(model, features, request.n_reasons, n_jobs)
-    if clashes := {cells.name for cells in kept} & {cells.name for cells in columns}:
-        raise SettingError(
-            f"--keep cannot copy {listed(sorted(clashes))}, since the output has a column of that name."
-        )
-    return _PredictedBlock(
-        place, pl.DataFrame([*kept, *columns]), [str(warning.message) for warning in caught]
-    )
+            columns += reason_columns(model, features, request.n_reasons, request.n_jobs)
+    told = [record.message for record in caught if isinstance(record.message, Warning)]
+    return PredictedBlock(place, kept, is_text, columns, told)
 
 
 def _predicted(

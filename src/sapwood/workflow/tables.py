@@ -177,18 +177,24 @@ class InputFile:
     def as_written(self, name: str, typed_output: bool) -> pl.Series:
         """A column to carry along. For a format with types, it gets one where that loses nothing."""
         self._check_sound(name)
-        cells = self.source.frame[name].alias(CELLS)
-        if typed_output and cells.dtype == pl.String and cells.count() and not self.source.strings_are_final:
-            whole, fractions = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False)
-            for typed in (whole, fractions, cells.str.to_date("%Y-%m-%d", strict=False)):
-                written = typed.cast(pl.String)
-                if (written.eq_missing(cells) | written.eq_missing(cells + ".0")).all():
-                    return typed.alias(name)
-        return cells.alias(name)
+        cells = self.source.frame[name]
+        return typed_if_lossless(cells) if typed_output and not self.source.strings_are_final else cells
 
     def _check_sound(self, name: str) -> None:
         if name in self._faults:
             raise self._faults[name]
+
+
+def typed_if_lossless(column: pl.Series) -> pl.Series:
+    """Text as whole numbers, fractions or dates, if that is how those would be written."""
+    cells = column.alias(CELLS)
+    if cells.dtype == pl.String and cells.count():
+        whole, fractions = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False)
+        for typed in (whole, fractions, cells.str.to_date("%Y-%m-%d", strict=False)):
+            written = typed.cast(pl.String)
+            if (written.eq_missing(cells) | written.eq_missing(cells + ".0")).all():
+                return typed.alias(column.name)
+    return column
 
 
 def no_rows_error(file: str) -> DataError:

@@ -1,0 +1,29 @@
+"""The work of `sapwood convert`."""
+
+from pathlib import Path
+from typing import Any
+
+from sapwood.workflow.destinations import check_destinations
+
+
+def convert(
+    model: Path,
+    out: Path,
+    *,
+    data: Path | None = None,
+    classes: list[Any] | None = None,
+    target: str | None = None,
+    **reading: Any,
+) -> Any:
+    """`sapwood.convert` from file to file. Returns the estimator that it saved."""
+    from sapwood.estimators import converted
+    from sapwood.workflow.tables import files_of, open_files, read_options
+
+    check_destinations({"out": out}, model, *filter(None, [data]))
+    rows = None
+    if data is not None:
+        table = open_files(files_of(data), read_options(keep_empty_rows=True, **reading))
+        rows = {name: table.read(name) for name in table.source.frame.columns if name != target}
+    estimator = converted.convert(model, rows, classes=classes, target=target)
+    estimator.save(out)
+    return estimator

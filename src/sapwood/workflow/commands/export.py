@@ -1,0 +1,184 @@
+"""The work of `sapwood export`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import sapwood
+from sapwood.runtime.atomic import write_file
+from sapwood.runtime.errors import SapwoodError, SettingError, counted
+from sapwood.workflow.commands.keywords import ColumnNames, split_names
+from sapwood.workflow.destinations import check_destinations
+from sapwood.workflow.frontend import option
+
+if TYPE_CHECKING:
+    from sapwood.export.check import Agreement
+
+_FORMS_TAKING = {
+    "dialect": ("sql",),
+    "table": ("sql",),
+    "schema": ("sql",),
+    "keep": ("sql",),
+    "no_probabilities": ("sql",),
+    "interval": ("sql", "onnx"),
+    "max_depth": ("svg", "text"),
+    "tree": ("svg", "text"),
+    "check": ("sql", "onnx"),
+}
+
+
+class Exported(NamedTuple):
+    content: bytes
+    verdict: str | None  # what the check found, if there was one
+
+
+def export(
+    model: Path,
+    *,
+    to: Literal["sql", "onnx", "rules", "svg", "text"],
+    out: Path | None = None,
+    dialect: str | None = None,
+    table: str | None = None,
+    schema: str | None = None,
+    keep: ColumnNames = None,
+    no_probabilities: bool = False,
+    interval: float | None = None,
+    max_depth: int | None = None,
+    tree: int | None = None,
+    check: Path | None = None,
+    server: str | None = None,
+    **reading: Any,
+) -> Exported:
+    """A saved tree model as SQL or ONNX, or one tree as rules, a picture or indented text.
+
+    Parameters
+    ----------
+    to : str
+        The form to write.
+    out : path, optional
+        The file to write.
+    dialect : str, optional
+        The database: `duckdb` (the default), `sqlite`, `postgresql`, `spark`, `bigquery` or `snowflake`.
+    table : str, optional
+        The table or view that the query reads; `t` by default.
+    schema : str, optional
+        The database schema that holds the table.
+    keep : str or list of str, optional
+        Columns of the table to copy beside the predictions.
+    no_probabilities : bool, default False
+        Leave the class probabilities out of the query.
+    interval : float, optional
+        Add bounds, lower and upper, that hold this share of the true values, such as 0.9.
+    max_depth : int, optional
+        How many levels the picture or the text shows.
+    tree : int, optional
+        Which of a boosted or converted model's trees the picture or the text shows, counted from 0.
+    check : path, optional
+        A file of rows to run the export on. Nothing is written unless it agrees with the model.
+    server : str, optional
+        For checking PostgreSQL: a server's address, such as `postgresql://user@host/database`. The rows go
+        into a temporary table there.
+    """
+    _check_suit_form(to, dict(locals()))
+
+    from sapwood.export.sql.query import dialect_named, to_sql
+    from sapwood.export.svg import check_svg_path
+    from sapwood.model.file.store import load_model
+
+    database = dialect_named("duckdb" if dialect is None else dialect)
+    _check_reachable(database.name, check, server)
+    if out is not None and to == "svg":
+        check_svg_path(out)
+    check_destinations({"out": out}, model, *filter(None, [check]))
+
+    fitted = load_model(model)
+    if to == "onnx":
+        from sapwood.export.onnx.model import to_onnx
+
+        content = to_onnx(fitted, interval)
+    elif to == "sql":
+        sql = to_sql(
+            fitted,
+            "t" if table is None else table,
+            database,
+            schema=schema,
+            keep=split_names(keep, {column.name for column in fitted.schema.columns}),
+            probabilities=not no_probabilities,
+            interval=interval,
+        )
+        content = f"{sql}\n".encode()
+    else:
+        content = _one_tree(model, to, max_depth, tree).encode()
+
+    verdict = None
+    if check is not None:
+        from sapwood.export.check import check_onnx, check_sql
+        from sapwood.workflow.tables import files_of, open_files, read_options
+
+        options, runner = read_options(keep_empty_rows=True, **reading), database.name
+        rows = open_files(files_of(check), options, fitted).features_for(fitted)
+        if to == "onnx":
+            runner, agreement = "onnxruntime", check_onnx(fitted, rows, content, interval)
+        else:
+            agreement = check_sql(
+                fitted, rows, database, server or "", probabilities=not no_probabilities, interval=interval
+            )
+        found = _described(agreement, is_classifier=fitted.target.classes is not None)
+        if not agreement.holds:
+            raise SapwoodError(
+                f"In {runner} the export differs from the model, so it was not written: {found}."
+            )
+        verdict = f"In {runner} the export agrees with the model: {found}."
+    if out is not None:
+        write_file(out, content)
+    return Exported(content, verdict)
+
+
+def _check_suit_form(to: str, keywords: Mapping[str, Any]) -> None:
+    for name, (first, *others) in _FORMS_TAKING.items():
+        is_given = keywords[name] is not None and keywords[name] is not False
+        if is_given and to not in (first, *others):
+            forms = " or ".join([option("to", first), *others])
+            raise SettingError(f"{option(name)} goes with {forms}, not with {option('to', to)}.")
+
+
+def _check_reachable(database: str, check: Path | None, server: str | None) -> None:
+    if check is not None and database in ("BigQuery", "Snowflake"):
+        raise SettingError(
+            f"{option('check')} cannot reach {database}. Leave it out, and compare the query's result there "
+            "with that of sapwood predict."
+        )
+    if (server is not None) != (check is not None and database == "PostgreSQL"):
+        raise SettingError(
+            f"Checking PostgreSQL needs a server: pass {option('server', 'postgresql://user@host/database')}."
+            if server is None
+            else f"{option('server')} goes with {option('dialect', 'postgresql')} and {option('check')}."
+        )
+
+
+def _one_tree(path: Path, form: str, max_depth: int | None, tree: int | None) -> str:
+    estimator = sapwood.load(path)
+    holds, is_one_tree = f"{path} holds a {type(estimator).__name__}", hasattr(estimator, "rules")
+    can_choose = hasattr(estimator, "to_text") and not is_one_tree
+    if tree is not None and not can_choose:
+        raise SettingError(f"{option('tree')} is for boosted and converted models, but {holds}.")
+    if tree is None and not is_one_tree:
+        choose = f"choose one with {option('tree')}, or " if can_choose and form != "rules" else ""
+        raise SettingError(
+            f"{option('to', form)} shows a single tree, but {holds}; "
+            f"{choose}train with {option('model', 'tree')}."
+        )
+    if form == "rules":
+        return "".join(f"{rule}\n" for rule in estimator.rules())
+    show = estimator.to_svg if form == "svg" else estimator.to_text
+    return str(show(max_depth=max_depth) if tree is None else show(tree=tree, max_depth=max_depth))
+
+
+def _described(agreement: "Agreement", *, is_classifier: bool) -> str:
+    rows, difference = counted(agreement.n_rows, "row"), agreement.difference
+    if not is_classifier:
+        span = f"where predictions span {agreement.spread:.6g}"
+        return f"on {rows}, the largest difference is {difference:.2g}, {span}"
+    labels = f"{agreement.n_other_labels:,}" if agreement.n_other_labels else "none"
+    largest = "" if difference is None else f", and the largest difference in probability is {difference:.2g}"
+    return f"of {rows}, {labels} got another label{largest}"
