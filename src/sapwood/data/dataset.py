@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.classes import count_classes, require_weighted_class
 from sapwood.data.labels import Labels, input_columns, read_row_inputs
+from sapwood.data.weights import weighted_rows
 from sapwood.runtime.errors import DataError, SettingError, counted
-from sapwood.runtime.exact import exact_sum
 from sapwood.table.columns import RawColumn, check_length
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
@@ -20,10 +21,8 @@ from sapwood.table.schema import Schema
 from sapwood.table.target import (
     Target,
     check_complete,
-    class_weights,
     classes_of,
     codes_among,
-    default_positive,
     matched_columns,
     numbers_of,
     target_columns,
@@ -85,6 +84,19 @@ class DatasetOptions:
     pos_label: Any = None
     adds_categories: bool = False  # to `schema`, for a warm start
 
+    def hints(self, names: Sequence[str], row_inputs: Mapping[str, Any]) -> Hints:
+        """What these arguments, and any offsets among the inputs, say of the columns."""
+        monotonic = np.flatnonzero(monotonic_directions(self.monotonic_cst, names)).tolist()
+        categorical = column_positions(self.categorical_features, names, "categorical_features")
+        hints = Hints(set(categorical), set(monotonic)).with_text(self.text_features, names)
+        return replace(hints, offsets=declared_offsets(row_inputs, names))
+
+    def score_directions(self, schema: Schema, target: Target) -> np.ndarray:
+        """The constraints, checked against the schema, as `Dataset.monotonic` holds them."""
+        directions = monotonic_directions(self.monotonic_cst, [column.name for column in schema.columns])
+        _check_monotonic(schema, directions)
+        return _toward_second_class(directions, target, self.pos_label)
+
 
 def make_dataset(
     rows: Any, y: Any, sample_weight: Any, options: DatasetOptions, **row_inputs: Any
@@ -98,34 +110,24 @@ def make_dataset(
     _check_shapes(table, [column for _, column in named_columns])
     offsets: dict[str, Any] = {kind: row_inputs.pop(kind, None) for kind in OFFSET_KINDS}
     offset_values = read_offsets(offsets, table)
-    weight, inputs = weights_of(sample_weight, table.n_rows), read_row_inputs(row_inputs, table)
-    kept = None if weight is None or weight.all() else np.flatnonzero(weight)
-    weighted_columns = named_columns
-    if kept is not None and weight is not None:
-        weighted_columns, weight = [(name, column.take(kept)) for name, column in named_columns], weight[kept]
-    targets, outcomes = _read_targets(weighted_columns, weight, options)
+    kept, weight = weighted_rows(weights_of(sample_weight, table.n_rows))
+    inputs = read_row_inputs(row_inputs, table)
+    targets, outcomes, weight = _read_targets(named_columns, kept, weight, options)
     if options.class_weight is not None:
-        weight = _weigh_classes(options.class_weight, targets, outcomes, weight, named_columns)
-        if not weight.any():
-            raise SettingError("class_weight is zero for every class, so no row is left to learn from.")
-        # Such a class keeps its probability column, unlike one whose rows have no weight.
-        if not weight.all():
-            kept = np.flatnonzero(weight) if kept is None else kept[weight > 0]
-            outcomes, weight = outcomes[weight > 0], weight[weight > 0]
+        # A class without weight keeps its probability column, unlike one whose rows have none.
+        rest, weight = weighted_rows(weight)
+        if rest is not None:
+            kept, outcomes = rest if kept is None else kept[rest], outcomes[rest]
     table = table if kept is None else table.take(kept)
 
-    names = table.column_names
-    if options.schema is not None:
-        names = [column.name for column in options.schema.columns]
-    monotonic = monotonic_directions(options.monotonic_cst, names)
-    categorical = column_positions(options.categorical_features, names, "categorical_features")
-    hints = Hints(set(categorical), set(np.flatnonzero(monotonic))).with_text(options.text_features, names)
-    hints = replace(hints, set_aside=input_columns(row_inputs, table))
-    schema = options.schema or infer_schema(table, replace(hints, offsets=declared_offsets(offsets, names)))
-    if options.schema is not None and options.adds_categories:
+    schema = options.schema
+    names = table.column_names if schema is None else [column.name for column in schema.columns]
+    hints = options.hints(names, offsets if schema is None else {})
+    if schema is None:
+        schema = infer_schema(table, replace(hints, set_aside=input_columns(row_inputs, table)))
+    elif options.adds_categories:
         schema = with_new_categories(schema, table)
-    check_monotonic(schema, monotonic)
-    monotonic = toward_second_class(monotonic, targets[0], options.pos_label)
+    monotonic = options.score_directions(schema, targets[0])
     features = encode(schema, table, quiet=options.schema is None)
     inputs = inputs if kept is None else {name: values[kept] for name, values in inputs.items()}
     if schema.offsets or offset_values:
@@ -153,7 +155,7 @@ def monotonic_directions(setting: Any, names: Sequence[str]) -> np.ndarray:
     return directions
 
 
-def toward_second_class(directions: np.ndarray, target: Target, pos_label: Any) -> np.ndarray:
+def _toward_second_class(directions: np.ndarray, target: Target, pos_label: Any) -> np.ndarray:
     """The user's directions, which are those of the positive class's probability, as those of the score."""
     if target.classes is None or target.n_classes != 2 or not directions.any():
         return directions
@@ -166,7 +168,7 @@ def toward_second_class(directions: np.ndarray, target: Target, pos_label: Any) 
     return directions if target.positive else -directions
 
 
-def check_monotonic(schema: Schema, directions: np.ndarray) -> None:
+def _check_monotonic(schema: Schema, directions: np.ndarray) -> None:
     ranked = {feature.column for feature in schema.features if feature.operation == "rank"}
     for position in sorted(set(np.flatnonzero(directions).tolist()) - ranked):
         if (column := schema.columns[position]).kind in ("category", "text") and column.set_aside is None:
@@ -189,48 +191,35 @@ def _check_shapes(table: RawTable, targets: list[RawColumn]) -> None:
 
 
 def _read_targets(
-    named_columns: list[tuple[str | None, RawColumn]], weight: np.ndarray | None, options: DatasetOptions
-) -> tuple[tuple[Target, ...], np.ndarray]:
-    if options.pos_label is not None and len(named_columns) > 1:
-        raise SettingError(f"pos_label needs one target, but y has {len(named_columns)} columns.")
-    targets, outcomes = [], []
-    for index, (name, column) in enumerate(named_columns):
-        check_complete(column)
+    named_columns: list[tuple[str | None, RawColumn]],
+    kept: np.ndarray | None,
+    weight: np.ndarray | None,
+    options: DatasetOptions,
+) -> tuple[tuple[Target, ...], np.ndarray, np.ndarray | None]:
+    """The targets, and the kept rows' outcomes and weights, which include those of their classes."""
+    n_targets, setting = len(named_columns), options.class_weight
+    if options.pos_label is not None and n_targets > 1:
+        raise SettingError(f"pos_label needs one target, but y has {n_targets} columns.")
+    settings = setting if isinstance(setting, list) else [setting] * n_targets
+    if len(settings) != n_targets:
+        raise SettingError(f"class_weight has {len(settings)} entries for {counted(n_targets, 'target')}.")
+    targets, outcomes, combined = [], [], weight
+    for index, ((name, given), class_weight) in enumerate(zip(named_columns, settings, strict=True)):
+        check_complete(column := given if kept is None else given.take(kept))
         classes = options.targets[index].classes if options.targets else None
         if classes is not None:
             outcome = codes_among(classes, column)
         else:
             classes, outcome = classes_of(column) if options.classify else (None, numbers_of(column))
-        target = Target(name, classes)
+        target = Target(name)
+        if classes is not None:
+            totals = count_classes(classes, outcome, weight, given, class_weight)
+            target = totals.target(name)
+            if setting is not None:
+                factors = totals.factors(class_weight)[outcome]
+                require_weighted_class(combined := factors if combined is None else combined * factors)
         if options.targets:  # a threshold or a calibration would not suit the model that grows from here
             target = replace(options.targets[index], threshold=None, calibration=())
-        elif classes is not None and len(classes) == 2:
-            totals = [
-                own.sum() if weight is None else exact_sum(weight[own])
-                for own in (outcome == 0, outcome == 1)
-            ]
-            target = replace(target, positive=default_positive(classes, totals))
         targets.append(target.with_pos_label(options.pos_label))
         outcomes.append(outcome)
-    return tuple(targets), np.stack(outcomes, axis=1)
-
-
-def _weigh_classes(
-    setting: Any,
-    targets: tuple[Target, ...],
-    codes: np.ndarray,
-    weight: np.ndarray | None,
-    all_columns: list[tuple[str | None, RawColumn]],
-) -> np.ndarray:
-    settings = setting if isinstance(setting, list) else [setting] * len(targets)
-    if len(settings) != len(targets):
-        raise SettingError(f"class_weight has {len(settings)} entries for {counted(len(targets), 'target')}.")
-    combined = np.ones(len(codes)) if weight is None else weight.copy()
-    for own, target, column, (_, raw) in zip(settings, targets, codes.T, all_columns, strict=True):
-        assert target.classes is not None
-        totals = np.bincount(column, minlength=len(target.classes))
-        if weight is not None:  # exactly, so that the rows' order and grouping cannot matter
-            totals = np.array([float(exact_sum(weight[column == code])) for code in range(len(totals))])
-        known = classes_of(raw.take(~raw.missing()))[0].tolist()
-        combined *= class_weights(own, target.classes, totals, known)[column]
-    return combined
+    return tuple(targets), np.stack(outcomes, axis=1), combined

@@ -98,13 +98,13 @@ def encoded_labels(target: Target, column: RawColumn, name: str = "y") -> np.nda
 
 
 def read_row_inputs(given: Mapping[str, Any], table: RawTable) -> dict[str, np.ndarray]:
-    """The user's `query` and `event`, values or a column's name, as arguments for `Labels`; not None."""
+    """Some of `ROW_INPUTS`, as values or a column's name, as arguments for `Labels`; not None."""
     inputs = {}
     for name, values in given.items():
         if values is not None:
             column = input_column(values, table, name)
             check_present(column, name)
-            inputs[name] = _READERS[name](column)
+            inputs[name] = ROW_INPUTS[name](column)
     return inputs
 
 
@@ -154,4 +154,5 @@ def _events(column: RawColumn) -> np.ndarray:
     return np.asarray(np.array([_EVENT_WORDS.get(word, False) for word in words], bool)[cells.codes])
 
 
-_READERS: dict[str, Callable[[Any], np.ndarray]] = {"query": value_ranks, "event": _events}
+# The reader of each field of `Labels` that is an input of its own, and no part of the schema.
+ROW_INPUTS: dict[str, Callable[[Any], np.ndarray]] = {"query": value_ranks, "event": _events}

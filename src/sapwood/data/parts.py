@@ -59,7 +59,10 @@ class ThreadExecutor:
 
 @dataclass(frozen=True)
 class Parts:
-    """Each member is a Part, or something that its executor turns into one. `names` are for messages."""
+    """Each member is a Part, or something that its executor turns into one.
+
+    `names` are for messages. A table in memory is one part, whose name is empty.
+    """
 
     members: Sequence[Any]
     names: Sequence[str]
@@ -70,7 +73,8 @@ class Parts:
         each = zip(jobs, self.members, self.names, strict=True)
         tasks = [Task(functools.partial(_naming_faults, name, job), [part]) for job, part, name in each]
         for done, result in enumerate(self.executor.map(tasks), 1):
-            progress.report("Reading", done, len(tasks))
+            if self.names[done - 1]:
+                progress.report("Reading", done, len(tasks))
             yield result
 
     def map_all(self, job: Callable[[Part], Result]) -> Iterator[Result]:

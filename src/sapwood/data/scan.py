@@ -2,30 +2,26 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.data.labels import read_row_inputs, value_ranks
+from sapwood.data.classes import ClassTotals, count_classes, merge_totals, require_weighted_class
+from sapwood.data.labels import ROW_INPUTS, read_row_inputs, value_ranks
 from sapwood.data.parts import Part, Parts
 from sapwood.data.roles import Roles
 from sapwood.data.split import fold_ids_by_row, split_by
-from sapwood.runtime.errors import DataError, SettingError
-from sapwood.runtime.exact import exact_sum
+from sapwood.data.weights import no_weight_error, part_weights, weighted_rows
+from sapwood.runtime.errors import DataError
 from sapwood.table.columns import Categorical, Numbers, RawColumn, check_present
 from sapwood.table.frames import RawTable, as_column, as_table
 from sapwood.table.target import (
     Target,
     check_complete,
-    class_weights,
     classes_of,
     codes_among,
-    default_positive,
     numbers_of,
-    weights_of,
 )
 
 
@@ -52,7 +48,7 @@ class PartitionInfo:
     seed: int
     first_row: int
     n_rows: int
-    earlier: np.ndarray | int
+    earlier: np.ndarray
     digest: int
     fold_ids: np.ndarray | None = None
     query_codes: np.ndarray | None = None  # for each of the part's distinct queries
@@ -69,14 +65,17 @@ class PartitionInfo:
         y = numbers_of(column) if classes is None else codes_among(classes, column)
         if self.class_weights is None:
             return Rows(table, y, weight)
-        weight = self.class_weights[y] if weight is None else weight * self.class_weights[y]
-        kept = np.flatnonzero(weight)
-        return Rows(table, y, weight) if weight.all() else Rows(table.take(kept), y[kept], weight[kept])
+        factors = self.class_weights[y]
+        kept, weight = weighted_rows(factors if weight is None else weight * factors)
+        return Rows(table, y, weight) if kept is None else Rows(table.take(kept), y[kept], weight)
 
     def inputs_of(self, rows: Rows) -> dict[str, np.ndarray]:
-        """The rows' `query` and `event`, as arguments for `Labels`."""
-        inputs = read_row_inputs({"event": self.roles.event}, rows.table)
-        if self.query_codes is not None:
+        """The rows' `ROW_INPUTS`, as arguments for `Labels`."""
+        named = self.roles.by_argument
+        inputs = read_row_inputs(
+            {name: named.get(name) for name in ROW_INPUTS if name != "query"}, rows.table
+        )
+        if self.query_codes is not None:  # a query's code depends on the other parts' queries
             inputs["query"] = self.query_codes[self.queries_in(rows)[1]]
         return inputs
 
@@ -92,7 +91,7 @@ class PartitionInfo:
 
     def distinct_in(self, rows: Rows) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The distinct groups, times or pairs of the two, by noun, and each row's position among them."""
-        names = {"group": self.roles.groups, "time": self.roles.time}
+        names = {"group": self.roles.kept_whole, "time": self.roles.time}
         found = {
             noun: _distinct(_column(rows.table, name), noun)
             for noun, name in names.items()
@@ -129,26 +128,27 @@ class _Count(NamedTuple):
     n_given: int
     n_rows: int
     digest: int = 0
-    classes: np.ndarray = np.empty(0)
-    rows: np.ndarray = np.empty(0)  # of each class
-    weights: Sequence[Fraction] = ()
-    labels: Sequence[Any] = ()  # the classes, and those whose rows all weigh nothing
+    totals: ClassTotals | None = None
 
 
 def scan_parts(
     parts: Parts, roles: Roles, classify: bool, class_weight: Any, seed: int, pos_label: Any = None
 ) -> Scan:
     """Read the target and the weights, and then the groups or times if there are any."""
-    counts = list(parts.map_all(functools.partial(_count, roles, classify)))
-    if not any(count.n_rows for count in counts):
+    counts = list(parts.map_all(functools.partial(_count, roles, classify, class_weight)))
+    if not (filled := [at for at, count in enumerate(counts) if count.n_rows]):
         if any(count.n_given for count in counts):
-            raise DataError("All sample weights are zero, so no row is left to learn from.")
+            raise no_weight_error()
         raise DataError("The table has no rows to learn from.")
-    target, factors, sizes = Target(roles.target), None, np.array([count.n_rows for count in counts])
-    earlier = np.cumsum(sizes) - sizes
+    parts, counts = parts.take(filled), [counts[at] for at in filled]
+    target, factors, rows = Target(roles.target), None, np.array([[count.n_rows] for count in counts])
     if classify:
-        target, by_class, factors = _merge_classes(roles.target, counts, class_weight)
-        sizes, earlier = by_class.sum(axis=1), np.cumsum(by_class, axis=0) - by_class
+        totals, rows = merge_totals([count.totals for count in counts if count.totals is not None])
+        target = totals.target(roles.target)
+        if class_weight is not None:
+            require_weighted_class(factors := totals.factors(class_weight))
+            rows = rows * (factors > 0)
+    sizes, earlier = rows.sum(axis=1), np.cumsum(rows, axis=0) - rows
     filled, starts = np.flatnonzero(sizes).tolist(), np.cumsum(sizes) - sizes
     target = target.with_pos_label(pos_label)
     infos = [
@@ -170,7 +170,7 @@ def scan_parts(
     return Scan(parts, infos if roles.ordering == "rows" else _with_fold_ids(parts, infos))
 
 
-def _count(roles: Roles, classify: bool, part: Part) -> _Count:
+def _count(roles: Roles, classify: bool, class_weight: Any, part: Part) -> _Count:
     frame = part.read(roles.without_features().columns)
     table, weight = _weighted(roles, frame)
     if not table.n_rows:
@@ -180,38 +180,8 @@ def _count(roles: Roles, classify: bool, part: Part) -> _Count:
     count = _Count(len(frame), table.n_rows, _digest(column))
     if not classify:
         return count
-    classes, codes = classes_of(column)
-    rows, labels = np.bincount(codes), classes
-    weights = [Fraction(own) for own in rows.tolist()]
-    if weight is not None:
-        by_class = np.split(weight[np.argsort(codes, kind="stable")], np.cumsum(rows)[:-1])
-        weights, given = list(map(exact_sum, by_class)), _column(as_table(frame), roles.target)
-        labels = classes_of(given.take(~given.missing()))[0]
-    return count._replace(classes=classes, rows=rows, weights=weights, labels=labels.tolist())
-
-
-def _merge_classes(
-    name: str, counts: list[_Count], class_weight: Any
-) -> tuple[Target, np.ndarray, np.ndarray | None]:
-    """The target, parts x classes of the rows that keep a weight, and each class's weight."""
-    classes, codes = classes_of(_joined([count.classes for count in counts if count.n_rows]))
-    rows, totals, unread = (
-        np.zeros((len(counts), len(classes)), np.int64),
-        [Fraction()] * len(classes),
-        iter(codes),
-    )
-    for own, count in zip(rows, counts, strict=True):
-        for n_rows, weight, code in zip(count.rows, count.weights, unread, strict=False):
-            own[code] = n_rows
-            totals[code] += weight
-    target = Target(name, classes, default_positive(classes, totals))
-    if class_weight is None:
-        return target, rows, None
-    labels = list({label for count in counts for label in count.labels})
-    factors = class_weights(class_weight, classes, np.array(totals, np.float64), labels)
-    if not factors.any():
-        raise SettingError("class_weight is zero for every class, so no row is left to learn from.")
-    return target, rows * (factors > 0), factors
+    given = column if table.n_rows == len(frame) else _column(as_table(frame), roles.target)
+    return count._replace(totals=count_classes(*classes_of(column), weight, given, class_weight))
 
 
 def _with_fold_ids(parts: Parts, infos: list[PartitionInfo]) -> list[PartitionInfo]:
@@ -240,14 +210,8 @@ def _distinct_counts(info: PartitionInfo, part: Part) -> tuple[dict[str, np.ndar
 
 def _weighted(roles: Roles, frame: Any) -> tuple[RawTable, np.ndarray | None]:
     table = as_table(frame)
-    if roles.weight is None or not table.n_rows:
-        return table, None
-    column = _column(table, roles.weight)
-    if isinstance(column, Numbers) and not column.missing().any() and not column.values.any():
-        return table.take(np.empty(0, np.int64)), np.empty(0)
-    weight = weights_of(frame[roles.weight], table.n_rows)
-    assert weight is not None
-    return (table, weight) if weight.all() else (table.take(np.flatnonzero(weight)), weight[weight > 0])
+    kept, weight = weighted_rows(None if roles.weight is None else part_weights(frame[roles.weight]))
+    return table if kept is None else table.take(kept), weight
 
 
 def _column(table: RawTable, name: str) -> RawColumn:

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from distributed import default_client
 
 from sapwood.data.gaps import read_gap
-from sapwood.data.roles import Roles
+from sapwood.data.roles import ROLES, Roles
 from sapwood.distributed.cluster import TIMEOUT, Cluster
 from sapwood.distributed.executor import DaskExecutor
 from sapwood.distributed.forests import grow_on
@@ -71,29 +70,29 @@ def fit(
     estimator
         `model`, fitted.
     """
+    keywords = dict(locals())
     _check_can_spread(model)
     if not can_stream(model) and (offset is not None or exposure is not None):
         raise SettingError(f"{type(model).__name__} takes no offset or exposure; boosting does.")
     if not hasattr(model, "_task") and (query is not None or event is not None):
         raise SettingError("query is for GradientBoostingRanker, and event for GradientBoostingSurvival.")
     table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
-    roles = Roles((), target, weight, groups, time, offset, exposure, query, event, gap=read_gap(gap, time))
-    for name in [*roles.columns, *ignored]:
+    named = {role: keywords[spec.argument] for role, spec in ROLES.items()}
+    named = {role: name for role, name in named.items() if name is not None}
+    for name in [target, *named.values(), *ignored]:
         if name not in table.columns:
             raise DataError(f"The table has no column {name!r}{suggestion(name, table.columns)}.")
-    features = tuple(
-        name for name in table.columns if name not in (target, weight, groups, query, event, *ignored)
-    )
-    roles, cluster = replace(roles, features=features), Cluster(client or _last_client(), timeout)
+    roles = Roles.among(table.columns, target, named, ignored, read_gap(gap, time))
+    cluster = Cluster(client or _last_client(), timeout)
     if can_stream(model):
         fit_parts(model, table.parts(roles.columns, DaskExecutor(cluster)), roles)
     else:
         rows = table.whole(roles.columns, cluster)
         by_role = {
-            role: rows[name] for role, name in (("groups", groups), ("time", time)) if name is not None
+            ROLES[role].argument: rows[name] for role, name in named.items() if ROLES[role].guides_splits
         }
         weights = None if weight is None else rows[weight]
-        fit_trees(cluster, model, rows[list(features)], rows[target], weights, gap=gap, **by_role)
+        fit_trees(cluster, model, rows[list(roles.features)], rows[target], weights, gap=gap, **by_role)
     return model
 
 

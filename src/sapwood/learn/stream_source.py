@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sapwood.data.dataset import DatasetOptions, check_monotonic, monotonic_directions, toward_second_class
+from sapwood.data.dataset import DatasetOptions
 from sapwood.data.labels import Labels
 from sapwood.data.parts import Part, Parts, Task
 from sapwood.data.roles import Roles
@@ -17,21 +17,19 @@ from sapwood.data.source import Batch, ShardMaker, Shards
 from sapwood.data.split import Ordering
 from sapwood.data.summaries import merge_summaries
 from sapwood.learn.encoders.text import Relabel, TextEncoder, fit_text_encoder
-from sapwood.runtime.errors import DataError
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled
 from sapwood.table.encoding import encode
 from sapwood.table.frames import RawTable
 from sapwood.table.inference import (
     Hints,
     Summary,
-    column_positions,
     may_merge,
     merged_values,
     schema_from,
     summarise,
     warn_of_merged,
 )
-from sapwood.table.offsets import declared_offsets, total_offset
+from sapwood.table.offsets import total_offset
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target
 
@@ -95,22 +93,14 @@ def open_source(
 ) -> StreamSource:
     """Check the rows and infer their schema, as `make_dataset` would if they were one table."""
     names = list(roles.features)
-    if not names:
-        raise DataError(f"The table has no column left from which to predict {roles.target!r}.")
-    monotonic = monotonic_directions(options.monotonic_cst, names)
-    categorical = column_positions(options.categorical_features, names, "categorical_features")
-    hints = Hints(set(categorical), set(np.flatnonzero(monotonic).tolist())).with_text(
-        options.text_features, names
-    )
-    hints = replace(hints, offsets=declared_offsets(vars(roles), names))
+    hints = options.hints(names, roles.by_argument)
     parts, infos = scan = scan_parts(
         parts, roles, options.classify, options.class_weight, seed, options.pos_label
     )
     each = parts.map(functools.partial(_summarise, hints, info) for info in infos)
     summaries = merge_summaries(zip(parts.names, each, strict=True), names, hints)
     schema = schema_from(names, summaries, hints)
-    check_monotonic(schema, monotonic)
-    monotonic = toward_second_class(monotonic, infos[0].target, options.pos_label)
+    monotonic = options.score_directions(schema, infos[0].target)
     if wide := [position for position in schema.used if may_merge(summaries[position])]:
         lost = np.sum(
             list(parts.map(functools.partial(_merged, schema, wide, info) for info in infos)), axis=0

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from sapwood.data.labels import Labels, encoded_labels, read_row_inputs
+from sapwood.data.weights import no_weight_error, part_weights
 from sapwood.files.cells.text import CELLS
 from sapwood.metrics.evaluation import (
     baseline_of,
@@ -68,20 +70,40 @@ def concatenate_examples(pieces: Sequence[Examples]) -> Examples:
     )
 
 
+class Dropped(NamedTuple):
+    """Of `n_given` rows, those with a missing target, and the others that have a weight of zero."""
+
+    n_given: int
+    n_missing: int
+    n_weightless: int
+
+    @property
+    def n_left(self) -> int:
+        return self.n_given - self.n_missing - self.n_weightless
+
+    def announce(self, y: pl.Series, markers: Collection[str]) -> None:
+        """Warn, or stop if no row is left. Only the name and the type of `y` are used."""
+        warn_of_missing(y, self.n_missing, self.n_given, markers)
+        if not self.n_left:
+            raise no_weight_error()
+        if self.n_weightless:
+            warn(f"Dropped {counted(self.n_weightless, 'row')} with a weight of zero.")
+
+
+def usable_rows(y: pl.Series, weights: pl.Series | None) -> tuple[np.ndarray, Dropped]:
+    """A mask of the rows that have a target and a weight. `y` is a plain target."""
+    is_usable = ~missing_targets(y)
+    n_labelled = int(is_usable.sum())
+    if weights is not None:
+        is_usable[is_usable.copy()] = part_weights(weights.filter(is_usable)) > 0
+    return is_usable, Dropped(len(y), len(y) - n_labelled, n_labelled - int(is_usable.sum()))
+
+
 def usable_examples(
     X: pl.DataFrame, y: pl.Series, by_role: dict[str, pl.Series], markers: Collection[str]
 ) -> Examples:
     """Drop the rows with a missing target or a weight of zero, and say how many."""
     examples = Examples(X, plain_target(y), by_role, np.arange(len(y)))
-    missing = missing_targets(examples.y)
-    warn_of_missing(y, int(missing.sum()), len(y), markers)
-    examples = examples.where(~missing)
-    if (weights := examples.weights) is None:
-        return examples
-    warn_of_zero_weights(int(np.sum(weights == 0)))
-    return examples.where(weights > 0)
-
-
-def warn_of_zero_weights(count: int) -> None:
-    if count:
-        warn(f"Dropped {counted(count, 'row')} with a weight of zero.")
+    is_usable, dropped = usable_rows(examples.y, by_role.get("weight"))
+    dropped.announce(y, markers)
+    return examples.where(is_usable)

@@ -6,7 +6,7 @@ import polars as pl
 
 from sapwood.data.gaps import Gap
 from sapwood.data.roles import ROLES, Roles
-from sapwood.runtime.errors import DataError, SettingError
+from sapwood.runtime.errors import SettingError
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile
 from sapwood.workflow.targets import read_class_labels
@@ -61,10 +61,4 @@ class ColumnOptions:
         return table.read(name)
 
     def roles_among(self, columns: list[str]) -> Roles:
-        others = [name for role, name in self.by_role.items() if not ROLES[role].is_feature]
-        in_model = {name for role, name in self.by_role.items() if ROLES[role].is_in_model}
-        excluded = {self.target, *self.ignore, *others} - in_model
-        if not (features := tuple(name for name in columns if name not in excluded)):
-            raise DataError(f"The table has no column left from which to predict {self.target!r}.")
-        named = {ROLES[role].argument: name for role, name in self.by_role.items()}
-        return Roles(features, self.target, gap=self.gap, **named)
+        return Roles.among(columns, self.target, self.by_role, self.ignore, self.gap)

@@ -4,6 +4,8 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from sapwood.data.split import Holdout, holdout_of
 from sapwood.metrics.thresholds import Goal, read_threshold
 from sapwood.model.decision import checked_payoff
@@ -13,7 +15,7 @@ from sapwood.table.target import default_positive
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.training.holdout import ScoringSplit
-from sapwood.workflow.training.training_data import RowsInMemory
+from sapwood.workflow.training.rows import TrainingRows
 
 
 class _Halves(ScoringSplit):
@@ -78,17 +80,20 @@ class DecisionOptions:
         """Calibrate the trial model and choose its threshold. Returns the rows left to score, described."""
         if not self.learns:
             return held_out, str(split)
-        halves = RowsInMemory(held_out, "classification", None).split(
+        halves = TrainingRows.of(held_out, "classification").split(
             _Halves(split.roles, len(held_out), split.user_seed)
         )
         if halves is None:
             raise DataError(f"Too few rows or groups are held out to {self.purpose}, and to score on others.")
-        rows = halves[0].labels()
+        every_row = np.arange(len(held_out))
+        rows, scored = (
+            held_out.where(np.isin(every_row, half.positions)) for half in (halves[0].at_hand(), halves[1])
+        )
         with warnings.catch_warnings():  # these concern only the trial model
             for category in (SchemaWarning, UnseenCategoryWarning):
                 warnings.simplefilter("ignore", category)
             self._learn(trial, rows)
-        return halves[1], f"half of {split}; the other {counted(len(rows), 'row')} served to {self.purpose}"
+        return scored, f"half of {split}; the other {counted(len(rows), 'row')} served to {self.purpose}"
 
     def _learn(self, trial: Any, rows: Examples) -> None:
         if self.calibrate:

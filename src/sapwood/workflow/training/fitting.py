@@ -33,11 +33,11 @@ from sapwood.workflow.targets import warn_of_sentinels
 from sapwood.workflow.training.columns import ColumnOptions
 from sapwood.workflow.training.decisions import DecisionOptions, follow_all_rows
 from sapwood.workflow.training.holdout import ScoringSplit
+from sapwood.workflow.training.rows import TrainingRows
 from sapwood.workflow.training.spool import spool
-from sapwood.workflow.training.streamed import stream_training
 from sapwood.workflow.training.structure.sample import sample_rows
 from sapwood.workflow.training.structure.search import Structure, find_structure
-from sapwood.workflow.training.training_data import RowsInMemory, TrainingData, TrainingRows, load_training
+from sapwood.workflow.training.training_data import TrainingData, load_training, stream_training
 
 STREAMED_CELLS = 2**24
 
@@ -144,7 +144,7 @@ class Fitter:
     ) -> None:
         self._model, self._data, self._seed = model, data, seed
         self._checkpoint, self._deadline, self._decision = checkpoint, deadline, decision
-        self._labels = data.rows.labels()
+        self._labels = data.rows.at_hand()
         decision.check_target(data.task, self._labels)
         self._make_estimator()  # refuses a wrong setting before any step is announced
         features = [] if model.name == "sequence" else self._labels.X.get_columns()
@@ -157,8 +157,8 @@ class Fitter:
     @property
     def split(self) -> ScoringSplit:
         roles, found = self._data.roles, self.structure
-        if found.date is not None:  # as with a time that the user gave, which keeps queries whole by itself
-            roles = replace(roles, time=found.date.column, groups=self._data.options.by_role.get("group"))
+        if found.date is not None:
+            roles = replace(roles, time=found.date.column)
         return ScoringSplit(roles, len(self._rows), self._seed, found.copies is not None)
 
     def fit_and_score(self) -> Scoring | None:
@@ -247,8 +247,8 @@ class Fitter:
         return {"column": self.structure.entity.column, "held_out_rows": len(new.examples)} | new.figures()
 
     def _rows_at_hand(self, scoring: Scoring | None) -> Examples:
-        if isinstance(self._rows, RowsInMemory):
-            return self._rows.examples
+        if self._rows.is_held:
+            return self._labels
         return scoring.examples if scoring else sample_rows(self._data, self._data.roles.features)[0]
 
     def _make_estimator(self) -> Any:
@@ -273,7 +273,7 @@ def _scoring(trial: OpenedModel, training: TrainingRows, held_out: Examples, des
         return Scoring(
             OpenedModel(trial.estimator),
             held_out,
-            training.labels().baseline_for(trial.predictor),
+            training.at_hand().baseline_for(trial.predictor),
             f"{counted(len(held_out), 'held-out row')}, {description}",
             {"held_out": True, "n_learned": len(training), "split": description},
         )

@@ -56,11 +56,11 @@ class ScoringSplit:
     def _by_roles(self) -> str:
         share = self.holdout.stop / N_FOLD_IDS
         amount = "fifth" if share == _SHARE else f"{share:.1%}"
-        roles, gap = self.roles, ", after a gap" * (self.roles.gap is not None)
-        if roles.groups is not None and roles.time is not None:
-            return f"new groups of {roles.groups!r} in the latest {amount} by {roles.time!r}{gap}"
-        if roles.groups is not None:
-            return f"whole groups of {roles.groups!r}, drawn at random"
+        roles, gap = self.roles, "" if self.roles.gap is None else ", after a gap"
+        if roles.kept_whole is not None and roles.time is not None:
+            return f"new groups of {roles.kept_whole!r} in the latest {amount} by {roles.time!r}{gap}"
+        if roles.kept_whole is not None:
+            return f"whole groups of {roles.kept_whole!r}, drawn at random"
         if roles.time is not None:
             return f"the latest {amount} of the rows by {roles.time!r}{gap}"
         return f"a random {amount} of the rows"

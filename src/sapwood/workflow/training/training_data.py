@@ -1,62 +1,33 @@
-"""What `train` learns from, and its rows where they fit in memory."""
+"""What `train` learns from. A table in memory and streamed files differ only in how they become parts."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+import functools
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from sapwood.data.gaps import Gap
+from sapwood.data.parts import Executor, Parts
 from sapwood.data.roles import ROLES, Roles
-from sapwood.data.split import fold_ids_by_row, split_by
 from sapwood.files.cells.spellings import ColumnFormats
-from sapwood.files.cells.text import CELLS
+from sapwood.files.formats.parquet import chunks_of, column_names
 from sapwood.files.source import ReadOptions
 from sapwood.model.facts import TrainingFacts
-from sapwood.runtime.errors import SettingError
-from sapwood.table.frames import as_column
-from sapwood.workflow.examples import Examples, usable_examples
-from sapwood.workflow.frontend import option
-from sapwood.workflow.memory import check_trees_fit
-from sapwood.workflow.tables import InputFile, record_file
-from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, target_as
+from sapwood.runtime.errors import DataError
+from sapwood.runtime.limits import MAX_CLASSES
+from sapwood.workflow.examples import Dropped, usable_rows
+from sapwood.workflow.tables import InputFile, no_rows_error, record_file
+from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, plain_target
 from sapwood.workflow.training.columns import ColumnOptions
-from sapwood.workflow.training.holdout import ScoringSplit
 from sapwood.workflow.training.ignored import possible_entities, read_ignored
+from sapwood.workflow.training.parts import FilePart, UsablePart
+from sapwood.workflow.training.rows import TrainingRows, held_parts
 from sapwood.workflow.training.sequences import sequence_columns
+from sapwood.workflow.training.spool import Spooled
 
 if TYPE_CHECKING:
     from sapwood.distributed.cluster import Cluster
-
-Result = TypeVar("Result")
-
-
-class Guide(Protocol):
-    """Makes the groups or the times that `train` found, from any rows that have these `columns`."""
-
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-
-    def __call__(self, rows: Examples) -> pl.Series: ...
-
-
-class TrainingRows(Protocol):
-    def __len__(self) -> int: ...
-
-    def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
-        """The job's result for each piece of the rows, with only these features. The job must pickle."""
-
-    def guided(self, guides: Mapping[str, Guide | None]) -> "TrainingRows":
-        """The same rows with another "group" or "time" for their splits to follow; None takes one away."""
-
-    def split(self, split: ScoringSplit) -> "tuple[TrainingRows, Examples] | None":
-        """The rows to train on and those to score on, or None if either would be empty."""
-
-    def labels(self) -> Examples:
-        """The rows' targets and weights, or a large sample of them."""
-
-    def fit(self, estimator: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -67,13 +38,19 @@ class TrainingData:
     """
 
     rows: TrainingRows
-    roles: Roles
-    task: str
     options: ColumnOptions
     columns: list[str]
     formats: ColumnFormats
     target_read_as: pl.DataType
     ignored: list[str]
+
+    @property
+    def roles(self) -> Roles:
+        return self.rows.table_roles
+
+    @property
+    def task(self) -> str:
+        return self.rows.task
 
     def record_in(self, facts: TrainingFacts) -> None:
         """What a model keeps of its table, to read others like it."""
@@ -91,89 +68,68 @@ def load_training(
     table.require_rows()
     roles = options.roles_among(columns)
     typed = {name: options.read(table, name) for name in columns if options.needs(name)}
-    X, y = pl.DataFrame([typed[name] for name in roles.features]), typed[roles.target]
     if model == "sequence":
-        roles = replace(roles, features=sequence_columns(X, roles.time))
-        X = pl.DataFrame([typed[name] for name in roles.features])
-    by_role = {role: typed[name] for role, name in options.by_role.items()}
-    examples = usable_examples(X, y, by_role, markers_in(table, y))
-    task, dtype = choose_task(distinct_values(examples.y), len(examples), options.task, y.dtype)
-    ignored = {
-        own.name: own for own in read_ignored(table, possible_entities(table.source, options, reading))
-    }
-    rows = RowsInMemory(replace(examples, y=target_as(dtype, examples.y)), task, cluster, roles.gap, ignored)
-    return TrainingData(rows, roles, task, options, columns, table.reader.formats, y.dtype, list(ignored))
+        features = pl.DataFrame([typed[name] for name in roles.features])
+        roles = replace(roles, features=sequence_columns(features, roles.time))
+    ignored = read_ignored(table, possible_entities(table.source, options, reading))
+    parts = held_parts([*(typed[name] for name in roles.columns), *ignored])
+    names, markers = [cells.name for cells in ignored], markers_in(table, typed[roles.target])
+    rows, read_as = _usable_rows(parts, roles, names, options.task, markers)
+    return TrainingData(
+        replace(rows, cluster=cluster), options, columns, table.reader.formats, read_as, names
+    )
 
 
-@dataclass(frozen=True)
-class RowsInMemory:
-    examples: Examples
-    task: str
-    cluster: "Cluster | None"
-    gap: Gap | None = None
-    ignored: dict[str, pl.Series] = field(default_factory=dict)
+def stream_training(table: Spooled, executor: Executor) -> TrainingData:
+    options = table.column_options
+    roles = options.roles_among(column_names(table.files))
+    ignored = [name for name in table.ignored if _is_in_every_file(table, name)]
+    labels = [*options.read_as_categories, *ignored]
+    labels += [roles.target] if options.task == "classification" else []
+    chunks = [chunk for chunk in chunks_of(table.files, [*roles.columns, *ignored], labels) if chunk.n_rows]
+    if not chunks:
+        raise no_rows_error(table.files[0].name)
+    starts = itertools.accumulate((chunk.n_rows for chunk in chunks), initial=0)
+    members = [
+        FilePart(chunk, start, labels, table.markers) for chunk, start in zip(chunks, starts, strict=False)
+    ]
+    parts = Parts(members, [chunk.name for chunk in chunks], executor)
+    rows, read_as = _usable_rows(parts, roles, ignored, options.task, table.target_markers)
+    return TrainingData(rows, options, table.columns, table.formats, read_as, ignored)
 
-    def __len__(self) -> int:
-        return len(self.examples)
 
-    def scan(self, columns: Sequence[str], job: Callable[[Examples], Result]) -> list[Result]:
-        X, ignored, kept = self.examples.X, self.ignored, self.examples.positions
-        cells = [ignored[name].gather(kept) if name in ignored else X[name] for name in columns]
-        return [job(replace(self.examples, X=pl.DataFrame(cells)))]
+def _is_in_every_file(table: Spooled, name: str) -> bool:
+    try:
+        chunks_of(table.files, [name], [name])
+    except DataError:
+        return False
+    return True
 
-    def guided(self, guides: Mapping[str, Guide | None]) -> TrainingRows:
-        by_role = {role: cells for role, cells in self.examples.by_role.items() if role not in guides}
-        by_role |= {role: self.scan(own.columns, own)[0] for role, own in guides.items() if own is not None}
-        return replace(self, examples=replace(self.examples, by_role=by_role))
 
-    def split(self, split: ScoringSplit) -> "tuple[TrainingRows, Examples] | None":
-        examples, by_role = self.examples, self.examples.by_role
-        if "query" in by_role and "time" not in by_role:
-            by_role = {"group": by_role["query"]} | by_role
-        if "group" in by_role or "time" in by_role:
-            groups, time = (
-                as_column(by_role[own], own) if own in by_role else None for own in ("group", "time")
-            )
-            fold_ids = split_by(groups, time, self.gap, split.seed).fold_ids
-        else:
-            classes = (
-                examples.y.alias(CELLS).rank("dense").to_numpy() - 1
-                if self.task == "classification"
-                else None
-            )
-            fold_ids = fold_ids_by_row(len(examples), split.seed, classes)
-        trains, is_scored = split.holdout.trains(fold_ids), split.is_scored(fold_ids, 0)
-        if not (trains.any() and is_scored.any()):
-            return None
-        training = examples.where(trains)
-        # With one group or one time left, inner splits can only go by rows.
-        by_role = {
-            role: cells
-            for role, cells in training.by_role.items()
-            if not ROLES[role].guides_splits or cells.n_unique() > 1
-        }
-        return replace(self, examples=replace(training, by_role=by_role)), examples.where(is_scored)
+def _usable_rows(
+    parts: Parts, roles: Roles, ignored: list[str], task: str | None, markers: Collection[str]
+) -> tuple[TrainingRows, pl.DataType]:
+    """The rows that have a target and a weight, with their task; and the target's type as it was read."""
+    max_levels = None if len(parts.members) == 1 else MAX_CLASSES + 1  # or they could fill the memory
+    surveys = list(parts.map_all(functools.partial(_survey, roles, max_levels)))
+    levels, read_as = distinct_values(pl.concat([survey.levels for survey in surveys])), surveys[0].read_as
+    dropped = Dropped(*map(sum, zip(*(survey.dropped for survey in surveys), strict=True)))
+    dropped.announce(levels, markers)
+    task, dtype = choose_task(levels, dropped.n_left, task, read_as)
+    rows = TrainingRows(parts, (*roles.columns, *ignored), roles, roles, task, dropped.n_left)
+    return rows.through(UsablePart(part, roles, dtype) for part in parts.members), read_as
 
-    def labels(self) -> Examples:
-        return self.examples
 
-    def fit(self, estimator: Any) -> None:
-        examples = self.examples
-        arguments: dict[str, Any] = {}
-        check_trees_fit(estimator, self.task, examples.X)
-        accepted = set(inspect.signature(estimator.fit).parameters)
-        if "event" in examples.by_role:  # a survival model's `time` is its target
-            accepted.remove("time")
-        for role, cells in examples.by_role.items():
-            if ROLES[role].argument in accepted:
-                arguments[ROLES[role].argument] = cells.name if ROLES[role].is_in_model else cells
-            elif role != "weight" and not ROLES[role].guides_splits:
-                raise SettingError(f"{type(estimator).__name__} cannot use {option(role)}.")
-        if self.gap is not None and "time" in arguments:
-            arguments["gap"] = self.gap
-        if self.cluster is None:
-            estimator.fit(examples.X, examples.y, sample_weight=examples.weights, **arguments)
-        else:
-            from sapwood.distributed.fitting import fit_trees
+class _Survey(NamedTuple):
+    """Of one part's target."""
 
-            fit_trees(self.cluster, estimator, examples.X, examples.y, examples.weights, **arguments)
+    levels: pl.Series
+    read_as: pl.DataType
+    dropped: Dropped
+
+
+def _survey(roles: Roles, max_levels: int | None, part: Any) -> _Survey:
+    columns = part.labelled((), roles).columns
+    y = plain_target(columns[roles.target])
+    is_usable, dropped = usable_rows(y, None if roles.weight is None else columns[roles.weight])
+    return _Survey(distinct_values(y.filter(is_usable))[:max_levels], columns[roles.target].dtype, dropped)

@@ -5,12 +5,13 @@ from typing import Any
 
 from sapwood.runtime.errors import LeakageWarning, warn
 from sapwood.workflow.frontend import option
+from sapwood.workflow.training.parts import Guide
 from sapwood.workflow.training.structure.copies import CopyGroups, find_copies, joining_groups
 from sapwood.workflow.training.structure.dates import DateOrder, find_date
 from sapwood.workflow.training.structure.entities import EntityGroups, find_entity
 from sapwood.workflow.training.structure.probe import MIN_ROWS
 from sapwood.workflow.training.structure.sample import TableSample
-from sapwood.workflow.training.training_data import Guide, TrainingData
+from sapwood.workflow.training.training_data import TrainingData
 
 
 @dataclass(frozen=True)
