@@ -161,7 +161,9 @@ def test_a_table_without_names_is_taken_in_order(table, with_names):
     model = sapwood.DecisionTreeRegressor(max_depth=4).fit(X if with_names else X.to_numpy(), table["price"])
     for data in (X.to_numpy(), X.rows(), pd.DataFrame(X.to_numpy())):
         assert sapwood.predict(model, data)["prediction"].to_list() == model.predict(X.to_numpy()).tolist()
-    with pytest.raises(sapwood.DataError, match="2"):
+    kept = sapwood.predict(model, pd.DataFrame(X.to_numpy()), keep=1, out="p.csv")
+    assert kept[1].tolist() == pl.read_csv("p.csv")["1"].to_list() == table["years"].to_list()
+    with pytest.raises(sapwood.DataError, match="expecting 2 features"):
         sapwood.predict(model, np.ones((4, 3)))
 
 
@@ -251,6 +253,7 @@ def test_only_the_file_is_guarded(table, classifier):
         ({"exposure": "years"}, "fitted without an exposure"),
         ({"exposure": [1.0, 2.0]}, "exposure= takes the name of one column"),
         ({"out": "all.csv"}, "would replace an input file; choose another out="),
+        ({"out": True}, "out= takes the path of a file"),
         ({"out": "p.docx"}, "Cannot write .docx"),
         ({"out": "absent/p.csv"}, "The folder absent does not exist"),
         ({"workers": 0}, "workers must be a whole number"),

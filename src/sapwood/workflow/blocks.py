@@ -13,7 +13,7 @@ from sapwood.files.source import ReadOptions, typed_source
 from sapwood.files.writing import check_writable
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SapwoodError
-from sapwood.workflow.frames import as_polars, is_arrow
+from sapwood.workflow.frames import as_polars, is_arrow, is_pandas
 from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
 
 _FRAME_BLOCK_CELLS = 2**23
@@ -65,11 +65,7 @@ def frame_openers(
     frame, faults = as_polars(data, model.schema)
     _check_holds(out, n_rows := frame.height)
     table = InputFile(typed_source("The table", frame), options, model, faults=faults)
-    kept = [
-        pl.Series(name, data[name]) if is_arrow(data) else table.as_written(name, False)
-        for name in table.column_names(keep)
-    ]
-    features = table.features_for(model)
+    kept, features = _kept_of_frame(data, table, keep), table.features_for(model)
     size = max(_FRAME_BLOCK_CELLS // (features.width or 1) if in_blocks else n_rows, 1)
     for start in range(0, n_rows or 1, size):
         rows = slice(start, start + size)
@@ -81,6 +77,18 @@ def frame_openers(
 def feature_blocks(model: FittedModel, files: list[Path], options: ReadOptions) -> Iterator[pl.DataFrame]:
     """The model's columns, a block of rows at a time."""
     return (opener(model).features for opener in file_openers(model, files, options, []))
+
+
+def _kept_of_frame(data: Any, table: InputFile, keep: Sequence[str]) -> list[pl.Series]:
+    """By the frame's own names, which the `table` made of it may lack, and with Arrow's own types."""
+    if is_pandas(data):
+        names, converted = list(map(str, data.columns)), table.source.frame.columns
+        own_names = header_of(table.source.name, names, ReadOptions()).column_names(keep)
+        return [table.as_written(converted[names.index(name)], False).alias(name) for name in own_names]
+    return [
+        pl.Series(name, data[name]) if is_arrow(data) else table.as_written(name, False)
+        for name in table.column_names(keep)
+    ]
 
 
 def _check_holds(out: Path | None, n_rows: int) -> None:

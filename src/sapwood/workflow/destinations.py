@@ -8,15 +8,18 @@ from sapwood.runtime.errors import SettingError
 from sapwood.workflow.frontend import option
 
 
-def check_destinations(outputs: Mapping[str, str | os.PathLike[str] | None], *inputs: Path) -> None:
+def check_destinations(outputs: Mapping[str, object], *inputs: Path) -> None:
     """`outputs` has a path or None for each keyword. No two may be one file, and none an input."""
     keywords: dict[Path, str] = {}
     for keyword, path in outputs.items():
-        if path is not None:
-            _check(Path(path), keyword, inputs)
-            if (other := keywords.setdefault(Path(path).resolve(), keyword)) != keyword:
-                both = f"{option(other)} and {option(keyword)}"
-                raise SettingError(f"{both} both name {path}; give each a file of its own.")
+        if path is None:
+            continue
+        if not isinstance(path, str | os.PathLike):
+            raise SettingError(f"{option(keyword)} takes the path of a file, not {path!r}.")
+        _check(Path(path), keyword, inputs)
+        if (other := keywords.setdefault(Path(path).resolve(), keyword)) != keyword:
+            both = f"{option(other)} and {option(keyword)}"
+            raise SettingError(f"{both} both name {path}; give each a file of its own.")
 
 
 def _check(out: Path, keyword: str, inputs: tuple[Path, ...]) -> None:

@@ -149,7 +149,9 @@ class InputFile:
                 error = schema.absent_error(absent, names)
                 if found:
                     raise error
-                raise DataError(f"{error} The table has {listed(name[:60] for name in names)}.")
+                raise DataError(
+                    f"{error} The table has {listed(name[:60] for name in names) or 'no columns'}."
+                )
             return {
                 schema.columns[index].name: names[at]
                 for index, at in schema.positions_in(None, len(names)).items()
