@@ -118,6 +118,8 @@ def test_foreign_members_pickle_but_are_not_saved(kind, tmp_path):
         model.save(tmp_path / "model.sapwood")
     assert not list(tmp_path.iterdir())
     with pytest.raises(SettingError, match="needs a tree model"):
+        model.explain(X)
+    with pytest.raises(sapwood.SapwoodError, match="call calibrate"):
         model.predict_interval(X)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
     model.set_params(estimator=None).fit(X, y).save(tmp_path / "model.sapwood")
@@ -147,3 +149,14 @@ def test_members_owe_nothing_to_an_earlier_fit_of_their_template(kind):
     templates[0].fit(X[:3], X[:3, 0])
     used, fresh = (kind(own, n_estimators=2, random_state=0).fit(X, X[:, 0]) for own in templates)
     assert used.estimators_[0].rules() == fresh.estimators_[0].rules()
+
+
+@pytest.mark.parametrize("kind", [sapwood.BaggingRegressor, sapwood.AdaBoostRegressor])
+@pytest.mark.parametrize("split", [{}, {"groups": np.arange(1000) // 4}, {"time": "day"}])
+def test_foreign_members_have_intervals_that_hold_on_fresh_rows(kind, split):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"a": random.normal(size=4000), "day": np.arange(4000)})
+    y = 2 * X["a"].to_numpy() + random.normal(size=4000)
+    model = kind(LinearRegression(), n_estimators=3, random_state=0).fit(X[:2000], y[:2000])
+    lower, upper = model.calibrate(X[2000:3000], y[2000:3000], **split).predict_interval(X[3000:], 0.8).T
+    assert np.mean((lower <= y[3000:]) & (y[3000:] <= upper)) == pytest.approx(0.8, abs=0.05)

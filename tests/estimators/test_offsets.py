@@ -1,5 +1,6 @@
 """Offsets and exposures, from `fit` to every consumer of the model."""
 
+import copy
 import sqlite3
 
 import numpy as np
@@ -151,6 +152,30 @@ def test_a_constant_column_a_sparse_table_and_rows_without_weight():
         poisson().fit(own, CLAIMS, years > 0, exposure="x1") for own in (matrix, sparse.csr_array(matrix))
     )
     np.testing.assert_allclose(packed.predict(sparse.csr_array(matrix[10:])), dense.predict(matrix[10:]))
+
+
+def test_every_method_reads_values_from_a_column_named_for_their_kind(valued):
+    table = FEATURES.with_columns(exposure=YEARS)
+    expected = valued.predict(FEATURES, exposure=1) * YEARS
+    np.testing.assert_allclose(valued.predict(table), expected)
+    np.testing.assert_allclose(list(valued.staged_predict(table))[-1], expected)
+    assert valued.predict_one(table.row(0, named=True)) == pytest.approx(expected[0])
+    assert valued.partial_dependence(table, "age", grid=[30]).average[0] == pytest.approx(
+        valued.predict(FEATURES.with_columns(age=30), exposure=YEARS).mean()
+    )
+    assert valued.permutation_importance(table, CLAIMS).values[0] > 0
+    assert "deviance" in valued.report(table, CLAIMS).html
+    calibrated = copy.copy(valued).calibrate(table, CLAIMS)
+    np.testing.assert_array_equal(
+        calibrated.predict_interval(table), calibrated.predict_interval(FEATURES, exposure=YEARS)
+    )
+    np.testing.assert_allclose(valued.predict(table, exposure=1) * YEARS, expected)
+
+
+def test_a_feature_named_exposure_is_not_taken_for_the_values():
+    table = FEATURES.rename({"age": "exposure"})
+    with pytest.raises(DataError, match="fitted with exposure values"):
+        poisson().fit(table, CLAIMS, exposure=YEARS).predict(table)
 
 
 def test_values_are_never_forgotten(valued, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import sapwood
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.model.file import wire
-from sapwood.model.file.container import read_document
+from sapwood.model.file.container import read_document, write_document
 from sapwood.model.file.records import from_note, from_plain, is_record, to_note, to_plain
 from sapwood.model.file.store import Saved
 from tests.model.keep_saved import ESTIMATORS, FOLDER
@@ -77,3 +77,17 @@ def test_a_released_model_saves_again_under_the_released_keys(path, tmp_path):
     assert after <= before
     assert all(key.startswith(".arguments.") for key in before - after)
     assert repr(sapwood.load(tmp_path / "again").get_params()) == repr(model.get_params())
+
+
+def test_the_task_is_saved_as_a_note_and_an_unknown_note_is_ignored(tmp_path):
+    path, column = tmp_path / "model.sapwood", list(range(40))
+    table = {"a": [row % 7 for row in column], "search": [row // 4 for row in column]}
+    sapwood.GradientBoostingRanker(n_estimators=2).fit(table, [0, 1] * 20, query="search").save(path)
+    document = read_document(path)
+    notes = document["model"]["notes"]
+    assert (notes["task"], notes["query"]) == ("ranking", "search")
+    assert "task" not in document["model"]["targets"][0]
+    notes["from_a_later_release"] = 1
+    write_document(path, document)
+    model = sapwood.load(path).model_
+    assert (model.target.task, model.facts.query) == ("ranking", "search")

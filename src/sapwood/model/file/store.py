@@ -16,6 +16,7 @@ from sapwood.model.file.records import UnknownFieldError, from_plain, to_plain
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.runtime.errors import ModelFileError, NewerModelError
+from sapwood.table.target import Target
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def write_saved(path: ModelFile, saved: Saved) -> None:
     document = to_plain(replace(saved, state=state, metadata=_as_json(saved.metadata)))
     model = model_section(document)
     model["notes"] = model.pop("notes", {}) | {"version": sapwood.__version__}
-    for target in model.get("targets", ()):
+    for target in model.get("targets", ()):  # the task was released as a note
         if "task" in target:
             model["notes"]["task"] = target.pop("task")
     write_document(path, document)
@@ -50,11 +51,12 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
     """A file's content, and the version of Sapwood that saved it."""
     document = read_document(path)
     with reading(path):
-        model = model_section(document)
-        notes = model.get("notes", {})
-        if "task" in notes:
-            model["targets"][0]["task"] = notes["task"]
         saved = from_plain(Saved, document)
+        notes = model_section(document).get("notes", {})
+        if saved.model is not None and "task" in notes:
+            task = from_plain(Target, {"task": notes["task"]}).order_task
+            targets = tuple(replace(target, order_task=task) for target in saved.model.targets)
+            saved = replace(saved, model=replace(saved.model, targets=targets))
         if saved.model is not None:
             check_model(saved.model)
         version = str(notes.get("version", "0.1.0"))  # the only release that saved none
