@@ -222,7 +222,8 @@ def test_each_finding_is_told_once_with_its_class_at_the_users_line(table, class
         sapwood.predict(classifier, "new.parquet")
     unseen, size, day = (record.message for record in told)
     assert isinstance(unseen, sapwood.UnseenCategoryWarning)
-    assert unseen.kind == "unseen_categories"
+    assert (unseen.kind, unseen.columns) == ("unseen_categories", ("city",))
+    assert (size.kind, size.columns, day.columns) == ("newly_missing", ("size",), ("size", "day"))
     assert str(size).startswith("In rows 65 to 128 of new.parquet")
     assert "'day'" in str(day)
     assert {record.filename for record in told} == {__file__}

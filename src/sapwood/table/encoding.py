@@ -30,7 +30,7 @@ _PADDED_NUMBER = re.compile(r"0[0-9]|-?[0-9]+\.[0-9]*0")  # a longer run of digi
 
 
 def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False) -> Encoded:
-    """Encode any supported table; unless `quiet`, one warning names unseen categories and one all else.
+    """Encode any supported table; unless `quiet`, a warning of each kind names what differs from training.
 
     With `lazy`, free text is not tokenized until its features are read.
     """
@@ -44,8 +44,9 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
     values: dict[int, np.ndarray] = {}
     clocks: dict[int, np.ndarray] = {}
     texts: dict[int, Documents] = {}
-    notices: list[str] = []
-    unseen: list[str] = []
+    unseen: dict[str, str] = {}  # each of these has a notice by column
+    rezoned: dict[str, str] = {}
+    newly_missing: dict[str, str] = {}
     for index, position in positions.items():
         column = schema.columns[index]
         if table.matrix is not None and column.is_plain_number:
@@ -60,13 +61,13 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
         if column.kind == "category":
             values[index] = _category_codes(column, raw, unseen)
             continue
-        ordered = _in_zone(column, _as_ordered(column, raw), notices)
+        ordered = _in_zone(column, _as_ordered(column, raw), rezoned)
         values[index] = ordered_values(column, ordered)
         if column.kind == "date":
             clocks[index] = _clock(column, ordered)
     if not quiet and table.n_rows:
         if ignored := _ignored_labels(schema, table, positions):
-            notices.insert(0, ignored)
+            warn(f"Column {ignored}.", kind="ignored_labels")
         missing = {} if table.matrix is None else _missing_in_matrix(table.matrix)
         for index in positions:
             if not schema.columns[index].has_missing:
@@ -74,9 +75,12 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
                     np.count_nonzero(np.isnan(values[index])) if index in values else missing.get(index, 0)
                 )
                 if count:
-                    notices.append(missing_notice(schema.columns[index], int(count)))
+                    newly_missing[schema.columns[index].name] = missing_notice(
+                        schema.columns[index], int(count)
+                    )
         _warn_of_unseen(unseen)
-        _warn_of(notices)
+        _warn_of(rezoned, "changed_time_zone")
+        _warn_of(newly_missing, "newly_missing")
     return Encoded(schema, table.n_rows, values, clocks, table.matrix, texts=texts)
 
 
@@ -121,25 +125,29 @@ def _cut(level: Level) -> Level:
     return f"{level:.{_MAX_LETTERS_SHOWN}}…" if is_long else level
 
 
-def _warn_of_unseen(notices: list[str]) -> None:
+def _warn_of_unseen(notices: dict[str, str]) -> None:
     if notices:
         more = len(notices) - _MAX_UNSEEN_COLUMNS
-        shown = ", ".join(notices[:_MAX_UNSEEN_COLUMNS]) + (f" and {more:,} more" if more > 0 else "")
+        shown = ", ".join([*notices.values()][:_MAX_UNSEEN_COLUMNS]) + (
+            f" and {more:,} more" if more > 0 else ""
+        )
         noun = "column" if len(notices) == 1 else "columns"
         warn(
             f"Categories that training never saw: {noun} {shown}.",
             UnseenCategoryWarning,
             kind="unseen_categories",
+            columns=notices,
         )
 
 
-def _warn_of(notices: list[str]) -> None:
+def _warn_of(notices: dict[str, str], kind: str) -> None:
     if notices:
         more = len(notices) - _MAX_NOTICES
-        shown = ". Column ".join(notices[:_MAX_NOTICES])
+        shown = ". Column ".join([*notices.values()][:_MAX_NOTICES])
         warn(
             f"Column {shown}." + (f" There are {more:,} more such columns." if more > 0 else ""),
-            kind="unlike_training",
+            kind=kind,
+            columns=notices,
         )
 
 
@@ -176,7 +184,7 @@ def _as_labels(column: Column, raw: RawColumn) -> Categorical:
     return Categorical(np.full(len(raw.ticks), -1, np.int32), [])
 
 
-def _category_codes(column: Column, raw: RawColumn, notices: list[str]) -> np.ndarray:
+def _category_codes(column: Column, raw: RawColumn, notices: dict[str, str]) -> np.ndarray:
     labels = _as_labels(column, raw)
     codes = np.array([*map(column.code_of, labels.levels), np.nan], np.float32)
     if (codes == UNSEEN).any():
@@ -186,7 +194,7 @@ def _category_codes(column: Column, raw: RawColumn, notices: list[str]) -> np.nd
             levels = [labels.levels[index] for index in commonest_first]
             if isinstance(raw, Numbers) and column.dtype == "string" and not column.hashed:
                 _refuse_parsed_text(column, levels)
-            notices.append(_unseen_notice(column, levels, int(counts.sum())))
+            notices[column.name] = _unseen_notice(column, levels, int(counts.sum()))
     return np.asarray(codes[labels.codes])
 
 
@@ -231,7 +239,7 @@ def _read_level(column: Column, level: Level, wanted: str) -> Any:
     raise DataError(f"Column {column.name!r} held {wanted} in training, but now holds the text {level!r}.")
 
 
-def _in_zone(column: Column, raw: Numbers | Times, notices: list[str]) -> Numbers | Times:
+def _in_zone(column: Column, raw: Numbers | Times, notices: dict[str, str]) -> Numbers | Times:
     """Dates that gained or lost a time zone since training, taken by what their clocks show."""
     if isinstance(raw, Numbers) or (raw.naive is None and (raw.zone is None) == (column.zone is None)):
         return raw
@@ -240,13 +248,15 @@ def _in_zone(column: Column, raw: Numbers | Times, notices: list[str]) -> Number
     if column.zone is not None:
         shift = -zone_offsets(seconds, column.zone, on_clock=True)
         unchanged = unchanged if raw.naive is None else unchanged | ~raw.naive
-        notices.append(
+        notices[column.name] = (
             f"{column.name!r} has no time zone, so it is read as {column.zone} time, as in training"
         )
     else:
         shift = zone_offsets(seconds, raw.zone) if raw.offsets is None else raw.offsets
         own = "own" if raw.zone == "UTC" and shift.any() else raw.zone
-        notices.append(f"{column.name!r} had no time zone in training, so its {own} clock times are used")
+        notices[column.name] = (
+            f"{column.name!r} had no time zone in training, so its {own} clock times are used"
+        )
     return Times(raw.ticks + np.where(unchanged, 0, shift * raw.per_second), raw.per_second, zone=column.zone)
 
 

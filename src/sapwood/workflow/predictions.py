@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 import threading
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -132,17 +131,7 @@ def _topics(warning: Warning) -> set[object]:
     """What a warning says of each column, without its counts and examples."""
     if not isinstance(warning, SapwoodWarning) or warning.kind is None:
         return {str(warning)}
-    if warning.kind in ("unseen_categories", "unlike_training"):  # these name their columns only in words
-        return _topics_in_words(str(warning))
     return {(warning.kind, column) for column in warning.columns or [None]}
-
-
-def _topics_in_words(message: str) -> set[object]:
-    topics: set[object] = set()
-    for sentence in re.sub(r"\(.*?\)| and [\d,]+ more", "", message).split(". "):
-        words = frozenset(word.rstrip("s") for word in re.findall(r"[a-z]+", re.sub("'.*?'", "", sentence)))
-        topics |= {(words, name) for name in re.findall("'.*?'", sentence) or [""]}
-    return topics
 
 
 def _repeat(warning: Warning, place: str | None) -> None:
