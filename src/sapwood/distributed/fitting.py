@@ -77,8 +77,7 @@ def fit(
     if not hasattr(model, "_task") and (query is not None or event is not None):
         raise SettingError("query is for GradientBoostingRanker, and event for GradientBoostingSurvival.")
     table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
-    named = {role: keywords[spec.argument] for role, spec in ROLES.items()}
-    named = {role: name for role, name in named.items() if name is not None}
+    named = {role: name for role, spec in ROLES.items() if (name := keywords.get(spec.argument)) is not None}
     for name in [target, *named.values(), *ignored]:
         if name not in table.columns:
             raise DataError(f"The table has no column {name!r}{suggestion(name, table.columns)}.")
