@@ -1,5 +1,6 @@
 import datetime
 import zoneinfo
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import sapwood
 from sapwood.estimators.probing import probe_of
 from sapwood.explain.cells import cell_texts, groups_of, percent, rounded
 from sapwood.explain.reasons import drivers_of, effects_on, reasons_for
+from sapwood.model.scorer import Scorer
 from sapwood.table.frames import as_column
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
@@ -15,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
 def effects(estimator, X, rows, model=True):
     probe, _ = probe_of(estimator, X)
-    return effects_on(model and estimator.model_, estimator.model_.target, probe.take(np.array(rows)), probe)
+    fitted = estimator.model_ if model else replace(estimator.model_, scorer=Scorer())  # as if without trees
+    return effects_on(fitted, fitted.target, probe.take(np.array(rows)), probe)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
