@@ -10,8 +10,8 @@ from cyclopts import Parameter, validators
 
 from sapwood.cli import summary, terminal
 from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, Seed, SetFlag, flags_from, parse_settings
+from sapwood.estimators.families import MODELS
 from sapwood.workflow.commands import train as library
-from sapwood.workflow.models import MODELS
 
 
 @flags_from(library.train)

@@ -12,7 +12,9 @@ from sapwood.distributed.cluster import TIMEOUT, Cluster
 from sapwood.distributed.executor import DaskExecutor
 from sapwood.distributed.forests import grow_on
 from sapwood.distributed.tables import table_of
-from sapwood.estimators.streaming import can_stream, fit_parts
+from sapwood.estimators.families import capabilities_of
+from sapwood.estimators.shared.members import MetaEnsemble
+from sapwood.estimators.streaming import fit_parts
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 
 Fitted = TypeVar("Fitted")
@@ -72,9 +74,10 @@ def fit(
     """
     keywords = dict(locals())
     _check_can_spread(model)
-    if not can_stream(model) and (offset is not None or exposure is not None):
+    can = capabilities_of(model)
+    if (offset is not None or exposure is not None) and not ("offset" in can.takes or can.needs):
         raise SettingError(f"{type(model).__name__} takes no offset or exposure; boosting does.")
-    if not hasattr(model, "_task") and (query is not None or event is not None):
+    if (query is not None or event is not None) and not can.needs:
         raise SettingError("query is for GradientBoostingRanker, and event for GradientBoostingSurvival.")
     table, ignored = table_of(data), [ignore] if isinstance(ignore, str) else list(ignore)
     named = {role: name for role, spec in ROLES.items() if (name := keywords.get(spec.argument)) is not None}
@@ -83,7 +86,7 @@ def fit(
             raise DataError(f"The table has no column {name!r}{suggestion(name, table.columns)}.")
     roles = Roles.among(table.columns, target, named, ignored, read_gap(gap, time))
     cluster = Cluster(client or _last_client(), timeout)
-    if can_stream(model):
+    if can.streams:
         fit_parts(model, table.parts(roles.columns, DaskExecutor(cluster)), roles)
     else:
         rows = table.whole(roles.columns, cluster)
@@ -101,9 +104,9 @@ def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any,
 
 
 def _check_can_spread(model: Any) -> None:
-    if not (can_stream(model) or hasattr(model, "_fit_with")):
+    if not capabilities_of(model).on_clusters:
         raise SettingError(f"{type(model).__name__} cannot be fitted on a cluster; boosting and forests can.")
-    if hasattr(model, "_is_plain_tree") and not model._is_plain_tree(model._template()):
+    if isinstance(model, MetaEnsemble) and not model._is_plain_tree(model._template()):
         raise SettingError(
             "On a cluster, bagging takes only Sapwood's trees, and not with ccp_alpha='cv'; "
             "for other members, call the model's own fit."

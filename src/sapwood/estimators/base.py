@@ -18,6 +18,7 @@ from sapwood.data.labels import label_columns
 from sapwood.data.source import Source
 from sapwood.data.split import split_of
 from sapwood.estimators.arguments import flag, one_of, whole
+from sapwood.estimators.families import is_ours, own_class, takes_several_targets
 from sapwood.estimators.peer_arguments import name_hint, with_name_hints
 from sapwood.estimators.probing import columns_in_use, dependence_of, probe_of
 from sapwood.explain.dependence import Dependence
@@ -50,18 +51,16 @@ class Estimator(BaseEstimator):
     _saved_state: ClassVar[tuple[str, ...]] = ()
     """The fitted attributes, all plain values or arrays, that a file holds beside the model."""
 
-    _takes_several_targets: ClassVar[bool] = False
-
     n_jobs: int | None
     _metadata: dict[str, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Add hints for peers' arguments, and a row order check to each method that pairs `X` with values."""
         super().__init_subclass__(**kwargs)
-        if not _is_ours(cls):  # a user's own methods reach these through super()
+        if not is_ours(cls):  # a user's own methods reach these through super()
             for name in ("threshold", "metadata"):  # its own argument of this name is a plain attribute
                 is_argument = name in inspect.signature(cls.__init__).parameters
-                if is_argument and not any(name in vars(own) for own in cls.__mro__ if not _is_ours(own)):
+                if is_argument and not any(name in vars(own) for own in cls.__mro__ if not is_ours(own)):
                     setattr(cls, name, None)
             return
         for name in vars(cls).keys() & {"__init__", "fit"}:
@@ -286,7 +285,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.target_tags.multi_output = self._takes_several_targets
+        tags.target_tags.multi_output = takes_several_targets(self)
         return tags
 
     def _keep_arguments(self, given: dict[str, Any]) -> None:
@@ -329,7 +328,7 @@ class Estimator(BaseEstimator):
             replace(self._dataset_options(), schema=schema, targets=targets),
             **row_inputs,
         )
-        if not self._takes_several_targets:
+        if not takes_several_targets(self):
             if len(dataset.targets) > 1:
                 raise DataError(
                     f"{type(self).__name__} predicts one target, but y has {len(dataset.targets)} columns."
@@ -411,17 +410,17 @@ class Estimator(BaseEstimator):
 
     def _to_saved(self) -> Saved:
         model = self.model_
-        own_class = next(kind for kind in type(self).__mro__ if _is_ours(kind))
+        kind = own_class(type(self))
         state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
         # A private attribute is None until a fit has something to keep in it.
         state = {name: value for name, value in state.items() if value is not None or name.endswith("_")}
         arguments = {}
-        for name, parameter in inspect.signature(own_class).parameters.items():
+        for name, parameter in inspect.signature(kind).parameters.items():
             if not is_default(
                 value := _plain_argument(name, self._argument_to_save(name)), parameter.default
             ):
                 arguments[name] = value
-        return Saved(own_class.__name__, arguments, state, model)
+        return Saved(kind.__name__, arguments, state, model)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
@@ -434,10 +433,6 @@ class Estimator(BaseEstimator):
         if saved.metadata:
             estimator.metadata = dict(saved.metadata)
         return estimator
-
-
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("sapwood.")
 
 
 def _plain_argument(name: str, value: Any) -> Any:

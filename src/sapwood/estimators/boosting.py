@@ -338,7 +338,7 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
     200.0
     """
 
-    _losses, _takes_several_targets = REGRESSION_LOSSES, True
+    _losses = REGRESSION_LOSSES
 
     alpha: float
 

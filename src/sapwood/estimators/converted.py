@@ -64,7 +64,6 @@ def convert(
 
 
 class _Converted(TreeEstimator):
-    _takes_several_targets = True
     to_svg, to_text = BaseGradientBoosting.to_svg, BaseGradientBoosting.to_text
 
     def __init__(self, *, n_jobs: int | None = None) -> None:

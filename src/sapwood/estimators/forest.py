@@ -31,7 +31,6 @@ from sapwood.table.frames import as_table
 
 class _ForestEstimator(Averaging):
     _saved_state = (*Averaging._saved_state, "oob_importances_", "_leaf_targets")
-    _takes_several_targets = True
     _random_cuts: ClassVar[bool] = False
 
     ccp_alpha: float

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.dataset import DatasetOptions, make_dataset
+from sapwood.estimators.families import capabilities_of
 from sapwood.estimators.probing import columns_in_use, probe_of
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
@@ -135,7 +136,7 @@ def _intervals(estimator: Any, probe: Probe) -> dict[float, np.ndarray]:
 
 
 def _own_tree(estimator: Any, probe: Probe) -> SmallTree | None:
-    if not hasattr(estimator, "get_n_leaves") or estimator.get_n_leaves() > _MAX_LEAVES_SHOWN:
+    if capabilities_of(estimator).shows != "one_tree" or estimator.get_n_leaves() > _MAX_LEAVES_SHOWN:
         return None
     return SmallTree(
         estimator.to_svg(), estimator.rules(), np.arange(probe.n_rows), estimator.apply(probe.table), None

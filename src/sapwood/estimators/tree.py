@@ -85,7 +85,6 @@ class DecisionTree(TreeEstimator):
         "_leaf_losses",
         "_holds_votes",
     )
-    _takes_several_targets = True
 
     criterion: str
     splitter: str

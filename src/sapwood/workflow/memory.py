@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from sapwood.estimators.families import capabilities_of
 from sapwood.files.formats.parquet import ParquetFile
 from sapwood.files.paths import is_parquet
 from sapwood.runtime.errors import DataError
@@ -47,7 +48,8 @@ def check_trees_fit(estimator: Any, task: str, X: pl.DataFrame) -> None:
         settings.get(name) is None for name in ("max_depth", "max_leaf_nodes", "max_samples", "estimator")
     )
     n_trees, leaf = settings.get("n_estimators"), settings.get("min_samples_leaf", 1)
-    if hasattr(estimator, "_fit_with") and is_unlimited and type(n_trees) is int and type(leaf) is int:
+    is_forest = capabilities_of(estimator).averages_trees
+    if is_forest and is_unlimited and type(n_trees) is int and type(leaf) is int:
         n_rows, n_distinct = X.height, X.hash_rows().n_unique()  # no split separates equal rows
         needed = n_trees * n_distinct * _NODES_A_ROW[task] / max(leaf, 1) * _BYTES_A_NODE
         advice = f"pass {option('model', 'boosting')}, or {option('set', {'min_samples_leaf': 50})}"

@@ -5,64 +5,38 @@ import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sapwood
+from sapwood.estimators.families import (
+    MODELS,
+    NEEDING,
+    TASKS,
+    Capabilities,
+    Family,
+    capabilities_of,
+    family_of,
+)
 from sapwood.runtime.errors import ModelFileError, SettingError, listed, suggestion
 from sapwood.workflow.frontend import option
 
-if TYPE_CHECKING:
-    pass
-
-# A model's name, and the start of its two class names in `sapwood`.
-MODELS = {
-    "auto": "Auto",
-    "tree": "DecisionTree",
-    "optimal-tree": "DecisionTree",
-    "forest": "RandomForest",
-    "extra-trees": "ExtraTrees",
-    "bagging": "Bagging",
-    "adaboost": "AdaBoost",
-    "boosting": "GradientBoosting",
-    "transformer": "TableTransformer",
-    "sequence": "SequenceTransformer",
-}
-_SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
-# The keywords of `train` that set a task of their own, and the end of the name of its class.
-_ORDER_SUFFIXES = {"query": "Ranker", "event": "Survival"}
-# Where a name's defaults differ from its class's: a single tree is pruned so that it can be read.
-_PRESETS: dict[str, dict[str, Any]] = {
-    "tree": {"ccp_alpha": "cv"},
-    "optimal-tree": {"splitter": "optimal", "max_depth": 3},
-}
-
-_ON_CLUSTERS = ("boosting", "forest", "extra-trees", "bagging")
-# The keywords of `train` that only some models can use.
-_MODELS_TAKING = {
-    "offset": ("auto", "boosting"),
-    "exposure": ("auto", "boosting"),
-    "metric": ("boosting",),
-    "checkpoint": ("auto", "boosting"),
-    "time_limit": ("auto", "optimal-tree", "transformer", "sequence"),
-    "text": ("auto", "tree", "optimal-tree", "forest", "extra-trees", "bagging", "adaboost", "boosting"),
-    "workers": _ON_CLUSTERS,
-    "scheduler": _ON_CLUSTERS,
-}
+_CLUSTER_KEYWORDS = ("workers", "scheduler")
+# The keywords of `train` that only some families can use.
+_LIMITED_KEYWORDS = ("offset", "exposure", "metric", "checkpoint", "time_limit", "text")
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     """A model to fit. `template` is the user's own estimator, which also fixes the task."""
 
-    name: str
+    family: Family
     settings: dict[str, Any]
     template: Any = None
     task: str | None = None
-    suffix: str | None = None  # of a ranker or a survival model, whose target is read as for regression
 
     @classmethod
     def of(cls, model: Any, settings: Mapping[str, Any], task: str | None) -> "ModelSpec":
-        if task not in (None, *_SUFFIXES):
+        if task not in (None, *TASKS):
             raise SettingError(f"{option('task')} is 'classification' or 'regression', not {task!r}.")
         if not isinstance(settings, Mapping):
             raise SettingError(f"{option('set')} takes a dict such as {{'max_depth': 4}}, not {settings!r}.")
@@ -72,21 +46,23 @@ class ModelSpec:
                 raise SettingError(
                     f"There is no model {model!r}{suggestion(model, MODELS)}; choose {choices}."
                 )
-            return cls(model, dict(settings), None, task)
-        if hasattr(type(model), "_task"):
-            return cls("boosting", dict(settings), model, task, _ORDER_SUFFIXES[model._task.row_input])
-        bases = [base.__name__ for base in type(model).__mro__ if base.__module__.startswith("sapwood.")]
-        known = {MODELS[name] + _SUFFIXES[own]: (name, own) for name in MODELS for own in _SUFFIXES}
-        if not bases or bases[0] not in known:
+            return cls(MODELS[model], dict(settings), None, task)
+        family, own_task = family_of(model) or (None, None)
+        if family is None or family.name is None:
             raise SettingError(
                 f"model is a name such as 'boosting', or a Sapwood classifier or regressor, not {model!r}."
             )
-        name, own_task = known[bases[0]]
-        if name == "optimal-tree" and model.splitter != "optimal":
-            name = "tree"
-        if task not in (None, own_task):
+        if task not in (None, own_task) and not family.capabilities.needs:  # `for_inputs` refuses any task
             raise SettingError(f"{type(model).__name__} is for {own_task}, so it cannot take task={task!r}.")
-        return cls(name, dict(settings), model, own_task)
+        return cls(family, dict(settings), model, own_task)
+
+    @property
+    def name(self) -> str:
+        return str(self.family.name)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.family.capabilities
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -103,36 +79,29 @@ class ModelSpec:
 
     def for_inputs(self, keywords: Mapping[str, Any]) -> "ModelSpec":
         """A ranker if there is a `query`, and a survival model if there is an `event`."""
-        given = [name for name in _ORDER_SUFFIXES if keywords[name] is not None]
-        needed = [name for name, suffix in _ORDER_SUFFIXES.items() if suffix == self.suffix]
-        if needed and needed[0] not in given:
-            raise SettingError(f"{type(self.template).__name__} needs {option(needed[0])}.")
+        given, needed = [name for name in NEEDING if keywords[name] is not None], self.capabilities.needs
+        if needed and needed not in given:
+            raise SettingError(f"{type(self.template).__name__} needs {option(needed)}.")
         if not given:
             return self
-        keyword, suffix = given[0], _ORDER_SUFFIXES[given[0]]
-        for other in [
-            *given[1:],
-            "task",
-            "offset",
-            "exposure",
-            "time_limit",
-            *["time"] * (keyword == "event"),
-        ]:
-            if keywords[other] is not None:
-                advice = " The time until the event is the target." * (other == "time")
+        keyword, family = given[0], NEEDING[given[0]]
+        for other in (*given[1:], "task", *_LIMITED_KEYWORDS, "time"):
+            if keywords[other] is not None and other not in family.capabilities.takes:
+                advice = " The time until the event is the target." if other == "time" else ""
                 raise SettingError(f"{option(keyword)} cannot go with {option(other)}.{advice}")
-        if self.name not in ("auto", "boosting") or (self.template is not None and not needed):
-            raise SettingError(
-                f"{option(keyword)} needs {option('model', 'boosting')}, or a GradientBoosting{suffix}."
-            )
-        return replace(self, name="boosting", task="regression", suffix=suffix)
+        [(task, class_name)] = family.classes.items()
+        is_left_open = self.template is None and (self.capabilities.tunes_itself or self.name == family.name)
+        if not (needed or is_left_open):
+            raise SettingError(f"{option(keyword)} needs {option('model', family.name)}, or a {class_name}.")
+        return replace(self, family=family, task=task)
 
     def check_takes(self, keywords: Mapping[str, Any]) -> None:
-        for keyword, models in _MODELS_TAKING.items():
-            if keywords[keyword] is not None and self.name not in models:
+        for keyword in (*_LIMITED_KEYWORDS, *_CLUSTER_KEYWORDS):
+            if keywords[keyword] is not None and not _can_use(self.family, keyword):
+                able = [name for name, family in MODELS.items() if _can_use(family, keyword)]
                 raise SettingError(
                     f"The model {self.name!r} cannot use {option(keyword)}; "
-                    f"pass {option('model')} with one of {listed(models)}."
+                    f"pass {option('model')} with one of {listed(able)}."
                 )
 
     def make(self, task: str, seed: int, categorical: list[str], text: list[str]) -> Any:
@@ -140,9 +109,7 @@ class ModelSpec:
         from sklearn.base import clone
 
         if self.template is None:
-            estimator = getattr(sapwood, MODELS[self.name] + (self.suffix or _SUFFIXES[task]))(
-                **_PRESETS.get(self.name, {})
-            )
+            estimator = getattr(sapwood, self.family.classes[task])(**self.family.preset)
         else:
             estimator = clone(self.template)
         defaults: dict[str, Any] = {"random_state": seed} if estimator.random_state is None else {}
@@ -163,13 +130,18 @@ class ModelSpec:
         return configured(estimator, settings)
 
 
+def _can_use(family: Family, keyword: str) -> bool:
+    can = family.capabilities
+    return can.on_clusters if keyword in _CLUSTER_KEYWORDS else keyword in can.takes
+
+
 def configured(estimator: Any, settings: dict[str, Any]) -> Any:
     known = estimator.get_params(deep=False)
     for name in settings:
         if name not in known:
             kind = type(estimator).__name__
             advice = f"; it tunes itself, so pass {option('model', 'boosting')} to choose settings"
-            advice *= kind in ("AutoClassifier", "AutoRegressor")
+            advice = advice if capabilities_of(estimator).tunes_itself else ""
             raise SettingError(f"{kind} has no setting {name!r}{suggestion(name, known) or advice}.")
     return estimator.set_params(**settings)
 
@@ -193,9 +165,8 @@ class OpenedModel:
                 saved.model.scorer.as_trees().start_with_numpy()
             predictor = saved.model or sapwood.load(self.path).model_
         else:
-            if hasattr(model, "_not_fitted") and not model.__sklearn_is_fitted__():
-                raise model._not_fitted()
-            predictor = getattr(model, "model_", None)
+            # One of our estimators that is not fitted says so here.
+            predictor = getattr(model, "model_", None) if family_of(model) is None else model.model_
             if not (isinstance(predictor, FittedModel) and predictor.scorer.is_savable):
                 raise SettingError(f"{name} is not a classifier or regressor made of Sapwood's own models.")
         self.predictor: FittedModel = predictor

@@ -11,6 +11,7 @@ from sapwood.data.labels import read_row_inputs
 from sapwood.data.roles import Roles
 from sapwood.data.source import Source
 from sapwood.estimators.arguments import one_of
+from sapwood.estimators.families import capabilities_of
 from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.explain.labels import EvaluationLabels
 from sapwood.learn.boosting.callbacks import Callback
@@ -31,8 +32,8 @@ class OrderBoosting(BaseGradientBoosting):
 
     def _check_roles(self, roles: Roles) -> None:
         self._required(getattr(roles, self._task.row_input))
-        for name in ("offset", "exposure", "query", "event"):
-            if name != self._task.row_input and getattr(roles, name) is not None:
+        for name in roles.by_argument:
+            if name not in ("weight", "time", *capabilities_of(self).takes):  # survival explains time itself
                 raise SettingError(f"{type(self).__name__} takes no {name}.")
 
     def _objective(self, n_classes: int) -> Objective:

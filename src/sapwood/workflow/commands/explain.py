@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sapwood
+from sapwood.estimators.families import capabilities_of
 from sapwood.runtime.errors import SapwoodError, SettingError, unwarned
 from sapwood.workflow.clusters import ClusterOptions
 from sapwood.workflow.commands.keywords import ColumnNames, as_names
@@ -38,7 +39,7 @@ class Explained:
 
     def rules(self) -> "list[Rule] | None":
         """A single tree's rules, or the one that the row meets; None for any other model."""
-        if not hasattr(self.estimator, "rules"):
+        if capabilities_of(self.estimator).shows != "one_tree":
             return None
         if self.row is None:
             return list(self.estimator.rules())

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import sapwood
+from sapwood.estimators.families import capabilities_of
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.workflow.commands.keywords import ColumnNames, split_names
@@ -158,8 +159,8 @@ def _check_reachable(database: str, check: Path | None, server: str | None) -> N
 
 def _one_tree(path: Path, form: str, max_depth: int | None, tree: int | None) -> str:
     estimator = sapwood.load(path)
-    holds, is_one_tree = f"{path} holds a {type(estimator).__name__}", hasattr(estimator, "rules")
-    can_choose = hasattr(estimator, "to_text") and not is_one_tree
+    holds, shows = f"{path} holds a {type(estimator).__name__}", capabilities_of(estimator).shows
+    is_one_tree, can_choose = shows == "one_tree", shows == "chosen_tree"
     if tree is not None and not can_choose:
         raise SettingError(f"{option('tree')} is for boosted and converted models, but {holds}.")
     if tree is None and not is_one_tree:

@@ -229,7 +229,7 @@ def train(
         "new_entities": fitter.entity_facts(scoring),
         "model_file": None if out is None else os.fspath(out),
     }
-    if hasattr(fitted.estimator, "leaderboard_"):
+    if spec.capabilities.tunes_itself:
         facts["leaderboard"] = fitted.estimator.leaderboard_
     result = Evaluation(fitted, scoring, table_name(data, files), facts)
     if report is not None:

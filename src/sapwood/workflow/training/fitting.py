@@ -55,15 +55,16 @@ def open_training(
     where: ClusterOptions,
 ) -> Iterator[TrainingData]:
     """Boosting streams large files, and any table on a cluster. Every other model holds its table."""
-    files, is_boosting = source if isinstance(source, list) else [], model.name == "boosting"
+    files, can = source if isinstance(source, list) else [], model.capabilities
     size = size_of(files)
     with ExitStack() as stack:
-        if not (is_boosting and (where.is_wanted or size.cells > STREAMED_CELLS)):
+        if not (can.streams and (where.is_wanted or size.cells > STREAMED_CELLS)):
             work = f"The model {model.name!r} holds the whole table, which"
             advice = f"pass {option('model', 'boosting')}, which reads the rows a piece at a time"
-            check_table_fits(size, work, advice, 2 if model.name == "auto" else 1)
+            check_table_fits(size, work, advice, can.binned_copies)
             table = source if isinstance(source, InputFile) else open_files(files, reading)
-            yield load_training(table, columns, reading, model.name, stack.enter_context(where.connect()))
+            cluster = stack.enter_context(where.connect())
+            yield load_training(table, columns, reading, can.reads_sequences, cluster)
             return
         if where.scheduler is None:
             n_others = 1 + len(",".join(columns.ignore).split(","))
@@ -147,10 +148,11 @@ class Fitter:
         self._labels = data.rows.at_hand()
         decision.check_target(data.task, self._labels)
         self._make_estimator()  # refuses a wrong setting before any step is announced
-        features = [] if model.name == "sequence" else self._labels.X.get_columns()
+        is_sequence = model.capabilities.reads_sequences
+        features = [] if is_sequence else self._labels.X.get_columns()
         numbers = [self._labels.y] * (data.task == "regression") + features
         warn_of_sentinels([cells for cells in numbers if cells.name not in data.options.categorical])
-        self.structure = find_structure(data, model.name == "sequence") if finds_split else Structure()
+        self.structure = find_structure(data, is_sequence) if finds_split else Structure()
         self.structure.announce()
         self._rows = data.rows.guided(self.structure.guides)
 
@@ -219,17 +221,17 @@ class Fitter:
         return fitted
 
     def fit_on_all(self, scoring: Scoring | None) -> OpenedModel:
-        rows = self._rows
+        rows, can = self._rows, self._model.capabilities
         with frontend.get().step(f"Fitting on all {counted(len(rows), 'row')}"):
             fitted = self._fit(rows, "final", 1.0)
             self._decision.finish(fitted.estimator, scoring and scoring.model.estimator)
             fitted = OpenedModel(fitted.estimator)
             estimator, model = fitted.estimator, fitted.predictor
             _require_usable_column(model.schema)
-            if scoring is not None and self._data.task == "regression" and self._model.suffix is None:
+            if scoring is not None and self._data.task == "regression" and can.needs is None:
                 _borrow_intervals(estimator, scoring)
-            # Auto checks for leakage itself, and a sequence has no columns to check.
-            if self._model.name not in ("auto", "sequence") and (seen := self._rows_at_hand(scoring)):
+            # A sequence has no columns to check.
+            if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
                 dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
                 warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
             self._data.record_in(model.facts)

@@ -1,7 +1,6 @@
 """The rows that `train` learns from: parts that are read again for each pass, or one part in memory."""
 
 import functools
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -12,6 +11,7 @@ import polars as pl
 from sapwood.data.parts import Parts, ThreadExecutor
 from sapwood.data.roles import ROLES, Roles
 from sapwood.data.scan import PartitionInfo, scan_parts
+from sapwood.estimators.families import fit_takes
 from sapwood.estimators.streaming import fit_parts
 from sapwood.files.cells.text import CELLS
 from sapwood.runtime.errors import SettingError, unwarned
@@ -138,9 +138,8 @@ def held_parts(columns: Sequence[pl.Series]) -> Parts:
 
 def _arguments_for(estimator: Any, examples: Examples, roles: Roles) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
-    accepted = inspect.signature(estimator.fit).parameters
     for role, cells in examples.by_role.items():
-        if ROLES[role].argument in accepted:
+        if fit_takes(estimator, ROLES[role].argument):
             arguments[ROLES[role].argument] = cells.name if ROLES[role].is_in_model else cells
         elif role != "weight" and not ROLES[role].guides_splits:
             raise SettingError(f"{type(estimator).__name__} cannot use {option(role)}.")

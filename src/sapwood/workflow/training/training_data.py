@@ -62,13 +62,17 @@ class TrainingData:
 
 
 def load_training(
-    table: InputFile, options: ColumnOptions, reading: ReadOptions, model: str, cluster: "Cluster | None"
+    table: InputFile,
+    options: ColumnOptions,
+    reading: ReadOptions,
+    is_sequence: bool,
+    cluster: "Cluster | None",
 ) -> TrainingData:
     options, columns = options.as_named_in(table), table.source.frame.columns
     table.require_rows()
     roles = options.roles_among(columns)
     typed = {name: options.read(table, name) for name in columns if options.needs(name)}
-    if model == "sequence":
+    if is_sequence:
         features = pl.DataFrame([typed[name] for name in roles.features])
         roles = replace(roles, features=sequence_columns(features, roles.time))
     ignored = read_ignored(table, possible_entities(table.source, options, reading))
