@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo kernels test test-bounds test-extras test-gpu test-spark test-windows test-arm lint docs bench bench-accuracy bench-exports bench-losses bench-neural bench-tasks bench-text bench-scale
+.PHONY: demo kernels test test-bounds test-extras test-gpu test-spark test-windows test-arm lint docs docstrings bench bench-accuracy bench-exports bench-losses bench-neural bench-tasks bench-text bench-scale
 
 demo: $(VENV)/.demo
 	mkdir -p build
@@ -46,6 +46,10 @@ lint: $(VENV)/.development
 
 docs: $(VENV)/.development
 	$(BIN)/mkdocs build
+
+# After a change to the parameter table or to a constructor's signature.
+docstrings: $(VENV)/.development
+	$(BIN)/python -m tests.write_docstrings
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.boosting

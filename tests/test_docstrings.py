@@ -11,6 +11,7 @@ import pytest
 
 import sapwood
 import sapwood.distributed
+from tests.write_docstrings import FILES, rewritten
 
 PUBLIC = {name: getattr(sapwood, name) for name in sapwood.__all__} | {
     f"distributed.{name}": getattr(sapwood.distributed, name) for name in sapwood.distributed.__all__
@@ -69,6 +70,21 @@ def test_an_estimator_describes_its_parameters_and_attributes(name):
     for missing in fitted - section(kind, "Attributes").keys():
         faults.append(f"Add `{missing} : TYPE` to Attributes, with an indented description below it.")
     assert not faults, f"In the docstring of {name}:\n" + "\n".join(faults)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_the_parameters_in_docstrings_are_those_of_the_table(file):
+    source = file.read_text()
+    assert rewritten(source) == source, "run: make docstrings"
+
+
+def test_rewriting_follows_the_signature_and_undoes_an_edit():
+    source = Path(inspect.getfile(sapwood.DecisionTreeRegressor)).read_text()
+    edited = source.replace("The maximum depth of a tree.", "Edited by hand.")
+    assert edited != source
+    assert rewritten(edited) == source
+    changed = rewritten(source.replace("ccp_folds: int = 5", "ccp_folds: int = 7"))
+    assert changed.count("ccp_folds : int, default=7\n") == 2
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 import sapwood
-from sapwood.estimators.peer_arguments import NOTES, PEER_NAMES
+from sapwood.estimators.parameters.peers import NOTES, PEER_NAMES
 
 X, Y = [[0], [1], [2], [3]], [0, 0, 1, 1]
 

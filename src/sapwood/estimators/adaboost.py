@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split
-from sapwood.estimators.arguments import one_of, real, whole
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.members import (
     MemberTrees,
@@ -20,7 +21,6 @@ from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.adaboost import (
     AdaBoostParams,
-    Loss,
     Rounds,
     fit_adaboost,
     one_hot_tree,
@@ -37,15 +37,10 @@ from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.target import class_weights
 
-_LOSSES: tuple[Loss, ...] = ("linear", "square", "exponential")
-
 
 class _AdaBoost(MetaEnsemble):
     _saved_state = ("estimator_weights_", "estimator_errors_")
 
-    n_estimators: int
-    learning_rate: float
-    random_state: RandomState
     estimator_weights_: np.ndarray
     estimator_errors_: np.ndarray
 
@@ -83,9 +78,9 @@ class _AdaBoost(MetaEnsemble):
             The fitted estimator.
         """
         settings = AdaBoostParams(
-            whole("n_estimators", self.n_estimators, 1),
-            real("learning_rate", self.learning_rate, "(0, inf)"),
-            one_of("loss", getattr(self, "loss", "linear"), _LOSSES),
+            checked(self, "n_estimators"),
+            checked(self, "learning_rate"),
+            "linear" if is_classifier(self) else checked(self, "loss"),
         )
         member = self._template()
         seed, given, time = seed_from(self.random_state), (X, y, sample_weight), with_gap(time, gap)
@@ -150,7 +145,7 @@ class _AdaBoost(MetaEnsemble):
         classes, labels, emphasis = dataset.targets[0].classes, dataset.y[:, 0], None
         if classes is not None and tree.class_weight is not None:
             emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
-        growth = tree._settings(dataset, tree.ccp_alpha)
+        growth = tree._settings(dataset, checked(tree, "ccp_alpha"))
         ensemble, rounds = fit_adaboost(dataset, settings, growth, seed, thread_count(self.n_jobs), emphasis)
         model = FittedModel(
             dataset.schema, dataset.targets, TreeScorer(ensemble), TrainingFacts(criterion=growth.criterion)

@@ -8,7 +8,7 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import MemorySource, Source
 from sapwood.data.split import split_of
-from sapwood.estimators import arguments
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_params import has_log_target, make_objective
 from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
@@ -36,12 +36,6 @@ class _Leaderboard:
 
 class _Auto(TreeEstimator):
     _saved_state = ("validation_loss_",)
-
-    time_limit: float | None
-    neural: bool
-    monotonic_cst: Any
-    verbose: int
-    random_state: RandomState
 
     def fit(
         self,
@@ -84,9 +78,8 @@ class _Auto(TreeEstimator):
             The fitted estimator.
         """
         time = with_gap(time, gap)
-        deadline, seed, n_threads = math.inf, seed_from(self.random_state), thread_count(self.n_jobs)
-        if self.time_limit is not None:
-            deadline = clock.monotonic() + arguments.real("time_limit", self.time_limit, "(0, inf]")
+        seed, n_threads = seed_from(self.random_state), thread_count(self.n_jobs)
+        deadline = clock.monotonic() + checked(self, "time_limit", none=math.inf)
         dataset = self._dataset(
             X, y, sample_weight, groups=groups, time=time, seed=seed, offset=offset, exposure=exposure
         )
@@ -100,7 +93,7 @@ class _Auto(TreeEstimator):
         if self.neural and (has_own_loss or dataset.schema.offsets):
             raise SettingError("loss, target_transform, offset and exposure need neural=False.")
         networks = None
-        if arguments.flag("neural", self.neural):
+        if checked(self, "neural"):
             from sapwood.estimators.table_transformer import fold_networks
 
             networks = fold_networks(dataset, split, seed, n_threads)
@@ -122,9 +115,7 @@ class _Auto(TreeEstimator):
     def _boosting_params(self, n_classes: int) -> BoostingParams:
         if n_classes:
             return BoostingParams(LogLossObjective(n_classes if n_classes > 2 else 1))
-        arguments.one_of(
-            "loss", getattr(self, "loss", None), REGRESSION_LOSSES
-        )  # a function has no loss to blend by
+        checked(self, "loss")  # refuses even a saved function, which has no loss to blend by
         return BoostingParams(make_objective(self, REGRESSION_LOSSES, 0), log_target=has_log_target(self))
 
     @property

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import OutlierMixin, TransformerMixin
 
 from sapwood.data.split import fold_ids_by_row, holdout_of
-from sapwood.estimators import arguments
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.shared.networks import Auto, NeuralEstimator
 from sapwood.model.training_summary import column_summary
 from sapwood.runtime import progress
-from sapwood.runtime.errors import DataError, SapwoodError, SettingError
+from sapwood.runtime.errors import DataError, SapwoodError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
@@ -108,10 +108,6 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
 
     _saved_state = ("n_epochs_", "validation_loss_", "n_dead_units_", "offset_")
 
-    hidden: tuple[int, ...] | Auto
-    sparsity: float
-    categorical_features: Any
-
     def __init__(
         self,
         latent_dim: int | Auto = "auto",
@@ -160,7 +156,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         from sapwood.neural.supervised import HoldoutSplit
 
         params, requested, table = self._trainer_params(), self._autoencoder_params(), as_table(X)
-        contamination = self._given("contamination", arguments.real, "(0, 0.5]")
+        contamination = checked(self, "contamination")
         rows = encode(schema_for(table, self.categorical_features), table, quiet=True)
         share = self._validation_fraction(
             rows.n_rows, by_default=requested.hidden != () or requested.sparsity > 0
@@ -372,21 +368,13 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         from sapwood.neural.autoencoder.training import AutoencoderParams
         from sapwood.neural.limits import MAX_BLOCKS, MAX_LATENT_DIM, MAX_UNITS
 
-        def layers(name: str, value: Any) -> tuple[int, ...]:
-            sizes = [value] if isinstance(value, int | np.integer) else value
-            if not isinstance(sizes, list | tuple) or len(sizes) > MAX_BLOCKS:
-                raise SettingError(
-                    f"{name} must list up to {MAX_BLOCKS} widths, such as (128, 64), not {value!r}."
-                )
-            return tuple(arguments.whole(f"Each width in {name}", size, 1, MAX_UNITS) for size in sizes)
-
         return AutoencoderParams(
-            self._given("latent_dim", arguments.whole, 1, MAX_LATENT_DIM),
-            self._given("hidden", layers),
-            arguments.real("sparsity", self.sparsity, "[0, inf)"),
-            self._given("noise", arguments.real, "[0, inf)"),
-            self._given("noise_type", arguments.one_of, ("auto", "gaussian", "mask", "swap")),
-            self._given("scaling", arguments.one_of, ("auto", "columns", "shared")),
+            checked(self, "latent_dim", MAX_LATENT_DIM),
+            checked(self, "hidden", MAX_BLOCKS, MAX_UNITS),
+            checked(self, "sparsity"),
+            checked(self, "noise"),
+            checked(self, "noise_type"),
+            checked(self, "scaling"),
         )
 
     @staticmethod

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Split, split_of
-from sapwood.estimators.arguments import feature_count, flag, real, whole
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.averaging import Averaging, Grow
 from sapwood.estimators.shared.members import (
@@ -31,9 +31,6 @@ from sapwood.table.frames import as_table
 
 
 class _Bagging(MetaEnsemble, Averaging):
-    max_features: float
-    bootstrap_features: bool
-
     def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         member = self._template()
         is_tree = self._is_plain_tree(member)
@@ -60,15 +57,11 @@ class _Bagging(MetaEnsemble, Averaging):
         return tree_class(self)()
 
     def _bags_for(self, dataset: Dataset, split: Split) -> tuple[list[Bag], list[Bag]]:
-        n_columns = len(dataset.schema.columns)
-        if isinstance(self.max_features, float | np.floating):
-            n_drawn = max(int(real("max_features", self.max_features, "(0, 1]") * n_columns), 1)
-        else:
-            n_drawn = whole("max_features", self.max_features, 1, n_columns)
+        n_drawn = checked(self, "max_features", len(dataset.schema.columns))
         settings = BagParams(
-            flag("bootstrap", self.bootstrap),
+            checked(self, "bootstrap"),
             self._row_draws(dataset.n_rows),
-            flag("bootstrap_features", self.bootstrap_features),
+            checked(self, "bootstrap_features"),
             n_drawn,
         )
         return self._draw_bags(dataset, split, settings, "oob_score" if self._wants_oob_score else None)
@@ -86,12 +79,12 @@ class _Bagging(MetaEnsemble, Averaging):
             check_kept(self.model_, dataset.monotonic)
         split = split_of(dataset, 0, table, groups, time)
         old_bags, new_bags = self._bags_for(dataset, split)
-        bags, growth = old_bags + new_bags, tree._settings(dataset, tree.ccp_alpha)
+        bags, growth = old_bags + new_bags, tree._settings(dataset, checked(tree, "ccp_alpha"))
         if tree.max_features is not None:  # a tree's share is of the features that its bag holds
             n_held = math.ceil(
                 len(dataset.schema.features) * bags[-1].columns.n_draws / bags[-1].columns.n_items
             )
-            growth = replace(growth, max_features=feature_count("max_features", tree.max_features, n_held))
+            growth = replace(growth, max_features=checked(tree, "max_features", n_held))
         settings = ForestParams(growth, self._votes)
         forest = self._grow_trees(dataset, settings, new_bags, earlier, grow)
         self._keep_trees(dataset, split, table.n_rows, bags, settings, forest, {})

@@ -17,9 +17,9 @@ from sapwood.data.dataset import Dataset, DatasetOptions, make_dataset
 from sapwood.data.labels import label_columns
 from sapwood.data.source import Source
 from sapwood.data.split import split_of
-from sapwood.estimators.arguments import flag, one_of, whole
 from sapwood.estimators.families import is_ours, own_class, takes_several_targets
-from sapwood.estimators.peer_arguments import name_hint, with_name_hints
+from sapwood.estimators.parameters.checks import flag, one_of, whole
+from sapwood.estimators.parameters.peers import name_hint, with_name_hints
 from sapwood.estimators.probing import columns_in_use, dependence_of, probe_of
 from sapwood.explain.dependence import Dependence
 from sapwood.explain.drift import Drift, measure_drift
@@ -51,7 +51,6 @@ class Estimator(BaseEstimator):
     _saved_state: ClassVar[tuple[str, ...]] = ()
     """The fitted attributes, all plain values or arrays, that a file holds beside the model."""
 
-    n_jobs: int | None
     _metadata: dict[str, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -34,8 +34,8 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         compares them on validation rows; if `max_leaf_nodes` is given, it is "best_first".
     max_leaf_nodes : int, None or "auto", default="auto"
         The maximum number of leaves in a tree. None sets no limit.
-    max_depth : int or None, default=None
-        The maximum depth of a tree. None sets no limit.
+    max_depth : int, None or "auto", default=None
+        The maximum depth of a tree. None and "auto" set no limit.
     min_samples_leaf : int, float or "auto", default="auto"
         The minimum number of rows in a leaf; a float is a fraction of all rows.
     min_samples_split : int or float, default=2
@@ -64,8 +64,9 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping. The model is then refitted on all rows.
-    n_iter_no_change : int or None, default=None
-        The number of rounds without improvement before stopping. None derives it from the learning rate.
+    n_iter_no_change : int, None or "auto", default=None
+        The number of rounds without improvement before stopping. None and "auto" derive it from the learning
+        rate.
     tol : float, default=0.0
         The smallest decrease in validation loss that counts as an improvement.
     warm_start : bool, default=False
@@ -80,8 +81,8 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         Columns of free text whose words are learned from. "auto" takes every column that looks like prose.
     scoring : str, callable or None, default=None
         The metric that stops the fit: a scikit-learn name such as "roc_auc", a scorer, or a function
-        `f(y_true, y_pred)`. None uses the loss, which also decides where the metric is flat. Names follow
-        the positive class, as do scorers and functions that take a `pos_label`.
+        `f(y_true, y_pred)`. None uses the loss, which also decides where the metric is flat. Names follow the
+        positive class, as do scorers and functions that take a `pos_label`.
     callbacks : list of callables or None, default=None
         Each is called with a `BoostingRound` after every round, and ends the run by returning True.
     max_set_categories : int, None or "auto", default="auto"
@@ -90,8 +91,8 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         Of two classes, the one that thresholds, constraints, metrics and explanations refer to. None takes 1,
         True or "yes", and of other labels the rarer.
     subsample_method : "uniform", "gradient" or "auto", default="auto"
-        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of
-        500,000 rows or more, with early stopping and no given `subsample`.
+        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of 500,000
+        rows or more, with early stopping and no given `subsample`.
     l1_regularization : float, default=0.0
         The L1 penalty on leaf values: taken off the size of each leaf's gradient.
     min_child_weight : float or "auto", default="auto"
@@ -152,7 +153,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         learning_rate: float | Auto = "auto",
         tree_shape: str = "auto",
         max_leaf_nodes: int | Auto | None = "auto",
-        max_depth: int | None = None,
+        max_depth: int | Auto | None = None,
         min_samples_leaf: float | Auto = "auto",
         min_samples_split: float = 2,
         subsample: float | Auto = "auto",
@@ -166,7 +167,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         class_weight: Any = None,
         early_stopping: bool | Auto = "auto",
         validation_fraction: float | Auto = "auto",
-        n_iter_no_change: int | None = None,
+        n_iter_no_change: int | Auto | None = None,
         tol: float = 0.0,
         warm_start: bool = False,
         verbose: int = 0,
@@ -242,8 +243,8 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         compares them on validation rows; if `max_leaf_nodes` is given, it is "best_first".
     max_leaf_nodes : int, None or "auto", default="auto"
         The maximum number of leaves in a tree. None sets no limit.
-    max_depth : int or None, default=None
-        The maximum depth of a tree. None sets no limit.
+    max_depth : int, None or "auto", default=None
+        The maximum depth of a tree. None and "auto" set no limit.
     min_samples_leaf : int, float or "auto", default="auto"
         The minimum number of rows in a leaf; a float is a fraction of all rows.
     min_samples_split : int or float, default=2
@@ -270,8 +271,9 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping. The model is then refitted on all rows.
-    n_iter_no_change : int or None, default=None
-        The number of rounds without improvement before stopping. None derives it from the learning rate.
+    n_iter_no_change : int, None or "auto", default=None
+        The number of rounds without improvement before stopping. None and "auto" derive it from the learning
+        rate.
     tol : float, default=0.0
         The smallest decrease in validation loss that counts as an improvement.
     warm_start : bool, default=False
@@ -292,8 +294,8 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
     max_set_categories : int, None or "auto", default="auto"
         A column with more categories than this is split only by its target encoding. None sets no limit.
     subsample_method : "uniform", "gradient" or "auto", default="auto"
-        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of
-        500,000 rows or more, with early stopping and no given `subsample`.
+        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of 500,000
+        rows or more, with early stopping and no given `subsample`.
     l1_regularization : float, default=0.0
         The L1 penalty on leaf values: taken off the size of each leaf's gradient.
     min_child_weight : float or "auto", default="auto"
@@ -340,8 +342,6 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
 
     _losses = REGRESSION_LOSSES
 
-    alpha: float
-
     def __init__(
         self,
         *,
@@ -353,7 +353,7 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         learning_rate: float | Auto = "auto",
         tree_shape: str = "auto",
         max_leaf_nodes: int | Auto | None = "auto",
-        max_depth: int | None = None,
+        max_depth: int | Auto | None = None,
         min_samples_leaf: float | Auto = "auto",
         min_samples_split: float = 2,
         subsample: float | Auto = "auto",
@@ -366,7 +366,7 @@ class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
         monotonic_cst: Any = None,
         early_stopping: bool | Auto = "auto",
         validation_fraction: float | Auto = "auto",
-        n_iter_no_change: int | None = None,
+        n_iter_no_change: int | Auto | None = None,
         tol: float = 0.0,
         warm_start: bool = False,
         verbose: int = 0,

@@ -9,7 +9,8 @@ import scipy.sparse
 
 from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.data.split import split_of
-from sapwood.estimators.arguments import flag, real
+from sapwood.estimators.parameters.checks import real
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.averaging import Averaging, Grow
 from sapwood.estimators.shared.members import MemberTrees, mean_importances, tree_class
@@ -33,8 +34,6 @@ class _ForestEstimator(Averaging):
     _saved_state = (*Averaging._saved_state, "oob_importances_", "_leaf_targets")
     _random_cuts: ClassVar[bool] = False
 
-    ccp_alpha: float
-    oob_importance: bool
     _leaf_targets: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
@@ -97,7 +96,7 @@ class _ForestEstimator(Averaging):
         fixed = (self.model_.schema, self.model_.targets) if earlier else ()
         dataset = self._dataset(table, y, sample_weight, *fixed, groups=groups, time=time, seed=0)
         split = split_of(dataset, 0, table, groups, time)  # the bags are random, so their blocks need not be
-        settings, wants_importances = self._settings(dataset), flag("oob_importance", self.oob_importance)
+        settings, wants_importances = self._settings(dataset), checked(self, "oob_importance")
         # Leaves hold the very groups and times of training, and their quantiles follow no constraint.
         if split.ordering != "rows" or dataset.monotonic.any():
             settings = replace(settings, keep_targets=False)
@@ -109,7 +108,7 @@ class _ForestEstimator(Averaging):
             check_kept(self.model_, dataset.monotonic)
         if earlier and settings.keep_targets and self._kept_targets is None:
             raise SettingError("With warm_start, keep_targets must be True from the first fit on.")
-        bagging = BagParams(flag("bootstrap", self.bootstrap), self._row_draws(dataset.n_rows))
+        bagging = BagParams(checked(self, "bootstrap"), self._row_draws(dataset.n_rows))
         needs_oob = "oob_score" if self._wants_oob_score else "oob_importance" if wants_importances else None
         old_bags, new_bags = self._draw_bags(dataset, split, bagging, needs_oob)
         forest, bags = self._grow_trees(dataset, settings, new_bags, earlier, grow), old_bags + new_bags
@@ -136,10 +135,10 @@ class _ForestEstimator(Averaging):
         return replace(options, class_weight=None) if self._balances_each_bag else options
 
     def _settings(self, dataset: Dataset) -> ForestParams:
-        keeps = flag("keep_targets", getattr(self, "keep_targets", False))
+        keeps = isinstance(self, Regressor) and checked(self, "keep_targets")
         if keeps and len(dataset.targets) > 1:
             raise SettingError(f"keep_targets needs one target, but y has {len(dataset.targets)} columns.")
-        tree = tree_settings(self, dataset, self.ccp_alpha, random_cuts=self._random_cuts)
+        tree = tree_settings(self, dataset, checked(self, "ccp_alpha"), random_cuts=self._random_cuts)
         return ForestParams(tree, self._votes, self._balances_each_bag, keeps)
 
     @classmethod
@@ -151,8 +150,6 @@ class _ForestEstimator(Averaging):
 
 
 class _ForestRegressor(Regressor, _ForestEstimator):
-    keep_targets: bool
-
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Predict quantiles of the target, as a quantile regression forest (Meinshausen, 2006).
 

@@ -46,8 +46,8 @@ class GradientBoostingRanker(OrderBoosting):
         compares them on validation rows; if `max_leaf_nodes` is given, it is "best_first".
     max_leaf_nodes : int, None or "auto", default="auto"
         The maximum number of leaves in a tree. None sets no limit.
-    max_depth : int or None, default=None
-        The maximum depth of a tree. None sets no limit.
+    max_depth : int, None or "auto", default=None
+        The maximum depth of a tree. None and "auto" set no limit.
     min_samples_leaf : int, float or "auto", default="auto"
         The minimum number of rows in a leaf; a float is a fraction of all rows.
     min_samples_split : int or float, default=2
@@ -74,8 +74,9 @@ class GradientBoostingRanker(OrderBoosting):
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping. The model is then refitted on all rows.
-    n_iter_no_change : int or None, default=None
-        The number of rounds without improvement before stopping. None derives it from the learning rate.
+    n_iter_no_change : int, None or "auto", default=None
+        The number of rounds without improvement before stopping. None and "auto" derive it from the learning
+        rate.
     tol : float, default=0.0
         The smallest decrease in validation loss that counts as an improvement.
     warm_start : bool, default=False
@@ -95,8 +96,8 @@ class GradientBoostingRanker(OrderBoosting):
     max_set_categories : int, None or "auto", default="auto"
         A column with more categories than this is split only by its target encoding. None sets no limit.
     subsample_method : "uniform", "gradient" or "auto", default="auto"
-        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of
-        500,000 rows or more, with early stopping and no given `subsample`.
+        "gradient" prefers rows with large gradients, and reweights them. "auto" uses it on tables of 500,000
+        rows or more, with early stopping and no given `subsample`.
     l1_regularization : float, default=0.0
         The L1 penalty on leaf values: taken off the size of each leaf's gradient.
     min_child_weight : float or "auto", default="auto"
@@ -150,7 +151,7 @@ class GradientBoostingRanker(OrderBoosting):
         learning_rate: float | Auto = "auto",
         tree_shape: str = "auto",
         max_leaf_nodes: int | Auto | None = "auto",
-        max_depth: int | None = None,
+        max_depth: int | Auto | None = None,
         min_samples_leaf: float | Auto = "auto",
         min_samples_split: float = 2,
         subsample: float | Auto = "auto",
@@ -163,7 +164,7 @@ class GradientBoostingRanker(OrderBoosting):
         monotonic_cst: Any = None,
         early_stopping: bool | Auto = "auto",
         validation_fraction: float | Auto = "auto",
-        n_iter_no_change: int | None = None,
+        n_iter_no_change: int | Auto | None = None,
         tol: float = 0.0,
         warm_start: bool = False,
         verbose: int = 0,

@@ -8,7 +8,8 @@ from sklearn.base import TransformerMixin
 
 from sapwood.data.gaps import with_gap
 from sapwood.data.split import split_of
-from sapwood.estimators import arguments
+from sapwood.estimators.parameters import checks
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.networks import (
     Auto,
@@ -34,12 +35,6 @@ _BLANK = Schema((Column("x0", "number", "float"),), (), named=False)
 
 
 class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=None):
-    pretrained: str | os.PathLike[str] | None
-    fine_tune: bool
-    tokens: Tokens
-    patch_size: int | Auto
-    max_length: int
-
     def fit(
         self,
         X: Any,
@@ -140,7 +135,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         from sapwood.neural.sequence.inputs import read_sequences
 
         model = self.model_.scorer
-        if (arguments.whole("member", member, 0)) >= len(model.members):
+        if checks.whole("member", member, 0) >= len(model.members):
             raise SettingError(f"member must be below the {len(model.members)} networks, not {member}.")
         rows = x if model.patches is None and np.ndim(x) else [x]
         if len(rows) != 1:
@@ -159,10 +154,10 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         from sapwood.neural.sequence.vocabulary import learn_vocabulary
 
         config, rate, n_members = self._network_arguments()
-        max_length = arguments.whole("max_length", self.max_length, 1, MAX_TOKENS)
-        unit = self._given("tokens", arguments.one_of, ("auto", "characters", "subwords"))
-        patch_size = self._given("patch_size", arguments.whole, 1, MAX_PATCH_SIZE)
-        fine_tune = arguments.flag("fine_tune", self.fine_tune)
+        max_length = checked(self, "max_length", MAX_TOKENS)
+        unit = checked(self, "tokens")
+        patch_size = checked(self, "patch_size", MAX_PATCH_SIZE)
+        fine_tune = checked(self, "fine_tune")
         if self.pretrained is not None:
             if sequences.texts is None:
                 raise DataError("A pretrained encoder reads text, but these rows hold numbers.")

@@ -1,5 +1,6 @@
 """One decision tree, with exact splits, pruning, rules and a picture."""
 
+import functools
 import math
 import os
 from typing import Any, Self
@@ -13,13 +14,14 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split, split_of
-from sapwood.estimators.arguments import feature_count, flag, one_of, real, row_count, whole
+from sapwood.estimators.parameters.checks import flag, one_of, whole
+from sapwood.estimators.parameters.table import CLASS_CRITERIA, NUMBER_CRITERIA, checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.tree_methods import TreeClassifier, TreeEstimator
 from sapwood.export.outline import Impurity, NodeLabel, node_labels, tree_text
 from sapwood.export.rules import Rule, TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
-from sapwood.grow.exact.grower import CartParams, Criterion
+from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.cart import fit_tree, fit_validated_tree, leaf_losses, pruning_path, split_gains
 from sapwood.learn.trees.optimal import check_optimal_params, fit_optimal_tree
@@ -33,32 +35,25 @@ from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 
-_CLASS_CRITERIA: dict[str, Criterion] = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
-_NUMBER_CRITERIA: dict[str, Criterion] = {
-    "squared_error": "squared_error",
-    "friedman_mse": "squared_error",
-    "absolute_error": "absolute_error",
-    "poisson": "poisson",
-}
 _MAX_LEAVES_SHOWN, _DEPTH_SHOWN = 32, 4
 
 
-def tree_settings(owner: Any, dataset: Dataset, ccp_alpha: Any, *, random_cuts: bool) -> CartParams:
+def tree_settings(owner: Any, dataset: Dataset, ccp_alpha: float, *, random_cuts: bool) -> CartParams:
     """The checked growth arguments of a tree or a forest."""
-    criteria = _CLASS_CRITERIA if is_classifier(owner) else _NUMBER_CRITERIA
-    depth, leaves = owner.max_depth, owner.max_leaf_nodes
+    criteria = CLASS_CRITERIA if is_classifier(owner) else NUMBER_CRITERIA
+    given = functools.partial(checked, owner)
     return CartParams(
-        criterion=criteria[one_of("criterion", owner.criterion, criteria)],
-        max_depth=None if depth is None else whole("max_depth", depth, 1),
-        min_samples_split=row_count("min_samples_split", owner.min_samples_split, dataset.n_rows, 2),
-        min_samples_leaf=row_count("min_samples_leaf", owner.min_samples_leaf, dataset.n_rows),
-        min_weight_fraction_leaf=real("min_weight_fraction_leaf", owner.min_weight_fraction_leaf, "[0, 0.5]"),
-        min_impurity_decrease=real("min_impurity_decrease", owner.min_impurity_decrease, "[0, inf)"),
-        max_leaf_nodes=None if leaves is None else whole("max_leaf_nodes", leaves, 2),
-        max_features=feature_count("max_features", owner.max_features, len(dataset.schema.features)),
-        ccp_alpha=real("ccp_alpha", ccp_alpha, "[0, inf)"),
+        criterion=criteria[given("criterion")],
+        max_depth=given("max_depth"),
+        min_samples_split=given("min_samples_split", dataset.n_rows),
+        min_samples_leaf=given("min_samples_leaf", dataset.n_rows),
+        min_weight_fraction_leaf=given("min_weight_fraction_leaf"),
+        min_impurity_decrease=given("min_impurity_decrease"),
+        max_leaf_nodes=given("max_leaf_nodes"),
+        max_features=given("max_features", len(dataset.schema.features)),
+        ccp_alpha=ccp_alpha,
         random_cuts=random_cuts,
-        multiway=one_of("categorical_split", owner.categorical_split, ("subset", "multiway")) == "multiway",
+        multiway=given("categorical_split") == "multiway",
     )
 
 
@@ -86,13 +81,6 @@ class DecisionTree(TreeEstimator):
         "_holds_votes",
     )
 
-    criterion: str
-    splitter: str
-    time_limit: float | None
-    ccp_alpha: float | str
-    ccp_folds: int
-    ccp_rule: str
-    random_state: RandomState
     _gaps: np.ndarray | None = None
     _leaf_losses: np.ndarray | None = None
     _holds_votes: bool | None = None  # true for a member of an ensemble that keeps votes and not shares
@@ -137,18 +125,16 @@ class DecisionTree(TreeEstimator):
         """
         time = with_gap(time, gap)
         dataset = self._dataset(X, y, sample_weight, groups=groups, time=time)
-        validates = isinstance(self.ccp_alpha, str) and one_of("ccp_alpha", self.ccp_alpha, ["cv"])
-        settings = self._settings(dataset, 0.0 if validates else self.ccp_alpha)
-        n_folds, rule = (
-            whole("ccp_folds", self.ccp_folds, 2, 100),
-            one_of("ccp_rule", self.ccp_rule, ("min", "1se")),
-        )
+        ccp_alpha = checked(self, "ccp_alpha")
+        validates = ccp_alpha == "cv"
+        settings = self._settings(dataset, 0.0 if validates else ccp_alpha)
+        n_folds, rule = checked(self, "ccp_folds"), checked(self, "ccp_rule")
         seed, n_threads = seed_from(self.random_state), thread_count(self.n_jobs)
         fitted: dict[str, Any] = {"ccp_alpha_": settings.ccp_alpha, "max_features_": settings.max_features}
         split = given_split(dataset, X, None, time)
         if self.splitter == "optimal":
-            check_optimal_params(dataset, settings, bool(validates))
-            seconds = math.inf if self.time_limit is None else real("time_limit", self.time_limit, "(0, inf]")
+            check_optimal_params(dataset, settings, validates)
+            seconds = checked(self, "time_limit", none=math.inf)
             grown, fitted["is_optimal_"] = fit_optimal_tree(dataset, settings, seconds, n_threads)
         elif validates:
             split = split_of(dataset, 0 if self.random_state is None else seed, X, groups, time)
@@ -346,14 +332,14 @@ class DecisionTree(TreeEstimator):
     def _labels(self, max_depth: int | None, details: bool) -> list[NodeLabel]:
         impurity = None
         if flag("details", details):
-            criteria = _CLASS_CRITERIA if is_classifier(self) else _NUMBER_CRITERIA
+            criteria = CLASS_CRITERIA if is_classifier(self) else NUMBER_CRITERIA
             criterion = criteria[one_of("criterion", self.model_.facts.criterion or self.criterion, criteria)]
             impurity = Impurity(criterion, self._leaf_losses)
         depth = None if max_depth is None else whole("max_depth", max_depth, 0)
         return node_labels(self._reader(), depth, impurity)
 
-    def _settings(self, dataset: Dataset, ccp_alpha: Any) -> CartParams:
-        random_cuts = one_of("splitter", self.splitter, ("best", "random", "optimal")) == "random"
+    def _settings(self, dataset: Dataset, ccp_alpha: float) -> CartParams:
+        random_cuts = checked(self, "splitter") == "random"
         return tree_settings(self, dataset, ccp_alpha, random_cuts=random_cuts)
 
     @classmethod

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from sapwood.estimators.arguments import flag
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.classifier import Classifier
+from sapwood.estimators.parameters.checks import flag
 from sapwood.explain.explanation import Explanation, explain
 from sapwood.export.sql.query import dialect_named, to_sql
 from sapwood.model.checks import require

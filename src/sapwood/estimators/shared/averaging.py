@@ -10,7 +10,7 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Split
-from sapwood.estimators.arguments import flag, one_of, real, whole
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.intervals.fit import with_intervals
 from sapwood.learn.out_of_fold import OutOfFold
@@ -33,13 +33,10 @@ from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError, warn
-from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
 
 Grow = Callable[[Dataset, ForestParams, Sequence[Bag], int], Forest]
-
-_MAX_MEMBERS = 1_000_000
-_MAX_DRAWS = 10**8
 
 
 class Averaging(TreeEstimator):
@@ -54,14 +51,6 @@ class Averaging(TreeEstimator):
         "_kept",
         "_rows_digest",
     )
-
-    n_estimators: int
-    bootstrap: bool
-    max_samples: float | None
-    oob_score: Any
-    warm_start: bool
-    verbose: int
-    random_state: RandomState
 
     _bags: np.ndarray
     _blocks: np.ndarray | None = None
@@ -142,31 +131,26 @@ class Averaging(TreeEstimator):
 
     @property
     def _warm_starts(self) -> bool:
-        return flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        return checked(self, "warm_start") and self.__sklearn_is_fitted__()
 
     @property
     def _votes(self) -> bool:
-        return one_of("voting", getattr(self, "voting", "soft"), ("soft", "hard")) == "hard"
+        return bool(is_classifier(self) and checked(self, "voting") == "hard")
 
     @property
     def _wants_oob_score(self) -> bool:
-        return callable(self.oob_score) or flag("oob_score", self.oob_score)
+        return checked(self, "oob_score") is not False
 
     def _row_draws(self, n_rows: int) -> int | None:
-        if self.max_samples is None:
-            return None
-        replaces = flag("bootstrap", self.bootstrap)
-        if isinstance(self.max_samples, float | np.floating):
-            share = real("max_samples", self.max_samples, "(0, 100]" if replaces else "(0, 1]")
-            return max(int(share * n_rows), 1)
-        return whole("max_samples", self.max_samples, 1, max(n_rows, _MAX_DRAWS) if replaces else n_rows)
+        n_draws: int | None = checked(self, "max_samples", n_rows, checked(self, "bootstrap"))
+        return n_draws
 
     def _draw_bags(
         self, dataset: Dataset, split: Split, settings: BagParams, needs_oob: str | None
     ) -> tuple[list[Bag], list[Bag]]:
         """The fitted members' bags, and the new ones'. `needs_oob` names an argument that needs OOB rows."""
         earlier, blocks = self._fitted_bags if self._warm_starts else [], split.blocks()
-        n_members = whole("n_estimators", self.n_estimators, 1, _MAX_MEMBERS)
+        n_members = checked(self, "n_estimators")
         if n_members < len(earlier):
             raise SettingError(
                 f"With warm_start, n_estimators must be at least the {len(earlier)} already fitted."

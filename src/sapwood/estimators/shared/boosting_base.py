@@ -12,9 +12,9 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.data.split import given_split, split_of
-from sapwood.estimators import arguments
+from sapwood.estimators.parameters import checks
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.shared.boosting_params import (
-    Auto,
     boosting_params,
     chosen_arguments,
     has_log_target,
@@ -39,7 +39,7 @@ from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import without_predictions
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted
-from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.offsets import check_same_columns
 from sapwood.table.schema import Schema
@@ -50,33 +50,6 @@ _SCORING_SAMPLE_ROWS = 2000
 
 class BaseGradientBoosting(TreeEstimator):
     _losses: ClassVar[dict[str, type[Objective]]]
-
-    loss: Any
-    n_estimators: int | Auto
-    learning_rate: float | Auto
-    max_leaf_nodes: int | Auto | None
-    max_depth: int | None
-    min_samples_leaf: float | Auto
-    min_samples_split: float
-    subsample: float | Auto
-    max_features: float | str | None
-    l2_regularization: float | Auto
-    max_bins: int
-    monotonic_cst: Any
-    target_statistics: bool | Auto
-    early_stopping: bool | Auto
-    validation_fraction: float | Auto
-    n_iter_no_change: int | None
-    scoring: Any
-    callbacks: Any
-    column_pairs: Any
-    tol: float
-    l1_regularization: float
-    min_split_gain: float
-    interaction_cst: Any
-    warm_start: bool
-    verbose: int
-    random_state: RandomState
 
     history_: History
     _chosen: dict[str, Any] | None = None
@@ -216,7 +189,7 @@ class BaseGradientBoosting(TreeEstimator):
         Self
             The estimator.
         """
-        model, n_rounds = self.model_, arguments.whole("n_rounds", n_rounds, 1, max(self.n_estimators_, 1))
+        model, n_rounds = self.model_, checks.whole("n_rounds", n_rounds, 1, max(self.n_estimators_, 1))
         if n_rounds >= self.n_estimators_:
             return self
         self.model_ = replace(
@@ -299,7 +272,7 @@ class BaseGradientBoosting(TreeEstimator):
         callbacks: Sequence[Callback] | None,
     ) -> Self:
         """`row_inputs` are further fields of `Labels`; `validation` comes from `validation_sets`."""
-        warm = arguments.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        warm = checked(self, "warm_start") and self.__sklearn_is_fitted__()
         earlier = self.model_ if warm else None
         seed = seed_from(self.random_state) if earlier is None else self._seed
         if earlier is not None:
@@ -470,8 +443,8 @@ def _labelled_tree(
 ) -> tuple[TreeReader, list[NodeLabel]]:
     if not model.ensemble.n_trees:
         raise SapwoodError("The model has no trees: it predicts a constant.")
-    reader = one_tree(model, arguments.whole("tree", tree, 0, model.ensemble.n_trees - 1))
-    depth = None if max_depth is None else arguments.whole("max_depth", max_depth, 0)
+    reader = one_tree(model, checks.whole("tree", tree, 0, model.ensemble.n_trees - 1))
+    depth = None if max_depth is None else checks.whole("max_depth", max_depth, 0)
     return reader, node_labels(reader, depth, None)
 
 

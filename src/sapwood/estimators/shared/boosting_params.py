@@ -5,15 +5,15 @@ import functools
 import itertools
 from typing import Any, Literal
 
-from sapwood.estimators import arguments
+from sapwood.estimators.parameters import checks
+from sapwood.estimators.parameters.table import checked
 from sapwood.learn.boosting.defaults import max_set_categories
 from sapwood.learn.boosting.fit import Boosted
-from sapwood.learn.boosting.params import SHAPES, UNLIMITED, BoostingParams
+from sapwood.learn.boosting.params import UNLIMITED, BoostingParams
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
-from sapwood.table.bins import MAX_BINS
 from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.inference import column_positions
 from sapwood.table.schema import Feature, Schema
@@ -23,8 +23,8 @@ Auto = Literal["auto"]
 
 _MAX_PAIRWISE_COLUMNS = 300
 
-LOSS_ARGUMENTS = {"alpha": "(0, 1)", "power": "(1, 2)"}
-"""The arguments that objectives take as fields of the same name, and the interval that each allows."""
+LOSS_ARGUMENTS = ("alpha", "power")
+"""The arguments that objectives take as fields of the same name."""
 
 
 def boosting_params(
@@ -35,82 +35,71 @@ def boosting_params(
     targets: tuple[Target, ...],
     has_validation_rows: bool,
 ) -> BoostingParams:
-    def given(name: str, check: Any, *limits: Any, none: Any = ...) -> Any:
-        value = getattr(estimator, name)
-        if value is None and none is not ...:
-            return none
-        return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
-
-    n_rounds = given("n_estimators", arguments.whole, 1)
-    patience = given("n_iter_no_change", arguments.whole, 1, none=None)
-    stops_early = given("early_stopping", arguments.flag)
+    given = functools.partial(checked, estimator)
+    n_rounds, patience = given("n_estimators"), given("n_iter_no_change")
+    stops_early = given("early_stopping")
     if stops_early is None:
         by_default = n_rounds is None and n_rows >= BOOSTING.min_rows_to_stop_early
         stops_early = has_validation_rows or patience is not None or by_default
     max_features = None
-    if given("max_features", arguments.feature_count, len(schema.features)) is not None:
-        max_features = functools.partial(arguments.feature_count, "max_features", estimator.max_features)
+    if given("max_features", len(schema.features)) is not None:
+        max_features = functools.partial(checks.feature_count, "max_features", estimator.max_features)
     is_listed = isinstance(estimator.column_pairs, list | tuple)
-    column_pairs = False if is_listed else given("column_pairs", arguments.flag)
+    column_pairs = False if is_listed else given("column_pairs")
     if column_pairs and not stops_early:
         raise SettingError("column_pairs=True needs early stopping, whose held-out rows choose the pairs.")
     if targets[0].n_classes > 2 and estimator.monotonic_cst is not None:
         raise SettingError("monotonic_cst needs two classes; with more, no one score rises with a column.")
-    shape = given("tree_shape", arguments.one_of, SHAPES)
+    shape = given("tree_shape")
     if shape == "symmetric" and estimator.monotonic_cst is not None:
         raise SettingError("Symmetric trees cannot keep monotonic_cst; choose another tree_shape.")
-    method = given("subsample_method", arguments.one_of, ("uniform", "gradient"))
+    method = given("subsample_method")
     return BoostingParams(
         objective,
         stops_early=stops_early,
         refits=not estimator.warm_start,
         n_rounds=n_rounds,
-        learning_rate=given("learning_rate", arguments.real, "(0, inf)"),
-        max_leaves=given("max_leaf_nodes", arguments.whole, 2, none=UNLIMITED),
-        max_depth=min(given("max_depth", arguments.whole, 1, none=None) or UNLIMITED, UNLIMITED),
-        min_leaf_rows=given("min_samples_leaf", arguments.row_count, n_rows),
-        min_split_rows=arguments.row_count("min_samples_split", estimator.min_samples_split, n_rows, 2),
-        subsample=given("subsample", arguments.real, "(0, 1]"),
+        learning_rate=given("learning_rate"),
+        max_leaves=given("max_leaf_nodes", none=UNLIMITED),
+        max_depth=min(given("max_depth") or UNLIMITED, UNLIMITED),
+        min_leaf_rows=given("min_samples_leaf", n_rows),
+        min_split_rows=given("min_samples_split", n_rows),
+        subsample=given("subsample"),
         shape=shape,
         max_features=max_features,
         column_pairs=column_pairs,
         given_pairs=tuple(_pair(own, schema) for own in estimator.column_pairs) if is_listed else (),
-        max_set_categories=given("max_set_categories", arguments.whole, 0, none=UNLIMITED),
-        l2=given("l2_regularization", arguments.real, "[0, inf)"),
-        max_bins=arguments.whole("max_bins", estimator.max_bins, 2, MAX_BINS),
-        target_statistics=given("target_statistics", arguments.flag),
-        validation_fraction=given("validation_fraction", arguments.real, "(0, 1)"),
+        max_set_categories=given("max_set_categories", none=UNLIMITED),
+        l2=given("l2_regularization"),
+        max_bins=given("max_bins"),
+        target_statistics=given("target_statistics"),
+        validation_fraction=given("validation_fraction"),
         patience=patience,
         samples_by_gradient=None if method is None else method == "gradient",
-        l1=arguments.real("l1_regularization", estimator.l1_regularization, "[0, inf)"),
-        min_child_weight=given("min_child_weight", arguments.real, "[0, inf)"),
-        min_gain=arguments.real("min_split_gain", estimator.min_split_gain, "[0, inf)"),
+        l1=given("l1_regularization"),
+        min_child_weight=given("min_child_weight"),
+        min_gain=given("min_split_gain"),
         interactions=_interactions(estimator.interaction_cst, schema),
         log_target=has_log_target(estimator),
-        tolerance=arguments.real("tol", estimator.tol, "[0, inf)"),
+        tolerance=given("tol"),
     )
 
 
 def make_objective(estimator: Any, losses: dict[str, type[Objective]], n_classes: int) -> Objective:
     """From an estimator's `loss`, a name among `losses` or a function, and the arguments that it takes."""
-    loss, n_outputs = estimator.loss, n_classes if n_classes > 2 else 1
+    if isinstance(estimator.loss, str) and estimator.loss == "custom":
+        raise SettingError("A saved model does not hold its loss function; pass it again as loss= to refit.")
+    loss, n_outputs = checked(estimator, "loss"), n_classes if n_classes > 2 else 1
     if callable(loss):
         return CustomObjective(n_outputs, function=loss, classifies=n_classes > 0)
-    if isinstance(loss, str) and loss == "custom":
-        raise SettingError("A saved model does not hold its loss function; pass it again as loss= to refit.")
-    kind = losses[arguments.one_of("loss", loss, losses)]
-    given = {
-        name: arguments.real(name, getattr(estimator, name), interval)
-        for name, interval in LOSS_ARGUMENTS.items()
-        if hasattr(estimator, name)
-    }
+    kind = losses[loss]
+    given = {name: checked(estimator, name) for name in LOSS_ARGUMENTS if hasattr(estimator, name)}
     fields = {field.name for field in dataclasses.fields(kind)}
     return kind(n_outputs, **{name: value for name, value in given.items() if name in fields})
 
 
 def has_log_target(estimator: Any) -> bool:
-    transform = getattr(estimator, "target_transform", None)
-    return arguments.one_of("target_transform", transform, (None, "log")) is not None
+    return hasattr(estimator, "target_transform") and checked(estimator, "target_transform") is not None
 
 
 def chosen_arguments(
@@ -145,7 +134,7 @@ def _interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
     if given is None:
         return ()
     if isinstance(given, str):
-        size = 1 + (arguments.one_of("interaction_cst", given, ("no_interactions", "pairwise")) == "pairwise")
+        size = 1 + (checks.one_of("interaction_cst", given, ("no_interactions", "pairwise")) == "pairwise")
         if size == 2 and len(used) > _MAX_PAIRWISE_COLUMNS:
             raise SettingError(f"interaction_cst='pairwise' takes at most {_MAX_PAIRWISE_COLUMNS} columns.")
         return tuple(itertools.combinations(used, size))
@@ -159,7 +148,7 @@ def _pair(given: Any, schema: Schema) -> Feature:
     operations = {sign: operation for operation, sign in PAIR_SIGNS.items()}
     if not (isinstance(given, list | tuple) and len(given) == 3):
         raise SettingError(f"Each of the column_pairs must read like ('debt', '/', 'income'), not {given!r}.")
-    sign = arguments.one_of("The sign in column_pairs", given[1], operations)
+    sign = checks.one_of("The sign in column_pairs", given[1], operations)
     names = [column.name for column in schema.columns]
     first, second = (column_positions([name], names, "column_pairs")[0] for name in given[::2])
     for column in (schema.columns[first], schema.columns[second]):

@@ -77,9 +77,6 @@ def _is_estimator(member: Any) -> bool:
 class MetaEnsemble(TreeEstimator):
     """An ensemble that has an `estimator` argument."""
 
-    estimator: Any
-    text_features: Any
-
     @property
     def estimator_(self) -> Any:
         """The estimator that the members are copies of."""

@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Split
-from sapwood.estimators import arguments
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.classifier import Classifier
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.learn.intervals.fit import validation_split
 from sapwood.learn.out_of_fold import OutOfFold
@@ -22,7 +22,7 @@ from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, SettingError
-from sapwood.runtime.seeds import RandomState, seed_from
+from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
 
 if TYPE_CHECKING:
@@ -40,11 +40,6 @@ class NeuralEstimator(Estimator):
     """An estimator whose model holds networks."""
 
     _fitted: Any = None
-    early_stopping: bool | Auto
-    time_limit: float | None
-    device: str
-    verbose: int
-    random_state: RandomState
 
     @property
     def model_(self) -> Any:
@@ -70,35 +65,28 @@ class NeuralEstimator(Estimator):
         importlib.import_module("sapwood.neural")  # says how to install the extra, where it is absent
         super()._keep_arguments(given)
 
-    def _given(self, name: str, check: Any, *limits: Any) -> Any:
-        """A checked argument, or None for "auto"."""
-        value = getattr(self, name)
-        return None if isinstance(value, str) and value == "auto" else check(name, value, *limits)
-
     def _trainer_params(self) -> "TrainerParams":
         from sapwood.neural.devices import choose_device, usable_threads
         from sapwood.neural.training import TrainerParams
 
-        limit = (
-            math.inf if self.time_limit is None else arguments.real("time_limit", self.time_limit, "(0, inf]")
-        )
+        limit = checked(self, "time_limit", none=math.inf)
         device = choose_device(self.device)
         return TrainerParams(
             seed_from(self.random_state),
             device,
             usable_threads(device, thread_count(self.n_jobs)),
-            epochs=self._given("max_epochs", arguments.whole, 1, 10**9),
-            batch_size=self._given("batch_size", arguments.whole, 1, 10**9),
-            learning_rate=self._given("learning_rate", arguments.real, "(0, 1e30)"),
-            weight_decay=self._given("weight_decay", arguments.real, "[0, 1e30)"),
-            patience=self._given("n_iter_no_change", arguments.whole, 1),
+            epochs=checked(self, "max_epochs"),
+            batch_size=checked(self, "batch_size"),
+            learning_rate=checked(self, "learning_rate"),
+            weight_decay=checked(self, "weight_decay"),
+            patience=checked(self, "n_iter_no_change"),
             deadline=clock.monotonic() + limit,
         )
 
     def _validation_fraction(self, n_rows: int, *, by_default: bool = True) -> float:
         """The share of rows to hold out; 0 for none. Unless `by_default`, "auto" holds none out."""
-        share = self._given("validation_fraction", arguments.real, "(0, 1)")
-        stops_early = self._given("early_stopping", arguments.flag)
+        share = checked(self, "validation_fraction")
+        stops_early = checked(self, "early_stopping")
         if stops_early is None:
             stops_early = share is not None or (by_default and n_rows >= _MIN_ROWS_TO_STOP_EARLY)
         return (share or min(0.1, _MAX_ROWS_HELD / n_rows)) if stops_early else 0.0
@@ -127,11 +115,6 @@ class Transformer(NeuralEstimator):
 
     _saved_state = ("n_epochs_", "validation_loss_")
 
-    width: int
-    n_heads: int
-    n_blocks: int
-    dropout: float
-
     @property
     def n_estimators_(self) -> int:
         return len(self.model_.scorer.members)
@@ -141,15 +124,13 @@ class Transformer(NeuralEstimator):
         from sapwood.neural.layers import TransformerConfig
         from sapwood.neural.limits import MAX_BLOCKS, MAX_MEMBERS, MAX_WIDTH
 
-        width = arguments.whole("width", self.width, 1, MAX_WIDTH)
-        if width % (n_heads := arguments.whole("n_heads", self.n_heads, 1)):
+        width = checked(self, "width", MAX_WIDTH)
+        if width % (n_heads := checked(self, "n_heads")):
             raise SettingError(f"width must be a multiple of n_heads, but they are {width} and {n_heads}.")
         return (
-            TransformerConfig(
-                width, n_heads, arguments.whole("n_blocks", self.n_blocks, 1, MAX_BLOCKS), 2 * width
-            ),
-            arguments.real("dropout", self.dropout, "[0, 1)"),
-            self._given("n_estimators", arguments.whole, 1, MAX_MEMBERS),
+            TransformerConfig(width, n_heads, checked(self, "n_blocks", MAX_BLOCKS), 2 * width),
+            checked(self, "dropout"),
+            checked(self, "n_estimators", MAX_MEMBERS),
         )
 
     def _validation_rows(self, dataset: Dataset, X_val: Any, y_val: Any, weight: Any) -> Dataset | None:
@@ -157,7 +138,7 @@ class Transformer(NeuralEstimator):
             return None
         if X_val is None or y_val is None:
             raise DataError("X_val and y_val must be given together.")
-        if self._given("early_stopping", arguments.flag) is False:
+        if checked(self, "early_stopping") is False:
             raise SettingError("X_val and y_val are for early stopping, but early_stopping is False.")
         return self._dataset(X_val, y_val, weight, dataset.schema, dataset.targets)
 

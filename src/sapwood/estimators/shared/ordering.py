@@ -10,8 +10,8 @@ import numpy as np
 from sapwood.data.labels import read_row_inputs
 from sapwood.data.roles import Roles
 from sapwood.data.source import Source
-from sapwood.estimators.arguments import one_of
 from sapwood.estimators.families import capabilities_of
+from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.explain.labels import EvaluationLabels
 from sapwood.learn.boosting.callbacks import Callback
@@ -37,7 +37,7 @@ class OrderBoosting(BaseGradientBoosting):
                 raise SettingError(f"{type(self).__name__} takes no {name}.")
 
     def _objective(self, n_classes: int) -> Objective:
-        one_of("loss", self.loss, self._losses)  # a function would see neither queries nor events
+        checked(self, "loss")  # refuses even a saved function, which would see neither queries nor events
         return super()._objective(n_classes)
 
     def _metric_named(self, name: str) -> Metric:

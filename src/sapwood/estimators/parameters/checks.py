@@ -7,10 +7,38 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sapwood.estimators.peer_arguments import value_hint
 from sapwood.runtime.errors import SettingError, listed
 
 Option = TypeVar("Option")
+
+_MAX_DRAWS = 10**8
+
+# (Our argument, our value): the peers' spellings of that value.
+PEER_VALUES: dict[tuple[str, str | None], tuple[Any, ...]] = {
+    ("max_depth", None): (-1, 0),
+    ("max_leaf_nodes", None): (-1, 0),
+    ("loss", "log_loss"): (
+        *("binary", "binary:logistic", "Logloss"),
+        *("multiclass", "multi:softmax", "multi:softprob", "MultiClass"),
+    ),
+    ("loss", "squared_error"): ("l2", "mse", "regression", "reg:squarederror", "RMSE"),
+    ("loss", "absolute_error"): ("l1", "mae", "regression_l1", "reg:absoluteerror", "MAE"),
+    ("loss", "quantile"): ("reg:quantileerror", "Quantile"),
+    ("loss", "poisson"): ("count:poisson", "Poisson"),
+    ("loss", "lambdarank"): ("rank:ndcg", "LambdaMart"),
+    ("loss", "cox"): ("survival:cox", "Cox", "coxph"),
+    ("loss", "aft"): ("survival:aft", "SurvivalAft"),
+    ("loss", "gamma"): ("reg:gamma",),
+    ("loss", "tweedie"): ("reg:tweedie", "Tweedie"),
+}
+
+
+def value_hint(name: str, value: Any) -> str:
+    """A sentence to append to the error for a bad value, or "" if it is not a peer's spelling."""
+    for (argument, ours), theirs in PEER_VALUES.items():
+        if argument == name and type(value) in (int, str) and value in theirs:
+            return f" Sapwood writes that as {name}={ours!r}."
+    return ""
 
 
 def whole(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
@@ -70,3 +98,25 @@ def feature_count(name: str, value: Any, n_features: int) -> int:
     else:
         count = whole(name, value, 1)
     return min(max(count, 1), n_features)
+
+
+def row_draws(name: str, value: Any, n_rows: int, replaces: bool) -> int:
+    """A bag's number of rows, given as such or as a share. With replacement it may exceed `n_rows`."""
+    if isinstance(value, float | np.floating):
+        return max(int(real(name, value, "(0, 100]" if replaces else "(0, 1]") * n_rows), 1)
+    return whole(name, value, 1, max(n_rows, _MAX_DRAWS) if replaces else n_rows)
+
+
+def column_draws(name: str, value: Any, n_columns: int) -> int:
+    return row_draws(name, value, n_columns, replaces=False)
+
+
+def cost_or_cv(name: str, value: Any) -> float | str:
+    return one_of(name, value, ["cv"]) if isinstance(value, str) else real(name, value, "[0, inf)")
+
+
+def layers(name: str, value: Any, max_layers: int, max_width: int) -> tuple[int, ...]:
+    widths = [value] if isinstance(value, int | np.integer) else value
+    if not isinstance(widths, list | tuple) or len(widths) > max_layers:
+        raise SettingError(f"{name} must list up to {max_layers} widths, such as (128, 64), not {value!r}.")
+    return tuple(whole(f"Each width in {name}", width, 1, max_width) for width in widths)

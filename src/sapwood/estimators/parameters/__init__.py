@@ -1,0 +1,1 @@
+"""The constructors' arguments, each declared once in `table.py`."""
