@@ -61,9 +61,8 @@ def test_labels_keep_their_values_and_types(labels, path):
     assert sapwood.load(path).class_weight == {y[1]: 2}
 
 
-def test_arguments_that_hold_their_default_are_left_out(model, path):
-    given = {"n_estimators": 2, "min_samples_leaf": 5, "target_statistics": True, "random_state": 0}
-    assert read_document(path)["arguments"] == given
+def test_every_argument_is_saved(model, path):
+    assert read_document(path)["arguments"] == model.get_params()
 
 
 def test_a_file_object_gets_the_same_bytes_as_a_path(model, path):

@@ -74,8 +74,8 @@ def test_a_released_model_saves_again_under_the_released_keys(path, tmp_path):
         {key for key in keys_in(read_document(file)) if ".notes" not in key}
         for file in (path, tmp_path / "again")
     )
-    assert after <= before
-    assert all(key.startswith(".arguments.") for key in before - after)
+    assert before <= after
+    assert all(key.startswith(".arguments.") for key in after - before)
     assert repr(sapwood.load(tmp_path / "again").get_params()) == repr(model.get_params())
 
 

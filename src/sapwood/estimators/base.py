@@ -30,7 +30,7 @@ from sapwood.model.decision import (
     with_decision,
 )
 from sapwood.model.file.container import ModelFile
-from sapwood.model.file.records import UnknownFieldError, is_default
+from sapwood.model.file.records import UnknownFieldError
 from sapwood.model.file.store import Saved, write_saved
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
@@ -413,12 +413,8 @@ class Estimator(BaseEstimator):
         state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
         # A private attribute is None until a fit has something to keep in it.
         state = {name: value for name, value in state.items() if value is not None or name.endswith("_")}
-        arguments = {}
-        for name, parameter in inspect.signature(kind).parameters.items():
-            if not is_default(
-                value := _plain_argument(name, self._argument_to_save(name)), parameter.default
-            ):
-                arguments[name] = value
+        names = inspect.signature(kind).parameters
+        arguments = {name: _plain_argument(name, self._argument_to_save(name)) for name in names}
         return Saved(kind.__name__, arguments, state, model)
 
     @classmethod

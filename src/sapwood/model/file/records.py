@@ -27,7 +27,7 @@ def is_record(kind: Any) -> bool:
     return dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
 
 
-def is_default(value: Any, default: Any) -> bool:
+def _is_default(value: Any, default: Any) -> bool:
     return type(value) is type(default) and bool(value == default)
 
 
@@ -38,7 +38,7 @@ def to_plain(value: Any) -> Any:
         return [to_plain(item) for item in value] if isinstance(value, tuple) else value
     defaults = _defaults(kind)
     items = ((key, getattr(value, name), defaults[name]) for key, name in _names_by_key(kind).items())
-    plain = {key: to_plain(item) for key, item, default in items if not is_default(item, default)}
+    plain = {key: to_plain(item) for key, item, default in items if not _is_default(item, default)}
     scorer = plain.pop(wire.SCORER, {})
     return plain | {key: item for key, item in scorer.items() if key not in plain}
 

@@ -12,6 +12,7 @@ import sapwood
 from sapwood.model.checks import check_model
 from sapwood.model.file import wire
 from sapwood.model.file.container import ModelFile, damaged, file_name, read_document, write_document
+from sapwood.model.file.migrate import every_argument
 from sapwood.model.file.records import UnknownFieldError, from_plain, to_plain
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
@@ -59,6 +60,7 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
             saved = replace(saved, model=replace(saved.model, targets=targets))
         if saved.model is not None:
             check_model(saved.model)
+        saved = replace(saved, arguments=every_argument(saved.estimator, saved.arguments))
         version = str(notes.get("version", "0.1.0"))  # the only release that saved none
     state = {wire.STATE.get(key, key): value for key, value in saved.state.items()}
     return replace(saved, state=state), version

@@ -71,7 +71,7 @@ RECORDS = {
     "AnomalyScale": _keys("error distance"),
 }
 
-# The records in which a key from a later release is ignored. Elsewhere it refuses the file.
+# The records in which an unknown key is ignored, as no prediction needs it. Elsewhere it refuses the file.
 OPEN_RECORDS = ("TrainingFacts",)
 
 # The estimators' private attributes in `state`. A public attribute is saved under its released name.
