@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 import sapwood
 from sapwood.data.roles import ROLES
 from sapwood.estimators import converted
-from sapwood.estimators.families import FAMILIES, MODELS, Capabilities, capabilities_of, family_of
+from sapwood.estimators.families import FAMILIES, MODELS, Capabilities, Family, capabilities_of, family_of
 
 MEMBERS = {
     f"{family.name}-{name}": (family, task, name)
@@ -46,6 +46,12 @@ def test_capabilities_agree_with_the_estimator(family, task, name):
 
 def test_train_describes_every_named_model():
     assert all(f'"{name}"' in sapwood.train.__doc__ for name in MODELS)
+
+
+def test_a_family_of_one_task_refuses_the_other_by_name(monkeypatch):
+    monkeypatch.setitem(MODELS, "new", Family("new", {"regression": "DecisionTreeRegressor"}, Capabilities()))
+    with pytest.raises(sapwood.SettingError, match="'new' cannot do classification"):
+        sapwood.train({"x": np.arange(60), "y": ["a", "b"] * 30}, target="y", model="new")
 
 
 def test_another_librarys_estimator_can_do_nothing():

@@ -108,6 +108,8 @@ class ModelSpec:
         """A new estimator; the user's own is never changed."""
         from sklearn.base import clone
 
+        if task not in self.family.classes:
+            raise SettingError(f"The model {self.name!r} cannot do {task}; choose another {option('model')}.")
         if self.template is None:
             estimator = getattr(sapwood, self.family.classes[task])(**self.family.preset)
         else:
