@@ -1,7 +1,7 @@
 """Keep a small model of each estimator and feature, as this release saves it.
 
-`python -m tests.model.keep_saved [CASE ...]` writes `saved/<estimator>-<case>-<release>.sapwood`. The `.json`
-beside it holds some rows and what the model answered for them. A pair that exists is never written again.
+`python -m tests.model.keep_saved [CASE or CLASS ...]` writes `saved/<estimator>-<case>-<release>.sapwood`.
+The `.json` beside it holds some rows and what the model answered for them. No pair is ever written again.
 """
 
 import contextlib
@@ -138,6 +138,24 @@ def monotone(name, **arguments):
     return small(name, monotonic_cst={"size": 1}, **arguments).fit(X, number), rows
 
 
+def trending():
+    """Whole amounts that grow with the days, and whose noise depends on the colour."""
+    random, days = np.random.default_rng(0), np.arange(600)
+    colours = random.choice(["red", "green", "blue"], 600)
+    X = {"day": np.datetime64("2022-01-01") + days, "colour": colours}
+    y = np.rint(200 + days / 9 + np.where(colours == "red", 30, 2) * random.normal(size=600))
+    model = small("GradientBoostingRegressor", n_estimators=12, learning_rate=0.5).fit(X, y, time="day")
+    return model, {
+        "day": ["2023-01-01", "2023-09-01", "2024-02-01", None],
+        "colour": ["red", "blue", "red", "new"],
+    }
+
+
+def grouped():
+    X, number, rows = table_example()
+    return small("BaggingRegressor", n_estimators=8).fit(X, number, groups=np.arange(120) // 4), rows
+
+
 def survival_times():
     X, number, rows = table_example()
     model = small("GradientBoostingSurvival", loss="aft")
@@ -203,6 +221,8 @@ CASES = {
         functools.partial(monotone, "GradientBoostingRegressor"),
         functools.partial(monotone, "RandomForestRegressor", keep_targets=True),
     ],
+    "trend": [trending],
+    "groups": [grouped],
     "aft": [survival_times],
     "spellings": [spelled_file],
 } | {
@@ -237,6 +257,9 @@ def keep(case, model, rows):
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or CASES:
-        for make in CASES[case]:
-            keep(case, *make())
+    for wanted in sys.argv[1:] or CASES:
+        if wanted in ESTIMATORS:
+            keep("plain", *plain(wanted))
+        else:
+            for make in CASES[wanted]:
+                keep(wanted, *make())

@@ -11,7 +11,7 @@ from tests.model.keep_saved import ESTIMATORS, FOLDER, answer
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_has_a_saved_model(name):
-    assert any(FOLDER.glob(f"{name}-*.sapwood")), "run: python -m tests.model.keep_saved plain"
+    assert any(FOLDER.glob(f"{name}-*.sapwood")), f"run: python -m tests.model.keep_saved {name}"
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.sapwood")), ids=lambda path: path.stem)

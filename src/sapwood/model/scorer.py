@@ -53,7 +53,7 @@ class Scorer:
 
     def as_trees(self) -> "TreeScorer":
         """Itself, for the work that only trees allow; any other scorer says why it cannot."""
-        raise SettingError("This needs a tree model, but this model holds networks.")
+        raise SettingError("This needs a tree model, which this is not.")
 
 
 def checked_row(row: Any) -> Mapping[str, Any]:

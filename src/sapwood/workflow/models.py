@@ -170,7 +170,10 @@ class OpenedModel:
             # One of our estimators that is not fitted says so here.
             predictor = getattr(model, "model_", None) if family_of(model) is None else model.model_
             if not (isinstance(predictor, FittedModel) and predictor.scorer.is_savable):
-                raise SettingError(f"{name} is not a classifier or regressor made of Sapwood's own models.")
+                raise SettingError(
+                    f"{name} is not a classifier or regressor made of Sapwood's own models, "
+                    "nor a path; of `train`'s result, pass its `model`."
+                )
         self.predictor: FittedModel = predictor
         if (count := len(predictor.targets)) > 1:
             error = SettingError if self.path is None else ModelFileError

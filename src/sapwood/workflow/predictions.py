@@ -39,7 +39,7 @@ class PredictOptions:
             _check_intervals(model, self.coverage)
         if self.explains and not model.is_trees:
             raise SettingError(
-                "Reasons for a whole table need a tree model, but this one holds a network; "
+                "Reasons for a whole table need a tree model, which this is not; "
                 "`sapwood explain --row` explains one row at a time."
             )
 
@@ -149,11 +149,17 @@ def _check_intervals(model: FittedModel, coverage: float) -> None:
         raise SettingError(
             f"{option('interval')} is for regression, but the model predicts classes; see its probabilities."
         )
-    n_errors = 0 if model.intervals is None else len(model.intervals.errors)
+    if model.intervals is None:
+        raise SapwoodError(
+            f"The model kept 0 held-out errors, so it has no {option('interval', coverage)}; "
+            f"train it on more rows and without {option('no_score')}, "
+            "or in Python call calibrate(X, y) with rows that it never saw."
+        )
+    n_errors = len(model.intervals.errors)
     if (n_errors + 1) * (1 - coverage) / 2 + 1e-9 < 1:
         raise SapwoodError(
             f"The model kept {n_errors:,} held-out errors, too few for {option('interval', coverage)}; "
-            f"ask for less, or train it on more rows and without {option('no_score')}."
+            f"ask for less, or train it on more rows."
         )
 
 

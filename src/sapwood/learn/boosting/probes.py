@@ -75,7 +75,8 @@ def _noise(context: TrainingContext, trial: Trial) -> float:
     labels = concatenate_labels(source.reduce(functools.partial(_labels_at, trial.rows), operator.add))
     objective = replace(objective, unit=math.exp(min(float(trial.scores.max()), 700)))
     packed = np.empty((1, len(labels)), np.int64)
-    objective.write_gradients(Labels(labels.y.copy()), trial.scores.T.copy(), slice(0, len(labels)), packed)
+    unweighted = replace(labels, y=labels.y.copy(), weight=None)
+    objective.write_gradients(unweighted, trial.scores.T.copy(), slice(0, len(labels)), packed)
     gradient, hessian = (own[0] * weight_shares(labels) for own in unpack_gradients(packed))
     with np.errstate(all="ignore"):
         noise = len(labels) * np.sum(gradient**2) / np.sum(hessian) ** 2
