@@ -29,6 +29,11 @@ class Batch(NamedTuple):
     fold_ids: np.ndarray
     first_row: int
 
+    def positions_of(self, rows: np.ndarray) -> np.ndarray:
+        """Where those of these rows of the whole table that are in the batch stand in it."""
+        own = rows - self.first_row
+        return np.asarray(own[(own >= 0) & (own < len(self.labels))])
+
     def between(self, start: int, stop: int) -> "Batch":
         """The rows that lie in a range of the whole table."""
         own = slice(max(start - self.first_row, 0), min(stop - self.first_row, len(self.labels)))

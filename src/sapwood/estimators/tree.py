@@ -131,13 +131,15 @@ class DecisionTree(TreeEstimator):
         n_folds, rule = checked(self, "ccp_folds"), checked(self, "ccp_rule")
         seed, n_threads = seed_from(self.random_state), thread_count(self.n_jobs)
         fitted: dict[str, Any] = {"ccp_alpha_": settings.ccp_alpha, "max_features_": settings.max_features}
-        split = given_split(dataset, X, None, time)
+        if validates:
+            split = split_of(dataset, 0 if self.random_state is None else seed, X, groups, time)
+        else:
+            split = given_split(dataset, X, None, time)
         if self.splitter == "optimal":
             check_optimal_params(dataset, settings, validates)
             seconds = checked(self, "time_limit", none=math.inf)
             grown, fitted["is_optimal_"] = fit_optimal_tree(dataset, settings, seconds, n_threads)
         elif validates:
-            split = split_of(dataset, 0 if self.random_state is None else seed, X, groups, time)
             grown, alpha, curve, held_out = fit_validated_tree(
                 dataset, settings, split, n_folds, rule == "1se", seed, n_threads
             )

@@ -48,8 +48,7 @@ def periods_of(fold_ids: np.ndarray, ordering: Ordering) -> np.ndarray | None:
 def _sample(
     schema: Schema, plan: SummaryPlan, ordering: Ordering, batch: Batch
 ) -> list[tuple[SummarySample, np.ndarray]]:
-    rows = plan.rows - batch.first_row
-    rows = rows[(rows >= 0) & (rows < batch.features.n_rows)]
+    rows = batch.positions_of(plan.rows)
     features = batch.features.take(rows).with_schema(schema)
     return [(sample_of(features, plan.columns, periods_of(batch.fold_ids[rows], ordering)), features.block())]
 

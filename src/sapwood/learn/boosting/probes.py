@@ -84,8 +84,7 @@ def _noise(context: TrainingContext, trial: Trial) -> float:
 
 
 def _labels_at(rows: np.ndarray, batch: Batch) -> list[Labels]:
-    own = rows - batch.first_row
-    return [batch.labels.take(own[(own >= 0) & (own < len(batch.labels))])]
+    return [batch.labels.take(batch.positions_of(rows))]
 
 
 def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadline: float) -> list[Feature]:

@@ -107,7 +107,7 @@ def validation_split(n_rows: int, training: Source | Split) -> Split:
 def _gather(
     schema: Schema, features: np.ndarray, time_column: int | None, rows: np.ndarray, batch: Batch
 ) -> list[_HeldOut]:
-    own = rows[(rows >= batch.first_row) & (rows < batch.first_row + len(batch.labels))] - batch.first_row
+    own = batch.positions_of(rows)
     sample, labels = batch.features.take(own).with_schema(schema), batch.labels.take(own)
     weights = np.ones(len(own)) if labels.weight is None else labels.weight
     times = np.empty(0) if time_column is None else sample.column(time_column).astype(np.float64)
@@ -138,9 +138,8 @@ def _without_trend(
         latest = functools.partial(_latest_times, source.time_column or 0, (*holdouts, Holdout()))
         ends: np.ndarray = source.reduce(latest, np.fmax)
         *trained, last = ends.tolist()
-        for index, time in enumerate(
-            trained[: len(starts)]
-        ):  # a gap lies between these and the held-out rows
+        # A gap may lie between the last training time and the held-out rows.
+        for index, time in enumerate(trained[: len(starts)]):
             starts[index] = time if -np.inf < time < starts[index] else starts[index]
         end = float(last if is_refitted else starts.min())
     horizons = times - starts[folds]
