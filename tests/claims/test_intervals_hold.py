@@ -168,3 +168,14 @@ def test_intervals_are_saved_whole(kind, tmp_path):
     assert np.array_equal(
         sapwood.load(tmp_path / "m").predict_interval(fresh.X), model.predict_interval(fresh.X)
     )
+
+
+def test_validation_rows_that_lack_a_time_still_give_usable_intervals():
+    rows, fresh = draw(processes.dated)
+    days = fresh.X["day"].copy()
+    days[0] = np.datetime64("NaT")
+    model = make("GradientBoosting").fit(
+        rows.X, rows.y, time="day", X_val=fresh.X | {"day": days}, y_val=fresh.y
+    )
+    assert is_inside(model, fresh).mean() > 0.8
+    assert np.abs(model.predict_interval(fresh.X) - fresh.y[:, None]).max() < 40

@@ -83,7 +83,7 @@ def with_intervals(
 
     clusters = np.arange(len(y)) if source.ordering == "rows" else split.fold_ids
     if source.ordering == "time":
-        reads_time = time_column is not None and time_column not in constrained
+        reads_time = time_column not in {None, *constrained} and bool(np.isfinite(held.times).all())
         errors, trend, clusters = _without_trend(errors, held, source, unseen.folds, reads_time, is_refitted)
         if not (constrained and power):  # whose bounds are monotone only when held at 0
             support = open_towards(support, trend.drift, held.y)
@@ -126,7 +126,6 @@ def _without_trend(
 
     For a model that cannot read the time, the errors are moved to horizons drawn at random.
     """
-    reads_time = reads_time and bool(np.isfinite(held.times).all())
     times = held.times if reads_time else -(held.fold_ids & 255).astype(np.float64)
     folds = np.zeros(len(errors), np.int64)
     for index, holdout in enumerate(holdouts):
