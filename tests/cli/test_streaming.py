@@ -9,7 +9,7 @@ import pytest
 
 from sapwood import load
 from sapwood.files import reading
-from sapwood.files.formats import parquet
+from sapwood.files.formats import columnar
 from sapwood.learn.boosting.booster import Booster
 from sapwood.workflow import memory
 from sapwood.workflow.training import fitting
@@ -22,8 +22,8 @@ def in_chunks(monkeypatch):
 
     def shrink():
         monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
-        monkeypatch.setattr(parquet, "CHUNK_CELLS", 2**12)
-        monkeypatch.setattr(parquet, "_MIN_CHUNK_ROWS", 1)
+        monkeypatch.setattr(columnar, "CHUNK_CELLS", 2**12)
+        monkeypatch.setattr(columnar, "_MIN_CHUNK_ROWS", 1)
         monkeypatch.setattr(reading, "BLOCK_BYTES", 2**15)
 
     return shrink

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 import sapwood
 from sapwood.cli import main
 from sapwood.files import reading
-from sapwood.files.formats import parquet
+from sapwood.files.formats import columnar
 
 QUICK = {"n_estimators": 10, "early_stopping": False, "random_state": 0}
 FEATURES = ["size", "city", "day"]
@@ -210,8 +210,8 @@ def test_a_kept_column_whose_blocks_differ_in_type_loses_nothing(table, classifi
 
 
 def test_each_finding_is_told_once_with_its_class_at_the_users_line(table, classifier, monkeypatch):
-    monkeypatch.setattr(parquet, "CHUNK_CELLS", 2**9)
-    monkeypatch.setattr(parquet, "_MIN_CHUNK_ROWS", 1)
+    monkeypatch.setattr(columnar, "CHUNK_CELLS", 2**9)
+    monkeypatch.setattr(columnar, "_MIN_CHUNK_ROWS", 1)
     row = pl.int_range(N_ROWS)
     table.with_columns(
         city=pl.when(row % 7 > 0).then("city").otherwise(pl.lit("Bern")),

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 from sapwood.distributed.tables import ParquetTable, table_of
-from sapwood.files.formats.parquet import Chunk
+from sapwood.files.formats.columnar import Chunk
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError
 

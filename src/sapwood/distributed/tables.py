@@ -9,7 +9,7 @@ import polars as pl
 
 from sapwood.data.parts import Executor, Parts
 from sapwood.distributed.cluster import Cluster
-from sapwood.files.formats.parquet import Chunk, ParquetFile, chunks_of, column_names
+from sapwood.files.formats.columnar import Chunk, ColumnarFile, chunks_of, column_names
 from sapwood.files.paths import files_in, short_names
 from sapwood.runtime.errors import DataError
 
@@ -17,7 +17,7 @@ from sapwood.runtime.errors import DataError
 class ParquetTable:
     def __init__(self, location: Any) -> None:
         paths = files_in(location)
-        self._files = list(map(ParquetFile.at, paths, short_names(paths)))
+        self._files = list(map(ColumnarFile.at, paths, short_names(paths)))
         self.columns = column_names(self._files)
 
     def chunks(self, columns: Sequence[str]) -> list[Chunk]:

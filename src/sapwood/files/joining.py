@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from sapwood.files.formats.parquet import (
+from sapwood.files.formats.columnar import (
     absent_error,
     agreed_type,
     cast_to,

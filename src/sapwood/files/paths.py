@@ -49,7 +49,7 @@ def _files_at(path: Path) -> list[Path]:
     return list(dict.fromkeys(file for match in shown for file in _files_at(match)))
 
 
-def is_parquet(path: Path) -> bool:
+def is_columnar(path: Path) -> bool:
     if not path.is_file():  # a pipe can be read only once, and only whole
         return False
     with path.open("rb") as file:
@@ -65,7 +65,7 @@ def short_names(files: list[Path]) -> list[str]:
 def _in_folder(folder: Path) -> list[Path]:
     inside = [Path(name) for name in sorted(glob.glob("**", root_dir=folder, recursive=True))]
     shown = [path for path in inside if all(map(_is_shown, path.parts)) and (folder / path).is_file()]
-    tables = [path for path in shown if path.suffix.lower() in _SUFFIXES or is_parquet(folder / path)]
+    tables = [path for path in shown if path.suffix.lower() in _SUFFIXES or is_columnar(folder / path)]
     if not tables:
         raise DataError(f"The folder {folder} holds no Parquet, CSV, TSV, JSON Lines or xlsx file.")
     if others := sorted(set(shown) - set(tables)):

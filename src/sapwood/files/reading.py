@@ -11,8 +11,8 @@ import polars as pl
 
 from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.text import trimmed
+from sapwood.files.formats.columnar import readable, without_index
 from sapwood.files.formats.delimited import DelimitedReader
-from sapwood.files.formats.parquet import readable, without_index
 from sapwood.files.formats.text import blocks_of_lines, decode
 from sapwood.files.source import FileTable, ReadOptions, option, typed_source
 from sapwood.runtime.errors import DataError, SettingError, listed, suggestion

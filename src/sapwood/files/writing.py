@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from sapwood.files.formats.parquet import common_type
+from sapwood.files.formats.columnar import common_type
 from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import DataError, SettingError, counted, warn
 from sapwood.runtime.forks import require_polars

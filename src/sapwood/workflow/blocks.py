@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from sapwood.files.formats.parquet import Chunk, ParquetFile
-from sapwood.files.paths import is_parquet, short_names
+from sapwood.files.formats.columnar import Chunk, ColumnarFile
+from sapwood.files.paths import is_columnar, short_names
 from sapwood.files.source import ReadOptions, typed_source
 from sapwood.files.writing import check_writable
 from sapwood.model.fitted import FittedModel
@@ -38,11 +38,11 @@ def file_openers(
     It stops as soon as it knows of more rows than `out` can hold.
     """
     named = zip(paths, short_names(paths), strict=True)
-    files = [ParquetFile.at(path, name) if is_parquet(path) else path for path, name in named]
-    n_rows = sum(file.n_rows for file in files if isinstance(file, ParquetFile))
+    files = [ColumnarFile.at(path, name) if is_columnar(path) else path for path, name in named]
+    n_rows = sum(file.n_rows for file in files if isinstance(file, ColumnarFile))
     _check_holds(out, n_rows)
     for file in [file for file in files if isinstance(file, Path) or file.n_rows] or files[:1]:
-        if isinstance(file, ParquetFile):
+        if isinstance(file, ColumnarFile):
             columns = _needed(file, model, options, keep)
             for chunk in file.chunks():
                 yield functools.partial(_open_chunk, chunk, columns, options, keep)
@@ -96,7 +96,7 @@ def _check_holds(out: Path | None, n_rows: int) -> None:
         check_writable(out, n_rows)
 
 
-def _needed(file: ParquetFile, model: FittedModel, options: ReadOptions, keep: Sequence[str]) -> list[str]:
+def _needed(file: ColumnarFile, model: FittedModel, options: ReadOptions, keep: Sequence[str]) -> list[str]:
     """Columns that are matched by position are all needed."""
     names = header_of(file.name, file.types, options)
     try:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sapwood.estimators.families import capabilities_of
-from sapwood.files.formats.parquet import ParquetFile
-from sapwood.files.paths import is_parquet
+from sapwood.files.formats.columnar import ColumnarFile
+from sapwood.files.paths import is_columnar
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.resources import memory_limit
 from sapwood.workflow.frontend import option
@@ -69,8 +69,8 @@ def _check(needed: float, work: str, advice: str) -> None:
 
 
 def _size_of_file(path: Path) -> Size:
-    if is_parquet(path):
-        file = ParquetFile.at(path, path.name)
+    if is_columnar(path):
+        file = ColumnarFile.at(path, path.name)
         a_row = (
             pl.DataFrame(schema={str(at): dtype for at, dtype in enumerate(file.types.values())})
             .clear(8)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from sapwood.files.formats.parquet import cast_to, common_type
+from sapwood.files.formats.columnar import cast_to, common_type
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import has_types, write_table
 from sapwood.model.fitted import FittedModel

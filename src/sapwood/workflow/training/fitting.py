@@ -13,7 +13,7 @@ import polars as pl
 from sapwood import __version__
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.parts import Executor, ThreadExecutor
-from sapwood.files.paths import is_parquet
+from sapwood.files.paths import is_columnar
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
@@ -69,7 +69,7 @@ def open_training(
         if where.scheduler is None:
             n_others = 1 + len(",".join(columns.ignore).split(","))
             check_bins_fit(size.rows, size.cells // max(size.rows, 1) - n_others)
-        elif not (files and all(map(is_parquet, files))):
+        elif not (files and all(map(is_columnar, files))):
             raise SettingError(
                 f"With {option('scheduler')} the workers read the table, so give Parquet files."
             )

@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 
 from sapwood.files.cells.text import CELLS
-from sapwood.files.formats.parquet import ParquetFile
+from sapwood.files.formats.columnar import ColumnarFile
 from sapwood.files.source import FileTable, ReadOptions, typed_source
 from sapwood.runtime.errors import DataError, unwarned
 from sapwood.workflow.tables import InputFile
@@ -37,7 +37,7 @@ def possible_entities(source: FileTable, options: ColumnOptions, reading: ReadOp
     return sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MAX_COLUMNS]
 
 
-def possible_entities_in(file: ParquetFile, options: ColumnOptions, reading: ReadOptions) -> list[str]:
+def possible_entities_in(file: ColumnarFile, options: ColumnOptions, reading: ReadOptions) -> list[str]:
     if names := _unused(options, list(file.types)):
         with suppress(DataError):
             head = replace(file.chunks()[0], n_rows=_FIRST_ROWS).read(names)

@@ -15,7 +15,7 @@ from sapwood.data.roles import Roles
 from sapwood.data.scan import PartitionInfo
 from sapwood.data.split import Holdout
 from sapwood.files.cells.text import CELLS, without_markers
-from sapwood.files.formats.parquet import Chunk
+from sapwood.files.formats.columnar import Chunk
 from sapwood.workflow.examples import Examples, usable_rows
 from sapwood.workflow.tables import as_labels
 from sapwood.workflow.targets import plain_target, target_as

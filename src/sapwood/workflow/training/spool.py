@@ -7,8 +7,8 @@ import polars as pl
 
 from sapwood.files.cells.columns import Expected
 from sapwood.files.cells.spellings import ColumnFormats
-from sapwood.files.formats.parquet import ParquetFile, column_names, mixed_formats_error
-from sapwood.files.paths import is_parquet, short_names
+from sapwood.files.formats.columnar import ColumnarFile, column_names, mixed_formats_error
+from sapwood.files.paths import is_columnar, short_names
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.runtime import progress
@@ -22,7 +22,7 @@ from sapwood.workflow.training.ignored import possible_entities, possible_entiti
 class Spooled:
     """`columns` are all of the table's, though `files` may lack those that are ignored."""
 
-    files: list[ParquetFile]
+    files: list[ColumnarFile]
     columns: list[str]
     column_options: ColumnOptions
     formats: ColumnFormats
@@ -36,12 +36,12 @@ class Spooled:
 
 def spool(paths: list[Path], options: ReadOptions, column_options: ColumnOptions, folder: Path) -> Spooled:
     """Parquet files as they are; any others typed a block at a time, and copied into `folder`."""
-    kinds = {is_parquet(path): path.name for path in paths}
+    kinds = {is_columnar(path): path.name for path in paths}
     if len(kinds) > 1:
         raise mixed_formats_error(kinds[True], kinds[False])
     if False in kinds:
         return _spool_text(paths, options, column_options, folder)
-    files = list(map(ParquetFile.at, paths, short_names(paths)))
+    files = list(map(ColumnarFile.at, paths, short_names(paths)))
     columns = column_names(files)
     names = header_of(files[0].name, columns, options)
     formats, column_options = names.reader.formats, column_options.as_named_in(names)
@@ -54,7 +54,7 @@ def spool(paths: list[Path], options: ReadOptions, column_options: ColumnOptions
 def _spool_text(
     paths: list[Path], options: ReadOptions, column_options: ColumnOptions, folder: Path
 ) -> Spooled:
-    files: list[ParquetFile] = []
+    files: list[ColumnarFile] = []
     formats, columns, texts, markers = ColumnFormats(), dict[str, None](), set[str](), set[str]()
     searched: list[str] = []
     for path, name in zip(paths, short_names(paths), strict=True):
@@ -76,7 +76,7 @@ def _spool_text(
             copy = folder / f"{len(files)}.parquet"
             write_scratch_parquet(pl.DataFrame(typed), copy)
             place = f"{name} from row {source.row_numbers[0]:,}" if number and source.frame.height else name
-            files.append(ParquetFile.at(copy, place))
+            files.append(ColumnarFile.at(copy, place))
             progress.report("Blocks of text read", len(files))
     names = header_of(paths[0].name, columns, options)
     return Spooled(files, list(columns), column_options.as_named_in(names), formats, markers, searched)

@@ -11,7 +11,7 @@ import polars as pl
 from sapwood.data.parts import Executor, Parts
 from sapwood.data.roles import ROLES, Roles
 from sapwood.files.cells.spellings import ColumnFormats
-from sapwood.files.formats.parquet import chunks_of, column_names
+from sapwood.files.formats.columnar import chunks_of, column_names
 from sapwood.files.source import ReadOptions
 from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import DataError

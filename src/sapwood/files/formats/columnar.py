@@ -39,7 +39,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class ParquetFile:
+class ColumnarFile:
     """A file, of which only the footer has been read."""
 
     path: Path
@@ -48,7 +48,7 @@ class ParquetFile:
     n_rows: int
 
     @classmethod
-    def at(cls, path: Path, name: str) -> "ParquetFile":
+    def at(cls, path: Path, name: str) -> "ColumnarFile":
         path = path.absolute()  # a worker has a working folder of its own
         with readable(name):
             types, n_rows = _scan(path).collect_schema(), _scan(path).select(pl.len()).collect().item()
@@ -65,13 +65,13 @@ class ParquetFile:
         return all(is_blank(chunk.read([column]).to_series()) for chunk in self.chunks())
 
 
-def column_names(files: Sequence[ParquetFile]) -> list[str]:
+def column_names(files: Sequence[ColumnarFile]) -> list[str]:
     """Every column that any file with rows has."""
     return list(dict.fromkeys(name for file in _with_rows(files) for name in file.types))
 
 
 def chunks_of(
-    files: Sequence[ParquetFile], columns: Sequence[str], labels: Collection[str] | None = None
+    files: Sequence[ColumnarFile], columns: Sequence[str], labels: Collection[str] | None = None
 ) -> list[Chunk]:
     """The files as one table, in which each of `columns` has one type. `labels` may become text."""
     files = _with_rows(files)
@@ -170,5 +170,5 @@ def is_blank(cells: pl.Series) -> bool:
     return not (cells.alias(CELLS).drop_nans() if cells.dtype.is_float() else cells).count()
 
 
-def _with_rows(files: Sequence[ParquetFile]) -> Sequence[ParquetFile]:
+def _with_rows(files: Sequence[ColumnarFile]) -> Sequence[ColumnarFile]:
     return [file for file in files if file.n_rows] or files[:1]
