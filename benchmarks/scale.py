@@ -190,7 +190,7 @@ def contenders(client: Any, files: list[Path], n_trees: int) -> dict[str, Callab
 def count_traffic(fit: Callable[[], Any]) -> dict[str, float]:
     """What the driver asks for each tree of one fit, and the time of a request that does no work."""
     from sapwood.distributed.shards import DaskShards
-    from sapwood.learn.boosting.shard import Shard
+    from sapwood.learn.boosting.engine.shard import Shard
 
     totals, idle, ask = Counter[str](), [], DaskShards._ask
 

@@ -57,9 +57,9 @@ def data():
 @pytest.fixture(params=["threads", "shards"])
 def sharing(request, monkeypatch):
     """Make boosting share even a small table among its threads, in each of its two ways."""
-    monkeypatch.setattr("sapwood.learn.boosting.builders._MIN_SHARD_CELLS", 256)
-    monkeypatch.setattr("sapwood.learn.boosting.builders._MIN_THREAD_ROWS", 64)
-    monkeypatch.setattr("sapwood.learn.boosting.shard._MIN_THREAD_SCORES", 64)
+    monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MIN_SHARD_CELLS", 256)
+    monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MIN_THREAD_ROWS", 64)
+    monkeypatch.setattr("sapwood.learn.boosting.engine.shard._MIN_THREAD_SCORES", 64)
     monkeypatch.setattr("sapwood.learn.boosting.context._CELLS_FOR_THREADS", 0)
     if request.param == "shards":
-        monkeypatch.setattr("sapwood.learn.boosting.builders._MAX_CALL_CELLS", 0)
+        monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MAX_CALL_CELLS", 0)

@@ -10,7 +10,7 @@ import pytest
 from sapwood import load
 from sapwood.files import reading
 from sapwood.files.formats import columnar
-from sapwood.learn.boosting.booster import Booster
+from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.workflow import memory
 from sapwood.workflow.training import fitting
 from tests.data.streaming.tables import SETTLED, assert_same_model, mixed_table, write_parts

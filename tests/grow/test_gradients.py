@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from sapwood import GradientBoostingClassifier, GradientBoostingRegressor
-from sapwood.learn.boosting import scaling
+from sapwood.learn.boosting.engine import scaling
 
 random = np.random.default_rng(0)
 X = random.normal(size=(20_000, 5))

@@ -167,7 +167,7 @@ def test_a_tree_is_the_same_when_there_is_no_memory_to_keep_histograms(n_jobs, s
 
 
 def test_wide_sums_are_right_past_a_block_of_rows(monkeypatch):
-    monkeypatch.setattr("sapwood.learn.boosting.scaling._MIN_NARROW_ROWS", np.inf)
+    monkeypatch.setattr("sapwood.learn.boosting.engine.scaling._MIN_NARROW_ROWS", np.inf)
     x = (np.arange(200_000) % 100 == 0)[:, None]
     model = GradientBoostingRegressor(**ONE_TREE).fit(x, x[:, 0], np.full(len(x), 1 - 2.0**-24))
     assert model.model_.ensemble.nodes.rows.tolist() == [200_000, 198_000, 2_000]

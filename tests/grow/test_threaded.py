@@ -19,7 +19,7 @@ def growers(monkeypatch):
     """Every ThreadedGrower that a fit makes. Each uses all its threads, however small the table."""
     made, start = [], threaded.ThreadedGrower.__init__
     monkeypatch.setattr(threaded.ThreadedGrower, "__init__", lambda *own: made.append(own[0]) or start(*own))
-    monkeypatch.setattr("sapwood.learn.boosting.builders._MIN_THREAD_ROWS", 64)
+    monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MIN_THREAD_ROWS", 64)
     monkeypatch.setattr(CoreGauge, "threads", lambda gauge: nullcontext(gauge._max_threads))
     monkeypatch.setattr(ThreadTuner, "threads", lambda _, limit: nullcontext(limit))
     return made

@@ -31,7 +31,7 @@ for line in [
     "predict rows.sapwood rows.csv",
 ]:
     assert main(line.split()) == 0, line
-sapwood.learn.boosting.builders._MAX_CALL_CELLS = 0  # as on a cluster
+sapwood.learn.boosting.engine.builders._MAX_CALL_CELLS = 0  # as on a cluster
 assert main("train rows.csv --target shop --model boosting --set n_estimators=3".split()) == 0
 assert not needed, needed
 """

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from sapwood.grow.histogram.layout import NODE
-from sapwood.learn.boosting.checkpoint_log import logging_to
-from sapwood.learn.boosting.trees import GrownTree
+from sapwood.learn.boosting.engine.checkpoint_log import logging_to
+from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import SettingError
 

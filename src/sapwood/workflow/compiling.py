@@ -90,7 +90,7 @@ def _sharded_boosting() -> None:
     X, y = _table()
     cells = np.column_stack([X["real"], X["whole"] * (X["real"] > 1.5)])
     sapwood.GradientBoostingRegressor(n_estimators=2).fit(sparse.csr_array(cells), y)
-    with patch("sapwood.learn.boosting.builders._MAX_CALL_CELLS", 0):  # so that a small table will do
+    with patch("sapwood.learn.boosting.engine.builders._MAX_CALL_CELLS", 0):  # so that a small table will do
         sapwood.GradientBoostingRegressor(n_estimators=2).fit(X, y)
 
 

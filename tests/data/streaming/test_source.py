@@ -14,7 +14,7 @@ from sapwood.data import summaries
 from sapwood.data.parts import Parts, ThreadExecutor
 from sapwood.data.roles import Roles
 from sapwood.estimators.streaming import fit_parts
-from sapwood.learn.boosting import builders
+from sapwood.learn.boosting.engine import builders
 from sapwood.table.inference import IDENTIFIER, Hints, Summary, schema_from
 from tests.data.streaming.tables import SETTLED, assert_same_model, mixed_table
 

@@ -1,1 +1,1 @@
-"""Gradient boosting: one loop that drives shards, whether they are threads or workers."""
+"""Gradient boosting: planning a fit as a few runs of the `engine`."""

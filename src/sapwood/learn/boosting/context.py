@@ -10,11 +10,11 @@ import numpy as np
 
 from sapwood.data.source import MemorySource, Source
 from sapwood.data.split import Holdout
-from sapwood.learn.boosting.binned import BinnedDataset, ShardSpec
-from sapwood.learn.boosting.binning import choose_binning
-from sapwood.learn.boosting.booster import Booster
 from sapwood.learn.boosting.callbacks import History
 from sapwood.learn.boosting.defaults import choose_tree_params, features_for
+from sapwood.learn.boosting.engine.binned import BinnedDataset, ShardSpec
+from sapwood.learn.boosting.engine.binning import choose_binning
+from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
 from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_target_encoder

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.learn.boosting.best_round import BestRound
-from sapwood.learn.boosting.booster import Booster
 from sapwood.learn.boosting.callbacks import (
     BoostingRound,
     Callback,
@@ -18,6 +17,7 @@ from sapwood.learn.boosting.callbacks import (
     RecordHistory,
     ReportProgress,
 )
+from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.metrics.base import Metric
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError

@@ -10,8 +10,8 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.labels import Labels
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Split
-from sapwood.learn.boosting.checkpoint_log import logging_to
 from sapwood.learn.boosting.context import Plan, TrainingContext
+from sapwood.learn.boosting.engine.checkpoint_log import logging_to
 from sapwood.learn.boosting.params import BoostingParams, TreeParams
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.encoders.target import ENCODINGS, with_target_encodings

@@ -9,19 +9,19 @@ import numpy as np
 
 from sapwood.data.source import Source
 from sapwood.grow.histogram.gradients import TreeSpec
-from sapwood.learn.boosting.binned import ShardSpec
-from sapwood.learn.boosting.binning import binning_digest
-from sapwood.learn.boosting.builders import Growth, make_builder, open_shards
-from sapwood.learn.boosting.checkpoint_log import current_log
-from sapwood.learn.boosting.divergence import DivergenceCheck
-from sapwood.learn.boosting.evaluation import ScoredRows
-from sapwood.learn.boosting.gradients import ShardGradients
-from sapwood.learn.boosting.initial_scores import InitialScores
+from sapwood.learn.boosting.engine.binned import ShardSpec
+from sapwood.learn.boosting.engine.binning import binning_digest
+from sapwood.learn.boosting.engine.builders import Growth, make_builder, open_shards
+from sapwood.learn.boosting.engine.checkpoint_log import current_log
+from sapwood.learn.boosting.engine.divergence import DivergenceCheck
+from sapwood.learn.boosting.engine.evaluation import ScoredRows
+from sapwood.learn.boosting.engine.gradients import ShardGradients
+from sapwood.learn.boosting.engine.initial_scores import InitialScores
+from sapwood.learn.boosting.engine.residuals import ShardResiduals
+from sapwood.learn.boosting.engine.scaling import diverged, tree_specs
+from sapwood.learn.boosting.engine.shard import Shard
+from sapwood.learn.boosting.engine.trees import GrownTree, keep_monotone, to_ensemble
 from sapwood.learn.boosting.params import TreeParams
-from sapwood.learn.boosting.residuals import ShardResiduals
-from sapwood.learn.boosting.scaling import diverged, tree_specs
-from sapwood.learn.boosting.shard import Shard
-from sapwood.learn.boosting.trees import GrownTree, keep_monotone, to_ensemble
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.model.trees.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError

@@ -21,10 +21,10 @@ from sapwood.grow.histogram.routing import RoutedRows, add_leaf_values, find_slo
 from sapwood.grow.histogram.rows import make_partition
 from sapwood.grow.histogram.steps import STEP_ROWS
 from sapwood.grow.histogram.task import TREE_SPEC, TreeTask
-from sapwood.learn.boosting.binned import BinnedRows, ShardSpec, read_binned
-from sapwood.learn.boosting.quantiles import Digit, count_digits, sum_clipped
-from sapwood.learn.boosting.scaling import gradient_stats, merge_stats
-from sapwood.learn.boosting.trees import GrownTree
+from sapwood.learn.boosting.engine.binned import BinnedRows, ShardSpec, read_binned
+from sapwood.learn.boosting.engine.quantiles import Digit, count_digits, sum_clipped
+from sapwood.learn.boosting.engine.scaling import gradient_stats, merge_stats
+from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import unpack_gradients, weights_for_kernel
 from sapwood.metrics.base import MeanMetric

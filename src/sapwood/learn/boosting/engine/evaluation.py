@@ -7,7 +7,7 @@ import numpy as np
 
 from sapwood.data.labels import Labels, concatenate_labels
 from sapwood.data.source import Shards
-from sapwood.learn.boosting.shard import RowSet, Shard
+from sapwood.learn.boosting.engine.shard import RowSet, Shard
 from sapwood.metrics.base import MeanMetric, Metric
 from sapwood.model.trees.ensemble import Link
 

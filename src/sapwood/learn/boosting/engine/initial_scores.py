@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sapwood.data.source import Shards
-from sapwood.learn.boosting.gradients import ShardGradients
-from sapwood.learn.boosting.scaling import check_finite
-from sapwood.learn.boosting.shard import Shard
+from sapwood.learn.boosting.engine.gradients import ShardGradients
+from sapwood.learn.boosting.engine.scaling import check_finite
+from sapwood.learn.boosting.engine.shard import Shard
 from sapwood.learn.objectives.base import LabelStats, Objective
 
 _MAX_STEPS = 60

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sapwood.learn.boosting.evaluation import ScoredRows
-from sapwood.learn.boosting.scaling import diverged
-from sapwood.learn.boosting.trees import GrownTree
+from sapwood.learn.boosting.engine.evaluation import ScoredRows
+from sapwood.learn.boosting.engine.scaling import diverged
+from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.learn.objectives.base import LabelStats, Objective
 
 # Steps below these are rounding, which can multiply a loss that starts at about 0.

@@ -23,10 +23,10 @@ from sapwood.grow.histogram.grower import (
 from sapwood.grow.histogram.routing import set_counts
 from sapwood.grow.histogram.splitter import make_splitter
 from sapwood.grow.histogram.threaded import ThreadedGrower
-from sapwood.learn.boosting.binned import ShardSpec
+from sapwood.learn.boosting.engine.binned import ShardSpec
+from sapwood.learn.boosting.engine.shard import Shard
+from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.learn.boosting.params import TreeParams
-from sapwood.learn.boosting.shard import Shard
-from sapwood.learn.boosting.trees import GrownTree
 from sapwood.learn.objectives.base import Objective
 from sapwood.runtime.compiler.jit import from_python
 from sapwood.runtime.contention import CoreGauge, ThreadTuner

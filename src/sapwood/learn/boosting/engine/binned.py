@@ -13,7 +13,7 @@ from sapwood.data.source import Batch, MemorySource
 from sapwood.data.split import Holdout
 from sapwood.grow.histogram.dense import DenseBins, empty_columns, make_dense_bins
 from sapwood.grow.histogram.sparse import SparseBins, make_sparse_bins
-from sapwood.learn.boosting.binning import Binning
+from sapwood.learn.boosting.engine.binning import Binning
 from sapwood.learn.encoders.target import TargetEncoder
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import TreeEnsemble

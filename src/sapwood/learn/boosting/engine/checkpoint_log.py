@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
-from sapwood.learn.boosting.trees import GrownTree
+from sapwood.learn.boosting.engine.trees import GrownTree
 
 
 class CheckpointLog(Protocol):

@@ -6,9 +6,9 @@ import numpy as np
 
 from sapwood.data.source import Shards
 from sapwood.grow.histogram.layout import NODE
-from sapwood.learn.boosting.initial_scores import InitialScores
-from sapwood.learn.boosting.quantiles import RESIDUAL_KINDS, Digit, find_quantiles
-from sapwood.learn.boosting.shard import Shard
+from sapwood.learn.boosting.engine.initial_scores import InitialScores
+from sapwood.learn.boosting.engine.quantiles import RESIDUAL_KINDS, Digit, find_quantiles
+from sapwood.learn.boosting.engine.shard import Shard
 from sapwood.learn.objectives.base import ResidualKind
 
 _ONE_LEAF = np.zeros(1, NODE)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sapwood.data.source import Shards
-from sapwood.learn.boosting.evaluation import ScoredRows
-from sapwood.learn.boosting.scaling import merge_stats
-from sapwood.learn.boosting.shard import Shard
+from sapwood.learn.boosting.engine.evaluation import ScoredRows
+from sapwood.learn.boosting.engine.scaling import merge_stats
+from sapwood.learn.boosting.engine.shard import Shard
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.kernels import pack_gradients
 
