@@ -94,6 +94,13 @@ def test_the_page_lists_exactly_a_results_fields(source, result):
     assert listed == public([*dir(result), *(field.name for field in dataclasses.fields(result))])
 
 
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_an_estimator_is_made_of_few_classes(name):
+    """Itself, its task, its family, and the bases; an average of members has one more."""
+    ours = [own.__name__ for own in getattr(sapwood, name).__mro__ if own.__module__.startswith("sapwood.")]
+    assert len(set(ours) - {"Averaging"}) <= 5
+
+
 def test_errors_have_the_stated_bases():
     for names, base, _ in table_under(r"Name \| Base"):
         for name in names_in(names):

@@ -13,7 +13,7 @@ from sapwood.distributed.executor import DaskExecutor
 from sapwood.distributed.forests import grow_on
 from sapwood.distributed.tables import table_of
 from sapwood.estimators.families import capabilities_of
-from sapwood.estimators.shared.members import MetaEnsemble
+from sapwood.estimators.shared.members import is_plain_tree, member_template
 from sapwood.estimators.streaming import fit_parts
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 
@@ -106,7 +106,7 @@ def fit_trees(cluster: Cluster, forest: Any, X: Any, y: Any, sample_weight: Any,
 def _check_can_spread(model: Any) -> None:
     if not capabilities_of(model).on_clusters:
         raise SettingError(f"{type(model).__name__} cannot be fitted on a cluster; boosting and forests can.")
-    if isinstance(model, MetaEnsemble) and not model._is_plain_tree(model._template()):
+    if "estimator" in model.get_params(deep=False) and not is_plain_tree(model, member_template(model)):
         raise SettingError(
             "On a cluster, bagging takes only Sapwood's trees, and not with ccp_alpha='cv'; "
             "for other members, call the model's own fit."

@@ -1,23 +1,33 @@
 """AdaBoost over Sapwood's trees, which are encoded once, or over any scikit-learn estimator."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 
+from sapwood.data.dataset import DatasetOptions
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split
+from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.members import (
     MemberTrees,
-    MetaEnsemble,
+    external_rows,
+    is_plain_tree,
+    mean_importances,
+    member_options,
+    member_template,
+    restored_member,
+    saved_member,
+    with_member_tags,
 )
-from sapwood.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.estimators.tree_methods import TreeClassifier
+from sapwood.estimators.tree import DecisionTree
+from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.adaboost import (
     AdaBoostParams,
@@ -38,7 +48,7 @@ from sapwood.runtime.threads import thread_count
 from sapwood.table.target import class_weights
 
 
-class _AdaBoost(MetaEnsemble):
+class _AdaBoost(TreeEstimator):
     _saved_state = ("estimator_weights_", "estimator_errors_")
 
     estimator_weights_: np.ndarray
@@ -84,16 +94,27 @@ class _AdaBoost(MetaEnsemble):
         )
         member = self._template()
         seed, given, time = seed_from(self.random_state), (X, y, sample_weight), with_gap(time, gap)
-        if self._is_plain_tree(member):
+        if is_plain_tree(self, member):
             model, rounds = self._fit_trees(member, settings, seed, *given, groups=groups, time=time)
         else:
-            model, rounds = fit_boosted(member, self._external_rows(*given), settings, seed)
+            model, rounds = fit_boosted(member, external_rows(self, *given), settings, seed)
         state = {
             "estimator_weights_": np.array(rounds.weights),
             "estimator_errors_": np.array(rounds.errors),
         }
         self._keep_fit(model, state)
         return self
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator that the members are copies of."""
+        self.model_  # noqa: B018 (raises before a fit)
+        return self._template()
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of a member's gain, on average."""
+        return mean_importances(self.model_)
 
     @property
     def estimators_(self) -> Sequence[Any]:
@@ -138,10 +159,23 @@ class _AdaBoost(MetaEnsemble):
         for predicted in self.staged_predict(X):
             yield float(self._metric(y, predicted, sample_weight=sample_weight))
 
+    def __sklearn_tags__(self) -> Any:
+        return with_member_tags(super().__sklearn_tags__(), self.estimator)
+
+    def _dataset_options(self) -> DatasetOptions:
+        # The tree's class weights act within each round, and not on the rows' own weights.
+        return replace(member_options(self, super()._dataset_options()), class_weight=None)
+
+    def _argument_to_save(self, name: str) -> Any:
+        return saved_member(self) if name == "estimator" else super()._argument_to_save(name)
+
+    def _template(self) -> Any:
+        return member_template(self, max_depth=1 if is_classifier(self) else 3)
+
     def _fit_trees(
         self, tree: DecisionTree, settings: AdaBoostParams, seed: int, *given: Any, **splitting: Any
     ) -> tuple[FittedModel, Rounds[Any]]:
-        dataset = self._dataset_under(tree, ("categorical_features", "monotonic_cst"), *given, **splitting)
+        dataset = self._dataset(*given, **splitting)
         classes, labels, emphasis = dataset.targets[0].classes, dataset.y[:, 0], None
         if classes is not None and tree.class_weight is not None:
             emphasis = class_weights(tree.class_weight, classes, np.bincount(labels))[labels]
@@ -162,6 +196,7 @@ class _AdaBoost(MetaEnsemble):
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
         booster = super()._from_saved(saved)
+        booster.estimator = restored_member(booster)
         ensemble = booster.model_.ensemble
         for numbers in (booster.estimator_weights_, booster.estimator_errors_):
             require(is_vector(numbers, "f8", ensemble.n_trees), "its rounds do not match its trees")
@@ -169,7 +204,7 @@ class _AdaBoost(MetaEnsemble):
         return booster
 
 
-class AdaBoostClassifier(TreeClassifier, _AdaBoost):
+class AdaBoostClassifier(Classifier, _AdaBoost):
     """AdaBoost for classification (SAMME): a weighted vote of weak learners.
 
     The base estimator may be a scikit-learn classifier. Only an ensemble of Sapwood's trees can be saved,
@@ -290,9 +325,6 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         """
         return map(self.model_.probabilities_from, self._stages(X))
 
-    def _default_member(self) -> DecisionTree:
-        return DecisionTreeClassifier(max_depth=1)
-
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0] if self.n_classes_ == 2 else scores * max(self.n_classes_ - 1, 1)
 
@@ -376,6 +408,3 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
         text_features: Any = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def _default_member(self) -> DecisionTree:
-        return DecisionTreeRegressor(max_depth=3)

@@ -8,10 +8,10 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import MemorySource, Source
 from sapwood.data.split import split_of
+from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_params import has_log_target, make_objective
-from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
 from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.auto.blend import fit_blend
 from sapwood.learn.auto.member import ExternalModel
@@ -147,7 +147,7 @@ class _Auto(TreeEstimator):
         return estimator
 
 
-class AutoClassifier(OffsetClassifier, _Auto):
+class AutoClassifier(Classifier, _Auto):
     """The most accurate classifier without tuning: a blend of cross-validated boosters.
 
     Boosters of three tree shapes, and extra trees, are bagged over folds and weighted by out-of-fold loss.
@@ -214,6 +214,8 @@ class AutoClassifier(OffsetClassifier, _Auto):
     'stays'
     """
 
+    decision_function = decision_function
+
     def __init__(
         self,
         *,
@@ -231,7 +233,7 @@ class AutoClassifier(OffsetClassifier, _Auto):
         self._keep_arguments(locals())
 
 
-class AutoRegressor(OffsetRegressor, _Auto):
+class AutoRegressor(Regressor, _Auto):
     """The most accurate regressor without tuning: a blend of cross-validated boosters.
 
     Boosters of three tree shapes, and extra trees, are bagged over folds and weighted by out-of-fold loss.

@@ -6,8 +6,19 @@ import numpy as np
 from sklearn.base import OutlierMixin, TransformerMixin
 
 from sapwood.data.split import fold_ids_by_row, holdout_of
+from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters.table import checked
-from sapwood.estimators.shared.networks import Auto, NeuralEstimator
+from sapwood.estimators.shared.networks import (
+    Auto,
+    require_torch,
+    set_device,
+    trainer_params,
+    validation_fraction,
+    with_network,
+    without_network,
+)
+from sapwood.model.file.records import from_plain
+from sapwood.model.file.store import Saved
 from sapwood.model.training_summary import column_summary
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError
@@ -18,10 +29,11 @@ from sapwood.table.encoding import encode
 from sapwood.table.frames import as_array, as_table
 
 if TYPE_CHECKING:
+    from sapwood.neural.autoencoder.network import AutoencoderModel
     from sapwood.neural.autoencoder.training import AutoencoderParams
 
 
-class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
+class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
     """An autoencoder for embeddings, imputation, denoising and anomaly detection.
 
     Takes a table of mixed columns with missing values, or a matrix of pixels. Needs the `neural` extra.
@@ -107,6 +119,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
     """
 
     _saved_state = ("n_epochs_", "validation_loss_", "n_dead_units_", "offset_")
+    _fitted: "AutoencoderModel | None" = None
 
     def __init__(
         self,
@@ -132,6 +145,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         random_state: RandomState = None,
         n_jobs: int | None = None,
     ) -> None:
+        require_torch()
         self._keep_arguments(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -155,11 +169,11 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         from sapwood.neural.autoencoder.training import fit_autoencoder
         from sapwood.neural.supervised import HoldoutSplit
 
-        params, requested, table = self._trainer_params(), self._autoencoder_params(), as_table(X)
+        params, requested, table = trainer_params(self), self._autoencoder_params(), as_table(X)
         contamination = checked(self, "contamination")
         rows = encode(schema_for(table, self.categorical_features), table, quiet=True)
-        share = self._validation_fraction(
-            rows.n_rows, by_default=requested.hidden != () or requested.sparsity > 0
+        share = validation_fraction(
+            self, rows.n_rows, by_default=requested.hidden != () or requested.sparsity > 0
         )
         held = holdout_of(share).validates(fold_ids_by_row(rows.n_rows, params.seed, None)) & (share > 0)
         split = HoldoutSplit(np.flatnonzero(~held), np.flatnonzero(held))
@@ -170,6 +184,17 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         self.model_, self.n_dead_units_ = model, n_dead_units
         self.validation_loss_, self.n_epochs_, _ = history
         return self
+
+    @property  # type: ignore[override]
+    def model_(self) -> "AutoencoderModel":
+        if self._fitted is None:
+            raise self._not_fitted()
+        set_device(self._fitted, self)
+        return self._fitted
+
+    @model_.setter
+    def model_(self, model: "AutoencoderModel") -> None:
+        self._fitted = model
 
     @property
     def latent_dim_(self) -> int:
@@ -321,7 +346,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
             )
         return np.asarray(scores - self.offset_)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:  # type: ignore[override]
         """Label each row as an inlier or an outlier.
 
         Parameters
@@ -382,6 +407,18 @@ class Autoencoder(OutlierMixin, TransformerMixin, NeuralEstimator):
         from sapwood.neural.autoencoder.network import AutoencoderModel
 
         return AutoencoderModel
+
+    def _to_saved(self) -> Saved:
+        return with_network(super()._to_saved())
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        saved, network = without_network(saved)
+        autoencoder = super()._from_saved(saved)
+        model: AutoencoderModel = from_plain(cls._networks_class(), network)
+        model.check()
+        autoencoder.model_ = model
+        return autoencoder
 
 
 def _outlier_threshold(scores: np.ndarray, contamination: float | None) -> float:

@@ -3,43 +3,55 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from sapwood.data.dataset import Dataset
+from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.data.split import Split, split_of
+from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.averaging import Averaging, Grow
 from sapwood.estimators.shared.members import (
     MemberTrees,
-    MetaEnsemble,
-    tree_class,
+    external_rows,
+    is_plain_tree,
+    member_options,
+    member_template,
+    restored_member,
+    saved_member,
+    with_member_tags,
 )
 from sapwood.estimators.tree import DecisionTree
-from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.constraints import check_kept
 from sapwood.learn.trees.bags import Bag, BagParams
 from sapwood.learn.trees.external import BaggedMembers, fit_bagged
 from sapwood.learn.trees.forest import Forest, ForestParams
+from sapwood.model.file.store import Saved
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
 from sapwood.runtime.threads import thread_count
 from sapwood.table.frames import as_table
 
 
-class _Bagging(MetaEnsemble, Averaging):
+class _Bagging(Averaging):
     def _fit_members(self, grow: Grow, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
-        member = self._template()
-        is_tree = self._is_plain_tree(member)
+        member = member_template(self)
+        is_tree = is_plain_tree(self, member)
         if self._warm_starts and is_tree != self.model_.is_trees:
             raise SettingError("A warm start cannot mix Sapwood's trees with other members.")
         if is_tree:
             self._fit_trees(grow, member, X, y, sample_weight, groups, time)
         else:
             self._fit_external(member, X, y, sample_weight, groups, time)
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator that the members are copies of."""
+        self.model_  # noqa: B018 (raises before a fit)
+        return member_template(self)
 
     @property
     def estimators_(self) -> Sequence[Any]:
@@ -53,8 +65,20 @@ class _Bagging(MetaEnsemble, Averaging):
         self.schema_  # noqa: B018 (raises before a fit)
         return [bag.drawn_columns() for bag in self._fitted_bags]
 
-    def _default_member(self) -> DecisionTree:
-        return tree_class(self)()
+    def __sklearn_tags__(self) -> Any:
+        return with_member_tags(super().__sklearn_tags__(), self.estimator)
+
+    def _dataset_options(self) -> DatasetOptions:
+        return member_options(self, super()._dataset_options())
+
+    def _argument_to_save(self, name: str) -> Any:
+        return saved_member(self) if name == "estimator" else super()._argument_to_save(name)
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        bagging = super()._from_saved(saved)
+        bagging.estimator = restored_member(bagging)
+        return bagging
 
     def _bags_for(self, dataset: Dataset, split: Split) -> tuple[list[Bag], list[Bag]]:
         n_drawn = checked(self, "max_features", len(dataset.schema.columns))
@@ -71,10 +95,7 @@ class _Bagging(MetaEnsemble, Averaging):
     ) -> None:
         table, earlier = as_table(X), [Forest(self.model_.ensemble)] if self._warm_starts else []
         fixed = (self.model_.schema, self.model_.targets) if earlier else ()
-        names = ("class_weight", "categorical_features", "monotonic_cst")
-        dataset = self._dataset_under(
-            tree, names, table, y, sample_weight, *fixed, groups=groups, time=time, seed=0
-        )
+        dataset = self._dataset(table, y, sample_weight, *fixed, groups=groups, time=time, seed=0)
         if earlier:
             check_kept(self.model_, dataset.monotonic)
         split = split_of(dataset, 0, table, groups, time)
@@ -95,7 +116,7 @@ class _Bagging(MetaEnsemble, Averaging):
         members, targets = [], None
         if self._warm_starts and isinstance(earlier := self.model_.scorer, BaggedMembers):
             members, targets, X = earlier.members, self.model_.targets, earlier.matched(self.schema_, X)
-        rows = self._external_rows(X, y, sample_weight, None, targets)
+        rows = external_rows(self, X, y, sample_weight, None, targets)
         split = split_of(rows.dataset, 0, X, groups, time)
         if self._wants_oob_score and split.ordering == "time":
             raise SettingError("With time, oob_score needs members that are Sapwood's decision trees.")
@@ -110,7 +131,7 @@ class _Bagging(MetaEnsemble, Averaging):
         self._keep_fit(model, self._bag_state(rows.dataset, as_table(X).n_rows, bags, model, oob))
 
 
-class BaggingClassifier(TreeClassifier, _Bagging):
+class BaggingClassifier(Classifier, _Bagging):
     """Bagging for classification: an ensemble whose members are fitted on random samples of rows and columns.
 
     The base estimator may be any scikit-learn classifier. Only an ensemble of Sapwood's trees can be saved,

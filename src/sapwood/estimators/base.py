@@ -26,9 +26,7 @@ from sapwood.explain.drift import Drift, measure_drift
 from sapwood.explain.importance import Importance, permutation_importance
 from sapwood.explain.labels import EvaluationLabels, evaluation_labels
 from sapwood.learn.encoders.text import with_text_features
-from sapwood.model.decision import (
-    with_decision,
-)
+from sapwood.model.decision import with_decision
 from sapwood.model.file.container import ModelFile
 from sapwood.model.file.records import UnknownFieldError
 from sapwood.model.file.store import Saved, write_saved
@@ -37,6 +35,7 @@ from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.table.columns import RawColumn
 from sapwood.table.frames import RawTable, as_array, as_table
+from sapwood.table.offsets import with_offsets
 from sapwood.table.row_order import checking_row_order
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target, check_complete, weights_of
@@ -101,20 +100,25 @@ class Estimator(BaseEstimator):
     def metadata(self, metadata: dict[str, Any]) -> None:
         self._metadata = metadata
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:
         """Predict the target of each row.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+        exposure : array-like, float, str or None, default=None
+            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             Class labels or numbers; one column for each target of a multi-output model.
         """
-        return self.model_.predict(X, self.n_jobs)
+        model = self.model_
+        return model.predict(with_offsets(model.schema, X, offset=offset, exposure=exposure), self.n_jobs)
 
     def permutation_importance(
         self,
@@ -407,15 +411,16 @@ class Estimator(BaseEstimator):
     def _argument_to_save(self, name: str) -> Any:
         return getattr(self, name)
 
+    def _saved_arguments(self) -> dict[str, Any]:
+        names = inspect.signature(own_class(type(self))).parameters
+        return {name: _plain_argument(name, self._argument_to_save(name)) for name in names}
+
     def _to_saved(self) -> Saved:
         model = self.model_
-        kind = own_class(type(self))
         state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
         # A private attribute is None until a fit has something to keep in it.
         state = {name: value for name, value in state.items() if value is not None or name.endswith("_")}
-        names = inspect.signature(kind).parameters
-        arguments = {name: _plain_argument(name, self._argument_to_save(name)) for name in names}
-        return Saved(kind.__name__, arguments, state, model)
+        return Saved(own_class(type(self)).__name__, self._saved_arguments(), state, model)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:

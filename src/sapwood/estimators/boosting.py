@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.estimators.classifier import squeezed
+from sapwood.estimators.classifier import Classifier, decision_function, squeezed
+from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.estimators.shared.boosting_params import Auto
-from sapwood.estimators.shared.offsets import OffsetClassifier, OffsetRegressor
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from sapwood.runtime.seeds import RandomState
 
 
-class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
+class GradientBoostingClassifier(Classifier, BaseGradientBoosting):
     """Histogram gradient boosting for classification.
 
     Takes numeric, categorical, text and date columns with missing values, without preprocessing. Settings
@@ -144,6 +144,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
     """
 
     _losses = CLASSIFICATION_LOSSES
+    decision_function = decision_function
 
     def __init__(
         self,
@@ -217,7 +218,7 @@ class GradientBoostingClassifier(OffsetClassifier, BaseGradientBoosting):
         return map(self.model_.probabilities_from, self._rounds(X))
 
 
-class GradientBoostingRegressor(OffsetRegressor, BaseGradientBoosting):
+class GradientBoostingRegressor(Regressor, BaseGradientBoosting):
     """Histogram gradient boosting for regression.
 
     Takes numeric, categorical, text and date columns with missing values, without preprocessing. Settings

@@ -1,5 +1,6 @@
 """What every classifier has: probabilities, accuracy, a threshold and calibration."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from sapwood.model.decision import (
     with_target,
 )
 from sapwood.runtime.errors import DataError, SettingError
+from sapwood.table.offsets import with_offsets
 from sapwood.table.target import Target, classes_of
 
 
@@ -33,6 +35,11 @@ class Classifier(ClassifierMixin, Estimator):
         """The sorted labels; a list of those where there are several targets."""
         classes = [target.classes for target in self.model_.targets]
         return classes[0] if len(classes) == 1 else classes
+
+    @property
+    def n_classes_(self) -> Any:
+        counts = [target.n_classes for target in self.model_.targets]
+        return counts[0] if len(counts) == 1 else np.array(counts)
 
     @property
     def pos_label_(self) -> Any:
@@ -58,22 +65,58 @@ class Classifier(ClassifierMixin, Estimator):
             replace(target, threshold=None if threshold is None else checked_threshold(threshold))
         )
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Predict class probabilities.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
             Columns follow `classes_`. A multi-output model gives a list, with one array for each target.
         """
-        return self.model_.predict_proba(X, self.n_jobs)
+        return self.model_.predict_proba(with_offsets(self.schema_, X, offset=offset), self.n_jobs)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """Predict the logarithms of class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The natural logarithm of `predict_proba`.
+        """
+        shares = self.predict_proba(with_offsets(self.schema_, X, offset=offset))
+        with np.errstate(divide="ignore"):
+            return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
+
+    def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
+        """Predict the class probabilities of a single row, with low latency.
+
+        Parameters
+        ----------
+        row : dict
+            Column names and their values.
+
+        Returns
+        -------
+        ndarray of shape (n_classes,)
+            The probabilities, in the order of `classes_`.
+        """
+        return self.model_.predict_proba_one(row)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Compute the accuracy of the predictions.
 
         Parameters
@@ -84,13 +127,16 @@ class Classifier(ClassifierMixin, Estimator):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
 
         Returns
         -------
         float
             The weighted fraction of rows whose labels are all predicted correctly.
         """
-        predictions, columns, weights = self._weighted_rows(X, y, sample_weight)
+        table = with_offsets(self.schema_, X, offset=offset)
+        predictions, columns, weights = self._weighted_rows(table, y, sample_weight)
         right = np.ones(len(predictions), bool)
         for predicted, column in zip(predictions.astype(object).T, columns, strict=True):
             classes, codes = classes_of(column, quiet=True)
@@ -187,8 +233,24 @@ class Classifier(ClassifierMixin, Estimator):
     def _set_target(self, target: Target) -> None:
         self.model_ = with_target(self.model_, target)
 
-    def _decision_scores(self, X: Any) -> np.ndarray:
-        return squeezed(self.model_.scores(X, self.n_jobs))
+
+# Not a method of every classifier, since scikit-learn prefers it to probabilities wherever it exists.
+def decision_function(self: Classifier, X: Any, *, offset: Any = None) -> np.ndarray:
+    """Compute raw scores, before the sigmoid or softmax.
+
+    Parameters
+    ----------
+    X : table
+        Rows with the columns seen in `fit`.
+    offset : array-like, float, str or None, default=None
+        Each row's offset, if `fit` was given values; or in place of the column that it was given.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,) or (n_rows, n_classes)
+        With two classes, the log-odds of the second; with more, one score for each class.
+    """
+    return squeezed(self.model_.scores(with_offsets(self.schema_, X, offset=offset), self.n_jobs))
 
 
 def squeezed(scores: np.ndarray) -> np.ndarray:

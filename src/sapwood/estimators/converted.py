@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sapwood.converters.opening import converted_model
-from sapwood.estimators.classifier import squeezed
+from sapwood.estimators.classifier import Classifier, squeezed
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sapwood.estimators.tree_methods import TreeClassifier, TreeEstimator
+from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.runtime.errors import SapwoodError
 from sapwood.table.frames import as_table
 
@@ -89,7 +89,7 @@ class _Converted(TreeEstimator):
         return self.model_.leaves(X, self.n_jobs)
 
 
-class ConvertedClassifier(TreeClassifier, _Converted):
+class ConvertedClassifier(Classifier, _Converted):
     """Another library's classifier, from `sapwood.convert`."""
 
     def decision_function(self, X: Any) -> np.ndarray:

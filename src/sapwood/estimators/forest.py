@@ -9,13 +9,13 @@ import scipy.sparse
 
 from sapwood.data.dataset import Dataset, DatasetOptions
 from sapwood.data.split import split_of
+from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.checks import real
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.averaging import Averaging, Grow
-from sapwood.estimators.shared.members import MemberTrees, mean_importances, tree_class
+from sapwood.estimators.shared.members import MemberTrees, tree_class
 from sapwood.estimators.tree import DecisionTree, path_matrix, tree_settings
-from sapwood.estimators.tree_methods import TreeClassifier
 from sapwood.learn.constraints import check_kept
 from sapwood.learn.trees.bags import BagParams
 from sapwood.learn.trees.forest import Forest, ForestParams
@@ -47,11 +47,6 @@ class _ForestEstimator(Averaging):
     @property
     def estimators_(self) -> Sequence[DecisionTree]:
         return MemberTrees(self.estimator_, self.model_, holds_votes=self._votes)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of a tree's gain, on average."""
-        return mean_importances(self.model_)
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
@@ -149,40 +144,7 @@ class _ForestEstimator(Averaging):
         return forest
 
 
-class _ForestRegressor(Regressor, _ForestEstimator):
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
-        """Predict quantiles of the target, as a quantile regression forest (Meinshausen, 2006).
-
-        The forest must have been fitted with `keep_targets=True`. Under `monotonic_cst`, `groups` or `time`,
-        the quantiles come from held-out errors, as `predict_interval` does.
-
-        Parameters
-        ----------
-        X : table
-            Rows with the columns seen in `fit`.
-        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
-            The quantile levels, between 0 and 1.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_quantiles)
-            Quantiles of the training targets in each row's leaves. A single float gives a vector.
-        """
-        model, kept = self.model_, self._kept_targets
-        if kept is None and not (self.keep_targets and model.intervals):
-            raise SettingError("predict_quantiles needs a forest that was fitted with keep_targets=True.")
-        levels = np.array([real("Each quantile", level, "[0, 1]") for level in np.ravel(quantiles).tolist()])
-        if not len(levels):
-            raise SettingError("quantiles is empty; give at least one number from 0 to 1.")
-        if kept is None:
-            found = model.predict_quantiles(X, levels.clip(1e-9, 1 - 1e-9), self.n_jobs)
-        else:
-            rows = encode(model.schema, X)
-            found = forest_quantiles(model.engine, kept, rows, levels, thread_count(self.n_jobs))
-        return found if np.ndim(quantiles) else found[:, 0]
-
-
-class RandomForestClassifier(TreeClassifier, _ForestEstimator):
+class RandomForestClassifier(Classifier, _ForestEstimator):
     """A random forest for classification (Breiman, 2001).
 
     Each tree is grown on a bootstrap sample, with features sampled at each node. Takes numeric, categorical,
@@ -315,7 +277,7 @@ class RandomForestClassifier(TreeClassifier, _ForestEstimator):
         self._keep_arguments(locals())
 
 
-class RandomForestRegressor(_ForestRegressor):
+class RandomForestRegressor(Regressor, _ForestEstimator):
     """A random forest for regression (Breiman, 2001).
 
     Each tree is grown on a bootstrap sample, with features sampled at each node. Takes numeric, categorical,
@@ -434,8 +396,39 @@ class RandomForestRegressor(_ForestRegressor):
     ) -> None:
         self._keep_arguments(locals())
 
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:  # type: ignore[override]
+        """Predict quantiles of the target, as a quantile regression forest (Meinshausen, 2006).
 
-class ExtraTreesClassifier(TreeClassifier, _ForestEstimator):
+        The forest must have been fitted with `keep_targets=True`. Under `monotonic_cst`, `groups` or `time`,
+        the quantiles come from held-out errors, as `predict_interval` does.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
+            The quantile levels, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            Quantiles of the training targets in each row's leaves. A single float gives a vector.
+        """
+        model, kept = self.model_, self._kept_targets
+        if kept is None and not (self.keep_targets and model.intervals):
+            raise SettingError("predict_quantiles needs a forest that was fitted with keep_targets=True.")
+        levels = np.array([real("Each quantile", level, "[0, 1]") for level in np.ravel(quantiles).tolist()])
+        if not len(levels):
+            raise SettingError("quantiles is empty; give at least one number from 0 to 1.")
+        if kept is None:
+            found = model.predict_quantiles(X, levels.clip(1e-9, 1 - 1e-9), self.n_jobs)
+        else:
+            rows = encode(model.schema, X)
+            found = forest_quantiles(model.engine, kept, rows, levels, thread_count(self.n_jobs))
+        return found if np.ndim(quantiles) else found[:, 0]
+
+
+class ExtraTreesClassifier(Classifier, _ForestEstimator):
     """Extremely randomised trees for classification (Geurts and others, 2006).
 
     Each node chooses among one random threshold for each sampled feature. Takes numeric, categorical, text
@@ -570,7 +563,7 @@ class ExtraTreesClassifier(TreeClassifier, _ForestEstimator):
         self._keep_arguments(locals())
 
 
-class ExtraTreesRegressor(_ForestRegressor):
+class ExtraTreesRegressor(Regressor, _ForestEstimator):
     """Extremely randomised trees for regression (Geurts and others, 2006).
 
     Each node chooses among one random threshold for each sampled feature. Takes numeric, categorical, text
@@ -661,6 +654,7 @@ class ExtraTreesRegressor(_ForestRegressor):
     """
 
     _random_cuts = True
+    predict_quantiles = RandomForestRegressor.predict_quantiles  # type: ignore[assignment]
 
     def __init__(
         self,

@@ -15,13 +15,16 @@ from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.metrics.r2 import scaled_r2
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, counted
+from sapwood.table.offsets import with_offsets
 from sapwood.table.target import numbers_of
 
 
 class Regressor(RegressorMixin, Estimator):
     """A regressor, scored by R²."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> float:
         """Compute the coefficient of determination (R2) of the predictions.
 
         Parameters
@@ -32,17 +35,24 @@ class Regressor(RegressorMixin, Estimator):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+        exposure : array-like, float, str or None, default=None
+            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
 
         Returns
         -------
         float
             1 for perfect predictions and 0 for the mean of `y`, averaged over the targets.
         """
-        predictions, columns, weights = self._weighted_rows(X, y, sample_weight)
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        predictions, columns, weights = self._weighted_rows(table, y, sample_weight)
         numbers = np.stack([numbers_of(column) for column in columns], axis=1)
         return scaled_r2(numbers, predictions, weights)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, offset: Any = None, exposure: Any = None
+    ) -> np.ndarray:
         """Predict an interval for each row's target, wider for harder rows.
 
         Intervals come from the model's errors on held-out rows. If `fit` held none out, call `calibrate`
@@ -54,13 +64,42 @@ class Regressor(RegressorMixin, Estimator):
             Rows with the columns seen in `fit`.
         coverage : float, default=0.9
             The fraction of new targets that the intervals should contain.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+        exposure : array-like, float, str or None, default=None
+            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             The lower and upper bounds.
         """
-        return self.model_.predict_interval(X, coverage, self.n_jobs)
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        return self.model_.predict_interval(table, coverage, self.n_jobs)
+
+    def predict_quantiles(
+        self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, offset: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """Predict quantiles of the target, from the same held-out errors as `predict_interval`.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen in `fit`.
+        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
+            The quantile levels, between 0 and 1.
+        offset : array-like, float, str or None, default=None
+            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+        exposure : array-like, float, str or None, default=None
+            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            The quantiles, which never cross.
+        """
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        return self.model_.predict_quantiles(table, quantiles, self.n_jobs)
 
     def calibrate(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None

@@ -1,21 +1,18 @@
 """Transformers for sentences, DNA and time series."""
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
 from sapwood.data.gaps import with_gap
 from sapwood.data.split import split_of
+from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.parameters import checks
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.shared.networks import (
-    Auto,
-    NeuralClassifier,
-    Transformer,
-)
+from sapwood.estimators.shared.networks import Auto, Transformer, trainer_params
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -24,6 +21,7 @@ from sapwood.table.schema import Column, Schema
 
 if TYPE_CHECKING:
     from sapwood.neural.sequence.inputs import Sequences
+    from sapwood.neural.sequence.transformer import SequenceScorer
     from sapwood.neural.supervised import NetworkFit, TrainingLabels
     from sapwood.neural.training import TrainerParams
     from sapwood.plots.attention import Attention
@@ -81,7 +79,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         """
         from sapwood.neural.sequence.inputs import read_sequences
 
-        params = self._trainer_params()
+        params = trainer_params(self)
         names = tuple(own for own in (groups, time) if isinstance(own, str))
         sequences = read_sequences(X, aside=names)
         blank = np.zeros((len(sequences), 1))
@@ -114,7 +112,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
             The networks' embeddings, concatenated. With `per_token`, a list with one array of shape
             (n_tokens, n_dimensions) for each row.
         """
-        return self.model_.scorer.embeddings(X, per_token, self.n_jobs)
+        return self._scorer.embeddings(X, per_token, self.n_jobs)
 
     def attention(self, x: Any, *, member: int = 0) -> "Attention":
         """Compute one network's attention weights for one text or series.
@@ -134,14 +132,17 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         """
         from sapwood.neural.sequence.inputs import read_sequences
 
-        model = self.model_.scorer
+        model = self._scorer
         if checks.whole("member", member, 0) >= len(model.members):
             raise SettingError(f"member must be below the {len(model.members)} networks, not {member}.")
         rows = x if model.patches is None and np.ndim(x) else [x]
         if len(rows) != 1:
             raise DataError(f"attention takes one text, but got {len(rows):,}.")
-        attention: Attention = model.attention(read_sequences(rows, model.schema), member)
-        return attention
+        return model.attention(read_sequences(rows, model.schema), member)
+
+    @property
+    def _scorer(self) -> "SequenceScorer":
+        return cast("SequenceScorer", self.model_.scorer)
 
     def _fit(
         self, training: "Sequences", sequences: "Sequences", labels: "TrainingLabels", params: "TrainerParams"
@@ -194,7 +195,7 @@ class _SequenceTransformer(TransformerMixin, Transformer, auto_wrap_output_keys=
         return SequenceScorer
 
 
-class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
+class SequenceTransformerClassifier(Classifier, _SequenceTransformer):
     """A transformer for classification on text, DNA or time series.
 
     Needs the `neural` extra.
@@ -264,6 +265,8 @@ class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
         The first network's validation loss after each epoch.
     classes_ : ndarray
         The sorted class labels.
+    n_classes_ : int
+        The number of classes.
     pos_label_ : class label or None
         The positive class; None unless there are two classes.
     schema_ : Schema
@@ -282,6 +285,8 @@ class SequenceTransformerClassifier(NeuralClassifier, _SequenceTransformer):
     >>> model.predict_proba(["GCGCGC"]).shape
     (1, 2)
     """
+
+    decision_function = decision_function
 
     def __init__(
         self,

@@ -1,20 +1,14 @@
 """Transformers for tables."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Split, split_of
+from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.shared.networks import (
-    Auto,
-    NeuralClassifier,
-    Transformer,
-)
+from sapwood.estimators.shared.networks import Auto, Transformer, trainer_params
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
@@ -69,7 +63,7 @@ class _TableTransformer(Transformer):
         time = with_gap(time, gap)
         from sapwood.neural.table.transformer import fit_table
 
-        params, network = self._trainer_params(), self._network_arguments()
+        params, network = trainer_params(self), self._network_arguments()
         dataset = self._dataset(X, y, sample_weight)
         validation = self._validation_rows(dataset, X_val, y_val, sample_weight_val)
         split = split_of(dataset, params.seed, X, groups, time)
@@ -80,21 +74,6 @@ class _TableTransformer(Transformer):
         self._keep(fitted, dataset, split, validation)
         return self
 
-    def predict_one(self, row: Mapping[str, Any]) -> Any:
-        """Predict the target of a single row, with low latency.
-
-        Parameters
-        ----------
-        row : dict
-            Column names and their values.
-
-        Returns
-        -------
-        object
-            A class label or a number.
-        """
-        return self.model_.predict_one(row)
-
     @staticmethod
     def _networks_class() -> type:
         from sapwood.neural.table.transformer import TableScorer
@@ -102,7 +81,7 @@ class _TableTransformer(Transformer):
         return TableScorer
 
 
-class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
+class TableTransformerClassifier(Classifier, _TableTransformer):
     """A transformer for classification on tables, with one token for each column.
 
     Needs the `neural` extra.
@@ -162,6 +141,8 @@ class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
         The first network's validation loss after each epoch.
     classes_ : ndarray
         The sorted class labels.
+    n_classes_ : int
+        The number of classes.
     pos_label_ : class label or None
         The positive class; None unless there are two classes.
     schema_ : Schema
@@ -180,6 +161,8 @@ class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
     >>> model.predict_proba(X).shape
     (60, 2)
     """
+
+    decision_function = decision_function
 
     def __init__(
         self,
@@ -206,21 +189,6 @@ class TableTransformerClassifier(NeuralClassifier, _TableTransformer):
         pos_label: Any = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def predict_proba_one(self, row: Mapping[str, Any]) -> np.ndarray:
-        """Predict the class probabilities of a single row, with low latency.
-
-        Parameters
-        ----------
-        row : dict
-            Column names and their values.
-
-        Returns
-        -------
-        ndarray of shape (n_classes,)
-            The probabilities, in the order of `classes_`.
-        """
-        return np.asarray(self.model_.predict_proba_one(row))
 
 
 class TableTransformerRegressor(Regressor, _TableTransformer):
@@ -324,4 +292,4 @@ def fold_networks(dataset: Dataset, split: Split, seed: int, n_threads: int) -> 
 
     kind = TableTransformerRegressor if dataset.targets[0].classes is None else TableTransformerClassifier
     defaults = kind(n_estimators=1, random_state=seed, n_jobs=n_threads)
-    return FoldNetworks(dataset, split, defaults._network_arguments(), defaults._trainer_params(), n_threads)
+    return FoldNetworks(dataset, split, defaults._network_arguments(), trainer_params(defaults), n_threads)

@@ -14,10 +14,11 @@ from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import given_split, split_of
+from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.checks import flag, one_of, whole
 from sapwood.estimators.parameters.table import CLASS_CRITERIA, NUMBER_CRITERIA, checked
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.tree_methods import TreeClassifier, TreeEstimator
+from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.export.outline import Impurity, NodeLabel, node_labels, tree_text
 from sapwood.export.rules import Rule, TreeReader
 from sapwood.export.svg import Svg, tree_svg, written_to
@@ -368,7 +369,7 @@ class DecisionTree(TreeEstimator):
         return tree
 
 
-class DecisionTreeClassifier(TreeClassifier, DecisionTree):
+class DecisionTreeClassifier(Classifier, DecisionTree):
     """A decision tree for classification, with exact splits and cost-complexity pruning (CART).
 
     Takes numeric, categorical, text and date columns with missing values, without preprocessing. Supports

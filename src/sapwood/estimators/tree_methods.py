@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from sapwood.estimators.base import Estimator
-from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.checks import flag
 from sapwood.explain.explanation import Explanation, explain
 from sapwood.export.sql.query import dialect_named, to_sql
@@ -166,43 +165,3 @@ class TreeEstimator(Estimator):
         )
         estimator.model_ = saved.model
         return estimator
-
-
-class TreeClassifier(Classifier, TreeEstimator):
-    """A tree estimator that predicts classes."""
-
-    @property
-    def n_classes_(self) -> Any:
-        return len(self.classes_) if self.n_outputs_ == 1 else np.array([len(own) for own in self.classes_])
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Predict the logarithms of class probabilities.
-
-        Parameters
-        ----------
-        X : table
-            Rows with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The natural logarithm of `predict_proba`.
-        """
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
-
-    def predict_proba_one(self, row: Mapping[str, Any]) -> Any:
-        """Predict the class probabilities of a single row, with low latency.
-
-        Parameters
-        ----------
-        row : dict
-            Column names and their values.
-
-        Returns
-        -------
-        ndarray of shape (n_classes,)
-            The probabilities, in the order of `classes_`.
-        """
-        return self.model_.predict_proba_one(row)

@@ -11,6 +11,7 @@ from sapwood.data.gaps import with_gap
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Split
 from sapwood.estimators.parameters.table import checked
+from sapwood.estimators.shared.members import mean_importances
 from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.intervals.fit import with_intervals
 from sapwood.learn.out_of_fold import OutOfFold
@@ -98,6 +99,11 @@ class Averaging(TreeEstimator):
         self.schema_  # noqa: B018 (raises before a fit)
         drawn = [bag.drawn_rows() for bag in self._fitted_bags]
         return drawn if self._kept is None else [self._kept[rows] for rows in drawn]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of a member's gain, on average."""
+        return mean_importances(self.model_)
 
     def __len__(self) -> int:
         return len(self.estimators_)
