@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sapwood.cli import terminal
-from sapwood.cli.arguments import FileFlags
+from sapwood.cli.arguments import FileFlags, Flag
 from sapwood.runtime.errors import counted
 from sapwood.workflow.commands import convert as library
 
@@ -20,6 +20,7 @@ def convert(
     data: Path | None = None,
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     target: str | None = None,
+    force: Flag = False,
     reading: FileFlags | None = None,
 ) -> None:
     """Convert a LightGBM, XGBoost or CatBoost model file to a Sapwood model, without retraining.
@@ -36,10 +37,12 @@ def convert(
         The class labels in the model's order, separated by commas, where the file has only 0, 1, ...
     target
         The target's name, for `evaluate`.
+    force
+        Replace a file even if it is not an earlier result of the same kind.
     """
     out, labels = out or Path(f"{model.stem}.sapwood"), None if classes is None else _labels(classes)
     estimator = library.convert(
-        model, out, data=data, classes=labels, target=target, **asdict(reading or FileFlags())
+        model, out, data=data, classes=labels, target=target, force=force, **asdict(reading or FileFlags())
     )
     trees, source = counted(estimator.model_.ensemble.n_trees, "tree"), estimator.model_.facts.source
     terminal.say(f"Converted {trees} from {source}, and saved the model to {out}")

@@ -27,6 +27,7 @@ def explain(
     keep: list[str] | None = None,
     json: Flag = False,
     no_guard: Flag = False,
+    force: Flag = False,
     reading: FileFlags | None = None,
     cluster: ClusterFlags | None = None,
 ) -> None:
@@ -48,6 +49,8 @@ def explain(
         Print one JSON object in place of the table.
     no_guard
         Write CSV text untouched, even where a spreadsheet would run it as a formula.
+    force
+        Replace a file even if it is not an earlier result of the same kind.
     """
     if out is not None and row is not None:
         raise SettingError("--out explains every row, so it cannot go with --row.")
@@ -56,7 +59,7 @@ def explain(
     options = asdict(reading or FileFlags())
     if out is not None:
         cluster = cluster or ClusterFlags()
-        library.write_effects(model, file, out, cluster, keep=keep, no_guard=no_guard, **options)
+        library.write_effects(model, file, out, cluster, keep=keep, no_guard=no_guard, force=force, **options)
         if not json:
             return
     found = library.explain(model, file, row=row, **options)

@@ -127,4 +127,4 @@ class TerminalFrontend(Frontend):
         flag = "--" + name.replace("_", "-")
         if isinstance(value, dict):
             return " ".join(f"{flag} {key}={own}" for key, own in value.items())
-        return flag if value is None else f"{flag} {shlex.quote(str(value))}"
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"

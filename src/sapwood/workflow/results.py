@@ -24,6 +24,8 @@ from sapwood.model.decision import decision_facts
 from sapwood.model.file.summary import column_facts
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SapwoodError, unwarned
+from sapwood.workflow import result_kinds
+from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.models import OpenedModel
@@ -192,13 +194,15 @@ class Evaluation:
             summary["leaderboard"] = list(map(asdict, summary["leaderboard"]))
         return summary
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
+    def report(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Report":
         """A page on how well the model predicts the scored rows, and why.
 
         Parameters
         ----------
         path : str or path, optional
             An HTML file to save the page to.
+        force : bool, default False
+            Replace a file even if it is not an earlier report.
 
         Returns
         -------
@@ -210,6 +214,7 @@ class Evaluation:
 
         if (scoring := self._scoring) is None:
             raise SapwoodError("No rows were held out and scored, so there is nothing to report on.")
+        check_destinations({"path": (path, result_kinds.REPORT)}, force=force)
         examples = scoring.examples
         task_input = examples.by_role.get("query", examples.by_role.get("event"))
         entities = None

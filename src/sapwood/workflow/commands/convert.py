@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from sapwood.workflow import result_kinds
 from sapwood.workflow.destinations import check_destinations
 
 
@@ -13,13 +14,15 @@ def convert(
     data: Path | None = None,
     classes: list[Any] | None = None,
     target: str | None = None,
+    force: bool = False,
     **reading: Any,
 ) -> Any:
     """`sapwood.convert` from file to file. Returns the estimator that it saved."""
     from sapwood.estimators import converted
     from sapwood.workflow.tables import files_of, open_files, read_options
 
-    check_destinations({"out": out}, model, *filter(None, [data]))
+    kind = result_kinds.CONVERTED_MODEL if target is None else result_kinds.model_of(target)
+    check_destinations({"out": (out, kind)}, model, *filter(None, [data]), force=force)
     rows = None
     if data is not None:
         table = open_files(files_of(data), read_options(keep_empty_rows=True, **reading))

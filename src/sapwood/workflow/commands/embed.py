@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import sapwood
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import DataError, ModelFileError, SettingError, counted, listed
+from sapwood.workflow import result_kinds
 from sapwood.workflow.commands.keywords import ColumnNames, as_names
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import frontend, option
@@ -35,6 +36,7 @@ def embed(
     save: Path | None = None,
     model: Path | None = None,
     no_guard: bool = False,
+    force: bool = False,
     **reading: Any,
 ) -> "pl.DataFrame":
     """Each row's embedding, from an autoencoder that is fitted to the files or was saved.
@@ -69,6 +71,8 @@ def embed(
         A saved autoencoder to use, in place of fitting one.
     no_guard : bool, default False
         Write CSV text untouched, even where a spreadsheet would run it as a formula.
+    force : bool, default False
+        Replace a file even if it is not an earlier result of the same kind.
     """
     given = ({} if latent_dim is None else {"latent_dim": latent_dim}) | dict(set or {})
     if model is not None and (given or ignore or categorical or save):
@@ -82,8 +86,13 @@ def embed(
     from sapwood.workflow.tables import open_files, read_options
 
     files = files_in(data)
-    outputs = {"out": out, "filled": filled, "plot": plot, "save": save}
-    check_destinations(outputs, *files, *([model] if model else []))
+    outputs = {
+        "out": (out, result_kinds.embeddings(as_names(keep))),
+        "filled": (filled, result_kinds.FILLED_TABLE),
+        "plot": (plot, result_kinds.EMBEDDINGS_PLOT),
+        "save": (save, result_kinds.AUTOENCODER),
+    }
+    check_destinations(outputs, *files, *([model] if model else []), force=force)
     encoder = _opened(model) if model else configured(sapwood.Autoencoder(random_state=seed), given)
     table = open_files(
         files, read_options(keep_empty_rows=True, **reading), encoder.model_ if model else None

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sapwood.workflow import result_kinds
 from sapwood.workflow.commands.keywords import ClassLabel, OptionalPath, check_column_names, table_name
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.models import OpenedModel
@@ -26,6 +27,7 @@ def evaluate(
     threshold: float | None = None,
     gain: float | None = None,
     cost: float | None = None,
+    force: bool = False,
     **reading: Any,
 ) -> "Evaluation":
     """Score a fitted model on a table that holds the true labels. This is the work of `sapwood evaluate`.
@@ -58,6 +60,8 @@ def evaluate(
         What a true positive earns, net. With a cost, it adds the profit to the scores.
     cost : float, optional
         What a false positive costs.
+    force : bool, default False
+        Replace a file even if it is not an earlier result of the same kind.
     **reading
         How to read the files, as in `read_table`: `sheet`, `separator`, `decimal`, `missing` and so on.
 
@@ -86,7 +90,8 @@ def evaluate(
     files, options, fitted = files_of(data), read_options(keywords, **reading), OpenedModel(model)
     fitted.read_offsets_from(offset, exposure)
     fitted.override(pos_label, threshold, gain, cost)
-    check_destinations({"report": report}, *files, *([Path(fitted.path)] if fitted.path else []))
+    inputs = [*files, *([Path(fitted.path)] if fitted.path else [])]
+    check_destinations({"report": (report, result_kinds.REPORT)}, *inputs, force=force)
     table = (
         open_files(files, options, fitted.predictor) if files else open_frame(data, options, fitted.predictor)
     )
@@ -95,5 +100,5 @@ def evaluate(
     drift = drift_if_summarised(fitted.predictor, scoring.examples.X)
     result = Evaluation(fitted, scoring, table_name(data, files), facts | {"drift": drift})
     if report is not None:
-        result.report(report)
+        result.report(report, force=force)
     return result

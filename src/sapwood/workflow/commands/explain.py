@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import sapwood
 from sapwood.estimators.families import capabilities_of
 from sapwood.runtime.errors import SapwoodError, SettingError, unwarned
+from sapwood.workflow import result_kinds
 from sapwood.workflow.clusters import ClusterOptions
 from sapwood.workflow.commands.keywords import ColumnNames, as_names
 from sapwood.workflow.destinations import check_destinations
@@ -80,6 +81,7 @@ def write_effects(
     *,
     keep: ColumnNames = None,
     no_guard: bool = False,
+    force: bool = False,
     **reading: Any,
 ) -> None:
     """Write every column's effect on every row, a block at a time."""
@@ -90,7 +92,8 @@ def write_effects(
     from sapwood.workflow.tables import read_options
 
     fitted, files, request = _opened(model).model_, files_in(data), PredictOptions(explains=True)
-    check_destinations({"out": out}, model, *files)
+    kind = result_kinds.effects([*as_names(keep), *result_kinds.columns_of(fitted)])
+    check_destinations({"out": (out, kind)}, model, *files, force=force)
     check_writable(out)
     request.check_suits(fitted)
     openers = file_openers(fitted, files, read_options(keep_empty_rows=True, **reading), as_names(keep), out)

@@ -8,6 +8,7 @@ import sapwood
 from sapwood.estimators.families import capabilities_of
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
+from sapwood.workflow import result_kinds
 from sapwood.workflow.commands.keywords import ColumnNames, split_names
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import option
@@ -48,6 +49,7 @@ def export(
     tree: int | None = None,
     check: Path | None = None,
     server: str | None = None,
+    force: bool = False,
     **reading: Any,
 ) -> Exported:
     """A saved tree model as SQL or ONNX, or one tree as rules, a picture or indented text.
@@ -79,6 +81,8 @@ def export(
     server : str, optional
         For checking PostgreSQL: a server's address, such as `postgresql://user@host/database`. The rows go
         into a temporary table there.
+    force : bool, default False
+        Replace a file even if it is not an earlier result of the same kind.
     """
     _check_suit_form(to, dict(locals()))
 
@@ -90,7 +94,7 @@ def export(
     _check_reachable(database.name, check, server)
     if out is not None and to == "svg":
         check_svg_path(out)
-    check_destinations({"out": out}, model, *filter(None, [check]))
+    check_destinations({"out": (out, result_kinds.EXPORTS[to])}, model, *filter(None, [check]), force=force)
 
     fitted = load_model(model)
     if to == "onnx":

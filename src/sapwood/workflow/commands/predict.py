@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sapwood.workflow import result_kinds
 from sapwood.workflow.clusters import TIMEOUT, ClusterOptions
 from sapwood.workflow.commands.keywords import (
     ColumnNames,
@@ -36,6 +37,7 @@ def predict(
     workers: int | None = None,
     scheduler: str | None = None,
     timeout: float = TIMEOUT,
+    force: bool = False,
     **reading: Any,
 ) -> Any:
     """Predict each row of a table, with class probabilities. This is the work of `sapwood predict`.
@@ -70,6 +72,8 @@ def predict(
         The address of a running Dask scheduler, such as "tcp://host:8786".
     timeout : float, default 120
         The seconds to wait for a scheduler, or while there are no workers.
+    force : bool, default False
+        Replace a file even if it is not an earlier result of the same kind.
     **reading
         How to read the files, as in `read_table`: `sheet`, `separator`, `decimal`, `missing` and so on.
 
@@ -122,7 +126,9 @@ def predicted_blocks(
     cluster = ClusterOptions(keywords["workers"], keywords["scheduler"], keywords["timeout"])
     options = replace(read_options(keywords, **reading), keep_empty_rows=True)
     files, opened, keep = files_of(data), OpenedModel(model), as_names(keywords["keep"])
-    check_destinations({"out": keywords["out"]}, *files, *([Path(opened.path)] if opened.path else []))
+    kind = result_kinds.predictions([*keep, *result_kinds.columns_of(opened.predictor)])
+    inputs = [*files, *([Path(opened.path)] if opened.path else [])]
+    check_destinations({"out": (keywords["out"], kind)}, *inputs, force=keywords["force"])
     if (out := keywords["out"] and Path(keywords["out"])) is not None:
         check_writable(out)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sapwood.runtime.clock import monotonic
 from sapwood.runtime.errors import DataError, SettingError, warn
+from sapwood.workflow import result_kinds
 from sapwood.workflow.clusters import TIMEOUT, ClusterOptions
 from sapwood.workflow.commands.keywords import (
     ClassLabel,
@@ -63,6 +64,7 @@ def train(
     gain: float | None = None,
     cost: float | None = None,
     calibrate: bool = False,
+    force: bool = False,
     **reading: Any,
 ) -> "Evaluation":
     """Learn to predict one column of a table, and score the model on held-out rows.
@@ -141,6 +143,8 @@ def train(
         What a false positive costs.
     calibrate : bool, default False
         Recalibrate the probabilities of two classes, on half the held-out rows.
+    force : bool, default False
+        Replace a file even if it is not an earlier result of the same kind.
     **reading
         How to read the files, as in `read_table`: `sheet`, `separator`, `decimal`, `missing` and so on.
 
@@ -186,7 +190,12 @@ def train(
     decision.check(no_score)
     categorical = as_names(categorical) + as_names(reading.pop("as_text", None))  # as `read_table` calls it
     files, options = files_of(data), read_options(keywords, **reading)
-    check_destinations({"out": out, "report": report, "checkpoint": checkpoint}, *files)
+    outputs = {
+        "out": (out, result_kinds.model_of(str(target))),
+        "report": (report, result_kinds.REPORT),
+        "checkpoint": (checkpoint, result_kinds.CHECKPOINT),
+    }
+    check_destinations(outputs, *files, force=force)
     if out is not None and Path(out).suffix.lower() in _NOT_MODELS:
         raise SettingError(f"{option('out')} is where the model goes, so name a .sapwood file, not {out}.")
     source = files or open_frame(data, options)
@@ -233,5 +242,5 @@ def train(
         facts["leaderboard"] = fitted.estimator.leaderboard_
     result = Evaluation(fitted, scoring, table_name(data, files), facts)
     if report is not None:
-        result.report(report)
+        result.report(report, force=force)
     return result
