@@ -27,6 +27,8 @@ def test_codes_scores_a_filled_table_and_a_plot(sapwood, sales, tmp_path):
 
     again = pl.read_csv(io.StringIO(sapwood("embed holed.csv --model a.sapwood").out))
     np.testing.assert_allclose(again, codes["code_0", "code_1"])
+    assert "with --force" in sapwood("embed holed.csv --filled f.csv", status=1).err
+    sapwood("embed holed.csv --keep id --out c.parquet --plot p.svg --save a.sapwood --set max_epochs=1")
     assert "use `sapwood embed`" in sapwood("predict a.sapwood holed.csv", status=1).err
 
 

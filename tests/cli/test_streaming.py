@@ -121,7 +121,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_advice(sapwood, table, in_chu
     monkeypatch.setattr(memory, "memory_limit", lambda: 10_000)
     assert "--scheduler" in sapwood("train parts --target grade --model boosting", status=1).err
     monkeypatch.setattr(memory, "memory_limit", lambda: 10**6)
-    assert "min_samples_leaf" in sapwood("train parts --target amount --model forest", status=1).err
+    assert "min_samples_leaf" in sapwood("train parts --target amount --model forest --force", status=1).err
 
 
 @pytest.mark.parametrize("rounds_done", [3, 14])
