@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from sapwood.estimators.table_transformer import TableTransformerClassifier, TableTransformerRegressor
     from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from sapwood.files import read_table
+    from sapwood.model.serving import Predictor
     from sapwood.runtime.errors import (
         ConversionError,
         DamagedModelError,
@@ -75,6 +76,7 @@ __all__ = [
     "LeakageWarning",
     "ModelFileError",
     "NewerModelError",
+    "Predictor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RowOrderWarning",
@@ -106,6 +108,7 @@ _MODULES = {
     "GradientBoosting": "estimators.boosting",
     "GradientBoostingRanker": "estimators.ranker",
     "GradientBoostingSurvival": "estimators.survival",
+    "Predictor": "model.serving",
     "RandomForest": "estimators.forest",
     "SequenceTransformer": "estimators.sequence",
     "TableTransformer": "estimators.table_transformer",

@@ -11,7 +11,7 @@ from scipy import sparse
 from sapwood.model.checks import check_ensemble
 from sapwood.model.predictors.binned import can_bin
 from sapwood.model.predictors.engine import Engine
-from sapwood.model.predictors.numpy_predictor import numpy_scores
+from sapwood.model.predictors.numpy_predictor import NumpyPredictor
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.model.trees.joining import EnsembleJoiner
 from sapwood.table.encoded import Encoded
@@ -91,8 +91,7 @@ def test_every_engine_gives_the_reference_bits(
         chosen = random.integers(len(X), size=n_rows)
         rows = Encoded(schema, n_rows, {}, {}, form(X[chosen]))
         np.testing.assert_array_equal(engine.scores(rows, 2), expected[chosen])
-        if ensemble.combine == "sum":
-            np.testing.assert_array_equal(numpy_scores(ensemble, rows), expected[chosen])
+        np.testing.assert_array_equal(NumpyPredictor(ensemble).scores(rows.block()), expected[chosen])
         np.testing.assert_array_equal(engine.leaves(rows, 2), leaves[chosen])
         np.testing.assert_array_equal(list(engine.staged_scores(rows, 2))[-1], expected[chosen])
     for score_row in (engine.row_scorer(4), engine._traverse_row):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapwood.model.calibration import calibrated
 from sapwood.model.facts import TrainingFacts
-from sapwood.model.intervals import Intervals, interval_from, quantiles_from
+from sapwood.model.intervals import Intervals, interval_from, quantiles_from, spread_schema
 from sapwood.model.scorer import RowScorer, Scorer, TreeScorer
 from sapwood.model.trees.ensemble import Link, TreeEnsemble
 from sapwood.runtime.threads import thread_count
@@ -76,6 +76,18 @@ class FittedModel:
 
     def with_ensemble(self, ensemble: TreeEnsemble) -> Self:
         return replace(self, scorer=TreeScorer(ensemble))
+
+    def start_with_numpy(self) -> None:
+        """For a tree model in a process that may predict too little to repay loading Numba."""
+        self.scorer.as_trees().start_with_numpy()
+        if self.intervals:
+            self.intervals.spread_scorer.start_with_numpy()
+
+    def compile(self) -> None:
+        """Load a tree model's compiled predictors, and use them from now on."""
+        self.scorer.as_trees().compile(self.schema)
+        if self.intervals:
+            self.intervals.spread_scorer.compile(spread_schema(self.intervals.n_inputs))
 
     def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """Rows x outputs, with any offset, before the link."""

@@ -1,5 +1,6 @@
 """Normalised split-conformal prediction intervals (Papadopoulos and others, 2002)."""
 
+import functools
 import math
 import numbers
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.runtime.threads import thread_count
@@ -69,6 +71,10 @@ class Intervals:
     def n_inputs(self) -> int:
         """Of the spread's trees, without the prediction."""
         return len(self.features) + len(self.encodings)
+
+    @functools.cached_property
+    def spread_scorer(self) -> TreeScorer:
+        return TreeScorer(self.spread)
 
     def inputs_in(self, schema: Schema) -> tuple[Schema, np.ndarray]:
         """The model's schema with further features, and those that are read: the inputs, then any time."""
@@ -145,8 +151,6 @@ def support_of(model: "FittedModel") -> Support:
 
 
 def _around(model: "FittedModel", table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    from sapwood.model.predictors.engine import Engine  # imported late, because it loads Numba
-
     intervals, predictions = _intervals_of(model), model.predict(table, n_jobs)
     (schema, read), block = (
         intervals.inputs_in(schema_for(model.schema, table)),
@@ -155,7 +159,7 @@ def _around(model: "FittedModel", table: Any, errors: np.ndarray, n_jobs: int | 
     if len(read):  # none for a sequence model, whose input is not a table
         block = encode(schema, table, quiet=True).block(features=read)
     inputs, middle = spread_inputs(block[: intervals.n_inputs], predictions), predictions[:, None]
-    spreads = np.exp(Engine(intervals.spread).scores(inputs, thread_count(n_jobs)))
+    spreads = np.exp(intervals.spread_scorer.encoded_scores(inputs, thread_count(n_jobs)))
     if intervals.power:
         spreads *= (np.maximum(middle, 0) + intervals.floor) ** intervals.power
     if trend := intervals.trend:

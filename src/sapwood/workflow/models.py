@@ -164,7 +164,7 @@ class OpenedModel:
                     f"{name} holds an autoencoder, which predicts nothing; use `sapwood embed`."
                 )
             if saved.model is not None:
-                saved.model.scorer.as_trees().start_with_numpy()
+                saved.model.start_with_numpy()
             predictor = saved.model or sapwood.load(self.path).model_
         else:
             # One of our estimators that is not fitted says so here.

@@ -7,8 +7,8 @@ import numpy as np
 from sapwood.export.onnx.graph import INT64, Graph
 from sapwood.export.parts import distinct_leaves, left_slots, node_outputs
 from sapwood.model.fitted import FittedModel
-from sapwood.model.predictors.engine import median_weights
 from sapwood.model.trees.ensemble import LEAF
+from sapwood.model.trees.medians import median_weights
 
 _AT_MOST, _IS_MEMBER = 0, 6
 _CELLS_PER_ROW = 64

@@ -11,7 +11,7 @@ from sapwood.export.sql.snowflake import Snowflake
 from sapwood.export.sql.steps import Steps
 from sapwood.export.sql.tree import SqlTree
 from sapwood.model.fitted import FittedModel
-from sapwood.model.predictors.engine import median_weights
+from sapwood.model.trees.medians import median_weights
 
 _TERMS_PER_STEP = 200  # a sum is as deep as it is long, and two of the databases stop at 1,000 levels
 

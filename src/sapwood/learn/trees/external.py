@@ -30,10 +30,10 @@ from sapwood.learn.trees.external_tables import (
 )
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.fitted import FittedModel
-from sapwood.model.predictors.engine import weighted_median
 from sapwood.model.scorer import RowScorer, Scorer, checked_row
 from sapwood.model.training_summary import column_summary
 from sapwood.model.trees.ensemble import Link
+from sapwood.model.trees.medians import weighted_median
 from sapwood.runtime.errors import SettingError
 from sapwood.table.frames import as_table
 from sapwood.table.schema import Schema

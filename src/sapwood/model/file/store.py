@@ -93,7 +93,7 @@ def load_model(path: ModelFile) -> FittedModel:
     saved = read_saved(path)
     if saved.model is None:
         raise ModelFileError(f"{file_name(path)} holds a {saved.estimator}, which is not a tree model.")
-    saved.model.scorer.as_trees().start_with_numpy()
+    saved.model.start_with_numpy()
     return saved.model
 
 

@@ -17,6 +17,7 @@ from sapwood.model.predictors.traversal import (
     make_cursors,
 )
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, Trees, renumbered
+from sapwood.model.trees.medians import weighted_median
 from sapwood.runtime.compiler.jit import for_arguments
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.encoded import Encoded
@@ -63,10 +64,18 @@ class Engine:
             _by_blocks(self._add_traversed, rows, self.features, scores, n_threads)
         return scores
 
+    def warm_up(self) -> None:
+        """Build the predictors of tables, and load their kernels."""
+        scores = np.zeros((1, len(self.ensemble.base)))
+        self._add_traversed(np.zeros((len(self.features), 1)), scores)
+        if self._is_sum and (binned := self._binned_trees):
+            add_binned_trees(binned, np.zeros((len(binned.features), 1)), scores)
+
     def row_scorer(self, n_features: int) -> Callable[[Sequence[float]], np.ndarray]:
         """The fastest function from one row's features, all of them, to its scores."""
         base, masks = self.ensemble.base, make_leaf_masks(self.ensemble) if self._is_sum else None
         if masks is None:
+            self._traverse_row([0.0] * n_features)  # loads its kernel
             return self._traverse_row
         n_outputs, start, run = len(base), base.nbytes, for_arguments(score_by_masks, masks, np.empty(1))
         size, pack_into = n_outputs + n_features + masks.scratch_size, Struct(f"{n_features}d").pack_into
@@ -146,16 +155,3 @@ def _by_blocks(
 
     size = min(rows.block_rows(len(features)), 8192, max(1024, -(-rows.n_rows // n_threads)))
     thread_map(fill_range, row_ranges(rows.n_rows, size), n_threads)
-
-
-def median_weights(weights: np.ndarray) -> np.ndarray:
-    """The weights as whole numbers. Their sums are exact in any order, so every engine sees the same ties."""
-    return np.asarray(np.rint(np.ldexp(weights, 50 - np.frexp(weights.sum())[1])))  # scaling by 2^n is exact
-
-
-def weighted_median(outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, as a column, the least output at which the weights up to it reach half their total."""
-    order = np.argsort(outputs, axis=1, kind="stable")
-    reached = np.cumsum(median_weights(weights)[order], axis=1)
-    middle = (reached >= reached[:, -1:] / 2).argmax(axis=1, keepdims=True)
-    return np.take_along_axis(outputs, np.take_along_axis(order, middle, axis=1), axis=1)
