@@ -30,11 +30,13 @@ def warn_of_leaks(dataset: Dataset, *, by_group: bool = False) -> None:
             columns=names,
         )
     elif pair := leaking_pair(dataset, features):
+        first, operator, second = pair
         warn(
-            f"Two columns give away the target, as {pair}; "
+            f"Two columns give away the target, as {first!r} {operator} {second!r}; "
             "leave out any that is not known at the time of predicting.",
             LeakageWarning,
             kind="leaking_pair",
+            columns=[first, second],
         )
     if not by_group and (share := _duplicate_share(dataset, features)):
         warn(

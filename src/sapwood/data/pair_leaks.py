@@ -15,8 +15,8 @@ _COMPARED_SHARE = 0.99
 _MIN_DAYS_APART = 2
 
 
-def leaking_pair(dataset: Dataset, features: np.ndarray) -> str | None:
-    """A formula such as "'a' + 'b'" that is the target in some unit, or whose sign is its class."""
+def leaking_pair(dataset: Dataset, features: np.ndarray) -> tuple[str, str, str] | None:
+    """A formula such as ("a", "+", "b") that is the target in some unit, or whose sign is its class."""
     schema, target = dataset.schema, dataset.targets[0]
     features = features[~schema.is_category[features]]
     if len(features) < 2:
@@ -38,7 +38,7 @@ def leaking_pair(dataset: Dataset, features: np.ndarray) -> str | None:
     if found is None:
         return None
     first, second = (schema.feature_name(features[kept[at]]) for at in (found[0], found[2]))
-    return f"{first!r} {found[1]} {second!r}"
+    return first, found[1], second
 
 
 def _likeliest(values: np.ndarray, y: np.ndarray, is_date: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ class Parts:
     def map(self, jobs: Iterable[Callable[[Part], Result]]) -> Iterator[Result]:
         """Each job's result on the part in its position."""
         each = zip(jobs, self.members, self.names, strict=True)
-        tasks = [Task(functools.partial(_naming_faults, name, job), [part]) for job, part, name in each]
+        tasks = [Task(functools.partial(naming_faults, name, job), [part]) for job, part, name in each]
         for done, result in enumerate(self.executor.map(tasks), 1):
             if self.names[done - 1]:
                 progress.report("Reading", done, len(tasks))
@@ -86,10 +86,10 @@ class Parts:
         )
 
 
-def _naming_faults(name: str, job: Callable[[Part], Result], part: Part) -> Result:
+def naming_faults(name: str, job: Callable[[Part], Result], part: Part) -> Result:
     try:
         return job(part)
     except DataError as error:
-        if name in str(error):
+        if not name:
             raise
         raise DataError(f"In {name}: {error}") from None

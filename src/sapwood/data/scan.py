@@ -58,7 +58,7 @@ class PartitionInfo:
         column = _column(table, self.roles.target)
         if _digest(column) != self.digest:
             raise DataError(
-                f"The rows of {self.name} changed between two readings. Files must stay as they are "
+                "The rows changed between two readings. Files must stay as they are "
                 "during training, and a DataFrame that is shuffled or sampled must be persisted first."
             )
         classes = self.target.classes

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from distributed import default_client
 
@@ -14,7 +14,7 @@ from sapwood.distributed.forests import grow_on
 from sapwood.distributed.tables import table_of
 from sapwood.estimators.families import capabilities_of
 from sapwood.estimators.shared.members import is_plain_tree, member_template
-from sapwood.estimators.streaming import fit_parts
+from sapwood.estimators.streaming import Streaming, fit_parts
 from sapwood.runtime.errors import DataError, SettingError, suggestion
 
 Fitted = TypeVar("Fitted")
@@ -87,7 +87,7 @@ def fit(
     roles = Roles.among(table.columns, target, named, ignored, read_gap(gap, time))
     cluster = Cluster(client or _last_client(), timeout)
     if can.streams:
-        fit_parts(model, table.parts(roles.columns, DaskExecutor(cluster)), roles)
+        fit_parts(cast(Streaming, model), table.parts(roles.columns, DaskExecutor(cluster)), roles)
     else:
         rows = table.whole(roles.columns, cluster)
         by_role = {

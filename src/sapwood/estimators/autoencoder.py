@@ -166,7 +166,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
         """
         from sapwood.neural.autoencoder.postprocessing import table_kind_of
         from sapwood.neural.autoencoder.preprocessing import schema_for
-        from sapwood.neural.autoencoder.training import fit_autoencoder
+        from sapwood.neural.autoencoder.training import fit_autoencoder, outlier_threshold
         from sapwood.neural.supervised import HoldoutSplit
 
         params, requested, table = trainer_params(self), self._autoencoder_params(), as_table(X)
@@ -179,7 +179,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
         split = HoldoutSplit(np.flatnonzero(~held), np.flatnonzero(held))
         with progress.printing(self.verbose):
             model, history, n_dead_units = fit_autoencoder(rows, requested, split, table_kind_of(X), params)
-        self.offset_ = -_outlier_threshold(model.anomaly_scores(rows, False, params.n_threads), contamination)
+        self.offset_ = -outlier_threshold(model.anomaly_scores(rows, False, params.n_threads), contamination)
         model.facts.summary = column_summary(rows)
         self.model_, self.n_dead_units_ = model, n_dead_units
         self.validation_loss_, self.n_epochs_, _ = history
@@ -419,14 +419,3 @@ class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
         model.check()
         autoencoder.model_ = model
         return autoencoder
-
-
-def _outlier_threshold(scores: np.ndarray, contamination: float | None) -> float:
-    """The anomaly score above which a row is an outlier."""
-    if contamination is not None:
-        return float(np.quantile(scores, 1 - contamination))
-    # A score is a mean of squares, whose cube root is close to normal (Wilson and Hilferty, 1931).
-    quartiles = np.quantile(scores, [0.25, 0.75])
-    lower, upper = np.cbrt(quartiles)
-    fence = (upper + 1.5 * (upper - lower)) ** 3
-    return float(max(fence, quartiles[1] * (1 + 1e-9)))  # rounding must not flag rows that are all alike

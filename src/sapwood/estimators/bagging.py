@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from sapwood.data.dataset import Dataset, DatasetOptions
-from sapwood.data.split import Split, split_of
+from sapwood.data.split import Split, given_split
 from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.shared.averaging import Averaging, Grow
+from sapwood.estimators.shared.averaging import Averaging, Drawn, Grow
 from sapwood.estimators.shared.members import (
     MemberTrees,
     external_rows,
@@ -26,7 +26,7 @@ from sapwood.estimators.shared.members import (
 )
 from sapwood.estimators.tree import DecisionTree
 from sapwood.learn.constraints import check_kept
-from sapwood.learn.trees.bags import Bag, BagParams
+from sapwood.learn.trees.bags import BagParams
 from sapwood.learn.trees.external import BaggedMembers, fit_bagged
 from sapwood.learn.trees.forest import Forest, ForestParams
 from sapwood.model.file.store import Saved
@@ -80,7 +80,7 @@ class _Bagging(Averaging):
         bagging.estimator = restored_member(bagging)
         return bagging
 
-    def _bags_for(self, dataset: Dataset, split: Split) -> tuple[list[Bag], list[Bag]]:
+    def _bags_for(self, dataset: Dataset, split: Split) -> Drawn:
         n_drawn = checked(self, "max_features", len(dataset.schema.columns))
         settings = BagParams(
             checked(self, "bootstrap"),
@@ -98,17 +98,17 @@ class _Bagging(Averaging):
         dataset = self._dataset(table, y, sample_weight, *fixed, groups=groups, time=time, seed=0)
         if earlier:
             check_kept(self.model_, dataset.monotonic)
-        split = split_of(dataset, 0, table, groups, time)
-        old_bags, new_bags = self._bags_for(dataset, split)
-        bags, growth = old_bags + new_bags, tree._settings(dataset, checked(tree, "ccp_alpha"))
+        split = given_split(dataset, table, groups, time)
+        drawn = self._bags_for(dataset, split)
+        bags, growth = drawn.bags, tree._settings(dataset, checked(tree, "ccp_alpha"))
         if tree.max_features is not None:  # a tree's share is of the features that its bag holds
             n_held = math.ceil(
                 len(dataset.schema.features) * bags[-1].columns.n_draws / bags[-1].columns.n_items
             )
             growth = replace(growth, max_features=checked(tree, "max_features", n_held))
         settings = ForestParams(growth, self._votes)
-        forest = self._grow_trees(dataset, settings, new_bags, earlier, grow)
-        self._keep_trees(dataset, split, table.n_rows, bags, settings, forest, {})
+        forest = self._grow_trees(dataset, settings, drawn.new, earlier, grow)
+        self._keep_trees(dataset, split, table.n_rows, drawn, settings, forest, {})
 
     def _fit_external(
         self, template: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
@@ -117,18 +117,18 @@ class _Bagging(Averaging):
         if self._warm_starts and isinstance(earlier := self.model_.scorer, BaggedMembers):
             members, targets, X = earlier.members, self.model_.targets, earlier.matched(self.schema_, X)
         rows = external_rows(self, X, y, sample_weight, None, targets)
-        split = split_of(rows.dataset, 0, X, groups, time)
+        split = given_split(rows.dataset, X, groups, time)
         if self._wants_oob_score and split.ordering == "time":
             raise SettingError("With time, oob_score needs members that are Sapwood's decision trees.")
-        old_bags, new_bags = self._bags_for(rows.dataset, split)
-        n_jobs, bags = None if self.n_jobs is None else thread_count(self.n_jobs), old_bags + new_bags
-        members = members + fit_bagged(template, rows, new_bags, n_jobs, self.verbose)
+        drawn = self._bags_for(rows.dataset, split)
+        n_jobs, bags = None if self.n_jobs is None else thread_count(self.n_jobs), drawn.bags
+        members = members + fit_bagged(template, rows, drawn.new, n_jobs, self.verbose)
         scorer = BaggedMembers.of(members, rows, bags, votes=self._votes)
         model, oob = (
             rows.model(scorer),
             scorer.out_of_bag(bags, rows.table) if self._wants_oob_score else None,
         )
-        self._keep_fit(model, self._bag_state(rows.dataset, as_table(X).n_rows, bags, model, oob))
+        self._keep_fit(model, self._bag_state(rows.dataset, as_table(X).n_rows, drawn, model, oob))
 
 
 class BaggingClassifier(Classifier, _Bagging):

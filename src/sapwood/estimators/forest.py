@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from sapwood.data.dataset import Dataset, DatasetOptions
-from sapwood.data.split import split_of
+from sapwood.data.split import given_split
 from sapwood.estimators.classifier import Classifier
 from sapwood.estimators.parameters.checks import real
 from sapwood.estimators.parameters.table import checked
@@ -90,7 +90,7 @@ class _ForestEstimator(Averaging):
             earlier = [Forest(self.model_.ensemble, self._kept_targets)]
         fixed = (self.model_.schema, self.model_.targets) if earlier else ()
         dataset = self._dataset(table, y, sample_weight, *fixed, groups=groups, time=time, seed=0)
-        split = split_of(dataset, 0, table, groups, time)  # the bags are random, so their blocks need not be
+        split = given_split(dataset, table, groups, time)  # the bags are random, so their blocks need not be
         settings, wants_importances = self._settings(dataset), checked(self, "oob_importance")
         # Leaves hold the very groups and times of training, and their quantiles follow no constraint.
         if split.ordering != "rows" or dataset.monotonic.any():
@@ -105,16 +105,18 @@ class _ForestEstimator(Averaging):
             raise SettingError("With warm_start, keep_targets must be True from the first fit on.")
         bagging = BagParams(checked(self, "bootstrap"), self._row_draws(dataset.n_rows))
         needs_oob = "oob_score" if self._wants_oob_score else "oob_importance" if wants_importances else None
-        old_bags, new_bags = self._draw_bags(dataset, split, bagging, needs_oob)
-        forest, bags = self._grow_trees(dataset, settings, new_bags, earlier, grow), old_bags + new_bags
+        drawn = self._draw_bags(dataset, split, bagging, needs_oob)
+        forest = self._grow_trees(dataset, settings, drawn.new, earlier, grow)
 
         fitted: dict[str, Any] = {}
         if wants_importances:
             n_threads = thread_count(self.n_jobs)
-            fitted["oob_importances_"] = out_of_bag_importances(forest.ensemble, dataset, bags, n_threads)
+            fitted["oob_importances_"] = out_of_bag_importances(
+                forest.ensemble, dataset, drawn.bags, n_threads
+            )
         if forest.leaf_targets is not None:
             fitted["_leaf_targets"] = tuple(forest.leaf_targets)
-        self._keep_trees(dataset, split, table.n_rows, bags, settings, forest, fitted)
+        self._keep_trees(dataset, split, table.n_rows, drawn, settings, forest, fitted)
 
     @property
     def _kept_targets(self) -> LeafTargets | None:

@@ -14,7 +14,7 @@ from sapwood.learn.intervals.held_out import held_out_errors
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.metrics.r2 import scaled_r2
 from sapwood.model.fitted import FittedModel
-from sapwood.runtime.errors import DataError, counted
+from sapwood.runtime.errors import DataError
 from sapwood.table.offsets import with_offsets
 from sapwood.table.target import numbers_of
 
@@ -124,23 +124,11 @@ class Regressor(RegressorMixin, Estimator):
         Self
             The estimator, with new intervals.
         """
-        model = self.model_
-        source, errors = self._held_out(model, X, y, sample_weight, groups, time)
-        model = with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=False)
+        model = with_held_out_intervals(self, self.model_, X, y, sample_weight, groups, time)
         if model.intervals is None:
-            raise DataError(
-                f"{counted(source.n_rows, 'row')} cannot calibrate intervals; give a few dozen or more."
-            )
+            raise DataError("There are too few rows to calibrate intervals; give a few dozen or more.")
         self.model_ = model
         return self
-
-    def _held_out(
-        self, scoring: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
-    ) -> tuple[MemorySource, OutOfFold]:
-        """Rows as this estimator reads them, and their scores by a model that never saw them."""
-        monotonic_cst = getattr(getattr(self, "estimator", self), "monotonic_cst", None)
-        scores = scoring.scores(X, self.n_jobs)
-        return held_out_errors(self.model_, X, y, sample_weight, scores, monotonic_cst, groups, time)
 
     def _keep_errors(
         self, dataset: Dataset, split: Split, out_of_fold: OutOfFold, *, is_refitted: bool = True
@@ -150,3 +138,13 @@ class Regressor(RegressorMixin, Estimator):
         self.model_ = with_intervals(
             self.model_, source, out_of_fold, dataset.monotonic, is_refitted=is_refitted
         )
+
+
+def with_held_out_intervals(
+    regressor: Any, scored: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+) -> FittedModel:
+    """The regressor's model, with intervals from the errors of `scored` on rows that `scored` never saw."""
+    model, scores = regressor.model_, scored.scores(X, regressor.n_jobs)
+    monotonic_cst = getattr(getattr(regressor, "estimator", regressor), "monotonic_cst", None)
+    source, errors = held_out_errors(model, X, y, sample_weight, scores, monotonic_cst, groups, time)
+    return with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=scored is not model)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.data.dataset import DatasetOptions
 from sapwood.data.labels import Labels
-from sapwood.data.parts import Part, Parts, Task
+from sapwood.data.parts import Part, Parts, Task, naming_faults
 from sapwood.data.roles import Roles
 from sapwood.data.scan import PartitionInfo, Rows, Scan, scan_parts
 from sapwood.data.source import Batch, ShardMaker, Shards
@@ -162,6 +162,8 @@ def _make_shard(
     def batches() -> Iterator[Batch]:
         for info, part in zip(infos, parts, strict=True):
             stop_if_cancelled()
-            yield _batch(schema, text, info, part).between(start, stop)
+            yield naming_faults(info.name, functools.partial(_batch, schema, text, info), part).between(
+                start, stop
+            )
 
     return make(batches(), stop - start, n_threads)

@@ -87,7 +87,9 @@ class Dropped(NamedTuple):
         if not self.n_left:
             raise no_weight_error()
         if self.n_weightless:
-            warn(f"Dropped {counted(self.n_weightless, 'row')} with a weight of zero.")
+            warn(
+                f"Dropped {counted(self.n_weightless, 'row')} with a weight of zero.", kind="weightless_rows"
+            )
 
 
 def usable_rows(y: pl.Series, weights: pl.Series | None) -> tuple[np.ndarray, Dropped]:

@@ -129,7 +129,7 @@ def _each_predicted(
 
 def _topics(warning: Warning) -> set[object]:
     """What a warning says of each column, without its counts and examples."""
-    if not isinstance(warning, SapwoodWarning) or warning.kind is None:
+    if not isinstance(warning, SapwoodWarning):
         return {str(warning)}
     return {(warning.kind, column) for column in warning.columns or [None]}
 
@@ -139,7 +139,7 @@ def _repeat(warning: Warning, place: str | None) -> None:
     if isinstance(warning, SapwoodWarning):
         warn(message, type(warning), kind=warning.kind, columns=warning.columns)
     else:
-        warn(message)
+        warn(message, kind="other_library")
 
 
 def _check_intervals(model: FittedModel, coverage: float) -> None:

@@ -1,43 +1,49 @@
 """The base class of forests and bagging: bootstrap samples (bags), warm starts and out-of-bag scores."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
-from sapwood.data.source import MemorySource
 from sapwood.data.split import Split
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.shared.members import mean_importances
 from sapwood.estimators.tree_methods import TreeEstimator
-from sapwood.learn.intervals.fit import with_intervals
+from sapwood.learn.averaged import averaged_model
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.source_summary import keep_source_summary
 from sapwood.learn.trees.bags import (
     Bag,
     BagParams,
     bags_from_table,
     bags_to_table,
-    leaves_rows_out,
     make_bags,
     rows_digest,
 )
 from sapwood.learn.trees.forest import Forest, ForestParams, fit_forest, join_forests
-from sapwood.learn.trees.out_of_bag import out_of_bag_results, unseen_scores
+from sapwood.learn.trees.out_of_bag import out_of_bag_results
 from sapwood.model.checks import is_vector, require
-from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
-from sapwood.model.scorer import TreeScorer
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError, warn
 from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
 
 Grow = Callable[[Dataset, ForestParams, Sequence[Bag], int], Forest]
+
+
+class Drawn(NamedTuple):
+    """Every member's bag, and those of them that are yet to be fitted.
+
+    `digest` is of the rows that all of them draw from; None if a warm start changed the rows.
+    """
+
+    bags: list[Bag]
+    new: list[Bag]
+    digest: int | None
 
 
 class Averaging(TreeEstimator):
@@ -151,31 +157,30 @@ class Averaging(TreeEstimator):
         n_draws: int | None = checked(self, "max_samples", n_rows, checked(self, "bootstrap"))
         return n_draws
 
-    def _draw_bags(
-        self, dataset: Dataset, split: Split, settings: BagParams, needs_oob: str | None
-    ) -> tuple[list[Bag], list[Bag]]:
-        """The fitted members' bags, and the new ones'. `needs_oob` names an argument that needs OOB rows."""
+    def _draw_bags(self, dataset: Dataset, split: Split, settings: BagParams, needs_oob: str | None) -> Drawn:
+        """`needs_oob` names an argument that needs OOB rows."""
         earlier, blocks = self._fitted_bags if self._warm_starts else [], split.blocks()
-        n_members = checked(self, "n_estimators")
+        n_members, digest = checked(self, "n_estimators"), rows_digest(dataset)
+        has_other_rows = bool(earlier) and self._rows_digest != digest
         if n_members < len(earlier):
             raise SettingError(
                 f"With warm_start, n_estimators must be at least the {len(earlier)} already fitted."
             )
         if needs_oob and not settings.bootstrap and settings.n_rows in (None, dataset.n_rows):
             raise SettingError(f"{needs_oob} needs bootstrap=True; without it, no row is ever out of bag.")
-        if needs_oob and earlier and self._rows_digest != rows_digest(dataset):
+        if needs_oob and has_other_rows:
             raise SettingError(f"With warm_start, {needs_oob} needs the same training rows in every fit.")
         if earlier and not np.array_equal(blocks, self._blocks):  # type: ignore[arg-type]
             raise SettingError("With warm_start, groups must be the same in every fit.")
         if n_members == len(earlier):
-            if self._rows_digest not in (None, rows_digest(dataset)):
+            if has_other_rows and self._rows_digest is not None:
                 raise SettingError(
                     f"With warm_start, these rows would teach nothing; raise n_estimators above {n_members}."
                 )
             warn("With warm_start, a fit adds nothing unless n_estimators has grown.", kind="idle_warm_start")
-        return earlier, make_bags(
-            dataset, settings, seed_from(self.random_state), range(len(earlier), n_members), blocks
-        )
+        seed = seed_from(self.random_state)
+        new = make_bags(dataset, settings, seed, range(len(earlier), n_members), blocks)
+        return Drawn(earlier + new, new, None if has_other_rows else digest)
 
     def _grow_trees(
         self, dataset: Dataset, settings: ForestParams, bags: list[Bag], earlier: list[Forest], grow: Grow
@@ -189,47 +194,35 @@ class Averaging(TreeEstimator):
         dataset: Dataset,
         split: Split,
         n_given: int,
-        bags: list[Bag],
+        drawn: Drawn,
         settings: ForestParams,
         forest: Forest,
         more: dict[str, Any],
     ) -> None:
-        """End a fit, with `more` fitted attributes. A regressor learns its intervals from rows left out."""
-        model = FittedModel(
-            dataset.schema,
-            dataset.targets,
-            TreeScorer(forest.ensemble),
-            TrainingFacts(criterion=settings.tree.criterion),
+        """End a fit, with `more` fitted attributes."""
+        model, oob = averaged_model(
+            forest,
+            dataset,
+            split,
+            settings,
+            drawn.bags,
+            thread_count(self.n_jobs),
+            wants_oob=self._wants_oob_score,
+            wants_quantiles=getattr(self, "keep_targets", False),
+            has_one_sample=drawn.digest is not None,
         )
-        n_threads = thread_count(self.n_jobs)
-        keep_source_summary(model, MemorySource(dataset, *split), n_threads)
-        has_one_sample = not self._warm_starts or self._rows_digest == rows_digest(dataset)
-        lacks_quantiles = getattr(self, "keep_targets", False) and forest.leaf_targets is None
-        wants_errors = not is_classifier(self) and len(dataset.targets) == 1 and has_one_sample
-        wants_errors &= leaves_rows_out(bags) or lacks_quantiles
-        wants_score, unseen = self._wants_oob_score, None
-        if wants_score or wants_errors:
-            unseen = unseen_scores(
-                forest.ensemble, dataset, split, settings, bags, n_threads, of_all_rows=wants_score
-            )
-        if wants_errors and unseen is not None:
-            source = MemorySource(dataset, *split)
-            model = with_intervals(model, source, unseen, dataset.monotonic, is_refitted=True)
-        self._keep_fit(
-            model, self._bag_state(dataset, n_given, bags, model, unseen if wants_score else None) | more
-        )
+        self._keep_fit(model, self._bag_state(dataset, n_given, drawn, model, oob) | more)
 
     def _bag_state(
-        self, dataset: Dataset, n_given: int, bags: list[Bag], model: FittedModel, oob: OutOfFold | None
+        self, dataset: Dataset, n_given: int, drawn: Drawn, model: FittedModel, oob: OutOfFold | None
     ) -> dict[str, Any]:
         """The fitted attributes that follow from the bags and, if there are any, the out-of-bag scores."""
-        digest = rows_digest(dataset)
         state: dict[str, Any] = {
-            "_bags": bags_to_table(bags),
-            "_blocks": bags[0].blocks,
+            "_bags": bags_to_table(drawn.bags),
+            "_blocks": drawn.bags[0].blocks,
             "_kept": dataset.kept,
+            "_rows_digest": drawn.digest,
         }
-        state["_rows_digest"] = None if self._warm_starts and self._rows_digest != digest else digest
         if oob is not None:
             name = "oob_decision_function_" if is_classifier(self) else "oob_prediction_"
             metric = self.oob_score if callable(self.oob_score) else None

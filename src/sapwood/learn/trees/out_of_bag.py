@@ -123,7 +123,10 @@ def out_of_bag_results(
 ) -> tuple[float, Any]:
     """The `metric`, or else accuracy or R2; and each given row's prediction or probabilities, or NaN."""
     if (skipped := dataset.n_rows - len(unseen.rows)) and not unseen.folds:
-        warn(f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.")
+        warn(
+            f"No member left out {counted(skipped, 'row')}, which oob_score_ skips; add members.",
+            kind="rows_never_left_out",
+        )
     score = _score(model, dataset.y[unseen.rows], unseen.scores, metric) if len(unseen.rows) else np.nan
     scores = np.full((n_given, unseen.scores.shape[1]), np.nan)
     scores[unseen.rows if dataset.kept is None else dataset.kept[unseen.rows]] = unseen.scores

@@ -194,3 +194,14 @@ def _cell_reader(
         cells[start:stop] = read(slice(start, stop))
     on_device = torch.from_numpy(cells).to(device)
     return lambda at: on_device[at.device]
+
+
+def outlier_threshold(scores: np.ndarray, contamination: float | None) -> float:
+    """The anomaly score above which a row is an outlier."""
+    if contamination is not None:
+        return float(np.quantile(scores, 1 - contamination))
+    # A score is a mean of squares, whose cube root is close to normal (Wilson and Hilferty, 1931).
+    quartiles = np.quantile(scores, [0.25, 0.75])
+    lower, upper = np.cbrt(quartiles)
+    fence = (upper + 1.5 * (upper - lower)) ** 3
+    return float(max(fence, quartiles[1] * (1 + 1e-9)))  # rounding must not flag rows that are all alike

@@ -8,7 +8,7 @@ import numpy as np
 
 from sapwood.data.split import Holdout, holdout_of
 from sapwood.metrics.thresholds import Goal, read_threshold
-from sapwood.model.decision import checked_payoff
+from sapwood.model.decision import checked_payoff, with_target
 from sapwood.runtime.errors import DataError, SchemaWarning, SettingError, UnseenCategoryWarning, counted
 from sapwood.runtime.seeds import mix
 from sapwood.table.target import default_positive
@@ -16,6 +16,7 @@ from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.training.holdout import ScoringSplit
 from sapwood.workflow.training.rows import TrainingRows
+from sapwood.workflow.training.trainable import Deciding, Trainable
 
 
 class _Halves(ScoringSplit):
@@ -69,14 +70,14 @@ class DecisionOptions:
                 f"but {labels.y.name!r} {held}."
             )
 
-    def fix(self, estimator: Any) -> None:
+    def fix(self, estimator: Trainable) -> None:
         """Give a fitted estimator the settings that need no rows."""
         wanted, payoff = self._wanted, checked_payoff(self.gain, self.cost)
         if wanted is not None:
             threshold = None if isinstance(wanted, Goal) else wanted
-            estimator._set_target(replace(estimator.model_.target, threshold=threshold, payoff=payoff))
+            _change_target(estimator, threshold=threshold, payoff=payoff)
 
-    def tune(self, trial: Any, held_out: Examples, split: ScoringSplit) -> tuple[Examples, str]:
+    def tune(self, trial: Deciding, held_out: Examples, split: ScoringSplit) -> tuple[Examples, str]:
         """Calibrate the trial model and choose its threshold. Returns the rows left to score, described."""
         if not self.learns:
             return held_out, str(split)
@@ -95,7 +96,7 @@ class DecisionOptions:
             self._learn(trial, rows)
         return scored, f"half of {split}; the other {counted(len(rows), 'row')} served to {self.purpose}"
 
-    def _learn(self, trial: Any, rows: Examples) -> None:
+    def _learn(self, trial: Deciding, rows: Examples) -> None:
         if self.calibrate:
             fixed, trial.threshold = trial.model_.target.threshold, None
             trial.calibrate(rows.X, rows.y, rows.weights).threshold = fixed
@@ -103,17 +104,22 @@ class DecisionOptions:
             money = {"gain": self.gain, "cost": self.cost}
             trial.tune_threshold(rows.X, rows.y, self.threshold, sample_weight=rows.weights, **money)
 
-    def finish(self, final: Any, trial: Any) -> None:
+    def finish(self, final: Trainable, trial: Trainable | None) -> None:
         """The model fitted on all rows takes what was learned on the trial model, if there was one."""
         if not self.learns:
             self.fix(final)
         elif trial is None:
             raise DataError(f"There are too few rows to hold any out, so Sapwood cannot {self.purpose}.")
         else:
-            final._set_target(trial.model_.target)
+            final.model_ = with_target(final.model_, trial.model_.target)
 
 
-def follow_all_rows(trial: Any, shares: list[float]) -> None:
+def follow_all_rows(trial: Deciding, shares: list[float]) -> None:
     """The default positive class may be the rarer of all the rows, which a part of them may not show."""
-    if trial.pos_label is None and len(shares) == 2:
-        trial._set_target(replace(trial.model_.target, positive=default_positive(trial.classes_, shares)))
+    classes = trial.model_.target.classes
+    if trial.pos_label is None and classes is not None and len(shares) == 2:
+        _change_target(trial, positive=default_positive(classes, shares))
+
+
+def _change_target(estimator: Trainable, **changes: Any) -> None:
+    estimator.model_ = with_target(estimator.model_, replace(estimator.model_.target, **changes))

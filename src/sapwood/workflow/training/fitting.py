@@ -11,13 +11,14 @@ from typing import Any
 import polars as pl
 
 from sapwood import __version__
+from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.parts import Executor, ThreadExecutor
+from sapwood.estimators.regressor import with_held_out_intervals
 from sapwood.files.paths import is_columnar
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
-from sapwood.learn.intervals.fit import with_intervals
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
 from sapwood.runtime.threads import thread_count
@@ -37,6 +38,7 @@ from sapwood.workflow.training.rows import TrainingRows
 from sapwood.workflow.training.spool import spool
 from sapwood.workflow.training.structure.sample import sample_rows
 from sapwood.workflow.training.structure.search import Structure, find_structure
+from sapwood.workflow.training.trainable import Trainable
 from sapwood.workflow.training.training_data import TrainingData, load_training, stream_training
 
 STREAMED_CELLS = 2**24
@@ -186,11 +188,17 @@ class Fitter:
                 f"predict{figures}. If the model is meant for new ones, "
                 f"pass {option('group', entity.column)}.",
                 LeakageWarning,
+                kind="repeated_entities",
+                columns=[entity.column],
             )
         if scoring is not None and not scoring.beats_baseline and self._labels.y.n_unique() > 1:
-            warn(f"The model is no better than its baseline on the held-out rows ({scoring.comparison}).")
+            warn(
+                f"The model is no better than its baseline on the held-out rows ({scoring.comparison}).",
+                kind="no_skill",
+                columns=[self._labels.y.name],
+            )
 
-    def _score_new_entities(self, trial: Any) -> Scoring | None:
+    def _score_new_entities(self, trial: Trainable) -> Scoring | None:
         """How a model that is fitted and decides like the trial model does on entities that it never saw."""
         if (entity := self.structure.entity) is None:
             return None
@@ -224,7 +232,7 @@ class Fitter:
         rows, can = self._rows, self._model.capabilities
         with frontend.get().step(f"Fitting on all {counted(len(rows), 'row')}"):
             fitted = self._fit(rows, "final", 1.0)
-            self._decision.finish(fitted.estimator, scoring and scoring.model.estimator)
+            self._decision.finish(fitted.estimator, None if scoring is None else scoring.model.estimator)
             fitted = OpenedModel(fitted.estimator)
             estimator, model = fitted.estimator, fitted.predictor
             _require_usable_column(model.schema)
@@ -232,7 +240,10 @@ class Fitter:
                 _borrow_intervals(estimator, scoring)
             # A sequence has no columns to check.
             if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
-                dataset = estimator._dataset(seen.X, seen.y, seen.weights, model.schema, model.targets)
+                options = DatasetOptions(
+                    self._data.task == "classification", schema=model.schema, targets=model.targets
+                )
+                dataset = make_dataset(seen.X, seen.y, seen.weights, options)
                 warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
             self._data.record_in(model.facts)
             model.facts.no_skill = self._labels.baseline_for(model)
@@ -253,10 +264,11 @@ class Fitter:
             return self._labels
         return scoring.examples if scoring else sample_rows(self._data, self._data.roles.features)[0]
 
-    def _make_estimator(self) -> Any:
+    def _make_estimator(self) -> Trainable:
         data = self._data
         categorical = [name for name in data.options.categorical if name in data.roles.features]
-        return self._model.make(data.task, self._seed, categorical, data.options.text)
+        estimator: Trainable = self._model.make(data.task, self._seed, categorical, data.options.text)
+        return estimator
 
     def _fit(self, rows: TrainingRows, stage: str, share_of_time: float) -> OpenedModel:
         estimator = self._make_estimator()
@@ -281,7 +293,7 @@ def _scoring(trial: OpenedModel, training: TrainingRows, held_out: Examples, des
         )
 
 
-def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:
+def _borrow_intervals(estimator: Trainable, scoring: Scoring) -> None:
     """A model that held no rows out takes its intervals from the errors of the model that was scored."""
     model, examples = estimator.model_, scoring.examples
     if model.is_trees and model.intervals is None:
@@ -290,7 +302,6 @@ def _borrow_intervals(estimator: Any, scoring: Scoring) -> None:
             for cells in map(examples.by_role.get, ("group", "time"))
         )
         with unwarned():
-            source, errors = estimator._held_out(
-                scoring.model.predictor, examples.X, examples.y, examples.weights, groups, time
+            estimator.model_ = with_held_out_intervals(
+                estimator, scoring.model.predictor, examples.X, examples.y, examples.weights, groups, time
             )
-        estimator.model_ = with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=True)

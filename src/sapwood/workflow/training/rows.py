@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from sapwood.data.parts import Parts, ThreadExecutor
 from sapwood.data.roles import ROLES, Roles
 from sapwood.data.scan import PartitionInfo, scan_parts
 from sapwood.estimators.families import fit_takes
-from sapwood.estimators.streaming import fit_parts
+from sapwood.estimators.streaming import Streaming, fit_parts
 from sapwood.files.cells.text import CELLS
 from sapwood.runtime.errors import SettingError, unwarned
 from sapwood.runtime.seeds import uniforms_of
@@ -29,6 +29,7 @@ from sapwood.workflow.training.parts import (
     TrainingPart,
     fold_ids_of,
 )
+from sapwood.workflow.training.trainable import Trainable
 
 if TYPE_CHECKING:
     from sapwood.distributed.cluster import Cluster
@@ -114,11 +115,11 @@ class TrainingRows:
         )
         return replace(self, parts=parts, roles=roles, n_rows=n_training).through(views), scored
 
-    def fit(self, estimator: Any) -> None:
+    def fit(self, estimator: Trainable) -> None:
         # A survival model's `time` is its target, and its own splits follow no other.
         roles = self.roles if self.roles.event is None else replace(self.roles, time=None)
         if not self.is_held:
-            fit_parts(estimator, self.parts, roles)
+            fit_parts(cast(Streaming, estimator), self.parts, roles)
             return
         examples = replace(self, roles=roles).at_hand()
         check_trees_fit(estimator, self.task, examples.X)
@@ -136,7 +137,7 @@ def held_parts(columns: Sequence[pl.Series]) -> Parts:
     return Parts([HeldPart(cells)], [""], ThreadExecutor(1))
 
 
-def _arguments_for(estimator: Any, examples: Examples, roles: Roles) -> dict[str, Any]:
+def _arguments_for(estimator: Trainable, examples: Examples, roles: Roles) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for role, cells in examples.by_role.items():
         if fit_takes(estimator, ROLES[role].argument):

@@ -43,12 +43,15 @@ class Structure:
                 f"{max(self.copied_share, 0.01):.0%} of the rows are duplicates of other rows, so every "
                 f"split keeps a row and its copies on one side; {undo}.",
                 LeakageWarning,
+                kind="duplicate_rows",
             )
         if self.date is not None:
             warn(
                 f"Later rows by {self.date.column!r} are harder to predict than random ones, so every split "
                 f"holds out the latest, as with {option('time', self.date.column)}; {undo}.",
                 LeakageWarning,
+                kind="later_rows_harder",
+                columns=[self.date.column],
             )
 
 
