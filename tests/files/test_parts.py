@@ -29,7 +29,7 @@ def test_blocks_end_where_rows_do_despite_bare_quotes(cells, size):
     rows = [('12"' if n % 7 == 1 else "7", cell) for n, cell in enumerate(cells)]
     text = "size,note\n" + "".join(f'{a},"{b.replace(chr(34), chr(34) * 2)}"\n' for a, b in rows)
     blocks = (
-        (block.decode(), is_last) for block, is_last in blocks_of_lines(io.BytesIO(text.encode()), size)
+        (block.decode(), is_last) for block, is_last in blocks_of_lines(io.BytesIO(text.encode()), size, "t")
     )
     with warnings.catch_warnings(action="ignore", category=SapwoodWarning):
         sources = list(DelimitedReader("t.csv", ReadOptions(header_row=1)).read(blocks))

@@ -11,17 +11,21 @@ import polars as pl
 
 from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.text import trimmed
-from sapwood.files.formats.columnar import readable, without_index
+from sapwood.files.formats.columnar import is_columnar_start, read_whole
+from sapwood.files.formats.compression import ZIP_START, Content, unpacked
 from sapwood.files.formats.delimited import DelimitedReader
 from sapwood.files.formats.text import blocks_of_lines, decode
+from sapwood.files.formats.unsupported import refuse_unsupported
+from sapwood.files.paths import refuse_url
 from sapwood.files.source import FileTable, ReadOptions, option, typed_source
 from sapwood.runtime.errors import DataError, SettingError, listed, suggestion
 from sapwood.runtime.forks import require_polars
 
 BLOCK_BYTES = 2**25
 
+_START_BYTES = 2**17
 _UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
@@ -39,7 +43,7 @@ def read_table(
     as_text: Collection[str] = (),
     encoding: str | None = None,
 ) -> pl.DataFrame:
-    """Read a CSV, TSV, Parquet, xlsx or JSON Lines file into typed columns.
+    """Read a CSV, TSV, Parquet, Arrow, xlsx or JSON Lines file into typed columns. It may be compressed.
 
     The separator, header row and the spelling of numbers and dates are found from the file.
     The arguments are for files that leave one of them open, and the error then names the one to pass.
@@ -54,7 +58,7 @@ def read_table(
     header_row : int, optional
         The row that holds the names, counted from 1 as a spreadsheet does. Every row below it is data.
     separator : str, optional
-        The character between cells. Commas, semicolons, tabs and bars are found without it.
+        The character between cells. Commas, semicolons, tabs, bars and spaces are found without it.
     decimal : {".", ","}, optional
         The decimal mark of numbers such as 1,234.
     date_format : str, optional
@@ -82,15 +86,35 @@ def read_table(
 def open_table(path: str | os.PathLike[str], options: ReadOptions) -> FileTable:
     """The table in a file, untyped. The content decides the format, since extensions often mislead."""
     require_polars("Reading a file")
-    name, data, suffix = Path(path).name, Path(path).read_bytes(), Path(path).suffix.lower()
+    refuse_url(Path(path))
+    with unpacked(Path(path)) as content:
+        refuse_unsupported(content.start(_START_BYTES), content.name)
+        return _read_whole(content, options)
+
+
+def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[FileTable]:
+    """`open_table`, but delimited text comes a block of lines at a time."""
+    require_polars("Reading a file")
+    with unpacked(path) as content:
+        refuse_unsupported(start := content.start(_START_BYTES), content.name)
+        if not _can_be_cut(start, content.suffix, options):
+            yield _read_whole(content, options)
+            return
+        blocks = blocks_of_lines(content.stream, BLOCK_BYTES, content.name)
+        texts = ((decode(block, content.name, options.encoding), is_last) for block, is_last in blocks)
+        yield from DelimitedReader(content.name, options).read(texts)
+
+
+def _read_whole(content: Content, options: ReadOptions) -> FileTable:
+    name, data, suffix = content.name, content.whole(), content.suffix
     if data.startswith(_WORKBOOK_STARTS):
         from sapwood.files.formats.workbook import read_workbook  # fastexcel is slow to import
 
         return read_workbook(data, name, options)
     if options.sheet is not None:
         raise SettingError(f"{name} is not a workbook, so {option('sheet')} does not apply.")
-    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
-        return _read_parquet(data, name)
+    if is_columnar_start(data, suffix):
+        return typed_source(name, read_whole(data, name))
     text = decode(data, name, options.encoding)
     if not text or text.isspace():
         raise DataError(f"{name} is empty.")
@@ -100,28 +124,15 @@ def open_table(path: str | os.PathLike[str], options: ReadOptions) -> FileTable:
     return source
 
 
-def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[FileTable]:
-    """`open_table`, but a long file of delimited text comes a block of lines at a time."""
-    require_polars("Reading a file")
-    if not _can_be_cut(path, options.encoding) or options.sheet is not None:
-        yield open_table(path, options)
-        return
-    with path.open("rb") as file:
-        blocks = blocks_of_lines(file, BLOCK_BYTES)
-        texts = ((decode(block, path.name, options.encoding), is_last) for block, is_last in blocks)
-        yield from DelimitedReader(path.name, options).read(texts)
-
-
-def _can_be_cut(path: Path, encoding: str | None) -> bool:
-    if encoding is not None and b"\n".decode(encoding, "replace") != "\n":
+def _can_be_cut(start: bytes, suffix: str, options: ReadOptions) -> bool:
+    if options.encoding is not None and b"\n".decode(options.encoding, "replace") != "\n":
         return False
-    if not path.is_file() or path.stat().st_size <= BLOCK_BYTES:
+    if options.sheet is not None or is_columnar_start(start, suffix):
         return False
-    with path.open("rb") as file:
-        start = file.read(4096)
-    if start.startswith((*_WORKBOOK_STARTS, *_UTF_16_STARTS, b"PAR1")) or b"\0" in start:
+    if start.startswith((*_WORKBOOK_STARTS, *_UTF_16_STARTS)) or b"\0" in start[:4096]:
         return False
-    return not _is_json(path.suffix.lower(), start.decode("utf-8-sig", "replace"))
+    text = start.decode("utf-8-sig", "replace")
+    return bool(text.strip()) and not _is_json(suffix, text)
 
 
 def match_column(source: FileTable, wanted: str, taken: Collection[str] = ()) -> str | None:
@@ -145,12 +156,6 @@ def require_column(source: FileTable, wanted: str) -> str:
 
 def _folded(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
-def _read_parquet(data: bytes, name: str) -> FileTable:
-    with readable(name):
-        frame = pl.read_parquet(data)
-    return typed_source(name, pl.DataFrame([frame[column] for column in without_index(frame.columns)]))
 
 
 def _is_json(suffix: str, text: str) -> bool:

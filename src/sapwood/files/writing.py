@@ -1,4 +1,4 @@
-"""Writing a table to CSV, TSV, Parquet or xlsx, whole or not at all."""
+"""Writing a table to CSV, TSV, Parquet, Arrow or xlsx, whole or not at all."""
 
 import io
 import math
@@ -13,6 +13,7 @@ from typing import IO, Any
 import polars as pl
 
 from sapwood.files.formats.columnar import common_type
+from sapwood.files.formats.compression import COMPRESSED_SUFFIXES, packed, table_suffix
 from sapwood.runtime.atomic import replacing
 from sapwood.runtime.errors import DataError, SettingError, counted, warn
 from sapwood.runtime.forks import require_polars
@@ -22,20 +23,25 @@ XLSX_COLUMNS = 16_384
 XLSX_CELL_LENGTH = 32_767
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", "": ","}  # a device such as /dev/stdout has no extension
+_COLUMNAR = (".parquet", ".arrow", ".feather")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-]([0-9.,]*[0-9]([eE][+-]?[0-9]+)?%?|inf)?$"
 
 
 def has_types(path: Path | None) -> bool:
     """Whether an output's format keeps its columns' types. None stands for stdout."""
-    return path is not None and path.suffix.lower() in (".parquet", ".xlsx")
+    return path is not None and path.suffix.lower() in (*_COLUMNAR, ".xlsx")
 
 
 def check_writable(path: str | os.PathLike[str], rows: int = 0) -> None:
     """Refuse, before any work is done, a format that is unknown or cannot hold this many rows."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (*_SEPARATORS, ".parquet", ".xlsx"):
-        raise SettingError(f"Cannot write {suffix} files: end the name in .csv, .tsv, .parquet or .xlsx.")
+    if table_suffix(Path(path)) not in _SEPARATORS and not has_types(Path(path)):
+        ending = table_suffix(Path(path)) + (suffix if suffix in COMPRESSED_SUFFIXES else "")
+        raise SettingError(
+            f"Cannot write {ending} files: end the name in .csv, .tsv, .parquet, .arrow, .feather or .xlsx. "
+            "After .csv or .tsv may come .gz, .zst, .bz2, .xz or .zip."
+        )
     if suffix == ".xlsx" and rows > XLSX_ROWS:
         raise DataError(f"An xlsx sheet holds {XLSX_ROWS:,} rows, not {rows:,}: write .csv or .parquet.")
 
@@ -49,12 +55,14 @@ def write_table(
     frames = iter([table] if isinstance(table, pl.DataFrame) else table)
     suffix = Path(path).suffix.lower()
     with replacing(path) as scratch, scratch.open("wb") as stream:
-        if suffix == ".parquet":
-            _write_parquet(frames, stream)
+        if suffix in _COLUMNAR:
+            _write_columnar(frames, stream, as_arrow=suffix != ".parquet")
         elif suffix == ".xlsx":
             _write_workbook(frames, stream)
         else:
-            write_delimited(frames, stream, _SEPARATORS[suffix], guard_formulas=guard_formulas)
+            separator = _SEPARATORS[table_suffix(Path(path))]
+            with packed(stream, Path(path)) as text:
+                write_delimited(frames, text, separator, guard_formulas=guard_formulas)
 
 
 def write_delimited(
@@ -135,8 +143,8 @@ def write_scratch_parquet(frame: pl.DataFrame, path: Path) -> None:
         frame.write_parquet(sink, compression="lz4")
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
-    # polars cannot append to a Parquet file, so the parts wait on disk and are then streamed into one.
+def _write_columnar(frames: Iterator[pl.DataFrame], stream: IO[bytes], *, as_arrow: bool) -> None:
+    # polars cannot append to such a file, so the parts wait on disk and are then streamed into one.
     with tempfile.TemporaryDirectory(prefix="sapwood-") as folder:
         parts: list[pl.LazyFrame] = []
         types: defaultdict[int, set[pl.DataType]] = defaultdict(set)
@@ -148,16 +156,20 @@ def _write_parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
                 types[position].add(dtype)
         common = {at: common_type(own) or pl.String for at, own in types.items() if len(own) > 1}
         casts = [pl.nth(position).cast(dtype) for position, dtype in common.items()]
+        whole = pl.concat([part.with_columns(casts) for part in parts], parallel=False)
         with _ErrorKeepingStream(stream) as sink:
-            pl.concat([part.with_columns(casts) for part in parts], parallel=False).sink_parquet(sink)
+            if as_arrow:  # without string views, which older readers lack
+                whole.sink_ipc(sink, compat_level=pl.CompatLevel.oldest())
+            else:
+                whole.sink_parquet(sink)
 
 
 def _write_workbook(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
     import xlsxwriter  # slow to import, and few commands need it
 
-    packed = io.BytesIO()
+    zipped = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="sapwood-") as folder, _naming_if_full(folder):
-        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        book = xlsxwriter.Workbook(zipped, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         sheet = book.add_worksheet()
         try:
             _fill_sheet(book, sheet, frames)
@@ -168,7 +180,7 @@ def _write_workbook(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
             for file in (sheet.row_data_fh, sheet.fh):  # xlsxwriter leaves them open after a failure
                 with suppress(OSError):
                     file.close()
-    stream.write(packed.getbuffer())
+    stream.write(zipped.getbuffer())
 
 
 def _fill_sheet(book: Any, sheet: Any, frames: Iterator[pl.DataFrame]) -> None:

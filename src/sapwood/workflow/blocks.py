@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from sapwood.files.formats.columnar import Chunk, ColumnarFile
-from sapwood.files.paths import is_columnar, short_names
+from sapwood.files.formats.columnar import Chunk, ColumnarFile, is_columnar
+from sapwood.files.paths import short_names
 from sapwood.files.source import ReadOptions, typed_source
 from sapwood.files.writing import check_writable
 from sapwood.model.fitted import FittedModel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sapwood.estimators.families import capabilities_of
-from sapwood.files.formats.columnar import ColumnarFile
-from sapwood.files.paths import is_columnar
+from sapwood.files.formats.columnar import ColumnarFile, is_columnar
+from sapwood.files.formats.compression import unpacked
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.resources import memory_limit
 from sapwood.workflow.frontend import option
@@ -19,7 +19,7 @@ _NODES_A_ROW = {"classification": 0.05, "regression": 1.0}
 
 
 class Size(NamedTuple):
-    """A table's size: exact for Parquet, and estimated from the first lines of text."""
+    """A table's size: exact for Parquet and Arrow, and estimated from the first lines of text."""
 
     rows: int
     cells: int
@@ -81,9 +81,10 @@ def _size_of_file(path: Path) -> Size:
         return Size(file.n_rows, file.n_rows * len(file.types), 2 * a_row * file.n_rows)
     if not path.is_file():
         return Size(0, 0, 0)
-    with path.open("rb") as text:
-        start = text.read(2**18)
-    times = path.stat().st_size / max(len(start), 1)
-    lines, separators = start.count(b"\n"), max(map(start.count, (b",", b";", b"\t", b"|")))
+    with unpacked(path) as content:
+        start = content.start(2**18)
+        times = content.estimated_size() / max(len(start), 1)
+    lines = start.count(b"\n")
+    separators = max(map(start.count, (b",", b";", b"\t", b"|"))) or len(start.split()) - lines
     cells = int((lines + separators) * times)
     return Size(int(lines * times), cells, cells * _BYTES_A_TEXT_CELL)

@@ -119,16 +119,20 @@ def embeddings(copied: Iterable[str]) -> ResultKind:
 
 def _header(path: Path) -> list[str]:
     """The column names, read only as Sapwood writes them. So a workbook that was saved again has none."""
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        import polars as pl
+    from sapwood.files.formats.columnar import ColumnarFile, is_columnar
+    from sapwood.files.formats.compression import table_suffix, unpacked
 
-        with path.open("rb") as file:
-            return list(pl.read_parquet_schema(file))
+    suffix = table_suffix(path)
+    if is_columnar(path):
+        return list(ColumnarFile.at(path, path.name).types)
     if suffix == ".xlsx":
         with zipfile.ZipFile(path) as book, book.open("xl/worksheets/sheet1.xml") as sheet:
             row = next(own for _, own in ElementTree.iterparse(sheet) if own.tag.endswith("}row"))
             return [cell.findtext("{*}is/{*}t", "") for cell in row]
-    with path.open(encoding="utf-8", newline="") as text:
-        lines = text.read(_END_BYTES).splitlines(keepends=True)
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            if len(archive.namelist()) > 1:
+                return []
+    with unpacked(path) as content:
+        lines = content.start(_END_BYTES).decode(errors="replace").splitlines(keepends=True)
     return next(csv.reader(lines, delimiter="\t" if suffix == ".tsv" else ","))

@@ -169,7 +169,7 @@ def test_a_short_row_is_reported(read):
     [
         ("", "is empty"),
         (",,\n,,\n", "is empty"),
-        (b"\x1f\x8b\x08\x00\x00\x81\x8d", "neither Parquet, xlsx nor text"),
+        (b"\x1f\x8b\x08\x00\x00\x81\x8d", "damaged or cut short"),
         ("a,b\n1,x\n2,Smith, J\n3,y\n", "Row 3 .* has 3 cells but row 1 has 2"),
         ('a,b\n1,"x\n2,y\n', "Line 2 .* opens a quote"),
         ('a,b\n1,"x,y\n2,"z"\n', "Line 2 .* opens a quote"),

@@ -107,8 +107,7 @@ def test_runs_of_spaces_are_one_separator(read):
     text = "".join(f"{a:9.2f} {b:9.2f}\t{c:9.2f}  \n" for a, b, c in values)
     assert (read(text, separator=" ", header=False).to_numpy() == values).all()
     assert read('  n  name\n  1  "a  b"\n 10  c\n', separator=" ").rows() == [(1, "a  b"), (10, "c")]
-    with pytest.warns(SapwoodWarning, match="3 columns, pass a space as --separator"):
-        read("a b c\n" + text.replace("\t", " "))
+    assert (read("a b c\n" + text.replace("\t", " ")).to_numpy() == values).all()
 
 
 def test_two_spaces_can_enclose_an_empty_cell(read):

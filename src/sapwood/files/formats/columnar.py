@@ -1,4 +1,4 @@
-"""Parquet files as chunks that are small enough to read one at a time."""
+"""Parquet and Arrow files as chunks that are small enough to read one at a time."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +15,9 @@ from sapwood.runtime.forks import require_polars
 CHUNK_CELLS = 2**23
 
 _MIN_CHUNK_ROWS = 2**13
+_PARQUET_START = b"PAR1\x15"
+_ARROW_START = b"ARROW1\0\0"  # Feather is the same format
+_ARROW_STREAM_START = b"\xff\xff\xff\xff"  # with no footer, it can only be read whole
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -65,6 +68,27 @@ class ColumnarFile:
         return all(is_blank(chunk.read([column]).to_series()) for chunk in self.chunks())
 
 
+def is_columnar(path: Path) -> bool:
+    """Whether a file can be a `ColumnarFile`."""
+    if not path.is_file():  # a pipe can be read only once, and only whole
+        return False
+    return path.suffix.lower() == ".parquet" or _start_of(path).startswith((_PARQUET_START, _ARROW_START))
+
+
+def is_columnar_start(start: bytes, suffix: str) -> bool:
+    """Whether content that starts so is for `read_whole`."""
+    return suffix == ".parquet" or start.startswith((_PARQUET_START, _ARROW_START, _ARROW_STREAM_START))
+
+
+def read_whole(data: bytes, name: str) -> pl.DataFrame:
+    with readable(name):
+        if data.startswith(_ARROW_STREAM_START):
+            frame = pl.read_ipc_stream(data)
+        else:
+            frame = pl.read_ipc(data) if data.startswith(_ARROW_START) else pl.read_parquet(data)
+    return pl.DataFrame([frame[column] for column in without_index(frame.columns)])
+
+
 def column_names(files: Sequence[ColumnarFile]) -> list[str]:
     """Every column that any file with rows has."""
     return list(dict.fromkeys(name for file in _with_rows(files) for name in file.types))
@@ -96,7 +120,7 @@ def absent_error(file: str, absent: list[str], other: str) -> DataError:
 
 
 def mixed_formats_error(file: str, other: str) -> DataError:
-    return DataError(f"Of {file} and {other} only one is Parquet; name files of one format.")
+    return DataError(f"Of {file} and {other} only one is Parquet or Arrow; name files of one format.")
 
 
 def agreed_type(
@@ -158,11 +182,20 @@ def readable(name: str) -> Iterator[None]:
     require_polars("Reading a file")
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise DataError(f"{name} is damaged or is not a Parquet file.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if isinstance(error, OSError) and type(error) is not OSError:  # such as a file that is gone
+            raise
+        raise DataError(f"{name} is damaged or is not a Parquet or Arrow file.") from None
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(_ARROW_START))
 
 
 def _scan(path: Path) -> pl.LazyFrame:
+    if _start_of(path) == _ARROW_START:
+        return pl.scan_ipc(path, glob=False, hive_partitioning=False)
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 

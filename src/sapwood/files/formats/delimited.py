@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from sapwood.files.formats.quoting import QuoteNormalizer
+from sapwood.files.formats.row_labels import has_row_labels
+from sapwood.files.formats.spaces import CELL_END, AlignedColumns, has_even_words, single_spaced, table_lines
 from sapwood.files.layout.extent import TableFinder
 from sapwood.files.layout.grid import Grid, is_too_sparse
 from sapwood.files.source import FileTable, ReadOptions, option
@@ -15,10 +17,10 @@ from sapwood.runtime.errors import DataError, counted, warn
 from sapwood.runtime.limits import MAX_COLUMNS
 
 _SEPARATORS = "\t;|,"  # the comma is last because it loses ties: it is also a decimal mark
-_NO_SEPARATOR = "\x1f"
+_NO_SEPARATOR = CELL_END
 _EXCEL_HINT = re.compile(r'"?sep=([ -~\t])"?[,;\t]*(?=\n)')
 _NUMBER_WITH_COMMA = re.compile(r"\W{0,3}[\d. ]+(,[\d.]+)*\W{0,3}|NA")
-_SPACED_NUMBERS = re.compile(r".*\S  +[-+]?[\d.]+( .*)?|\s*[-+.\deE]+( +[-+.\deE]+){2,}\s*")
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 1_000_000
 _MAX_HELD_ROWS = 20
 
 
@@ -29,15 +31,20 @@ class DelimitedReader:
         self._name, self._options = name, options
         self._finder = TableFinder(name, options)
         self._width = 0  # of the header, or else of the first row of data
+        self._aligned: AlignedColumns | None = None
+        self._has_runs = False  # of spaces, each of which is one separator
+        self._escapes_quotes = False  # with a backslash, as R does
 
     def read(self, blocks: Iterable[tuple[str, bool]]) -> Iterator[FileTable]:
         """The table's rows, from blocks of whole lines that each say whether they are the last."""
         held = ""
         for number, (text, is_last) in enumerate(blocks):
+            text = text if text.endswith("\n") else text + "\n"
             if number == 0:
                 text = self._choose_dialect(text)
-            rows = self._quotes.rows(text if text.endswith("\n") else text + "\n", is_last)
-            text = held + (_single_spaced(rows) if self._is_aligned else rows)
+            text = text.replace('\\"', '""') if self._escapes_quotes else text
+            rows = self._quotes.rows(self._aligned.delimited(text) if self._aligned else text, is_last)
+            text = held + (single_spaced(rows) if self._has_runs else rows)
             grid, widths = self._grid(text)
             n_ready = len(widths) if is_last else _n_ready(grid)
             held = _last_rows(text, len(widths) - n_ready)
@@ -45,27 +52,35 @@ class DelimitedReader:
                 yield self._source(grid.head(n_ready), widths[:n_ready], is_last)
 
     def _choose_dialect(self, text: str) -> str:
-        """Choose the separator by the first block, and return the block without Excel's `sep=` line."""
-        hint = _EXCEL_HINT.match(text)
+        """Choose the separator by the first block. Return the block without Excel's `sep=` line, and with
+        a cell in the header for any labels of rows."""
+        name, header, hint = self._name, self._options.header, _EXCEL_HINT.match(text)
         if hint:
             text = text[hint.end() :]
-        head = text[:1_000_000].split("\n", 200)[:200]
-        lines = [line for line in re.sub('"[^"]*"', "q", "\n".join(head)).split("\n") if line.strip()]
-        separator = self._options.separator or (
-            hint[1] if hint else _find_separator(lines, self._options.header)
-        )
+        head = text[: text.index("\n", min(_HEAD_CHARACTERS, len(text) - 1))].split("\n", _HEAD_LINES)
+        head = head[:_HEAD_LINES]
+        unquoted = re.sub('"[^"]*"', "q", re.sub(r'\\"(?![,;|\t\n])', "", "\n".join(head)))
+        lines, table = [line for line in unquoted.split("\n") if line.strip()], table_lines(head)
+        told = self._options.separator or (hint and hint[1])
+        separator = told or _find_separator(lines, header)
+        if table and not told and _may_be_spaced(table, separator):
+            self._aligned = AlignedColumns.of(name, table, header)
+            separator = " " if self._aligned or has_even_words(table, header) else separator
         usual, n_usual = _commonest(line.count(separator) for line in lines)
-        spaces, n_spaced = _commonest(len(line.split()) - 1 for line in lines)
-        # Where single spaces give more even rows than runs do, two spaces enclose an empty cell.
-        self._is_aligned = separator == " " and n_spaced >= n_usual
-        is_even = n_spaced == len(lines) > 2
-        if separator == _NO_SEPARATOR and is_even and all(map(_SPACED_NUMBERS.fullmatch, lines[1:])):
-            warn(
-                f"{self._name} is read as one column; if spaces separate its {spaces + 1:,} columns, "
-                f"pass a space as {option('separator')}.",
-                kind="one_column",
-            )
-        self._separator, self._quotes = separator, QuoteNormalizer(self._name, separator, usual)
+        if separator == " " and not self._aligned:
+            # Where single spaces give more even rows than runs do, two spaces enclose an empty cell.
+            self._has_runs = _commonest(len(line.split()) - 1 for line in lines)[1] >= n_usual
+            if told and (self._has_runs or n_usual < len(lines) or lines[0].startswith("  ")):
+                self._aligned = AlignedColumns.of(name, table, header)
+        if self._aligned:
+            separator, usual, self._has_runs = CELL_END, self._aligned.n_columns - 1, False
+        elif header and table and has_row_labels(table, separator):
+            before, names, rows = f"\n{text}".partition(f"\n{table[0]}\n")
+            text = f'{before}\n""{separator}{names[1:]}{rows}'[1:]
+            self._escapes_quotes = table[0].startswith('"')
+        elif separator == " ":
+            self._escapes_quotes = bool(table) and table[0].startswith('"')
+        self._separator, self._quotes = separator, QuoteNormalizer(name, separator, usual)
         return text
 
     def _grid(self, text: str) -> tuple[Grid, np.ndarray]:
@@ -127,10 +142,11 @@ def _last_rows(text: str, count: int) -> str:
     return text[start:]
 
 
-def _single_spaced(text: str) -> str:
-    """Rows whose columns were lined up with spaces or tabs, with one space between cells."""
-    spaced = pl.Series([text]).str.replace_all("\t", " ", literal=True)
-    return str(spaced.str.replace_all(r'("[^"]*")|(?m:^ +| +$)|( ) *', "${1}${2}").item())
+def _may_be_spaced(table: list[str], separator: str) -> bool:
+    """Whether the best separator may be only part of some cells, as the comma of 1,250 is."""
+    if separator == _NO_SEPARATOR:
+        return True
+    return separator in ",;" and separator not in re.sub('"[^"]*"', "", table[0])
 
 
 def _commonest(counts: Iterable[int]) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from typing import IO
 
 from bs4.dammit import UnicodeDammit
 
+from sapwood.files.formats.compression import check_held
 from sapwood.files.source import option
 from sapwood.runtime.errors import DataError
 
@@ -41,12 +42,17 @@ def _in_named_encoding(data: bytes, name: str, encoding: str) -> str:
         raise DataError(f"{name} is not text in {encoding}: pass another {option('encoding')}.") from None
 
 
-def blocks_of_lines(file: IO[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
+def blocks_of_lines(file: IO[bytes], size: int, name: str) -> Iterator[tuple[bytes, bool]]:
     """Whole lines, about `size` bytes at a time, and whether they are the last."""
-    block = file.read(size)
+    block = bytearray(file.read(size))
+    searched = 0
     while more := file.read(size):
-        end = block.rfind(b"\n") + 1
+        # A return that ends the block may be half of a line's end.
+        end = block.rfind(b"\n", searched) + 1 or block.rfind(b"\r", searched, -1) + 1
         if end:
-            yield block[:end], False
-        block = block[end:] + more
-    yield block, True
+            yield bytes(memoryview(block)[:end]), False
+            del block[:end]
+        searched = len(block)
+        check_held(searched, f"A line of {name}")
+        block += more
+    yield bytes(block), True

@@ -15,7 +15,7 @@ from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.parts import Executor, ThreadExecutor
 from sapwood.estimators.regressor import with_held_out_intervals
-from sapwood.files.paths import is_columnar
+from sapwood.files.formats.columnar import is_columnar
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint

@@ -7,8 +7,8 @@ import polars as pl
 
 from sapwood.files.cells.columns import Expected
 from sapwood.files.cells.spellings import ColumnFormats
-from sapwood.files.formats.columnar import ColumnarFile, column_names, mixed_formats_error
-from sapwood.files.paths import is_columnar, short_names
+from sapwood.files.formats.columnar import ColumnarFile, column_names, is_columnar, mixed_formats_error
+from sapwood.files.paths import short_names
 from sapwood.files.source import ReadOptions
 from sapwood.files.writing import write_scratch_parquet
 from sapwood.runtime import progress
