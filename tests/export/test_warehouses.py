@@ -64,6 +64,9 @@ def test_bigquery_respells_result_columns_and_warns_of_input_columns():
     with pytest.warns(SapwoodWarning, match=r"cannot have a column named 'emp\.rate'"):
         query = sqlglot.parse_one(tree.to_sql("t", "bigquery"), "bigquery")
     assert query.named_selects == ["prediction", "probability_1_5", "probability_n_a"]
+    tree = sapwood.DecisionTreeClassifier().fit({"x": [1, 2, 3]}, ["<5 m²", "é±1", "👍£"])
+    query = sqlglot.parse_one(tree.to_sql("t", "bigquery"), "bigquery")
+    assert query.named_selects[1:] == ["probability_<5 m²", "probability_é_1", "probability___"]
 
 
 @pytest.mark.parametrize("dialect", WAREHOUSES)

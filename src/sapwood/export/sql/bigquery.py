@@ -1,13 +1,18 @@
 """BigQuery's SQL, written from the GoogleSQL reference."""
 
-import re
+import unicodedata
 
 from sapwood.export.sql.dialect import double_literal
 from sapwood.export.sql.warehouse import Warehouse
 from sapwood.runtime.errors import ExportError
 from sapwood.table.schema import Column
 
-_NOT_IN_A_COLUMN_NAME = re.compile(r"""[!"$()*,./;?@\[\\\]^`{}~\x00-\x1f]""")
+
+def _may_be_in_a_name(letter: str) -> bool:
+    """BigQuery allows letters, numbers, marks, connectors, dashes, spaces and a few signs."""
+    return (
+        unicodedata.category(letter).startswith(("L", "N", "M", "Pc", "Pd", "Zs")) or letter in "&%=+:'<>#|"
+    )
 
 
 class BigQuery(Warehouse):
@@ -31,7 +36,7 @@ class BigQuery(Warehouse):
         return f"`{name}`"
 
     def column_name(self, name: str) -> str:
-        return _NOT_IN_A_COLUMN_NAME.sub("_", name)
+        return "".join(letter if _may_be_in_a_name(letter) else "_" for letter in name)
 
     def number(self, value: float) -> str:
         return double_literal(value, self.double)
