@@ -1,11 +1,14 @@
 """Real MLflow, with a folder as its store."""
 
+import json
 from pathlib import Path
 
 import mlflow
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from mlflow.pyfunc import scoring_server
 from sklearn.exceptions import NotFittedError
 
 import sapwood
@@ -75,3 +78,35 @@ def test_what_cannot_be_stored_or_opened_is_named(model, tmp_path):
     mlflow.pyfunc.save_model(tmp_path / "a", loader_module="other", pip_requirements=[])
     with pytest.raises(sapwood.ForeignModelError, match="did not store it"):
         sapwood.mlflow.load_model(tmp_path / "a")
+
+
+def test_no_requirement_asks_an_index_for_sapwood(model, tmp_path, monkeypatch):
+    sapwood.mlflow.save_model(model, tmp_path / "a", pip_requirements=None, conda_env=None)
+    assert (tmp_path / "a" / "requirements.txt").read_text().splitlines()[-1].startswith("sapwood @ file:")
+    monkeypatch.setattr(sapwood.mlflow, "distributions", lambda name: [])
+    with pytest.raises(sapwood.SettingError, match="give pip_requirements"):
+        sapwood.mlflow.save_model(model, tmp_path / "b")
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, dict])
+def test_an_example_gives_a_signature_that_keeps_codes_as_text(form, tmp_path):
+    rows, y = {"code": ["007", "7", "70"] * 3, "size": [0.5] * 8 + [1.5]}, [1.0, 2.0, 3.0] * 3
+    tree = sapwood.DecisionTreeRegressor().fit(rows, y)
+    sapwood.mlflow.save_model(tree, tmp_path / "m", input_example=form(rows))
+    served = mlflow.pyfunc.load_model(str(tmp_path / "m"))
+    sent = pd.DataFrame(rows).to_csv(index=False)
+    reply = scoring_server.invocations(sent, "text/csv", served, served.metadata.get_input_schema())
+    assert json.loads(reply.response)["predictions"] == y
+    assert served.metadata.get_output_schema() is not None
+
+
+def test_a_signature_takes_the_rows_that_it_was_made_from(tmp_path):
+    frame = X.astype({"shop": "category"}).assign(
+        visits=pd.array([1, None] * 10),
+        seen=pd.date_range("2024-01-01", periods=20, tz="Europe/Oslo"),
+    )
+    numbers = X[["size"]].to_numpy()
+    for name, rows in {"frame": frame, "array": numbers, "lists": numbers.tolist()}.items():
+        tree = sapwood.DecisionTreeClassifier().fit(rows, Y)
+        sapwood.mlflow.save_model(tree, tmp_path / name, input_example=rows[:2])
+        assert mlflow.pyfunc.load_model(str(tmp_path / name)).predict(rows).tolist() == Y

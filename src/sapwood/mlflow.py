@@ -12,11 +12,14 @@ from typing import Any
 import mlflow.artifacts
 import mlflow.models
 import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+from mlflow.types.schema import AnyType, ColSpec, Schema
 
-from sapwood import __version__
 from sapwood.estimators.loading import load
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ForeignModelError, SettingError
+from sapwood.table.frames import is_sparse
 
 __all__ = ["load_model", "log_model", "save_model"]
 
@@ -36,8 +39,8 @@ def log_model(model: Any, name: str = "model", *, pyfunc_predict_fn: str = "pred
     pyfunc_predict_fn : str, default="predict"
         The method that MLflow calls when it serves the model, such as "predict_proba".
     **options
-        Arguments of `mlflow.pyfunc.log_model`, such as `registered_model_name`, `signature` or
-        `pip_requirements`.
+        Arguments of `mlflow.pyfunc.log_model`, such as `registered_model_name`, `input_example`,
+        `signature` or `pip_requirements`.
 
     Returns
     -------
@@ -61,7 +64,7 @@ def save_model(
     pyfunc_predict_fn : str, default="predict"
         The method that MLflow calls when it serves the model, such as "predict_proba".
     **options
-        Arguments of `mlflow.pyfunc.save_model`, such as `signature` or `pip_requirements`.
+        Arguments of `mlflow.pyfunc.save_model`, such as `input_example`, `signature` or `pip_requirements`.
     """
     _store(mlflow.pyfunc.save_model, model, pyfunc_predict_fn, {"path": os.fspath(path), **options})
 
@@ -104,14 +107,40 @@ def _store(write: Callable[..., Any], model: Any, method: str, options: dict[str
         raise SettingError(f"The model must be a Sapwood estimator, not {type(model).__name__}.")
     if not callable(getattr(model, method, None)):
         raise SettingError(f"pyfunc_predict_fn is {method!r}, but {type(model).__name__} has no such method.")
-    if not options.keys() & {"pip_requirements", "conda_env"}:
+    if options.get("pip_requirements") is None and options.get("conda_env") is None:
         extra = options.pop("extra_pip_requirements", None) or []
         is_file = isinstance(extra, str)
         options["pip_requirements"] = [_requirement(model), *([f"-r {extra}"] if is_file else extra)]
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.sapwood")
         model.save(file)
+        if options.get("input_example") is not None and options.get("signature") is None:
+            example = options["input_example"] = _as_served(options["input_example"])
+            options["signature"] = _signature(example, getattr(model, method)(example))
         return write(loader_module=_LOADER, data_path=str(file), model_config={"method": method}, **options)
+
+
+def _as_served(example: Any) -> Any:
+    """An array, or else the pandas frame that MLflow hands to a model with a signature."""
+    if isinstance(example, np.ndarray) or is_sparse(example):
+        return example
+    return pd.DataFrame(example.to_pandas() if hasattr(example, "to_pandas") else example)
+
+
+def _signature(example: Any, predictions: Any) -> Any:
+    """MLflow infers none for a model that a loader module opens."""
+    if not isinstance(example, pd.DataFrame):
+        return mlflow.models.infer_signature(example, predictions)
+    inputs = Schema([_column_spec(example[[name]]) for name in example.columns])
+    return mlflow.models.ModelSignature(inputs, mlflow.models.infer_signature(predictions).inputs)
+
+
+def _column_spec(column: Any) -> Any:
+    """Categories, zoned dates and nullable types stay untyped: MLflow would refuse their cells."""
+    [name], [dtype] = column.columns, column.dtypes
+    if isinstance(dtype, np.dtype | pd.StringDtype):
+        return mlflow.models.infer_signature(column).inputs.inputs[0]
+    return ColSpec(AnyType(), name, required=False)
 
 
 def _requirement(model: Any) -> str:
@@ -123,4 +152,7 @@ def _requirement(model: Any) -> str:
             git = origin.get("vcs_info")
             url = f"{git['vcs']}+{origin['url']}@{git['commit_id']}" if git else origin["url"]
             return f"{name} @ {url}"
-    return f"{name}=={__version__}"
+    raise SettingError(
+        "This installation does not record where Sapwood came from, and PyPI does not have it; "
+        "give pip_requirements, with the path or address of Sapwood's wheel or repository."
+    )

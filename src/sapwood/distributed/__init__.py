@@ -3,7 +3,9 @@
 import importlib.util
 
 if importlib.util.find_spec("distributed") is None:
-    raise ModuleNotFoundError("Clusters need Dask: pip install 'sapwood[dask]'.", name="distributed")
+    raise ModuleNotFoundError(
+        'Clusters need Dask: pip install ".[dask]" in a clone of Sapwood.', name="distributed"
+    )
 
 from sapwood.distributed.cluster import ClusterError
 from sapwood.distributed.fitting import fit

@@ -132,7 +132,7 @@ def local_spark() -> Any:
 
 def run_onnx(content: bytes, frame: pl.DataFrame) -> list[np.ndarray]:
     """The graph's outputs."""
-    require_package("onnxruntime", "This check", "'sapwood[onnx]'")
+    require_package("onnxruntime", "This check", '".[onnx]" in a clone of Sapwood')
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

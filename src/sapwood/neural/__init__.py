@@ -9,7 +9,7 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "Transformers and autoencoders need Sapwood's neural extra. "
-        'In a clone of Sapwood, run pip install ".[neural]" to get sapwood[neural].'
+        'In a clone of Sapwood, run pip install ".[neural]".'
     ) from error
 except Exception as error:  # such as a missing shared library, which must not pass for a damaged model file
     raise ImportError(f"PyTorch is installed, but cannot be imported ({error}).", name="torch") from error

@@ -2,4 +2,4 @@
 
 from sapwood.export.parts import require_package
 
-require_package("onnx", "Writing ONNX", "'sapwood[onnx]'")
+require_package("onnx", "Writing ONNX", '".[onnx]" in a clone of Sapwood')
