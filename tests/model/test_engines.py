@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from sapwood.model.checks import check_ensemble
-from sapwood.model.predictors.binned import can_bin
+from sapwood.model.predictors.binned import can_bin, make_binned_trees
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.predictors.numpy_predictor import NumpyPredictor
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
@@ -96,6 +96,51 @@ def test_every_engine_gives_the_reference_bits(
         np.testing.assert_array_equal(list(engine.staged_scores(rows, 2))[-1], expected[chosen])
     for score_row in (engine.row_scorer(4), engine._traverse_row):
         np.testing.assert_array_equal([score_row(row) for row in X], expected)
+
+
+def symmetric_tree(random, depth, n_outputs, is_plain):
+    """Each level shares a cut. Unless `is_plain`, nodes differ in missing side and set, or stay whole."""
+    nodes = make_nodes(2 ** (depth + 1), feature=np.full(2 ** (depth + 1), LEAF))
+    level, n_nodes, categories = [0], 1, []
+    for _ in range(depth):
+        feature, threshold, side = random.integers(4), random.normal(), random.integers(2)
+        parents = [node for node in level if is_plain or node == level[0] or random.random() < 0.9]
+        for node in parents:
+            nodes.feature[node], nodes.threshold[node], nodes.left[node] = feature, threshold, n_nodes
+            nodes.missing_left[node], n_nodes = side if is_plain else random.integers(2), n_nodes + 2
+            if feature == 1:
+                nodes.threshold[node], nodes.set_start[node], nodes.set_size[node] = (
+                    np.nan,
+                    len(categories),
+                    1,
+                )
+                categories.append(side if is_plain else random.integers(3))
+        level = range(n_nodes - 2 * len(parents), n_nodes)
+    nodes = nodes._make(field[:n_nodes] for field in nodes)
+    nodes.value_start[:] = np.arange(n_nodes) * n_outputs
+    trees, values = make_trees(np.zeros(1), 0.3, 0, n_outputs), random.normal(size=n_nodes * n_outputs)
+    return TreeEnsemble(nodes, trees, np.array(categories, np.int32), values, np.zeros(n_outputs))
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_symmetric_trees_among_others_give_the_reference_bits(is_plain, n_outputs):
+    random, schema = np.random.default_rng(0), schema_of(3)
+    trees = [symmetric_tree(random, depth, n_outputs, is_plain) for depth in (*range(9), *[8] * 9)]
+    trees.insert(5, random_tree(random, 64, random.normal(size=20), 3, n_outputs))
+    ensemble = concatenate(trees)
+    check_ensemble(ensemble, schema)
+    binned = make_binned_trees(ensemble)
+    assert binned.is_by_path.tolist() == [at != 5 for at in range(len(trees))]
+    assert (len(binned.selections) == 0) == is_plain
+    X = random.normal(size=(150, 4)).astype(np.float32)
+    X[:, 1] = random.integers(UNSEEN, 3, len(X))
+    for missing in ([], [0], [1, 2, 3]):
+        X[:, missing] = np.where(random.random((len(X), len(missing))) < 0.2, np.nan, X[:, missing])
+        expected = [scores_of(ensemble, leaves_of(ensemble, row)) for row in X.astype(float)] * 4
+        for form in (np.array, np.float64, np.asfortranarray):
+            rows = Encoded(schema, len(expected), {}, {}, form(np.tile(X, (4, 1))))
+            np.testing.assert_array_equal(Engine(ensemble).scores(rows), expected)
 
 
 @pytest.mark.parametrize("n_thresholds", [253, 254, 255, 509])

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sapwood.model.predictors.grid_bins import bin_by_grid, make_grid_bins
+from sapwood.model.predictors.grid_bins import bin_by_grid, make_grid_bins, values_of_block
 from sapwood.table.bins import MISSING_BIN, make_bins
 
 
@@ -23,7 +23,7 @@ def test_bins_count_the_edges_below(seed, n_edges, power, scale, offset, odd_edg
         near = [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]
     values = np.concatenate([*near, random.normal(size=50) * scale, [np.nan, np.inf, -np.inf, -0.0, 1e308]])
     grid, found = make_grid_bins(make_bins([edges], np.zeros(1, bool))), np.empty((1, len(values)), np.uint8)
-    bin_by_grid(grid, values[None], np.empty(len(values), np.int32), found)
+    bin_by_grid(grid, values_of_block(values[None]), found)
     assert (
         found[0].tolist() == np.where(np.isnan(values), MISSING_BIN, np.searchsorted(edges, values)).tolist()
     )

@@ -99,7 +99,7 @@ def _cut_sorted(
 
 
 @kernel(inner=True)
-def _bin_line(bins: Bins, line: int, values: np.ndarray, found: np.ndarray) -> None:
+def bin_line(bins: Bins, line: int, values: np.ndarray, found: np.ndarray) -> None:
     if bins.is_category[line]:
         for row in range(len(values)):
             code = values[row] if 0 <= values[row] < OTHER_BIN else OTHER_BIN
@@ -116,11 +116,11 @@ def _bin_line(bins: Bins, line: int, values: np.ndarray, found: np.ndarray) -> N
 def bin_block(bins: Bins, block: np.ndarray, binned: np.ndarray) -> None:
     """Bin a block of lines x rows into the start of the same lines of `binned`."""
     for line in range(len(block)):
-        _bin_line(bins, line, block[line], binned[line])
+        bin_line(bins, line, block[line], binned[line])
 
 
 @kernel
 def bin_runs(bins: Bins, starts: np.ndarray, values: np.ndarray, binned: np.ndarray) -> None:
     """Bin values of which each line has a run, as in a CSC matrix."""
     for line in range(len(starts) - 1):
-        _bin_line(bins, line, values[starts[line] : starts[line + 1]], binned[starts[line] :])
+        bin_line(bins, line, values[starts[line] : starts[line + 1]], binned[starts[line] :])

@@ -1,4 +1,7 @@
-"""The binned predictor, for shallow trees: it bins rows by the thresholds and runs `bit_slices.py`."""
+"""The binned predictor, for shallow trees: it bins rows by the thresholds, and works on bitsets of rows.
+
+A tree's leaves are numbered by `leaf_paths.py` where that suits it, and otherwise by `bit_slices.py`.
+"""
 
 from typing import NamedTuple
 
@@ -13,8 +16,18 @@ from sapwood.model.predictors.bit_slices import (
     number_leaves,
     run_tests,
 )
-from sapwood.model.predictors.grid_bins import GridBins, bin_by_grid, make_grid_bins
+from sapwood.model.predictors.grid_bins import GridBins, Values, bin_by_grid, make_grid_bins
+from sapwood.model.predictors.leaf_paths import (
+    FIRST_TEST,
+    LEVEL,
+    MAX_DEPTH,
+    NO_ROWS,
+    find_paths,
+    number_paths,
+    plan_levels,
+)
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, Trees, spans
+from sapwood.runtime.compiler.intrinsics import load_four, prefetch
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.compiler.vectors import VECTOR_BYTES, make_vectors
 from sapwood.table.bins import MAX_BINS, MISSING_BIN, OTHER_BIN, Bins, make_bins
@@ -23,7 +36,9 @@ MAX_LEAVES = 256
 """Of a tree that this predictor takes: a leaf's number is a byte."""
 
 _EDGES_PER_LINE = MAX_BINS - 1
-_TREES_PER_PASS = 4  # over the scores
+_TREES_PER_PASS = 8  # over the scores
+
+_Four = tuple[float, float, float, float]
 
 
 class BinnedTrees(NamedTuple):
@@ -34,18 +49,22 @@ class BinnedTrees(NamedTuple):
     trees: Trees
     tests: np.ndarray  # each distinct one
     category_sets: np.ndarray  # bitsets of the bins that go left
-    splits: np.ndarray
+    is_by_path: np.ndarray  # for each tree
+    levels: np.ndarray  # trees x MAX_DEPTH, for the trees that are
+    selections: np.ndarray
+    splits: np.ndarray  # of the other trees
     first_split: np.ndarray  # for each tree, and the end
     groups: np.ndarray  # uint32, groups x LEAVES_PER_GROUP: the leaves' nodes, padded with 0
     first_group: np.ndarray
-    leaf_values: np.ndarray  # weighted; for each tree, `width` runs of one value a leaf
+    leaf_values: np.ndarray  # weighted; for each tree, `width` runs of one value for each leaf's number
+    first_value: np.ndarray
 
 
 class _SliceWorkspace(NamedTuple):
-    right: np.ndarray  # a bitset for each test
-    reach: np.ndarray  # and for each node of a tree
+    slots: np.ndarray  # bitsets, as in `leaf_paths.py`
+    reach: np.ndarray  # a bitset for each node of a tree
     scratch: np.ndarray
-    leaves: np.ndarray  # uint8, _TREES_PER_PASS x SLICE_ROWS
+    leaves: np.ndarray  # uint8: SLICE_ROWS numbers for each tree of a pass
 
 
 def can_bin(ensemble: TreeEnsemble) -> bool:
@@ -55,48 +74,74 @@ def can_bin(ensemble: TreeEnsemble) -> bool:
 
 
 def make_binned_trees(ensemble: TreeEnsemble) -> BinnedTrees:
-    nodes, trees, n_splits = ensemble.nodes, ensemble.trees, ensemble.tree_sizes // 2
-    inner, leaves = np.flatnonzero(nodes.feature != LEAF), np.flatnonzero(nodes.feature == LEAF)
-    numbers, left = np.ones(len(nodes.feature), np.uint32), nodes.left[inner] + trees.root.repeat(n_splits)
-    numbers[left] = 2 * spans(np.ones_like(n_splits), n_splits)
-    numbers[left + 1] = numbers[left] + 1
-
+    nodes, trees, paths = ensemble.nodes, ensemble.trees, find_paths(ensemble)
+    inner = np.flatnonzero(nodes.feature != LEAF)
     tests = np.zeros(len(inner), TEST)
     tests["missing_left"] = nodes.missing_left[inner]
     features, bins = _assign_lines(tests, nodes.feature[inner], nodes.threshold[inner])
     category_sets = _assign_sets(tests, ensemble, inner)
-    splits = np.empty(len(inner), SPLIT)
-    splits["node"] = numbers[inner]
-    tests, splits["test"] = _distinct(tests)
+    test_of_node = np.full(len(nodes.feature), -1)
+    tests, test_of_node[inner] = _distinct(tests)
 
-    first_group = np.append(0, np.cumsum(n_splits // LEAVES_PER_GROUP + 1))
+    is_by_path, levels = np.zeros(ensemble.n_trees, bool), np.zeros((ensemble.n_trees, MAX_DEPTH), LEVEL)
+    is_by_path[paths.trees] = True
+    levels[paths.trees], selections = plan_levels(paths, test_of_node, tests)
+
+    is_by_node = ~is_by_path.repeat(ensemble.tree_sizes)
+    inner, leaves = inner[is_by_node[inner]], np.flatnonzero(is_by_node & (nodes.feature == LEAF))
+    n_splits = ensemble.tree_sizes // 2 * ~is_by_path
+    n_leaves = n_splits + ~is_by_path
+    numbers, left = np.ones(len(nodes.feature), np.uint32), nodes.left[inner] + trees.root.repeat(n_splits)
+    numbers[left] = 2 * spans(np.ones_like(n_splits), n_splits)
+    numbers[left + 1] = numbers[left] + 1
+    splits = np.empty(len(inner), SPLIT)
+    splits["node"], splits["test"] = numbers[inner], FIRST_TEST + test_of_node[inner]
+    first_group = _starts(-(-n_leaves // LEAVES_PER_GROUP))
     groups = np.zeros((first_group[-1], LEAVES_PER_GROUP), np.uint32)
-    groups.ravel()[spans(LEAVES_PER_GROUP * first_group[:-1], n_splits + 1)] = numbers[leaves]
-    first_split, values = np.append(0, np.cumsum(n_splits)), _leaf_values(ensemble, leaves, n_splits + 1)
+    groups.ravel()[spans(LEAVES_PER_GROUP * first_group[:-1], n_leaves)] = numbers[leaves]
+
+    n_numbers, ends = n_leaves.copy(), paths.nodes[-1]
+    n_numbers[paths.trees] = 2**paths.depths
+    numbered = np.empty(n_numbers.sum(), np.int64)  # the leaf of each number of each tree
+    numbered[~is_by_path.repeat(n_numbers)] = leaves
+    numbered[is_by_path.repeat(n_numbers)] = ends[np.arange(ends.shape[1]) < n_numbers[paths.trees, None]]
     return BinnedTrees(
         features,
         make_grid_bins(bins),
         trees,
         tests,
         category_sets,
+        is_by_path,
+        levels,
+        selections,
         splits,
-        first_split,
+        _starts(n_splits),
         groups,
         first_group,
-        values,
+        _leaf_values(ensemble, numbered, n_numbers),
+        _starts(n_numbers * trees.width),
     )
 
 
-def add_binned_trees(model: BinnedTrees, block: np.ndarray, scores: np.ndarray) -> None:
-    """Add every tree, in order, to the rows x outputs of `scores`; `block` holds `model.features`."""
-    length = -(-block.shape[1] // SLICE_ROWS) * SLICE_ROWS + VECTOR_BYTES  # an odd stride spares the cache
-    binned = _byte_lines(len(block), length)  # the padding's leaves are never read
-    bin_by_grid(model.bins, block, np.empty(block.shape[1], np.int32), binned)
-    right, reach, scratch = map(make_vectors, (len(model.tests), 2 * MAX_LEAVES, N_SCRATCH))
-    work = _SliceWorkspace(right, reach, scratch, _byte_lines(_TREES_PER_PASS, SLICE_ROWS))
-    by_output = np.ascontiguousarray(scores.T)
-    _add_slices(model, binned, work, by_output)
-    scores[:] = by_output.T
+def add_binned_trees(model: BinnedTrees, values: Values, scores: np.ndarray) -> None:
+    """Add every tree, in order, to the rows x outputs of `scores`; `values` holds `model.features`."""
+    length = -(-values.n_rows // SLICE_ROWS) * SLICE_ROWS + VECTOR_BYTES  # an odd stride spares the cache
+    binned = _byte_lines(len(model.features), length)  # the padding's scores are dropped
+    bin_by_grid(model.bins, values, binned)
+    has_missing = binned[:, : values.n_rows].max(axis=1, initial=0) == MISSING_BIN
+    slots, reach, scratch = map(
+        make_vectors, (FIRST_TEST + len(model.tests) + MAX_LEAVES, 2 * MAX_LEAVES, N_SCRATCH)
+    )
+    slots[NO_ROWS] = 0
+    work = _SliceWorkspace(slots, reach, scratch, _byte_lines(_TREES_PER_PASS, SLICE_ROWS).ravel())
+    by_output = np.zeros((scores.shape[1], -(-len(scores) // 4) * 4))  # whole groups for `_add_pass`
+    by_output[:, : len(scores)] = scores.T
+    _add_slices(model, binned, has_missing, work, by_output)
+    scores[:] = by_output[:, : len(scores)].T
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(sizes))
 
 
 def _byte_lines(n_lines: int, length: int) -> np.ndarray:
@@ -149,37 +194,69 @@ def _leaf_values(ensemble: TreeEnsemble, leaves: np.ndarray, n_leaves: np.ndarra
 
 
 @kernel
-def _add_slices(model: BinnedTrees, binned: np.ndarray, work: _SliceWorkspace, scores: np.ndarray) -> None:
-    trees, first_split, leaves = model.trees, model.first_split, work.leaves
+def _add_slices(
+    model: BinnedTrees, binned: np.ndarray, has_missing: np.ndarray, work: _SliceWorkspace, scores: np.ndarray
+) -> None:
+    trees, first_value, leaves = model.trees, model.first_value, work.leaves
     for first_row in range(0, scores.shape[1], SLICE_ROWS):
-        run_tests(model.tests, model.category_sets, binned, first_row, work.scratch, work.right)
-        n_rows, first_value, tree = min(SLICE_ROWS, scores.shape[1] - first_row), 0, 0
+        run_tests(model.tests, model.category_sets, binned, first_row, work.scratch, work.slots[FIRST_TEST:])
+        stop_row, tree = first_row + SLICE_ROWS, 0
         while tree < len(trees.root):
             n_trees = _TREES_PER_PASS if len(scores) == 1 and tree + _TREES_PER_PASS <= len(trees.root) else 1
             for own in range(tree, tree + n_trees):
-                splits = model.splits[first_split[own] : first_split[own + 1]]
-                groups = model.groups[model.first_group[own] : model.first_group[own + 1]]
-                number_leaves(splits, groups, work.right, work.reach, work.scratch, leaves[own - tree])
-            if n_trees == _TREES_PER_PASS:  # a tree has one more leaf than it has splits
-                a, b = model.leaf_values[first_value:], model.leaf_values[first_split[tree + 1] + tree + 1 :]
-                c = model.leaf_values[first_split[tree + 2] + tree + 2 :]
-                d = model.leaf_values[first_split[tree + 3] + tree + 3 :]
-                totals, first_value = scores[0, first_row:], first_split[tree + 4] + tree + 4
-                for row in range(n_rows):
-                    totals[row] = (
-                        totals[row]
-                        + a[leaves[0, row]]
-                        + b[leaves[1, row]]
-                        + c[leaves[2, row]]
-                        + d[leaves[3, row]]
-                    )
+                for place in range(
+                    first_value[own], min(first_value[own + 1], first_value[own] + MAX_LEAVES), 8
+                ):
+                    prefetch(model.leaf_values, place)
+                _number_tree(model, own, has_missing, work, leaves[(own - tree) * SLICE_ROWS :])
+            if n_trees == _TREES_PER_PASS:
+                _add_pass(model.leaf_values, first_value[tree:], leaves, scores[0, first_row:stop_row])
             else:
+                n_numbers = (first_value[tree + 1] - first_value[tree]) // trees.width[tree]
                 for offset in range(trees.width[tree]):
-                    values, totals = (
-                        model.leaf_values[first_value:],
-                        scores[trees.output[tree] + offset, first_row:],
-                    )
-                    for row in range(n_rows):
-                        totals[row] += values[leaves[0, row]]
-                    first_value += first_split[tree + 1] - first_split[tree] + 1
+                    values = model.leaf_values[first_value[tree] + offset * n_numbers :]
+                    totals = scores[trees.output[tree] + offset, first_row:stop_row]
+                    for row in range(len(totals)):
+                        totals[row] += values[leaves[row]]
             tree += n_trees
+
+
+@kernel(inner=True)
+def _number_tree(
+    model: BinnedTrees, tree: int, has_missing: np.ndarray, work: _SliceWorkspace, found: np.ndarray
+) -> None:
+    if model.is_by_path[tree]:
+        number_paths(model.levels[tree], model.selections, has_missing, work.slots, found)
+    else:
+        splits = model.splits[model.first_split[tree] : model.first_split[tree + 1]]
+        groups = model.groups[model.first_group[tree] : model.first_group[tree + 1]]
+        number_leaves(splits, groups, work.slots, work.reach, work.scratch, found)
+
+
+@kernel(inner=True)
+def _add_pass(values: np.ndarray, starts: np.ndarray, found: np.ndarray, totals: np.ndarray) -> None:
+    """Add _TREES_PER_PASS trees of one output, in order. Loads are the limit, so one reads 4 rows' leaves."""
+    a, b, c, d = values[starts[0] :], values[starts[1] :], values[starts[2] :], values[starts[3] :]
+    e, f, g, h = values[starts[4] :], values[starts[5] :], values[starts[6] :], values[starts[7] :]
+    for group in range(len(totals) // 4):
+        row = 4 * group
+        sums = totals[row], totals[row + 1], totals[row + 2], totals[row + 3]
+        sums = _add_four(sums, a, load_four(found, row))
+        sums = _add_four(sums, b, load_four(found, row + SLICE_ROWS))
+        sums = _add_four(sums, c, load_four(found, row + 2 * SLICE_ROWS))
+        sums = _add_four(sums, d, load_four(found, row + 3 * SLICE_ROWS))
+        sums = _add_four(sums, e, load_four(found, row + 4 * SLICE_ROWS))
+        sums = _add_four(sums, f, load_four(found, row + 5 * SLICE_ROWS))
+        sums = _add_four(sums, g, load_four(found, row + 6 * SLICE_ROWS))
+        sums = _add_four(sums, h, load_four(found, row + 7 * SLICE_ROWS))
+        totals[row], totals[row + 1], totals[row + 2], totals[row + 3] = sums
+
+
+@kernel(inner=True)
+def _add_four(sums: _Four, values: np.ndarray, leaves: int) -> _Four:
+    return (
+        sums[0] + values[leaves & 255],
+        sums[1] + values[leaves >> 8 & 255],
+        sums[2] + values[leaves >> 16 & 255],
+        sums[3] + values[leaves >> 24],
+    )

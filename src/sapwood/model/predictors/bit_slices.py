@@ -106,7 +106,7 @@ def _set_bit(bits: VectorArray, bit: Symbol) -> None:
 
 
 @on_vectors
-def _to_bytes(bits: VectorArray, found: VectorArray) -> None:
+def bits_to_bytes(bits: VectorArray, found: VectorArray) -> None:
     for index, rows in enumerate(_transposed([bits[bit] for bit in range(8)])):
         found[index] = rows
 
@@ -154,4 +154,4 @@ def number_leaves(
         for bit in range(5):
             if index >> bit & 1:
                 _set_bit(scratch, 3 + bit)
-    _to_bytes(scratch, found)
+    bits_to_bytes(scratch, found)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.model.predictors.binned import BinnedTrees, add_binned_trees, can_bin, make_binned_trees
+from sapwood.model.predictors.grid_bins import values_of_block, values_of_rows
 from sapwood.model.predictors.leaf_masks import make_leaf_masks, score_by_masks
 from sapwood.model.predictors.traversal import (
     add_trees,
@@ -53,13 +54,14 @@ class Engine:
         """Rows x outputs, before the link."""
         scores = np.tile(self.ensemble.base, (rows.n_rows, 1))
         if self._is_sum and rows.n_rows >= _MIN_ROWS_TO_BIN and self._binned_trees:
-            _by_blocks(
-                functools.partial(add_binned_trees, self._binned_trees),
-                rows,
-                self._binned_trees.features,
-                scores,
-                n_threads,
-            )
+            binned = self._binned_trees
+
+            def add(start: int, stop: int) -> None:
+                add_binned_trees(
+                    binned, values_of_rows(rows, start, stop, binned.features), scores[start:stop]
+                )
+
+            _by_ranges(add, rows, len(binned.features), n_threads)
         else:
             _by_blocks(self._add_traversed, rows, self.features, scores, n_threads)
         return scores
@@ -69,7 +71,7 @@ class Engine:
         scores = np.zeros((1, len(self.ensemble.base)))
         self._add_traversed(np.zeros((len(self.features), 1)), scores)
         if self._is_sum and (binned := self._binned_trees):
-            add_binned_trees(binned, np.zeros((len(binned.features), 1)), scores)
+            add_binned_trees(binned, values_of_block(np.zeros((len(binned.features), 1))), scores)
 
     def row_scorer(self, n_features: int) -> Callable[[Sequence[float]], np.ndarray]:
         """The fastest function from one row's features, all of them, to its scores."""
@@ -150,8 +152,12 @@ def _by_blocks(
     out: np.ndarray,
     n_threads: int,
 ) -> None:
-    def fill_range(bounds: tuple[int, int]) -> None:
-        fill(rows.block(*bounds, features), out[slice(*bounds)])
+    def fill_range(start: int, stop: int) -> None:
+        fill(rows.block(start, stop, features), out[start:stop])
 
-    size = min(rows.block_rows(len(features)), 8192, max(1024, -(-rows.n_rows // n_threads)))
-    thread_map(fill_range, row_ranges(rows.n_rows, size), n_threads)
+    _by_ranges(fill_range, rows, len(features), n_threads)
+
+
+def _by_ranges(work: Callable[[int, int], None], rows: Encoded, n_features: int, n_threads: int) -> None:
+    size = min(rows.block_rows(n_features), 8192, max(1024, -(-rows.n_rows // n_threads)))
+    thread_map(lambda bounds: work(*bounds), row_ranges(rows.n_rows, size), n_threads)
