@@ -16,7 +16,7 @@ def test_no_modules_or_folders_import_each_other_even_inside_functions():
             for depth in range(2, max(len(ours), len(theirs)) + 1):
                 if ours[:depth] != theirs[:depth]:
                     imports[".".join(ours[:depth])].add(".".join(theirs[:depth]))
-    assert "sapwood.estimators.reporting" in imports["sapwood.estimators.base"]
+    assert "sapwood.estimators.inspection" in imports["sapwood.estimators.base"]
     assert "sapwood.learn.boosting" in imports["sapwood.learn.intervals"]
     try:
         graphlib.TopologicalSorter(imports).prepare()

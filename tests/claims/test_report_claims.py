@@ -6,7 +6,7 @@ import pytest
 
 import sapwood
 from sapwood.cli import main
-from sapwood.estimators.reporting import make_report
+from sapwood.estimators.inspection.reporting import make_report
 from sapwood.report.findings import Provenance
 
 MISSED = "prediction intervals held only"

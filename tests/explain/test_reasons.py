@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sapwood
-from sapwood.estimators.probing import probe_of
+from sapwood.estimators.inspection.probing import probe_of
 from sapwood.explain.cells import cell_texts, groups_of, percent, rounded
 from sapwood.explain.reasons import drivers_of, effects_on, reasons_for
 from sapwood.model.scorer import Scorer

@@ -94,7 +94,7 @@ def _show_drift(drift: "Drift | None") -> None:
 def _show_decision(facts: dict[str, Any]) -> None:
     if "positive" in facts:
         text = f"Positive class {facts['positive']!r}, predicted from a probability of {facts['threshold']:g}"
-        text += " (calibrated)" * facts["calibrated"]
+        text += " (calibrated)" if facts["calibrated"] else ""
         say(text + (f"; gain {facts['gain']:,.15g}, cost {facts['cost']:,.15g}" if "gain" in facts else ""))
 
 

@@ -173,7 +173,9 @@ def _check_monotonic(schema: Schema, directions: np.ndarray) -> None:
     for position in sorted(set(np.flatnonzero(directions).tolist()) - ranked):
         if (column := schema.columns[position]).kind in ("category", "text") and column.set_aside is None:
             held = "texts" if column.kind == "text" else "categories"
-            advice = " Make it an ordered pandas category or a polars Enum." * (column.kind == "category")
+            advice = (
+                " Make it an ordered pandas category or a polars Enum." if column.kind == "category" else ""
+            )
             raise SettingError(
                 f"Column {column.name!r} holds {held}, which have no order to be monotone in.{advice}"
             )

@@ -198,7 +198,8 @@ def split_by(
     if groups is not None:
         validating, training = _with_groups(groups, validating, training, seed, repeats)
     if not ((training >= _LATEST).any() and (validating < _LATEST).any()):
-        remedies = ["a shorter gap"] * (gap is not None) + ["groups or time alone"] * (groups is not None)
+        causes = {"a shorter gap": gap, "groups or time alone": groups}
+        remedies = [remedy for remedy, given in causes.items() if given is not None]
         raise DataError(f"No split by time leaves rows on both sides; give {', or '.join(remedies)}.")
     return Split((training ^ validating).astype(np.uint16) << 8 | validating, "time")
 

@@ -18,9 +18,9 @@ from sapwood.data.labels import label_columns
 from sapwood.data.source import Source
 from sapwood.data.split import split_of
 from sapwood.estimators.families import is_ours, own_class, takes_several_targets
+from sapwood.estimators.inspection.probing import columns_in_use, dependence_of, probe_of
 from sapwood.estimators.parameters.checks import flag, one_of, whole
 from sapwood.estimators.parameters.peers import name_hint, with_name_hints
-from sapwood.estimators.probing import columns_in_use, dependence_of, probe_of
 from sapwood.explain.dependence import Dependence
 from sapwood.explain.drift import Drift, measure_drift
 from sapwood.explain.importance import Importance, permutation_importance
@@ -378,7 +378,7 @@ class Estimator(BaseEstimator):
         )
 
     def _report(self, X: Any, y: Any, given: Any, sample_weight: Any, held_out: bool | None) -> "Report":
-        from sapwood.estimators.reporting import make_report
+        from sapwood.estimators.inspection.reporting import make_report
         from sapwood.report.findings import Provenance
 
         provenance = Provenance(one_of("held_out", held_out, (None, True, False)))

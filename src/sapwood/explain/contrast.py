@@ -33,7 +33,7 @@ def contrast_of(target: Target, link: Link, scores: np.ndarray) -> Contrast:
     weights = np.zeros((n_rows, len(labels)))
     weights[np.arange(n_rows), ranked[:, 0]] = 1
     if link == "identity" or len(labels) == 1:
-        ending = " before calibration" * bool(target.calibration)
+        ending = " before calibration" if target.calibration else ""
         return Contrast(weights, 0.0, [f"the chance of {labels[at]}{ending}" for at in ranked[:, 0].tolist()])
     weights[np.arange(n_rows), ranked[:, 1]] = -1
     slope, intercept = target.calibration or (1.0, 0.0)

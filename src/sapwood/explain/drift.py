@@ -194,7 +194,6 @@ def _shift_sentence(model: FittedModel, means: dict[Any, tuple[float, float]]) -
             f"The mean probability of {cell_text(name)} is {percent(round(after, 12))}, "
             f"against {percent(round(before, 12))} in training."
         )
-    subject = f" of {name}" * (len(means) > 1) + "".join(
-        f" without the {own}" for own, _ in model.schema.offsets
-    )
+    subject = f" of {name}" if len(means) > 1 else ""
+    subject += "".join(f" without the {kind}" for kind, _ in model.schema.offsets)
     return f"The mean prediction{subject} is {rounded(after)}, against {rounded(before)} in training."

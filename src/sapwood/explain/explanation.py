@@ -379,7 +379,7 @@ def _what_is_explained(model: FittedModel) -> str:
         "logistic": "the log-odds of the second class",
         "softmax": "each class's score before the softmax",
         "exp": "the logarithm of the prediction",
-    }[model.ensemble.link] + ", before calibration" * bool(model.target.calibration)
+    }[model.ensemble.link] + (", before calibration" if model.target.calibration else "")
 
 
 def _cells_of(rows: Encoded) -> np.ndarray:

@@ -218,7 +218,10 @@ def with_binary_scores(
         Recall,
         F1,
     ]
-    kinds += [Profit] * bool(target.payoff) + [ThresholdAccuracy] * (target.threshold is not None)
+    if target.payoff:
+        kinds.append(Profit)
+    if target.threshold is not None:
+        kinds.append(ThresholdAccuracy)
     by_name = {score.name: score for score in scores}
     for metric in (kind(target=target) for kind in kinds):
         value, error = metric.measure(rows, groups)

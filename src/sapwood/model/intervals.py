@@ -13,8 +13,7 @@ from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SapwoodError, SettingError, counted
 from sapwood.runtime.threads import thread_count
 from sapwood.table.encoded import Encoded
-from sapwood.table.encoding import encode
-from sapwood.table.offsets import schema_for
+from sapwood.table.offsets import encode_with_offset
 from sapwood.table.schema import Column, Feature, Schema
 
 if TYPE_CHECKING:
@@ -151,15 +150,17 @@ def support_of(model: "FittedModel") -> Support:
 
 
 def _around(model: "FittedModel", table: Any, errors: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    intervals, predictions = _intervals_of(model), model.predict(table, n_jobs)
-    (schema, read), block = (
-        intervals.inputs_in(schema_for(model.schema, table)),
-        np.empty((0, len(predictions))),
-    )
-    if len(read):  # none for a sequence model, whose input is not a table
-        block = encode(schema, table, quiet=True).block(features=read)
+    intervals, n_threads = _intervals_of(model), thread_count(n_jobs)
+    schema, read = intervals.inputs_in(model.schema)
+    if len(read):
+        rows, offset = encode_with_offset(model.schema, table)
+        predictions = model.labels_from(offset + model.encoded_scores(rows, n_threads))
+        block = rows.with_schema(schema).block(features=read)
+    else:  # a sequence model or another library's members, which read the rows their own way
+        predictions = model.predict(table, n_jobs)
+        block = np.empty((0, len(predictions)))
     inputs, middle = spread_inputs(block[: intervals.n_inputs], predictions), predictions[:, None]
-    spreads = np.exp(intervals.spread_scorer.encoded_scores(inputs, thread_count(n_jobs)))
+    spreads = np.exp(intervals.spread_scorer.encoded_scores(inputs, n_threads))
     if intervals.power:
         spreads *= (np.maximum(middle, 0) + intervals.floor) ** intervals.power
     if trend := intervals.trend:

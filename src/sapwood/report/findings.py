@@ -183,7 +183,7 @@ class Findings:
         """A row's true target, as text."""
         if self.labels.task is not None:
             event = self.labels.first.event
-            return f"{self.y[row]:,.10g}" + " or later" * (event is not None and not event[row])
+            return f"{self.y[row]:,.10g}" + ("" if event is None or event[row] else " or later")
         if not self.classes:
             exact = f"{self.y[row]:,.15g}"
             return exact if len(exact) <= 10 else self.amount(self.y[row])

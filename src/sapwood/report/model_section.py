@@ -55,9 +55,9 @@ def _detail(column: Column) -> str:
     more = len(column.categories) - 4
     examples = ", ".join(shortened(cell_text(level), 24) for level in column.categories[:4])
     details = [
-        examples + f" and {more:,} more" * (more > 0) or _NUMBER_DETAILS.get(column.dtype),
+        examples + (f" and {more:,} more" if more > 0 else "") or _NUMBER_DETAILS.get(column.dtype),
         column.zone,
-        "some missing" * column.has_missing,
+        "some missing" if column.has_missing else "",
     ]
     return "; ".join(filter(None, details))
 
@@ -172,7 +172,7 @@ def _effect_chart(found: Findings, effect: Dependence, outputs: np.ndarray, leve
             Series(own[rows], np.arange(len(rows)), "dots", *look)
             for own, look in zip(averages.T, looks, strict=True)
         ]
-        caption = f"The {len(rows)} most frequent values." * (len(averages) > len(rows))
+        caption = f"The {len(rows)} most frequent values." if len(averages) > len(rows) else ""
         return Chart(
             effect.column, caption, level, label_axis([cell_text(effect.grid[row]) for row in rows]), dots
         )

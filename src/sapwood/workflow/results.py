@@ -209,7 +209,7 @@ class Evaluation:
         Report
             It has `verdict`, `html` and `save(path)`, and a notebook shows it.
         """
-        from sapwood.estimators.reporting import make_report
+        from sapwood.estimators.inspection.reporting import make_report
         from sapwood.report.findings import EntityScores, Provenance
 
         if (scoring := self._scoring) is None:

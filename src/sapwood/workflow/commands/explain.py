@@ -51,7 +51,7 @@ class Explained:
 
 def explain(model: Path, data: Path, *, row: int | None = None, **reading: Any) -> Explained:
     """Which columns drive a saved model's predictions for the files, or for one row, counted from 1."""
-    from sapwood.estimators.probing import probe_of
+    from sapwood.estimators.inspection.probing import probe_of
     from sapwood.explain.reasons import affordable_rows, effects_on
     from sapwood.files.paths import files_in
     from sapwood.table.frames import as_table

@@ -52,8 +52,9 @@ class DecisionOptions:
 
     @property
     def purpose(self) -> str:
-        steps = ["calibrate"] * self.calibrate
-        steps += [f"choose the threshold for {self._wanted}"] * isinstance(self._wanted, Goal)
+        steps = ["calibrate"] if self.calibrate else []
+        if isinstance(self._wanted, Goal):
+            steps.append(f"choose the threshold for {self._wanted}")
         return " and ".join(steps)
 
     def check(self, no_score: bool) -> None:

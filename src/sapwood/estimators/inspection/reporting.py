@@ -9,7 +9,7 @@ import numpy as np
 
 from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.estimators.families import capabilities_of
-from sapwood.estimators.probing import columns_in_use, probe_of
+from sapwood.estimators.inspection.probing import columns_in_use, probe_of
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
 from sapwood.explain.drift import drift_if_summarised

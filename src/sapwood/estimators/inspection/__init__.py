@@ -1,0 +1,1 @@
+"""What importances, partial dependence and the report ask of any fitted estimator."""
