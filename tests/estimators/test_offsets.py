@@ -272,8 +272,7 @@ def test_a_warm_start_cannot_name_another_column():
         model.set_params(n_estimators=3).fit(TABLE, CLAIMS, exposure="age")
 
 
-def test_an_exposure_indexed_in_another_order_warns(valued):
+def test_an_exposure_indexed_in_another_order_is_refused(valued):
     rows = FEATURES.to_pandas()
-    with pytest.warns(sapwood.RowOrderWarning, match="X and exposure") as told:
+    with pytest.raises(sapwood.DataError, match="X and exposure"):
         valued.predict(rows, exposure=TABLE.to_pandas()["years"][::-1])
-    assert len(told) == 1

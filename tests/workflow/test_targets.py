@@ -6,6 +6,7 @@ import pytest
 
 import sapwood
 from sapwood.files import reading
+from sapwood.workflow.sentinels import extremes_of, refuse_sentinel
 from sapwood.workflow.targets import infer_task, warn_of_sentinels
 from sapwood.workflow.training import fitting
 
@@ -66,12 +67,98 @@ def test_a_dropped_marker_is_named_and_the_advice_keeps_it(train):
     assert sapwood.evaluate(model, "t.csv").to_dict()["rows"] == 120
 
 
-def test_a_sentinel_is_named_and_the_advice_drops_it(train):
+@pytest.mark.filterwarnings("ignore:The number -200 recurs")
+def test_a_sentinel_stops_training_and_the_advice_drops_or_keeps_it(train):
     cells = ["-200", *(f"{3 + n / 2}" for n in range(11))]
-    with pytest.warns(sapwood.SapwoodWarning, match="-200 recurs in 'y'.* pass missing='-200'"):
+    with pytest.raises(sapwood.DataError, match=r"'y' is -200 in 10 rows.*\(3 to 8\).* missing='-200'"):
         train(cells)
     with pytest.warns(sapwood.SapwoodWarning, match=r"Dropped 10 rows .* missing \('-200'\)\."):
-        assert train(cells, missing="-200").to_dict()["rows"] == 110
+        result = train(cells, missing="-200")
+    assert result.to_dict()["rows"] == 110
+    with pytest.raises(sapwood.DataError, match="'y' is -200 in 10 rows"):
+        sapwood.evaluate(result.model, "t.csv", missing="NA")
+    assert sapwood.evaluate(train(cells, missing="").model, "t.csv").to_dict()["rows"] == 120
+
+
+def is_refused(values, task="regression"):
+    parts = [extremes_of(pl.Series(part)) for part in np.array_split(np.asarray(values), 3)]
+    try:
+        refuse_sentinel("y", parts, len(values), task, None)
+    except sapwood.DataError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(
+    ("values", "markers", "task"),
+    [
+        (np.linspace(-30, 40, 99), [-999], "regression"),
+        (np.linspace(-30, 40, 99, dtype="f4"), np.array([-99.9] * 5, "f4"), "regression"),
+        (np.linspace(3e4, 9e4, 99), [-999, -998], "regression"),
+        (np.linspace(3e4, 9e4, 99), [-1] * 5, "regression"),
+        (np.linspace(-30, 40, 99), [-9999, 9999] * 3, "regression"),
+        (np.linspace(0, 600, 999), [999] * 40, "regression"),
+        (np.linspace(0, 1, 99), [9.96921e36], "regression"),
+        (np.arange(30), [99] * 5, "regression"),
+        (np.arange(30), [-999] * 60, "regression"),
+        (np.arange(40) % 2, [-999] * 5, "classification"),
+    ],
+)
+def test_a_code_beyond_the_other_values_is_refused(values, markers, task):
+    assert is_refused(np.append(values, markers), task)
+
+
+def test_honest_targets_are_not_refused():
+    random = np.random.default_rng(0)
+    for n_rows in (30, 100, 1000) * 4:
+        normal, is_rare = random.normal(size=n_rows), random.random(n_rows) < 0.1
+        for scale in (3, 30, 300, 3000):
+            assert not is_refused((scale * normal).round())
+            assert not is_refused((scale * np.exp(2 * normal)).round().clip(max=9999))
+        assert not is_refused(np.where(is_rare, 1e6, 1000 * np.exp(normal)))  # a policy's limit
+        assert not is_refused(np.where(is_rare, -1, normal / 50))  # defaults among returns
+        assert not is_refused(np.where(normal < 0, -50, 45 + normal))  # lost stakes
+        assert not is_refused(np.where(is_rare, 0, 1000 + normal))
+        assert not is_refused(random.choice([9.99, 19, 49, 50, 999], n_rows))
+        assert not is_refused(random.choice([-1, 0, 1, 99], n_rows), "classification")
+
+
+@pytest.mark.filterwarnings("ignore:The 4 whole numbers", "ignore:The model is no better")
+@pytest.mark.parametrize(
+    ("keywords", "task"),
+    [
+        ({"set": {"loss": "poisson"}}, "regression"),
+        ({"set": {"target_transform": None}}, "regression"),
+        ({"set": {"loss": "log_loss"}}, "classification"),
+        ({"metric": "neg_mean_absolute_error"}, "regression"),
+        ({"metric": "neg_mean_poisson_deviance", "set": {"loss": "tweedie"}}, "regression"),
+        ({"metric": "accuracy"}, "classification"),
+        ({"offset": "years"}, "regression"),
+        ({"exposure": "years", "set": {"loss": "poisson"}}, "regression"),
+        ({"model": "forest", "set": {"criterion": "poisson"}}, "regression"),
+    ],
+)
+def test_a_setting_of_regression_alone_settles_the_task(keywords, task):
+    table = {"age": np.arange(80) % 8, "years": 1 + np.arange(80) % 3, "claims": np.arange(80) % 4}
+    keywords = {"model": "boosting", **keywords, "set": {"n_estimators": 2, **keywords.get("set", {})}}
+    assert sapwood.train(table, "claims", no_score=True, **keywords).to_dict()["task"] == task
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["red,big", "big, red", "red"], ["a|b|c", "c|b|a", "a|c"], ["['a', 'b']", "['b', 'a']", "['b']"]],
+)
+def test_tags_in_any_order_are_refused(labels):
+    with pytest.raises(sapwood.DataError, match="several labels a row"):
+        infer_task(pl.Series(labels), 100)
+
+
+def test_tags_in_one_order_get_a_warning_and_other_lists_none():
+    with pytest.warns(sapwood.SapwoodWarning, match="several labels a row"):
+        infer_task(pl.Series(["a", "a;b", "a;c", "b;c"]), 100)
+    with warnings.catch_warnings(action="error"):
+        for labels in (["EUR/USD", "USD/EUR"], ["Paris, TX", "Paris, FR", "Paris"], ["good", "very good"]):
+            assert infer_task(pl.Series(labels), 100) == "classification"
 
 
 @pytest.mark.parametrize(

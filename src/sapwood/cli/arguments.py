@@ -12,7 +12,14 @@ from cyclopts import Group, Parameter, validators
 
 from sapwood.runtime.errors import SettingError
 from sapwood.workflow.clusters import MAX_WORKERS, TIMEOUT, ClusterOptions
-from sapwood.workflow.commands.keywords import ClassLabel, ColumnNames, MetricName, OptionalPath, Span
+from sapwood.workflow.commands.keywords import (
+    CellValue,
+    ClassLabel,
+    ColumnNames,
+    MetricName,
+    OptionalPath,
+    Span,
+)
 
 Command = Callable[..., None]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
@@ -25,6 +32,7 @@ _FLAG_TYPES: dict[Any, Any] = {
     bool: Flag,
     Span: str | None,
     MetricName: str | None,
+    CellValue: Annotated[str | None, Parameter(allow_leading_hyphen=True)],
     ClassLabel: Annotated[str | None, Parameter(name="--positive", allow_leading_hyphen=True)],
 }
 _WORDS = {"true": True, "false": False, "none": None, "null": None}

@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.columns import (
     Categorical,
+    Level,
     Numbers,
     RawColumn,
     Times,
@@ -25,7 +26,8 @@ from sapwood.table.target import Target, check_complete, class_codes, codes_amon
 
 Prepared = TypeVar("Prepared")
 
-_EVENT_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_EVENT_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y"], True)
+_EVENT_WORDS |= dict.fromkeys(["0", "false", "f", "no", "n"], False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,17 +144,26 @@ def value_ranks(column: RawColumn) -> np.ndarray:
     return sorted_values(exact or column)[1].astype(np.uint32)
 
 
-def _events(column: RawColumn) -> np.ndarray:
+def event_key(level: Level) -> str | bool:
+    """The same for all spellings of one status; a boolean for those that say by custom what it is."""
+    word = spelled(level).strip().lower().removesuffix(".0")
+    return _EVENT_WORDS.get(word, word)
+
+
+def events_of(column: RawColumn, event_value: str | None = None) -> np.ndarray:
+    """Where the event happened: by custom, or else where the column holds the `event_value`."""
     rule = "The event must be 1, true or yes where it happened, and 0, false or no where it had not yet"
     if isinstance(column, Times):
         raise DataError(f"{rule}, but it holds dates or durations.")
     cells = as_categorical(column)
-    words = [spelled(level).strip().lower().removesuffix(".0") for level in cells.levels]
-    used = zip(cells.levels, words, cells.counts(), strict=True)
-    if unknown := [level for level, word, count in used if count and word not in _EVENT_WORDS]:
+    keys = list(map(event_key, cells.levels))
+    used = zip(cells.levels, keys, cells.counts(), strict=True)
+    unknown = [level for level, key, count in used if count and isinstance(key, str)]
+    if unknown and event_value is None:
         raise DataError(f"{rule}, but it holds {listed(unknown, 4)}.")
-    return np.asarray(np.array([_EVENT_WORDS.get(word, False) for word in words], bool)[cells.codes])
+    wanted = event_value is None or event_key(event_value)
+    return np.asarray(np.array([key == wanted for key in keys], bool)[cells.codes])
 
 
 # The reader of each field of `Labels` that is an input of its own, and no part of the schema.
-ROW_INPUTS: dict[str, Callable[[Any], np.ndarray]] = {"query": value_ranks, "event": _events}
+ROW_INPUTS: dict[str, Callable[[Any], np.ndarray]] = {"query": value_ranks, "event": events_of}

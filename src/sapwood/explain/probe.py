@@ -32,7 +32,8 @@ class Probe:
         return self.table.n_rows
 
     def cells(self, column: int) -> RawColumn:
-        return by_kind(self.schema.columns[column], self.table.column(self.positions[column]))
+        described = self.schema.columns[column]
+        return by_kind(described, described.markers.blanked(self.table.column(self.positions[column])))
 
     def take(self, rows: np.ndarray) -> "Probe":
         return replace(self, table=self.table.take(rows))

@@ -39,14 +39,18 @@ def check_sql(
     *,
     probabilities: bool = True,
     interval: float | None = None,
+    marked: pl.DataFrame | None = None,
 ) -> Agreement:
-    """Run the model's query on the rows. PostgreSQL needs the address of a `server`."""
+    """Run the model's query on the rows. PostgreSQL needs the address of a `server`.
+
+    `marked` is the frame with its markers of missing values still in it, which the export then gets.
+    """
     frame, is_remote = _as_inputs(model, frame), dialect.name == "PostgreSQL"
     schema = "pg_temp" if is_remote else None
     with unwarned():
         sql = to_sql(model, TABLE, dialect, schema=schema, probabilities=probabilities, interval=interval)
     # A database would refuse two such names, though the query reads neither.
-    stored = frame.select(
+    stored = (frame if marked is None else _as_inputs(model, marked)).select(
         {dialect.name_key(name): pl.nth(at) for at, name in enumerate(frame.columns)}.values()
     )
     rows = run_postgresql(sql, stored, server) if is_remote else LOCAL_RUNNERS[dialect.name](sql, stored)
@@ -55,11 +59,15 @@ def check_sql(
 
 
 def check_onnx(
-    model: FittedModel, frame: pl.DataFrame, content: bytes, interval: float | None = None
+    model: FittedModel,
+    frame: pl.DataFrame,
+    content: bytes,
+    interval: float | None = None,
+    marked: pl.DataFrame | None = None,
 ) -> Agreement:
-    """Run the content of an .onnx file on the rows."""
+    """Run the content of an .onnx file on the rows. `marked` is as for `check_sql`."""
     frame = _as_inputs(model, frame)
-    predictions, *shares = run_onnx(content, frame)
+    predictions, *shares = run_onnx(content, frame if marked is None else _as_inputs(model, marked))
     return _compare(
         model, frame, predictions, np.column_stack([np.empty((frame.height, 0)), *shares]), interval
     )

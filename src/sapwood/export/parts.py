@@ -71,17 +71,19 @@ def unseen_slot(column: Column) -> int:
 
 
 def slots_of(column: Column, *, as_text: bool) -> dict[Level, int]:
-    """The slot of each category; as text, that of "" too."""
+    """The slot of each category; and of each cell that means no value."""
     if column.hashed:
         raise ExportError(
             f"CatBoost recorded only hashes of the categories in column {column.name!r}, which an export "
             "cannot hold; convert the model again, with its training table as data."
         )
     if as_text:
-        slots: dict[Level, int] = {text: column.code_of(text) for text in map(spelled, column.categories)}
+        slots: dict[Level, int] = dict.fromkeys(column.markers.texts, missing_slot(column))
+        slots.update({text: column.code_of(text) for text in map(spelled, column.categories)})
         slots[""] = missing_slot(column)
         return slots
-    return {float(level): code for code, level in enumerate(column.categories)}
+    slots = dict.fromkeys(column.markers.numbers, missing_slot(column))
+    return slots | {float(level): code for code, level in enumerate(column.categories)}
 
 
 def has_long_integers(column: Column) -> bool:

@@ -1,5 +1,6 @@
 """Opening a file of any supported format."""
 
+import functools
 import json
 import os
 import re
@@ -177,7 +178,14 @@ def _read_json(text: str, name: str) -> FileTable:
     names, frame.columns = frame.columns, list(map(str, range(frame.width)))  # polars takes ^a$ for a pattern
     frame = frame.with_columns(trimmed(pl.col(pl.String)))
     frame.columns = names
-    return FileTable(name, frame, pl.int_range(1, frame.height + 1, eager=True))
+    row_numbers = pl.int_range(1, frame.height + 1, eager=True)
+    return FileTable(name, frame, row_numbers, keys=functools.partial(_records, text, is_array))
+
+
+def _records(text: str, is_array: bool) -> Iterator[dict[str, object]]:
+    """A frame no longer tells a key that was left out from one that was null."""
+    records = json.loads(text) if is_array else map(json.loads, filter(str.strip, text.split("\n")))
+    return (record or {} for record in records)
 
 
 def _first_bad_line(text: str) -> int | None:

@@ -1,6 +1,6 @@
 """A file's table before its text is typed, and the options that govern reading it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -59,6 +59,7 @@ class FileTable:
     strings_are_final: bool = False  # in Parquet a string is a string, whatever it looks like
     separator: str | None = None  # of a delimited file
     stored_as_numbers: frozenset[str] = frozenset()  # workbook columns whose 1.234 is no matter of spelling
+    keys: Callable[[], Iterable[Iterable[str]]] | None = None  # each row's, where a row is a record
 
 
 def typed_source(name: str, frame: pl.DataFrame, first_row: int = 0) -> FileTable:

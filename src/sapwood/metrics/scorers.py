@@ -33,6 +33,7 @@ METRICS: dict[str, Metric] = {
 """The metrics that `scoring` can name, by scikit-learn's spelling. Each also answers to its own name."""
 
 _BINARY_METRICS = {kind.name: kind for kind in (PositiveAveragePrecision, Precision, Recall, F1)}
+_REGRESSION_SCORERS = ("neg_mean_", "neg_median_", "neg_root_", "neg_max_", "explained_", "d2_absolute_")
 _CANNOT_SCORE = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError)
 _DOUBT = 1e-6  # keeps correct predictions off the bounds, where logarithms fail
 _NEGLIGIBLE_SHARE = 1e-3  # of the largest change in a metric; a smaller one is rounding
@@ -61,6 +62,15 @@ def metric_for(scoring: Any, target: Target, y: np.ndarray) -> Metric:
         raise SettingError(f"scoring must be None, a metric's name or a function, not {scoring!r}.")
     forms = [metric] if classes is None else [_on_labels(metric, target), _on_codes(metric, target)]
     return _first_that_scores(forms, y)
+
+
+def is_for_numbers(scoring: Any) -> bool:
+    """Whether it names a metric that only regression has."""
+    if not isinstance(scoring, str):
+        return False
+    if own := next((metric for name, metric in METRICS.items() if scoring in (name, metric.name)), None):
+        return own.needs_classes == 0
+    return scoring in get_scorer_names() and scoring.startswith(_REGRESSION_SCORERS)
 
 
 def named_apart(metric: Metric, loss: Metric) -> Metric:

@@ -24,6 +24,7 @@ class TrainingFacts:
     group: str | None = None
     query: str | None = None
     event: str | None = None
+    event_value: str | None = None  # what that column holds where the event happened, if not 1
 
     # What `train` measured.
     no_skill: list[float] | None = None

@@ -68,7 +68,7 @@ class LeakageWarning(SapwoodWarning):
 
 
 class RowOrderWarning(SapwoodWarning):
-    """Two pandas arguments have one index in different orders, but rows are paired by position."""
+    """Two pandas arguments share most of an index, in different orders; rows are paired by position."""
 
 
 def warn(

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -49,9 +49,9 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
     newly_missing: dict[str, str] = {}
     for index, position in positions.items():
         column = schema.columns[index]
-        if table.matrix is not None and column.is_plain_number:
+        if table.matrix is not None and column.is_plain_number and not column.marker_texts:
             continue
-        raw = table.column(position)
+        raw = column.markers.blanked(table.column(position))
         if column.kind == "text":
             texts[index] = Documents(_as_labels(column, raw), column.text)
             if not lazy:
@@ -62,6 +62,8 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
             values[index] = _category_codes(column, raw, unseen)
             continue
         ordered = _in_zone(column, _as_ordered(column, raw), rezoned)
+        if column.markers.seconds:  # dates that came as text, or with a zone
+            ordered = cast(Times, column.markers.blanked(ordered))
         values[index] = ordered_values(column, ordered)
         if column.kind == "date":
             clocks[index] = _clock(column, ordered)

@@ -32,6 +32,7 @@ from sapwood.table.columns import (
     require_one_clock,
     zone_name,
 )
+from sapwood.table.row_order import check_row_order
 
 
 class RawTable:
@@ -39,7 +40,8 @@ class RawTable:
 
     `names` is None where the table has none. `matrix` is the table itself where it is one block of
     numbers: a NumPy array or a CSR matrix. A `numbered` table is a pandas frame with the default labels
-    0, 1, 2, ..., which are no names but still tell its columns apart.
+    0, 1, 2, ..., which are no names but still tell its columns apart. `records` are the rows of a list of
+    dicts, until a schema has checked their keys.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class RawTable:
         if repeated := [name for name, count in Counter(names or ()).items() if count > 1]:
             raise DataError(f"More than one column is named {listed(repeated)}; rename or drop the copies.")
         self.names, self.matrix, self.numbered = names, matrix, numbered
+        self.records: Sequence[Any] = ()
         self._read = read
         self._columns: dict[int, RawColumn] = {}
 
@@ -71,6 +74,11 @@ class RawTable:
         if position not in self._columns:
             self._columns[position] = self._read(position)
         return self._columns[position]
+
+    def add_blank(self, name: str) -> None:
+        """Append a column that is missing in every row."""
+        self._columns[self.n_columns] = Numbers(np.full(self.n_rows, np.nan))
+        self.names, self.n_columns = [*self.column_names, name], self.n_columns + 1
 
     def take(self, rows: np.ndarray) -> "RawTable":
         """The rows at the given positions."""
@@ -87,6 +95,10 @@ def unnamed(position: int) -> str:
 
 def is_sparse(table: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(table))
+
+
+def is_records(table: Any) -> bool:
+    return isinstance(table, list | tuple) and bool(table) and all(hasattr(row, "keys") for row in table)
 
 
 def as_table(table: Any) -> RawTable:
@@ -117,10 +129,13 @@ def as_table(table: Any) -> RawTable:
     if is_sparse(table):  # before dicts, for a DOK matrix is one
         return _from_matrix(_canonical_csr(table))
     if isinstance(table, Mapping):
+        check_row_order([("data", dict(table))])
         return _from_columns([str(name) for name in table], list(table.values()))
-    if isinstance(table, list | tuple) and table and all(hasattr(row, "keys") for row in table):
+    if is_records(table):
         keys = dict.fromkeys(key for row in table for key in row.keys())  # noqa: SIM118 (a pandas row)
-        return as_table({key: [row.get(key) for row in table] for key in keys})
+        columns = as_table({key: [row.get(key) for row in table] for key in keys})
+        columns.n_rows, columns.records = len(table), table
+        return columns
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise DataError(f"Expected a table, not the path {str(table)!r}; read it with sapwood.read_table.")
     array = as_array(table)

@@ -53,7 +53,7 @@ class _TableWithOffsets(RawTable):
     def __init__(self, table: RawTable, offsets: dict[str, np.ndarray]) -> None:
         shape = table.n_rows, table.n_columns
         super().__init__(shape, table.column, table.names, table.matrix, numbered=table.numbered)
-        self.offsets = offsets
+        self.records, self.offsets = table.records, offsets
 
 
 def with_offsets(schema: Schema, rows: Any, **given: Any) -> Any:
@@ -97,10 +97,11 @@ def row_offset(schema: Schema, row: Mapping[str, Any]) -> float:
     """What to add to a dict's raw scores."""
     total = 0.0
     for kind, column in schema.offsets:
-        name = None if column is None else schema.columns[column].name
-        if name is None or type(cell := row.get(name)) not in (int, float):
+        source = None if column is None else schema.columns[column]
+        cell: Any = source and row.get(source.name)
+        if source is None or type(cell) not in (int, float) or cell in source.markers:
             return float(encode_with_offset(schema, [dict(row)], quiet=True)[1].item())
-        total += as_score(kind, np.array([cell]), name).item()
+        total += as_score(kind, np.array([cell]), source.name).item()
     return total
 
 

@@ -54,6 +54,9 @@ class RowEncoder:
 
         self._numbers = _picker([used[at].name for at in numbers])
         self._origins = [(positions[Cell(at)], used[at].origin) for at in numbers if used[at].origin]
+        self._markers = [
+            (positions[Cell(at)], used[at].marker_values) for at in numbers if used[at].markers.numbers
+        ]
         self._never_missing = _picker([positions[Cell(at)] for at in numbers if not used[at].has_missing])
         lookups = [*((at, None) for at in categories), *((entry.column, entry.table) for entry in entries)]
         self._levels = _picker([used[at].name for at, _ in lookups])
@@ -79,6 +82,9 @@ class RowEncoder:
                     values[position] = _less_origin(values[position], origin)
             if not _NUMBERS.issuperset(map(type, values)):
                 values = tuple(map(_as_float, values))
+            for position, markers in self._markers:
+                if values[position] in markers:
+                    values = (*values[:position], math.nan, *values[position + 1 :])
             if math.isnan(sum(values, 0.0)) and any(map(math.isnan, self._never_missing(values))):
                 return None
             if self._lookups:
@@ -135,21 +141,35 @@ def _as_table(schema: Schema, row: Mapping[str, Any]) -> np.ndarray:
     row = {schema.own_spelling(str(name)): value for name, value in row.items()}
     names = [schema.columns[index].name for index in schema.used]
     if absent := [name for name in names if name not in row]:
-        if not (positions := schema.positions_by_number(list(row))):
+        if positions := schema.positions_by_number(list(row)):
+            given = list(row.values())
+            row = {schema.columns[index].name: given[at] for index, at in positions.items()}
+        elif schema.named:
+            schema.check_keys([row])
+        else:
             raise schema.absent_error(absent, row)
-        given = list(row.values())
-        row = {schema.columns[index].name: given[at] for index, at in positions.items()}
     cells = {name: np.empty(1, object) for name in names}
     for name, cell in cells.items():
-        cell[0] = row[name]
+        cell[0] = row.get(name)
     return encode(schema, cells).block()[:, 0].copy()
 
 
 def _reader_of(column: Column) -> tuple[Callable[[Column, Any], Sequence[float]], int] | None:
     """For a cell that gives several numbers: the function that reads it, and how many they are."""
     if column.kind == "date":
-        return read_date, len(DATE_LINES)
-    return None if column.text is None else (read_text, column.text.n_lines)
+        return _read_marked_date if column.markers.seconds else read_date, len(DATE_LINES)
+    if column.text is None:
+        return None
+    return _read_marked_text if column.markers.texts else read_text, column.text.n_lines
+
+
+def _read_marked_date(column: Column, cell: Any) -> Sequence[float]:
+    lines = read_date(column, cell)
+    return read_date(column, None) if lines[0] in column.marker_values else lines
+
+
+def _read_marked_text(column: Column, cell: Any) -> Sequence[float]:
+    return read_text(column, None if type(cell) is str and cell in column.markers else cell)
 
 
 class _CategoryLookup(dict[Any, float]):
@@ -158,7 +178,8 @@ class _CategoryLookup(dict[Any, float]):
     def __init__(self, column: Column, table: np.ndarray | None) -> None:
         self._column, self._table = column, table
         if column.has_missing:
-            self[None] = math.nan if table is None else float(table[-2])
+            missing = math.nan if table is None else float(table[-2])
+            self.update(dict.fromkeys([None, *column.markers.texts], missing))
 
     def __missing__(self, level: Any) -> float:
         if level is None or (code := self._column.code_of(level)) == UNSEEN:

@@ -1,9 +1,10 @@
 """What a model knows of its table: the user's columns, and the features that trees split on."""
 
+import difflib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sapwood.table.city_hash import OTHER_HASH, hash_names_of
 from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
 from sapwood.table.features import OPERATIONS, OperationName
 from sapwood.table.frames import RawTable
+from sapwood.table.markers import Markers
 from sapwood.table.text import TextModel
 
 Kind = Literal["number", "category", "date", "text"]
@@ -41,6 +43,24 @@ class Column:
     set_aside: str | None = None
     text: TextModel | None = field(default=None, repr=False)
     hashed: bool = field(default=False, repr=False, kw_only=True)  # from CatBoost; see `city_hash`
+    marker_texts: tuple[str, ...] = field(default=(), repr=False, kw_only=True)  # as given to `--missing`
+
+    @functools.cached_property
+    def markers(self) -> Markers:
+        """The cells that are read as missing. A value that training did learn from is not among them."""
+        named = Markers.of(self.marker_texts)
+        learned = {False: 0, True: 1} if self.dtype == "boolean" else self.codes_by_value
+        return Markers(
+            tuple(text for text in named.texts if text not in learned),
+            tuple(number for number in named.numbers if number not in learned and self.dtype != "duration"),
+            named.seconds if self.kind == "date" and self.zone is None else (),
+        )
+
+    @property
+    def marker_values(self) -> list[float]:
+        """The values that a number's or a date's markers would have had."""
+        cells = self.markers.seconds if self.kind == "date" else self.markers.numbers
+        return [float(cell - self.origin) for cell in cells]
 
     @functools.cached_property
     def codes_by_value(self) -> dict[Level, int]:
@@ -188,6 +208,11 @@ class Schema:
     def with_features(self, features: Iterable[Feature]) -> "Schema":
         return replace(self, features=tuple(features))
 
+    def with_markers(self, texts: Iterable[str]) -> "Schema":
+        """The schema under which these cells are missing, in every column."""
+        texts = tuple(filter(None, texts))
+        return replace(self, columns=tuple(replace(own, marker_texts=texts) for own in self.columns))
+
     def by_column(self, amounts: np.ndarray) -> np.ndarray:
         """Amounts for each feature (the first axis) folded into their source columns; a pair's in halves."""
         others = [feature.columns[-1] for feature in self.features]
@@ -197,7 +222,18 @@ class Schema:
         return folded
 
     def positions_of(self, table: RawTable) -> dict[int, int]:
-        """`positions_in` for a table, whose default labels count where the model has those very labels."""
+        """`positions_in` for a table, whose default labels count where the model has those very labels.
+
+        A list of dicts gains a blank column for each key that all its rows lack, and may.
+        """
+        if table.records and self.named:
+            given = set(map(self.own_spelling, table.column_names))
+            absent = [self.columns[at].name for at in self.used if self.columns[at].name not in given]
+            if not (absent and self.positions_by_number(table.column_names)):
+                self.check_keys(row.keys() for row in table.records)
+                for name in absent:
+                    table.add_blank(name)
+            table.records = ()
         if table.numbered and self.named:
             labels = [str(position) for position in range(table.n_columns)]
             if found := self.positions_by_number(labels):
@@ -234,15 +270,44 @@ class Schema:
             )
         return {index: index for index in self.used}
 
+    def check_keys(self, rows: Iterable[Iterable[Any]], others: Iterable[str] = ()) -> None:
+        """Refuse a row that lacks a key, unless training saw that column missing and no key seems a slip.
+
+        Each row is judged by its own keys, so its batch cannot matter. `others` are known to be no slips.
+        """
+        known = {column.name for column in self.columns}.union(others)
+        needed = [self.columns[index] for index in self.used]
+        is_slip = functools.cache(_is_slip)
+        for keys in dict.fromkeys(map(tuple, rows)):
+            given = {self.own_spelling(str(key)) for key in keys}
+            strangers = given - known
+            is_foreign = bool(given) and strangers == given
+            lacked = (column for column in needed if column.name not in given)
+            absent = [
+                column.name
+                for column in lacked
+                if is_foreign or not column.has_missing or any(is_slip(key, column.name) for key in strangers)
+            ]
+            if absent:
+                raise self.absent_error(
+                    absent, keys, "a row", " If it has no value, give it as None or null."
+                )
+
     def own_spelling(self, name: str) -> str:
         return name.replace(" ", "_") if self.underscored else name
 
-    def absent_error(self, absent: list[str], given: Iterable[object]) -> DataError:
+    def absent_error(
+        self, absent: list[str], given: Iterable[object], where: str = "the table", advice: str = ""
+    ) -> DataError:
         known = {column.name for column in self.columns}
         near = nearest(absent[0], (name for name in given if name not in known))
         hint = "" if near is None else f" (is {near!r} meant to be {absent[0]!r}?)"
         noun = "column" if len(absent) == 1 else "columns"
-        return DataError(f"The model needs the {noun} {listed(absent)}, which the table lacks{hint}.")
+        return DataError(f"The model needs the {noun} {listed(absent)}, which {where} lacks{hint}.{advice}")
+
+
+def _is_slip(key: str, name: str) -> bool:
+    return bool(difflib.get_close_matches(folded(key)[:100], [folded(name)[:100]], cutoff=0.8))
 
 
 def _as_number(label: str) -> str:

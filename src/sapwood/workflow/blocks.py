@@ -14,7 +14,7 @@ from sapwood.files.writing import check_writable
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SapwoodError
 from sapwood.workflow.frames import as_polars, is_arrow, is_pandas
-from sapwood.workflow.tables import InputFile, blocks_of, formats_of, header_of
+from sapwood.workflow.tables import InputFile, blocks_of, formats_of, frame_source, header_of
 
 _FRAME_BLOCK_CELLS = 2**23
 
@@ -64,7 +64,7 @@ def frame_openers(
     """A table in memory. Whole, its warnings count all of its rows; `in_blocks`, workers can share it."""
     frame, faults = as_polars(data, model.schema)
     _check_holds(out, n_rows := frame.height)
-    table = InputFile(typed_source("The table", frame), options, model, faults=faults)
+    table = InputFile(frame_source(data, frame), options, model, faults=faults)
     kept, features = _kept_of_frame(data, table, keep), table.features_for(model)
     size = max(_FRAME_BLOCK_CELLS // (features.width or 1) if in_blocks else n_rows, 1)
     for start in range(0, n_rows or 1, size):

@@ -9,10 +9,12 @@ from sapwood.files.reading import match_column
 from sapwood.metrics.tasks import order_task
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import SettingError, counted, warn
+from sapwood.workflow.events import as_events, check_statuses
 from sapwood.workflow.examples import usable_examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.models import OpenedModel
 from sapwood.workflow.results import Scoring
+from sapwood.workflow.sentinels import extremes_of, refuse_sentinel
 from sapwood.workflow.tables import InputFile
 from sapwood.workflow.targets import markers_in
 
@@ -45,8 +47,18 @@ def score_table(fitted: OpenedModel, table: InputFile, keywords: Mapping[str, An
             raise SettingError(
                 f"The model was fitted without {option(role)}, so it cannot be scored with it."
             )
+    event_value = model.facts.event_value if keywords["event_value"] is None else str(keywords["event_value"])
+    if "event" in by_role:
+        check_statuses(by_role["event"], event_value)
+        by_role["event"] = as_events(by_role["event"], event_value)
+    elif event_value is not None:
+        raise SettingError(f"{option('event_value')} is for a survival model, which this is not.")
     y = table.read(target, _expected_target(model))
     examples = usable_examples(table.features_for(model), y, by_role, markers_in(table, y))
+    if model.target.classes is None:
+        refuse_sentinel(
+            target, [extremes_of(examples.y)], len(examples), "regression", table.reader.formats.missing
+        )
     # An estimator's own `fit` records no baseline, so this table's labels stand in.
     baseline = model.facts.no_skill or examples.baseline_for(model)
     description = counted(len(examples), "row")

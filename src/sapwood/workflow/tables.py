@@ -11,7 +11,7 @@ import polars as pl
 
 from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.spellings import ColumnFormats
-from sapwood.files.cells.text import CELLS
+from sapwood.files.cells.text import CELLS, restored
 from sapwood.files.joining import join_sources
 from sapwood.files.migration import migrate
 from sapwood.files.paths import files_in, short_names
@@ -21,6 +21,7 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_note, to_note
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
+from sapwood.table.frames import is_records
 from sapwood.workflow.frames import as_polars
 from sapwood.workflow.memory import check_table_fits, size_of
 
@@ -46,7 +47,13 @@ def files_of(data: Any) -> list[Path]:
 
 def open_frame(data: Any, options: ReadOptions, model: FittedModel | None = None) -> "InputFile":
     frame, faults = as_polars(data)
-    return InputFile(typed_source("The table", frame), options, model, faults=faults)
+    return InputFile(frame_source(data, frame), options, model, faults=faults)
+
+
+def frame_source(data: Any, frame: pl.DataFrame) -> FileTable:
+    """The `frame` that was made of the user's table."""
+    source = typed_source("The table", frame)
+    return replace(source, keys=lambda: (row.keys() for row in data)) if is_records(data) else source
 
 
 def open_files(files: list[Path], options: ReadOptions, model: FittedModel | None = None) -> "InputFile":
@@ -82,6 +89,13 @@ def record_file(facts: TrainingFacts, formats: ColumnFormats, columns: list[str]
     facts.spellings, facts.file_columns = to_note(formats), columns
 
 
+def keep_markers(estimator: Any, formats: ColumnFormats) -> None:
+    """Have a fitted estimator read as missing, in any table, what `missing` named in its training table."""
+    if formats.missing:
+        model = estimator.model_
+        estimator.model_ = replace(model, schema=model.schema.with_markers(formats.missing))
+
+
 def formats_of(model: FittedModel | None) -> ColumnFormats:
     return _as_in_training(ReadOptions(), model)[0]
 
@@ -113,6 +127,8 @@ class InputFile:
     ) -> None:
         if model is not None and not options.header and not source.strings_are_final:
             source = _named_by_position(source, model)
+        if model is not None and source.keys is not None and model.schema.named:
+            source = _with_lacked_keys(source, model)
         self.source, self._faults = source, faults or {}
         formats, options = _as_in_training(options, model)
         self.reader = ColumnReader(source, options, remembered or formats)
@@ -141,9 +157,7 @@ class InputFile:
     def matches_for(self, model: FittedModel) -> dict[str, str]:
         """This table's name for each column that the model uses."""
         schema, names = model.schema, self.source.frame.columns
-        taken = {column.name for column in schema.columns} | {model.target.name or ""}
-        wanted = [schema.columns[index].name for index in schema.used]
-        found = {name: match for name in wanted if (match := match_column(self.source, name, taken))}
+        wanted, found = [schema.columns[index].name for index in schema.used], _matches(self.source, model)
         if absent := [name for name in wanted if name not in found]:
             if schema.named:
                 error = schema.absent_error(absent, names)
@@ -166,6 +180,14 @@ class InputFile:
             typed.append(self.read(found[column.name], expected).alias(column.name))
         # With every column set aside, the rows must still be counted.
         return pl.DataFrame(typed) if typed else self.source.frame
+
+    def with_markers(self, features: pl.DataFrame, model: FittedModel) -> pl.DataFrame:
+        """The result of `features_for` with cells such as -999 back in it, as a database would hold them."""
+        markers, found = self.reader.formats.missing, self.matches_for(model)
+        if not (markers and found):
+            return features
+        written = (self.source.frame[found[cells.name]] for cells in features)
+        return pl.DataFrame([restored(*own, markers) for own in zip(features, written, strict=True)])
 
     def as_categories(self, name: str) -> pl.Series:
         """A column as labels: whole numbers stay numbers, and anything else is kept as it is written."""
@@ -206,6 +228,27 @@ def no_rows_error(file: str) -> DataError:
 def as_labels(cells: pl.Series) -> pl.Series:
     """Typed cells that are to be categories; dates can be so only as text."""
     return cells.cast(pl.String) if isinstance(cells.dtype, pl.Date | pl.Datetime | pl.Time) else cells
+
+
+def _matches(source: FileTable, model: FittedModel) -> dict[str, str]:
+    """The table's name for each used column that it has."""
+    schema = model.schema
+    taken = {column.name for column in schema.columns} | {model.target.name or ""}
+    wanted = (schema.columns[index].name for index in schema.used)
+    return {name: match for name in wanted if (match := match_column(source, name, taken))}
+
+
+def _with_lacked_keys(source: FileTable, model: FittedModel) -> FileTable:
+    """Records under the rule of `Schema.check_keys`, with a blank column for each key that all may lack."""
+    assert source.keys is not None
+    schema, frame, found = model.schema, source.frame, _matches(source, model)
+    absent = [schema.columns[at].name for at in schema.used if schema.columns[at].name not in found]
+    if absent or any(frame[name].has_nulls() for name in found.values()):
+        in_model = {theirs: ours for ours, theirs in found.items()}
+        rows = ([in_model.get(key, key) for key in keys] for keys in dict.fromkeys(map(tuple, source.keys())))
+        schema.check_keys(rows, [model.target.name or "", *(model.facts.file_columns or ())])
+    blank = pl.repeat(None, len(source.row_numbers), dtype=pl.String, eager=True)
+    return replace(source, frame=frame.hstack([blank.alias(name) for name in absent]))
 
 
 def _named_by_position(source: FileTable, model: FittedModel) -> FileTable:

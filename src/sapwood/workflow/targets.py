@@ -7,6 +7,7 @@ import polars as pl
 
 from sapwood.files.cells.text import CELLS, MISSING_AMONG_VALUES
 from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile
 
@@ -14,6 +15,7 @@ _MAX_INTEGER_CLASSES = 10
 _MIN_ROWS_PER_CLASS = 5
 _BOOLEAN_OR_INTEGER = r"^(true|false|[-+]?(0|[1-9][0-9]{0,17})([.,]00?)?)$"
 _MIN_SENTINEL_ROWS, _MIN_OTHER_VALUES = 3, 10
+_TAG_SEPARATORS = ",;|+/& "
 
 
 def read_class_labels(table: InputFile, name: str) -> pl.Series:
@@ -139,12 +141,39 @@ def infer_task(levels: pl.Series, n_rows: int) -> str:
                 f"The {distinct} whole numbers in {levels.name!r} are taken as classes; "
                 f"pass {option('task', 'regression')} if they are quantities."
             )
-    elif levels.dtype == pl.String and distinct > max(20, n_rows // 2):
+    if levels.dtype == pl.String:
+        _check_one_label_a_row(levels)
+    if levels.dtype == pl.String and distinct > max(20, n_rows // 2):
         raise DataError(
             f"The target {levels.name!r} is text with {distinct:,} different values in {n_rows:,} rows, "
             f"such as {levels[0][:40]!r}; pass {option('task', 'classification')} if those are classes."
         )
     return "classification"
+
+
+def _check_one_label_a_row(levels: pl.Series) -> None:
+    """Lists of tags differ in length, which pairs such as EUR/USD and USD/EUR do not."""
+    texts = levels.head(MAX_CLASSES + 1).to_list()
+    for separator in _TAG_SEPARATORS:
+        orders: dict[frozenset[str], dict[tuple[str, ...], str]] = {}
+        for text in texts:
+            tags = tuple(filter(None, (tag.strip(" '\"[](){}") for tag in text.split(separator))))
+            orders.setdefault(frozenset(tags), {}).setdefault(tags, text)
+        lists = [tags for tags in orders if len(tags) > 1]
+        listed_tags = frozenset().union(*lists)
+        if len({len(tags) for tags in orders if tags & listed_tags}) < 2:
+            continue
+        found = f"The target {levels.name!r} seems to hold several labels a row"
+        advice = "To predict each label, give it a column of its own"
+        if twins := next((orders[tags] for tags in lists if len(orders[tags]) > 1), None):
+            raise DataError(
+                f"{found}, in any order ({listed(twins.values(), 2)}). {advice}; or pass "
+                f"{option('task', 'classification')} to take each spelling as a class."
+            )
+        if separator in ",;|" and len(lists) >= len(listed_tags):  # so the same few tags recur
+            example = next(iter(orders[lists[0]].values()))
+            warn(f"{found}, as in {example!r}, and each combination is a class. {advice}.", kind="tag_lists")
+            return
 
 
 def target_as(dtype: pl.DataType, y: pl.Series) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sapwood.data.labels import read_row_inputs
+from sapwood.data.labels import events_of, input_column, read_row_inputs
 from sapwood.data.roles import Roles
 from sapwood.data.source import Source
 from sapwood.estimators.families import capabilities_of
@@ -19,6 +19,7 @@ from sapwood.learn.objectives.base import Objective
 from sapwood.metrics.base import Metric
 from sapwood.metrics.tasks import OrderTask
 from sapwood.runtime.errors import DataError, SettingError
+from sapwood.table.columns import Numbers, check_present
 from sapwood.table.frames import RawTable, as_table
 
 
@@ -81,11 +82,22 @@ class OrderBoosting(BaseGradientBoosting):
             )
         return given
 
+    def _as_in_training(self, given: Any, table: RawTable) -> Any:
+        """Events by the value that `train` was told marks them. Booleans say it themselves."""
+        if (event_value := self.model_.facts.event_value) is None:
+            return given
+        column = input_column(given, table, "event")
+        if not isinstance(given, str) and isinstance(column, Numbers) and column.values.dtype == bool:
+            return given
+        check_present(column, "event")
+        return events_of(column, event_value)
+
     def _evaluation_labels(self, table: RawTable, y: Any, given: Any, sample_weight: Any) -> EvaluationLabels:
         if not table.n_rows:
             raise DataError("The table has no rows to score.")
         name = self._task.row_input
         given = self._required(self.model_.facts.role_column(name) if given is None else given)
+        given = self._as_in_training(given, table)
         plain = super()._evaluation_labels(table, y, None, sample_weight)
         with_input = replace(plain.labels, **read_row_inputs({name: given}, table))
         labels = replace(plain, labels=with_input, task=self._task)

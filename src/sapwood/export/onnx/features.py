@@ -23,6 +23,7 @@ class OnnxFeatures:
     def __init__(self, schema: Schema, graph: Graph) -> None:
         self._schema, self._graph = schema, graph
         self._slot, self._clock = functools.cache(self._add_slot), functools.cache(self._add_clock)
+        self._value = functools.cache(self._add_value)
 
     def add(self, index: int) -> str:
         """A double, NaN where missing; for a category, its slot."""
@@ -40,12 +41,18 @@ class OnnxFeatures:
         return self._graph("Gather", codes, self._slot(position))
 
     def value(self, column: int) -> str:
+        return self._value(column)
+
+    def _add_value(self, column: int) -> str:
         source = self._schema.columns[column]
         if source.origin:
             raise cannot_hold(
                 "ONNX", "integers past 2^53" if source.dtype == "integer" else "nanoseconds", source
             )
-        return source.name
+        value, op = source.name, self._graph
+        for marker in source.marker_values:
+            value = op("Where", op("Equal", value, marker), np.nan, value)
+        return value
 
     def entry(self, noun: str, column: int, table: np.ndarray) -> str:
         return self._graph("Gather", table, self._slot(column))

@@ -37,7 +37,7 @@ def to_onnx(model: FittedModel, interval: float | None = None) -> bytes:
     features = OnnxFeatures(exported_schema(model), graph)
     scores = _scores(graph, model, features.add, columns[0].name)
     for position, kind in offset_columns(model, "ONNX").items():
-        cells = graph("Unsqueeze", model.schema.columns[position].name, [1])
+        cells = graph("Unsqueeze", features.value(position), [1])
         scores = graph("Add", scores, graph("Log", cells) if kind == "exposure" else cells)
     metadata = {}
     if model.target.classes is None:

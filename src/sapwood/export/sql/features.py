@@ -1,6 +1,7 @@
 """From the user's columns to the features that trees test."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
 from sapwood.export.sql.text import SqlText, sql_text
 from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
-from sapwood.table.columns import NANOSECONDS
+from sapwood.table.columns import NANOSECONDS, Level
 from sapwood.table.features import OPERATIONS
 from sapwood.table.features.calendar import PartName
 from sapwood.table.schema import OffsetKind, Schema
@@ -85,19 +86,34 @@ class SqlFeatures:
         if in_seconds and column.origin:
             raise cannot_hold(dialect.name, "durations to the nanosecond", column)
         if in_seconds or column.dtype not in ("datetime", "duration"):
-            return self._steps.define("value", dialect.number_in(self.cell(column.name), column))
+            value = self._steps.define("value", dialect.number_in(self.cell(column.name), column))
+            if not column.marker_values:
+                return value
+            is_value = self._is_none_of(value, column.marker_values)
+            return self._steps.define("value", f"CASE WHEN {is_value} THEN {value} END")
         seconds, nanoseconds = self._instant(index)
         whole = f"{seconds} - ({column.origin})" if column.origin else seconds
         fraction = f"CAST({nanoseconds} AS {dialect.double}) / {dialect.number(float(NANOSECONDS))}"
         return self._steps.define("value", f"CAST({whole} AS {dialect.double}) + {fraction}")
 
     def _define_text(self, index: int) -> SqlText:
-        column = self._schema.columns[index]
-        return sql_text(self._dialect, self._steps, self.cell(column.name), column)
+        column, dialect = self._schema.columns[index], self._dialect
+        cell = self.cell(column.name)
+        if column.markers.texts:
+            text = dialect.without_collation(f"CAST({cell} AS {dialect.string})")
+            cell = f"(CASE WHEN {self._is_none_of(text, column.markers.texts)} THEN {cell} END)"
+        return sql_text(dialect, self._steps, cell, column)
 
     def _define_instant(self, index: int) -> tuple[str, str]:
         column = self._schema.columns[index]
-        return self._dialect.instant(self._steps, self.cell(column.name), column)
+        seconds, nanoseconds = self._dialect.instant(self._steps, self.cell(column.name), column)
+        if column.markers.seconds:
+            is_value = f"{self._is_none_of(seconds, column.markers.seconds)} OR {nanoseconds} <> 0"
+            seconds = self._steps.define("seconds", f"CASE WHEN {is_value} THEN {seconds} END")
+        return seconds, nanoseconds
+
+    def _is_none_of(self, value: str, markers: Sequence[Level]) -> str:
+        return f"{value} NOT IN ({', '.join(map(self._dialect.literal, markers))})"
 
     def _define_clock(self, index: int) -> str:
         zone, (seconds, _) = self._schema.columns[index].zone, self._instant(index)

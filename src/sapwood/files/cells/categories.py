@@ -1,6 +1,6 @@
 """Matching text cells to a model's categories, and spotting categories that differ only in spelling."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 import polars as pl
 
@@ -26,25 +26,37 @@ def as_categories(
     text = tidied(cells)
     text = blanked(text, text.is_in(list(set(markers) - set(tidy))))
     if len(known):
-        text = _respelled(name, text, tidy.drop_nulls().unique())
+        text = _respelled(name, text, tidy.drop_nulls().unique(), (_bare, _caseless))
     untidy = {new: old for new, old in zip(tidy, known, strict=True) if new and new != old}
     originals = {new: untidy[new] for new in untidy.keys() - set(known)}
     return text.replace(originals) if originals else text
 
 
-def _respelled(name: str, text: pl.Series, known: pl.Series) -> pl.Series:
-    """Unknown cells as the one category that differs from them only in leading zeros, `.0` or spaces."""
+def in_known_case(name: str, cells: pl.Series, categories: Collection[object]) -> pl.Series:
+    """Typed text has lost no zeros to a spreadsheet, so only letter case and width are put right."""
+    known = pl.Series([value for value in categories if isinstance(value, str)], dtype=pl.String)
+    return _respelled(name, cells, known, (_folded,)) if len(known) else cells
+
+
+def _respelled(
+    name: str, text: pl.Series, known: pl.Series, keyings: Sequence[Callable[[pl.Series], pl.Series]]
+) -> pl.Series:
+    """Unknown cells as the one category that has their key, under the first keying that gives one."""
     unknown = text.filter(~text.is_in(known.implode())).drop_nulls().unique(maintain_order=True)
     if unknown.is_empty():
         return text
-    keys = _bare(known)
-    by_key = dict(zip(keys.filter(keys.is_unique()), known.filter(keys.is_unique()), strict=True))
-    meant = {cell: by_key[key] for cell, key in zip(unknown, _bare(unknown), strict=True) if key in by_key}
+    meant: dict[str, str] = {}
+    for keys_of in keyings:
+        keys = keys_of(known)
+        by_key = dict(zip(keys.filter(keys.is_unique()), known.filter(keys.is_unique()), strict=True))
+        for cell, key in zip(unknown, keys_of(unknown), strict=True):
+            if key in by_key:
+                meant.setdefault(cell, by_key[key])
     if not meant:
         return text
     cell, category = next(iter(meant.items()))
     warn(
-        f"Column {name!r} has cells that differ from training only in zeros or spaces; "
+        f"Column {name!r} has cells that differ from training only in letter case, width, zeros or spaces; "
         f"{cell!r} is read as {category!r}, and so on.",
         kind="respelled_categories",
         columns=[name],
@@ -55,6 +67,15 @@ def _respelled(name: str, text: pl.Series, known: pl.Series) -> pl.Series:
 def _bare(cells: pl.Series) -> pl.Series:
     """Without doubled spaces, the zeros that a spreadsheet drops from 01234, or the .0 that pandas adds."""
     return cells.str.replace_all(r"\s+", " ").str.replace(r"^0*([0-9]+)(\.0)?$", "${1}")
+
+
+def _folded(cells: pl.Series) -> pl.Series:
+    """Without letter case, and with full-width letters as plain ones. Upper case first makes ß ss."""
+    return cells.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
+
+
+def _caseless(cells: pl.Series) -> pl.Series:
+    return _bare(_folded(cells))
 
 
 def spelling_keys(cells: pl.Series) -> pl.Series:

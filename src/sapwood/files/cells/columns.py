@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from sapwood.files.cells.categories import as_categories, warn_of_near_duplicates
+from sapwood.files.cells.categories import as_categories, in_known_case, warn_of_near_duplicates
 from sapwood.files.cells.dates import parse_dates
 from sapwood.files.cells.durations import parse_durations
 from sapwood.files.cells.locale_inference import LocaleInference
@@ -89,6 +89,9 @@ class ColumnReader:
                 cells = cells.cast(pl.String)
             if cells.dtype == pl.String and may_differ:
                 cells = as_categories(name, cells, expected.categories, self._locale.markers)
+            elif expected.categories and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                cells = without_markers(cells, self.formats.missing).cast(pl.String)
+                cells = in_known_case(name, cells, expected.categories)
         elif cells.dtype == pl.String:
             cells = self._typed(name, cells, expected)
         return cells

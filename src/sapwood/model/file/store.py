@@ -40,6 +40,9 @@ def write_saved(path: ModelFile, saved: Saved) -> None:
     for target in model.get("targets", ()):  # the task was released as a note
         if "task" in target:
             model["notes"]["task"] = target.pop("task")
+    for column, markers in _noted_markers(model):
+        if column.get("markers") == markers:
+            del column["markers"]
     write_document(path, document)
 
 
@@ -52,6 +55,8 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
     """A file's content, and the version of Sapwood that saved it."""
     document = read_document(path)
     with reading(path):
+        for column, markers in _noted_markers(model_section(document)):
+            column.setdefault("markers", markers)
         saved = from_plain(Saved, document)
         notes = model_section(document).get("notes", {})
         if saved.model is not None and "task" in notes:
@@ -72,6 +77,12 @@ def model_section(document: dict[str, Any]) -> dict[str, Any]:
         document.get("model") or document["state"].get("network") or document["state"].get("mixed", {})
     )
     return section
+
+
+def _noted_markers(model: dict[str, Any]) -> list[tuple[dict[str, Any], list[str]]]:
+    """Each column with the markers of missing values that it has by default: they were released as a note."""
+    markers = list(filter(None, (model.get("notes", {}).get("spellings") or {}).get("missing") or ()))
+    return [(column, markers) for column in model["schema"]["columns"]] if markers else []
 
 
 def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:

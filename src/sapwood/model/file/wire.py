@@ -19,13 +19,15 @@ RECORDS = {
     # The table
     "Schema": _keys("columns features named numbered underscored dense_only offsets"),
     "Offset": _keys("kind column"),
-    "Column": _keys("name kind dtype categories origin zone has_missing set_aside text hashed"),
+    "Column": _keys(
+        "name kind dtype categories origin zone has_missing set_aside text hashed", markers="marker_texts"
+    ),
     "TextModel": _keys("terms norms weights outputs labels keywords"),
     "Feature": _keys("column operation other table index"),
     "Target": _keys("name classes positive threshold calibration payoff", task="order_task"),  # see store.py
     "TrainingFacts": _keys(
         "source criterion deviance_power balance spellings file_columns target_dtype "
-        "weight group query event no_skill score",
+        "weight group query event event_value no_skill score",
         training_summary="summary",
     ),
     "ColumnFormats": _keys(  # the note "spellings"

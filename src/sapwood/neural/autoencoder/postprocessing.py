@@ -53,7 +53,9 @@ def with_cells(table: Any, schema: Schema, values: np.ndarray, *, only_missing: 
     changes = []
     for index, own in zip(schema.used, values.T, strict=True):
         column, position = schema.columns[index], positions[index]
-        rows = raw.column(position).missing() if only_missing else np.ones(raw.n_rows, bool)
+        rows = np.ones(raw.n_rows, bool)
+        if only_missing:
+            rows = column.markers.blanked(raw.column(position)).missing()
         if rows.any():
             changes.append((position, column, rows, _typed(column, own, whole=only_missing)))
     if table_kind == "pandas":

@@ -9,6 +9,7 @@ from sapwood.neural.limits import MAX_CHANNELS
 from sapwood.runtime.errors import DataError, counted, listed
 from sapwood.table.columns import Categorical, Numbers, is_missing, spelled
 from sapwood.table.frames import RawTable, as_array, as_table, is_sparse, unnamed
+from sapwood.table.markers import Markers
 from sapwood.table.schema import Column, Schema
 
 _FORMS = "Give a list of strings, an array of rows x steps [x channels], or a list of such rows"
@@ -82,6 +83,8 @@ def _from_table(table: RawTable, schema: Schema | None, aside: tuple[str, ...]) 
         shape = f"(shape=({table.n_rows}, 0)) while a minimum of 1 is required."
         raise DataError(f"The table has no columns to learn from: 0 feature(s) {shape}")
     names, columns = [table.name(at) for at in positions], [table.column(at) for at in positions]
+    if schema is not None:
+        columns = list(map(schema.columns[0].markers.blanked, columns))
     if len(columns) == 1 and columns[0].missing().all() and schema is not None and holds_text(schema):
         return Sequences(schema, texts=[""] * table.n_rows)
     if len(columns) == 1 and isinstance(columns[0], Categorical):
@@ -107,6 +110,7 @@ def _from_items(rows: Any, schema: Schema | None) -> Sequences:
     named = isinstance(name, str) and bool(name)
     names = [str(name) if named else unnamed(0)]
     items = rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows)
+    markers = Markers() if schema is None else schema.columns[0].markers
     single = [isinstance(item, str) or not hasattr(item, "__len__") for item in items]
     # Rows that are all missing are of whichever kind the model reads.
     kinds = {
@@ -115,7 +119,7 @@ def _from_items(rows: Any, schema: Schema | None) -> Sequences:
         if not (one and is_missing(item))
     }
     if kinds == {True} or (not kinds and (schema is None or holds_text(schema))):
-        texts = [str(item) if isinstance(item, str) else "" for item in items]
+        texts = [str(item) if isinstance(item, str) and item not in markers else "" for item in items]
         return Sequences(_schema(names, text=True, named=named), texts=texts)
     series = []
     for row, (item, is_single) in enumerate(zip(items, single, strict=True)):
@@ -125,6 +129,8 @@ def _from_items(rows: Any, schema: Schema | None) -> Sequences:
                 "Reshape your data with reshape(1, -1) if it is one series."
             )
         series.append(_series([] if is_single else item, row))
+        if markers.numbers:
+            series[-1][np.isin(series[-1], markers.numbers)] = np.nan
     shapes = {own.shape for own in series}
     if len(channels := {shape[1] for shape in shapes if shape[0]}) > 1:
         raise DataError(f"The series differ in their number of channels: {listed(sorted(channels))}.")

@@ -42,7 +42,8 @@ class MixedScorer(Scorer):
 
     def row_scorer(self, schema: Schema) -> RowScorer:
         trees, *networks = (
-            model.scorer.row_scorer(model.schema) for model in (self.trees, *self.transformers)
+            model.scorer.row_scorer(replace(model.schema, columns=schema.columns))
+            for model in (self.trees, *self.transformers)
         )
         return lambda row: trees(row) + self.weight * np.mean([score(row) for score in networks], axis=0)
 
@@ -93,7 +94,8 @@ def restored(plain: Any) -> FittedModel:
     model = model_from_plain(MixedScorer, plain)
     scorer = model.scorer
     assert isinstance(scorer, MixedScorer)
-    model = replace(model, schema=scorer.trees.schema)
+    markers = next((column.marker_texts for column in model.schema.columns), ())
+    model = replace(model, schema=scorer.trees.schema.with_markers(markers))
     check_model(scorer.trees)
     check_network_model(model)
     require(scorer.transformers and 0 < scorer.weight <= 1, "its transformers have no weight")
@@ -103,6 +105,6 @@ def restored(plain: Any) -> FittedModel:
         check_network_model(member)
         member.scorer.check()
     for member in (scorer.trees, *scorer.transformers):
-        same = member.schema.columns == model.schema.columns
+        same = member.schema.columns == scorer.trees.schema.columns
         require(same and output_count(member.target) == output_count(model.target), "its members differ")
     return model

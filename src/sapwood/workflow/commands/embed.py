@@ -146,7 +146,7 @@ def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]
     """Fit on the table's columns but those ignored, and return them."""
     import polars as pl
 
-    from sapwood.workflow.tables import record_file
+    from sapwood.workflow.tables import keep_markers, record_file
 
     names = [name for name in table.source.frame.columns if name not in ignored]
     if not names:
@@ -161,6 +161,7 @@ def _fit(encoder: Any, table: "InputFile", ignored: list[str], labels: list[str]
     with frontend.get().step(f"Fitting on {counted(X.height, 'row')}"):
         encoder.fit(X)
     record_file(encoder.model_.facts, table.reader.formats, table.source.frame.columns)
+    keep_markers(encoder, table.reader.formats)
     return X
 
 

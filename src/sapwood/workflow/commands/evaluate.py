@@ -4,7 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sapwood.workflow import result_kinds
-from sapwood.workflow.commands.keywords import ClassLabel, OptionalPath, check_column_names, table_name
+from sapwood.workflow.commands.keywords import (
+    CellValue,
+    ClassLabel,
+    OptionalPath,
+    check_column_names,
+    table_name,
+)
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.models import OpenedModel
 
@@ -22,6 +28,7 @@ def evaluate(
     exposure: str | None = None,
     query: str | None = None,
     event: str | None = None,
+    event_value: CellValue = None,
     report: OptionalPath = None,
     pos_label: ClassLabel = None,
     threshold: float | None = None,
@@ -50,6 +57,8 @@ def evaluate(
         For a ranker, the column of queries, if not named as in training.
     event : str, optional
         For a survival model, the column of events, if not named as in training.
+    event_value : str or number, optional
+        What that column holds where the event happened, if not what it held in training.
     report : str or path, optional
         An HTML file to write, which shows how good the model is and why.
     pos_label : class label, optional

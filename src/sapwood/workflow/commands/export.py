@@ -121,12 +121,20 @@ def export(
         from sapwood.workflow.tables import files_of, open_files, read_options
 
         options, runner = read_options(keep_empty_rows=True, **reading), database.name
-        rows = open_files(files_of(check), options, fitted).features_for(fitted)
+        opened = open_files(files_of(check), options, fitted)
+        rows = opened.features_for(fitted)
+        marked = opened.with_markers(rows, fitted)
         if to == "onnx":
-            runner, agreement = "onnxruntime", check_onnx(fitted, rows, content, interval)
+            runner, agreement = "onnxruntime", check_onnx(fitted, rows, content, interval, marked)
         else:
             agreement = check_sql(
-                fitted, rows, database, server or "", probabilities=not no_probabilities, interval=interval
+                fitted,
+                rows,
+                database,
+                server or "",
+                probabilities=not no_probabilities,
+                interval=interval,
+                marked=marked,
             )
         found = _described(agreement, is_classifier=fitted.target.classes is not None)
         if not agreement.holds:

@@ -16,6 +16,7 @@ ColumnNames = str | Sequence[str] | None
 Span = str | float | datetime.timedelta | None
 MetricName = str | Callable[..., Any] | None
 ClassLabel = str | int | float | bool | None
+CellValue = str | int | float | None
 OptionalPath = str | os.PathLike[str] | None
 
 MAX_REASONS = 100

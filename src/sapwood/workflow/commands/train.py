@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +11,7 @@ from sapwood.runtime.errors import DataError, SettingError, warn
 from sapwood.workflow import result_kinds
 from sapwood.workflow.clusters import TIMEOUT, ClusterOptions
 from sapwood.workflow.commands.keywords import (
+    CellValue,
     ClassLabel,
     ColumnNames,
     MetricName,
@@ -22,7 +24,7 @@ from sapwood.workflow.commands.keywords import (
 )
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import option
-from sapwood.workflow.models import ModelSpec
+from sapwood.workflow.models import ModelSpec, OpenedModel
 
 if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation
@@ -50,6 +52,7 @@ def train(
     exposure: str | None = None,
     query: str | None = None,
     event: str | None = None,
+    event_value: CellValue = None,
     set: Mapping[str, Any] | None = None,
     seed: int = 0,
     time_limit: float | None = None,
@@ -113,6 +116,8 @@ def train(
         To learn a ranking: the column whose rows are ranked against each other. The target is the relevance.
     event : str, optional
         To learn survival: the column that is 1 where the event happened, else 0. The target is the time.
+    event_value : str or number, optional
+        What the event's column holds where it happened, such as 2 or "dead". Any other value is censored.
     set : dict, optional
         Arguments of the estimator, such as `{"learning_rate": 0.05}`.
     seed : int, default 0
@@ -172,6 +177,8 @@ def train(
     spec = spec.stopped_by(metric)
     if not (isinstance(split, str) and split in ("auto", "random")):
         raise SettingError(f"{option('split')} is 'auto' or 'random', not {split!r}.")
+    if event_value is not None and event is None:
+        raise SettingError(f"{option('event_value')} goes with {option('event')}, which names its column.")
     if report is not None and no_score:
         raise SettingError(
             f"{option('report')} describes the held-out rows, so it cannot go with {option('no_score')}."
@@ -181,11 +188,13 @@ def train(
     from sapwood.data.roles import ROLES
     from sapwood.workflow.frames import numeric_categories
     from sapwood.workflow.results import Evaluation
-    from sapwood.workflow.tables import files_of, open_frame, read_options
+    from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
     from sapwood.workflow.training.columns import ColumnOptions
     from sapwood.workflow.training.decisions import DecisionOptions
     from sapwood.workflow.training.fitting import Fitter, open_checkpoint, open_training
+    from sapwood.workflow.training.tasks import settled_task
 
+    spec = replace(spec, task=settled_task(spec, exposure))
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)
     categorical = as_names(categorical) + as_names(reading.pop("as_text", None))  # as `read_table` calls it
@@ -209,6 +218,7 @@ def train(
         spec.task,
         as_names(text),
         gap=read_gap(gap, time),
+        event_value=None if event_value is None else str(event_value),
     )
     identity = columns, seed, options, split
     progress = open_checkpoint(Path(checkpoint), source, spec, *identity) if checkpoint else None
@@ -222,6 +232,8 @@ def train(
         if scoring is None and not no_score:
             warn("There are too few rows to hold any out, so the model is not scored.", kind="not_scored")
         fitted = fitter.fit_on_all(scoring)
+        keep_markers(fitted.estimator, training.formats)
+        fitted = OpenedModel(fitted.estimator)
         if out is not None:
             fitted.estimator.save(out)
     if progress is not None:

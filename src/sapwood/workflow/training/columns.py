@@ -23,6 +23,7 @@ class ColumnOptions:
     task: str | None
     text: list[str] = field(default_factory=list)
     gap: Gap | None = field(default=None, kw_only=True)
+    event_value: str | None = field(default=None, kw_only=True)
 
     def as_named_in(self, table: InputFile) -> "ColumnOptions":
         """The same options, with each column as the table spells it."""

@@ -16,6 +16,7 @@ from sapwood.data.scan import PartitionInfo
 from sapwood.data.split import Holdout
 from sapwood.files.cells.text import CELLS, without_markers
 from sapwood.files.formats.columnar import Chunk
+from sapwood.workflow.events import as_events
 from sapwood.workflow.examples import Examples, usable_rows
 from sapwood.workflow.tables import as_labels
 from sapwood.workflow.targets import plain_target, target_as
@@ -98,12 +99,15 @@ class UsablePart(TablePart):
     part: TablePart
     roles: Roles
     target_type: pl.DataType
+    event_value: str | None
 
     def cells(self, names: Sequence[str]) -> Cells:
         cells, roles = self.part.labelled(names, self.roles), self.roles
         y = plain_target(cells.columns[roles.target])
         is_usable, _ = usable_rows(y, None if roles.weight is None else cells.columns[roles.weight])
         cells = cells.having(y).where(is_usable)
+        if roles.event is not None:
+            cells = cells.having(as_events(cells.columns[roles.event], self.event_value))
         return cells.having(target_as(self.target_type, cells.columns[roles.target]))
 
 

@@ -16,7 +16,9 @@ from sapwood.files.source import ReadOptions
 from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
+from sapwood.workflow.events import check_statuses
 from sapwood.workflow.examples import Dropped, usable_rows
+from sapwood.workflow.sentinels import extremes_of, refuse_sentinel
 from sapwood.workflow.tables import InputFile, no_rows_error, record_file
 from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, plain_target
 from sapwood.workflow.training.columns import ColumnOptions
@@ -58,6 +60,7 @@ class TrainingData:
         for role, spec in ROLES.items():
             if not spec.is_feature:
                 facts.set_role_column(role, self.options.by_role.get(role))
+        facts.event_value = self.options.event_value
         facts.target_dtype = "duration" if is_duration(self.target_read_as) else None
 
 
@@ -78,7 +81,7 @@ def load_training(
     ignored = read_ignored(table, possible_entities(table.source, options, reading))
     parts = held_parts([*(typed[name] for name in roles.columns), *ignored])
     names, markers = [cells.name for cells in ignored], markers_in(table, typed[roles.target])
-    rows, read_as = _usable_rows(parts, roles, names, options.task, markers)
+    rows, read_as = _usable_rows(parts, roles, names, options, table.reader.formats, markers)
     return TrainingData(
         replace(rows, cluster=cluster), options, columns, table.reader.formats, read_as, names
     )
@@ -98,7 +101,7 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
         FilePart(chunk, start, labels, table.markers) for chunk, start in zip(chunks, starts, strict=False)
     ]
     parts = Parts(members, [chunk.name for chunk in chunks], executor)
-    rows, read_as = _usable_rows(parts, roles, ignored, options.task, table.target_markers)
+    rows, read_as = _usable_rows(parts, roles, ignored, options, table.formats, table.target_markers)
     return TrainingData(rows, options, table.columns, table.formats, read_as, ignored)
 
 
@@ -111,7 +114,12 @@ def _is_in_every_file(table: Spooled, name: str) -> bool:
 
 
 def _usable_rows(
-    parts: Parts, roles: Roles, ignored: list[str], task: str | None, markers: Collection[str]
+    parts: Parts,
+    roles: Roles,
+    ignored: list[str],
+    options: ColumnOptions,
+    formats: ColumnFormats,
+    markers: Collection[str],
 ) -> tuple[TrainingRows, pl.DataType]:
     """The rows that have a target and a weight, with their task; and the target's type as it was read."""
     max_levels = None if len(parts.members) == 1 else MAX_CLASSES + 1  # or they could fill the memory
@@ -119,9 +127,18 @@ def _usable_rows(
     levels, read_as = distinct_values(pl.concat([survey.levels for survey in surveys])), surveys[0].read_as
     dropped = Dropped(*map(sum, zip(*(survey.dropped for survey in surveys), strict=True)))
     dropped.announce(levels, markers)
-    task, dtype = choose_task(levels, dropped.n_left, task, read_as)
+    chosen = options.task
+    if roles.offset is not None and levels.dtype.is_numeric() and len(levels) > 2:
+        chosen = chosen or "regression"  # three classes have no single score to offset
+    task, dtype = choose_task(levels, dropped.n_left, chosen, read_as)
+    extremes = [survey.extremes for survey in surveys]
+    refuse_sentinel(roles.target, extremes, dropped.n_left, task, formats.missing)
+    if roles.event is not None:
+        check_statuses(pl.concat([own for survey in surveys for own in survey.statuses]), options.event_value)
     rows = TrainingRows(parts, (*roles.columns, *ignored), roles, roles, task, dropped.n_left)
-    return rows.through(UsablePart(part, roles, dtype) for part in parts.members), read_as
+    return rows.through(
+        UsablePart(part, roles, dtype, options.event_value) for part in parts.members
+    ), read_as
 
 
 class _Survey(NamedTuple):
@@ -130,10 +147,14 @@ class _Survey(NamedTuple):
     levels: pl.Series
     read_as: pl.DataType
     dropped: Dropped
+    extremes: pl.DataFrame
+    statuses: list[pl.Series]  # the distinct values of the event, if there is one
 
 
 def _survey(roles: Roles, max_levels: int | None, part: Any) -> _Survey:
     columns = part.labelled((), roles).columns
     y = plain_target(columns[roles.target])
     is_usable, dropped = usable_rows(y, None if roles.weight is None else columns[roles.weight])
-    return _Survey(distinct_values(y.filter(is_usable))[:max_levels], columns[roles.target].dtype, dropped)
+    y, events = y.filter(is_usable), [] if roles.event is None else [columns[roles.event].filter(is_usable)]
+    levels, *statuses = (distinct_values(cells)[:max_levels] for cells in (y, *events))
+    return _Survey(levels, columns[roles.target].dtype, dropped, extremes_of(y), statuses)
