@@ -17,9 +17,8 @@ from numba.extending import intrinsic
 
 import sapwood
 from benchmarks.harness import dense_table
-from sapwood.grow.histogram.grower import begin
-from sapwood.grow.histogram.parallel import FINISHED, ROWS, do_task, next_kind
-from sapwood.grow.histogram.task import spec_of
+from sapwood.grow.histogram.parallel import FINISHED
+from sapwood.learn.boosting.engine.round_kernel import do_task, next_kind
 from sapwood.runtime.compiler.jit import kernel
 
 PHASES = (
@@ -31,6 +30,7 @@ PHASES = (
     "symmetric levels",
     "scores",
     "planning (serial)",
+    "gradients",
 )
 
 
@@ -44,32 +44,30 @@ def _cycles(typing: Any) -> Any:
 
 
 @kernel
-def _grow_in_turn(parallel: Any, n_threads: int, grower: Any, task: Any, spent: np.ndarray) -> None:
+def _grow_in_turn(shop: Any, n_threads: int, spent: np.ndarray) -> None:
     """`spent` is phases x (all tasks, the longest tasks), in cycles."""
-    begin(grower, spec_of(task))
-    kind = np.int64(ROWS)
+    kind = next_kind(shop, FINISHED, n_threads)
     while kind != FINISHED:
         longest = 0
         for index in range(n_threads):
             start = _cycles()
-            do_task(parallel, kind, index, n_threads, grower, task)
+            do_task(shop, kind, index, n_threads)
             taken = _cycles() - start
             spent[kind, 0] += taken
             longest = max(longest, taken)
         spent[kind, 1] += longest
         start = _cycles()
-        kind = next_kind(parallel, kind, n_threads, grower, task)
-        spent[-1, 0] = spent[-1, 1] = spent[-1, 0] + _cycles() - start
+        kind = next_kind(shop, kind, n_threads)
+        spent[FINISHED, 0] = spent[FINISHED, 1] = spent[FINISHED, 0] + _cycles() - start
 
 
 def profile(model: Any, X: Any, y: Any, n_threads: int) -> dict[str, np.ndarray]:
     """Seconds by phase, as (all tasks, the longest tasks)."""
     cycles, mapped, growing, depth = np.zeros((len(PHASES), 2), np.int64), np.zeros(2), [0.0], [0]
 
-    def grow(threaded: Any, spec: Any, adds_scores: bool, _: int) -> None:
-        start, threaded.task.spec[0] = time.perf_counter(), (*spec, adds_scores)
-        parallel = threaded.parallel
-        _grow_in_turn(parallel, len(parallel.claims), threaded.grower, threaded.task, cycles)
+    def grow(threaded: Any, _: int) -> None:
+        start = time.perf_counter()
+        _grow_in_turn(threaded.shop, len(threaded.shop.claims), cycles)
         growing[0] += time.perf_counter() - start
 
     def map_in_turn(function: Any, items: Any, threads: int) -> list[Any]:
@@ -86,14 +84,14 @@ def profile(model: Any, X: Any, y: Any, n_threads: int) -> dict[str, np.ndarray]
         return results
 
     with (
-        mock.patch("sapwood.grow.histogram.threaded.ThreadedGrower.grow", grow),
+        mock.patch("sapwood.learn.boosting.engine.threaded.ThreadedGrower._run", grow),
         mock.patch("sapwood.runtime.threads._map_on_threads", map_in_turn),
     ):
         start = time.perf_counter()
         model.set_params(n_jobs=n_threads).fit(X, y)
         rest = time.perf_counter() - start - growing[0] - mapped[0]
     found = dict(zip(PHASES, cycles * growing[0] / cycles[:, 0].sum(), strict=True))
-    return found | {"binning and gradients": mapped, "the rest (serial)": np.full(2, rest)}
+    return found | {"binning and metrics": mapped, "the rest (serial)": np.full(2, rest)}
 
 
 def main() -> None:

@@ -129,15 +129,15 @@ def test_an_interrupted_fit_resumes_to_the_same_model(sapwood, table, tmp_path, 
     command = (
         "train parts --target grade --model boosting --set n_estimators=5 --set early_stopping=true --json"
     )
-    add_tree, grown, stop_at = Booster._add_tree, [], None
+    grow, grown, stop_at = Booster._grow, [], None
 
-    def counting(self, spec):
+    def counting(self, _, logs_sample):
         if len(grown) == stop_at:
             raise KeyboardInterrupt
-        grown.append(spec)
-        return add_tree(self, spec)
+        grown.extend(trees := grow(self, 1, logs_sample))
+        return trees
 
-    monkeypatch.setattr(Booster, "_add_tree", counting)
+    monkeypatch.setattr(Booster, "_grow", counting)
     command += (
         "".join(f" --set {name}={value}" for name, value in SETTLED.items()) + " --set max_leaf_nodes=5"
     )

@@ -1,5 +1,4 @@
 import functools
-import itertools
 
 import numpy as np
 import pandas as pd
@@ -80,14 +79,13 @@ def test_a_blend_saves_and_explains_like_any_tree_model(model, tmp_path):
 @pytest.mark.parametrize("limit", [100, 400])
 def test_the_time_limit_is_kept(monkeypatch, limit):
     """On a clock that ticks once for each round of boosting."""
-    ticks, now = itertools.count(1), [0]
-    add_round = context.Booster.add_round
+    now, add_rounds = [0], context.Booster.add_rounds
 
-    def ticking(booster):
-        now[0] = next(ticks)
-        add_round(booster)
+    def ticking(*arguments):
+        now[0] += (n_added := add_rounds(*arguments))
+        return n_added
 
-    monkeypatch.setattr(context.Booster, "add_round", ticking)
+    monkeypatch.setattr(context.Booster, "add_rounds", ticking)
     monkeypatch.setattr("sapwood.runtime.clock.monotonic", lambda: float(now[0]))
     fitted = sapwood.AutoClassifier(time_limit=limit, random_state=0, n_jobs=1).fit(X, y > 0)
     assert limit / 5 < now[0] <= limit

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from sapwood import GradientBoostingClassifier, GradientBoostingRegressor
-from sapwood.learn.boosting.engine import scaling
+from sapwood.learn.boosting.engine.threaded import ThreadedGrower
 
 random = np.random.default_rng(0)
 X = random.normal(size=(20_000, 5))
@@ -17,8 +17,15 @@ SMALL = {"n_estimators": 5, "max_leaf_nodes": 12, "learning_rate": 0.5, "random_
 @pytest.fixture
 def specs(monkeypatch):
     """The spec of every tree that is grown."""
-    found, make = [], scaling._tree_spec
-    monkeypatch.setattr(scaling, "_tree_spec", lambda *given: found.append(make(*given)) or found[-1])
+    found, grow = [], ThreadedGrower.grow
+
+    def recording(threaded, *job):
+        trees = grow(threaded, *job)
+        found.append(threaded.shop.task.spec.view(np.recarray).copy()[0])
+        return trees
+
+    monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MAX_CALL_NODES", 0)  # a call for each tree
+    monkeypatch.setattr(ThreadedGrower, "grow", recording)
     return found
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from sapwood import GradientBoostingRegressor
-from sapwood.grow.histogram import parallel, threaded
+from sapwood.grow.histogram import parallel
+from sapwood.learn.boosting.engine import threaded
 from sapwood.runtime.contention import CoreGauge, ThreadTuner
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
@@ -21,7 +22,7 @@ def growers(monkeypatch):
     monkeypatch.setattr(threaded.ThreadedGrower, "__init__", lambda *own: made.append(own[0]) or start(*own))
     monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MIN_THREAD_ROWS", 64)
     monkeypatch.setattr(CoreGauge, "threads", lambda gauge: nullcontext(gauge._max_threads))
-    monkeypatch.setattr(ThreadTuner, "threads", lambda _, limit: nullcontext(limit))
+    monkeypatch.setattr(ThreadTuner, "threads", lambda _, limit, n_trees: nullcontext(limit))
     return made
 
 
@@ -66,7 +67,7 @@ def test_trees_shared_by_features_are_those_of_one_thread(growers, n_rows, n_col
     alone = model.set_params(n_jobs=1).fit(X, y).model_.ensemble
     for n_jobs in (2, len(model.schema_.features) // 8):
         together = model.set_params(n_jobs=n_jobs).fit(X, y).model_.ensemble
-        assert growers[-1].parallel.shares.found["count"].any()
+        assert growers[-1].shop.parallel.shares.found["count"].any()
         np.testing.assert_equal(tuple(together.nodes), tuple(alone.nodes))
         np.testing.assert_array_equal(together.values, alone.values)
         np.testing.assert_array_equal(together.categories, alone.categories)
@@ -80,7 +81,7 @@ def test_unequal_loads_give_the_model_of_one_thread(growers, monkeypatch, weight
     alone = model.set_params(n_jobs=1).fit(X, y).model_.ensemble
     monkeypatch.setattr(parallel, "equal_loads", lambda n: np.cumsum((0, *weights[:n])) * 2**14)
     together = model.set_params(n_jobs=len(weights)).fit(X, y).model_.ensemble
-    assert len(growers[-1].parallel.loads) == len(weights) + 1
+    assert len(growers[-1].shop.parallel.loads) == len(weights) + 1
     np.testing.assert_equal(tuple(together.nodes), tuple(alone.nodes))
     np.testing.assert_array_equal(together.values, alone.values)
 
@@ -108,6 +109,7 @@ def test_a_helper_that_fails_ends_the_fit(growers, monkeypatch):
             raise MemoryError("in a helper")
         return False
 
+    monkeypatch.setattr(threaded, "_work_by_layout", {})
     monkeypatch.setattr(threaded, "for_arguments", lambda *_: work)
     with pytest.raises(MemoryError, match="in a helper"):
         fit_small(2)

@@ -66,15 +66,15 @@ class ThreadTuner:
         self._wait, self._next_wait = 0, _FIRST_WAIT
 
     @contextlib.contextmanager
-    def threads(self, limit: int) -> Iterator[int]:
-        """How many threads the enclosed task should use. Under a limit, nothing is learned."""
+    def threads(self, limit: int, n_tasks: int = 1) -> Iterator[int]:
+        """How many threads the enclosed tasks should use. Under a limit, nothing is learned."""
         if self._wait > 0 or limit < self._counts[0] or limit == 1:
-            self._wait -= 1
+            self._wait -= n_tasks
             yield min(limit, self._counts[self._current])
             return
         start = time.perf_counter()
         yield self._counts[self._current if len(self._seconds) < _TIMED_TASKS else self._rival]
-        self._seconds.append(time.perf_counter() - start)
+        self._seconds.append((time.perf_counter() - start) / n_tasks)
         own, rival = self._seconds[:_TIMED_TASKS], self._seconds[_TIMED_TASKS:]
         if len(own) == _TIMED_TASKS and not rival and min(own) > _SHORT_TASK_SECONDS and not self._current:
             self._seconds, self._wait = [], _LONGEST_WAIT

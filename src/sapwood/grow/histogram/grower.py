@@ -235,8 +235,8 @@ def _plan_level(grower: Grower) -> None:
 
 
 @kernel(inner=True)
-def begin(grower: Grower, spec: TreeSpec) -> None:
-    """Start a tree: the first request asks for the root's histogram."""
+def begin(grower: Grower, spec: Any) -> None:
+    """Start the tree of a TREE_SPEC: the first request asks for the root's histogram."""
     counts, root = grower.counts[0], grower.nodes[0]
     counts.nodes, counts.waiting, counts.chosen, counts.splits, counts.wanted = 1, 0, 0, 0, 1
     counts.levels, counts.free = 0, len(grower.free) - 1

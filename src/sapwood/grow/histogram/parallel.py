@@ -1,15 +1,13 @@
-"""One kernel in which threads grow a tree together, from the gradients to the updated scores.
+"""The phases in which threads grow a tree together, from its gradients to the updated scores.
 
-The work comes in phases of one task a thread. A thread starts with its own task and goes on to any that
-nobody has begun, and whoever ends a phase opens the next. So no thread is needed, and one that the system
-has set aside holds up the others only while it is inside a task.
+A phase has one task for each thread, which any thread may do. Between phases, one thread plans the next.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.grow.histogram.balance import equal_loads, relieve, share_range
+from sapwood.grow.histogram.balance import equal_loads, share_range
 from sapwood.grow.histogram.by_features import (
     FeatureShares,
     choose_splits,
@@ -28,28 +26,21 @@ from sapwood.grow.histogram.by_rows import (
 )
 from sapwood.grow.histogram.dense import SUMS_LENGTH
 from sapwood.grow.histogram.gradients import prepare_rows
-from sapwood.grow.histogram.grower import Grower, begin, finish_tree, level_key, plan_request
+from sapwood.grow.histogram.grower import Grower, finish_tree, level_key, plan_request
 from sapwood.grow.histogram.levels import score_level
 from sapwood.grow.histogram.routing import RoutedRows, Router, add_leaf_values, make_router
 from sapwood.grow.histogram.rows import Partition, make_partition, partition_rows
 from sapwood.grow.histogram.splitter import Scratch, Splitter, make_scratch
 from sapwood.grow.histogram.task import TreeTask, spec_of
-from sapwood.runtime.compiler.intrinsics import add_shared, raise_shared, read_shared
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.compiler.vectors import aligned_zeros
 
 ROWS, PIECES, MERGE, SEARCH, FEATURES, LEVEL, SCORES, FINISHED = range(8)  # kinds of phase
 
-_PHASE, _KIND, _TASKS_LEFT = 0, 1, 8  # places in `progress`
-# A phase is its number times this, plus its number of tasks, so that one load reads both.
-_PHASE_STEP = 2**10
-
 
 class ParallelGrower(NamedTuple):
-    """How far the work has come, and memory to work in, with a line for each thread."""
+    """Memory to work in, with a line for each thread."""
 
-    progress: np.ndarray
-    claims: np.ndarray  # the last phase in which each thread's task was begun
     loads: np.ndarray
     partition: Partition
     sums: np.ndarray
@@ -61,8 +52,6 @@ class ParallelGrower(NamedTuple):
 
 def make_parallel_grower(grower: Grower, n_rows: int, n_threads: int) -> ParallelGrower:
     return ParallelGrower(
-        aligned_zeros((16,), np.int64),
-        aligned_zeros((n_threads,), np.int64),
         equal_loads(n_threads),
         make_partition(n_rows, len(grower.nodes), n_threads),
         aligned_zeros((n_threads, SUMS_LENGTH), np.int64),
@@ -182,51 +171,3 @@ def next_kind(parallel: ParallelGrower, kind: int, n_threads: int, grower: Growe
         return ROWS
     finish_tree(grower, spec_of(task), task.tree, task.values)
     return SCORES if task.spec[0].adds_scores else FINISHED
-
-
-@kernel(inner=True)
-def _open_phase(progress: np.ndarray, kind: int, n_tasks: int) -> None:
-    progress[_KIND] = kind
-    progress[_TASKS_LEFT] = n_tasks = 0 if kind == FINISHED else n_tasks
-    raise_shared(progress, _PHASE, (progress[_PHASE] // _PHASE_STEP + 1) * _PHASE_STEP + n_tasks)
-
-
-@kernel
-def work(
-    parallel: ParallelGrower,
-    grower: Grower,
-    task: TreeTask,
-    thread: int,
-    n_starting: int,
-    stays: bool,
-    max_looks: int,
-) -> bool:
-    """Do tasks until the thread has no more (True), or has looked for one `max_looks` times (False).
-
-    Unless `n_starting` is 0, it first starts a tree for that many threads. If it `stays`, it goes on from a
-    finished tree to the next.
-    """
-    progress, seen, looks = parallel.progress, 0, 0
-    if n_starting:
-        begin(grower, spec_of(task))
-        _open_phase(progress, ROWS, n_starting)
-    while looks < max_looks:
-        phase = read_shared(progress, _PHASE)
-        n_tasks, looks = phase & _PHASE_STEP - 1, looks + 1
-        if thread >= n_tasks and (n_tasks or not stays):
-            return True
-        for step in range(n_tasks if phase > seen else 0):
-            index, seen = (thread + step) % n_tasks, phase
-            if (
-                read_shared(parallel.claims, index) >= phase
-                or raise_shared(parallel.claims, index, phase) >= phase
-            ):
-                continue
-            kind, looks = progress[_KIND], 0
-            do_task(parallel, kind, index, n_tasks, grower, task)
-            if add_shared(progress, _TASKS_LEFT, -1) == 1:
-                kind = next_kind(parallel, kind, n_tasks, grower, task)
-                if kind == MERGE and index == thread:  # rows were cut by the loads, and this thread was last
-                    relieve(parallel.loads, thread, n_tasks)
-                _open_phase(progress, kind, n_tasks)
-    return False

@@ -97,10 +97,14 @@ def add_leaf_values(
             leaf_rows[slots[row]] += 1
 
 
+@kernel(inner=True)
 def set_counts(tree: np.ndarray, leaf_rows: np.ndarray) -> None:
-    """Replace the counts of a tree's drawn rows by those of all rows, which SHAP needs."""
-    counts, lefts = leaf_rows[tree["slot"]].tolist(), tree["left"].tolist()
-    for node in reversed(range(len(lefts))):
-        if left := lefts[node]:
-            counts[node] = counts[left] + counts[left + 1]
-    tree["count"] = counts
+    """Replace the counts of a tree's drawn rows by those of all rows, which SHAP needs.
+
+    `leaf_rows` has a line of counts for each part of the rows.
+    """
+    for index in range(len(tree) - 1, -1, -1):
+        node = tree[index]
+        node.count = tree[node.left].count + tree[node.left + 1].count if node.left else 0
+        for part in range(0 if node.left else len(leaf_rows)):
+            node.count += leaf_rows[part, node.slot]

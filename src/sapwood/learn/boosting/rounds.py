@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,6 +29,7 @@ MAX_ROUNDS = 5000
 _SECONDS_PER_STEP = 0.05  # that folds run apart before their results are compared
 
 _Values = dict[str, dict[str, float]]
+_Curves = dict[str, dict[str, list[float]]]
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,9 @@ def run_rounds(
         # No step passes `last_round`, which only grows, so the clock has no say in the result.
         pace = (done - start) / max(clock.monotonic() - started, 1e-9) * _SECONDS_PER_STEP
         count = 1 if len(callbacks) > 2 else max(1, min(int(pace), last_round() - done))
-        for by_fold in zip(
-            *thread_map(functools.partial(_advance, count, monitor), boosters, n_threads), strict=True
-        ):
-            done, values = done + 1, _averaged(by_fold, sizes)
+        by_fold = thread_map(functools.partial(_advance, count, monitor), boosters, n_threads)
+        for values in _averaged(by_fold, sizes, count):
+            done += 1
             score = values["validation"][judged.name] if first.validation else None
             if stopping.is_early and score is not None:
                 best.update(done, score, values["validation"][loss.name])
@@ -114,7 +115,7 @@ def run_rounds(
     return RunResult(float(curve[best.round - start - 1]), curve, history)
 
 
-def _advance(n_rounds: int, monitor: Monitor | None, booster: Booster) -> list[_Values]:
+def _advance(n_rounds: int, monitor: Monitor | None, booster: Booster) -> _Curves:
     sets = {"train": booster.training_sample} if monitor else {}
     for index, rows in enumerate(booster.validation if monitor else booster.validation[:1]):
         sets[f"validation_{index + 1}" if index else "validation"] = rows
@@ -122,25 +123,31 @@ def _advance(n_rounds: int, monitor: Monitor | None, booster: Booster) -> list[_
     metrics = {booster.objectives[0].metric.name: [own.metric for own in booster.objectives]}
     if monitor and monitor.scoring:
         metrics.setdefault(monitor.scoring[0].name, list(monitor.scoring))
-    found = []
-    for _ in range(n_rounds):
-        booster.add_round()
-        found.append(
-            {
-                key: {name: rows.measure(own, link) for name, own in metrics.items()}
-                for key, rows in sets.items()
-            }
-        )
-    return found
+    curves: _Curves = {key: {name: [] for name in metrics} for key in sets}
+    while n_rounds:
+        n_added = booster.add_rounds(n_rounds, "train" in sets)
+        n_rounds -= n_added
+        for key, rows in sets.items():
+            for name, own in metrics.items():
+                curves[key][name] += rows.measure_rounds(own, link, n_added)
+    return curves
 
 
-def _averaged(by_fold: Sequence[_Values], sizes: list[int]) -> _Values:
-    """Folds count by their validation rows; one that cannot give a metric is left out of it."""
+def _averaged(by_fold: Sequence[_Curves], sizes: list[int], n_rounds: int) -> list[_Values]:
+    """Each round's values. Folds count by their validation rows; one with no value is left out."""
 
-    def mean(rows: str, name: str) -> float:
-        pairs = [(own[rows][name], size) for own, size in zip(by_fold, sizes, strict=True)]
-        known = [(value, size) for value, size in pairs if not math.isnan(value)]
-        total = sum(size for _, size in known)
-        return math.fsum(value * size for value, size in known) / total if known else math.nan
+    def mean(values: list[float]) -> float:
+        if math.isnan(sum(values)):
+            known = [
+                (value, size) for value, size in zip(values, sizes, strict=True) if not math.isnan(value)
+            ]
+            total = sum(size for _, size in known)
+            return math.fsum(value * size for value, size in known) / total if known else math.nan
+        return math.fsum(map(operator.mul, values, sizes)) / sum(sizes)
 
-    return {rows: {name: mean(rows, name) for name in values} for rows, values in by_fold[0].items()}
+    rounds: list[_Values] = [{rows: {} for rows in by_fold[0]} for _ in range(n_rounds)]
+    for rows, curves in by_fold[0].items():
+        for name in curves:
+            for found, *values in zip(rounds, *(own[rows][name] for own in by_fold), strict=True):
+                found[rows][name] = mean(values)
+    return rounds

@@ -10,7 +10,7 @@ from sapwood.learn.objectives.kernels import fast_exp, fast_log1p, store_gradien
 from sapwood.metrics.base import Metric
 from sapwood.metrics.classification import LogLoss
 from sapwood.model.trees.ensemble import Link
-from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.jit import from_python, kernel
 
 _SOFTMAX_BLOCK_ROWS = 256
 
@@ -23,7 +23,7 @@ class _CompiledLogLoss(LogLoss):
         if link == "logistic":
             _logistic_losses(y, np.ascontiguousarray(scores[:, 0]), losses)
         elif link == "softmax":
-            _softmax_losses(y, np.ascontiguousarray(scores.T), _softmax_work(scores.shape[1]), losses)
+            _softmax_losses(y, np.ascontiguousarray(scores.T), softmax_work(scores.shape[1]), losses)
         else:
             return super().row_values(labels, scores, link)
         return losses
@@ -50,7 +50,7 @@ class LogLossObjective(Objective):
         if self.n_outputs == 1:
             _logistic_gradients(y, weight, scores[0, rows], out[0, rows])
         else:
-            _softmax_gradients(y, weight, scores, rows.start, _softmax_work(self.n_outputs), out)
+            _softmax_gradients(y, weight, scores, rows.start, softmax_work(self.n_outputs), out)
 
 
 @kernel
@@ -59,14 +59,14 @@ def _logistic_losses(y: np.ndarray, scores: np.ndarray, losses: np.ndarray) -> N
         losses[row] = fast_log1p(fast_exp(-abs(scores[row]))) + max(scores[row], 0.0) - y[row] * scores[row]
 
 
-@kernel
-def _logistic_gradients(y: np.ndarray, weight: np.ndarray, scores: np.ndarray, out: np.ndarray) -> None:
+@kernel(inner=True)
+def logistic_gradients(y: np.ndarray, weight: np.ndarray, scores: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(y)):
         share = 1 / (1 + fast_exp(-scores[row]))
         store_gradient(out, row, weight, share - y[row], share * (1 - share))
 
 
-def _softmax_work(n_classes: int) -> np.ndarray:
+def softmax_work(n_classes: int) -> np.ndarray:
     """For a block of rows: a line of odds for each class, then their total, then the highest score."""
     return np.empty((n_classes + 2, _SOFTMAX_BLOCK_ROWS))
 
@@ -96,8 +96,8 @@ def _softmax_losses(y: np.ndarray, scores: np.ndarray, work: np.ndarray, losses:
             losses[first + row] = math.log(work[-2, row]) + (work[-1, row] - scores[labels[row], first + row])
 
 
-@kernel
-def _softmax_gradients(
+@kernel(inner=True)
+def softmax_gradients(
     y: np.ndarray, weight: np.ndarray, scores: np.ndarray, start: int, work: np.ndarray, out: np.ndarray
 ) -> None:
     """`y` and `weight` are those of the rows from `start`."""
@@ -115,3 +115,7 @@ def _softmax_gradients(
                 store_gradient(
                     pairs, row, weights, share - (labels[row] == code), redundancy * share * (1 - share)
                 )
+
+
+_logistic_gradients = from_python(logistic_gradients)
+_softmax_gradients = from_python(softmax_gradients)

@@ -12,7 +12,7 @@ from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_f
 from sapwood.metrics.base import Metric
 from sapwood.metrics.regression import HalfPoissonDeviance, RootMeanSquaredError
 from sapwood.model.trees.ensemble import Link
-from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.jit import from_python, kernel
 from sapwood.runtime.errors import DataError
 
 _MAX_TARGET = 1e300
@@ -40,7 +40,7 @@ class SquaredErrorObjective(Objective):
 
     def write_gradients(self, labels: Labels, scores: np.ndarray, rows: slice, out: np.ndarray) -> None:
         weight = weights_for_kernel(labels, rows)
-        clipped_gradients(labels.y[rows], weight, scores[0, rows], 1 / self.unit, np.inf, out[0, rows])
+        write_clipped_gradients(labels.y[rows], weight, scores[0, rows], 1 / self.unit, np.inf, out[0, rows])
 
 
 class PoissonObjective(Objective):
@@ -92,7 +92,7 @@ def _check_size(stats: LabelStats) -> None:
         raise DataError("The target y holds numbers beyond 1e300; rescale it.")
 
 
-@kernel
+@kernel(inner=True)
 def clipped_gradients(
     y: np.ndarray,
     weight: np.ndarray,
@@ -105,10 +105,14 @@ def clipped_gradients(
         store_gradient(out, row, weight, min(max((scores[row] - y[row]) * per_unit, -limit), limit), 1.0)
 
 
-@kernel
-def _poisson_gradients(
+@kernel(inner=True)
+def poisson_gradients(
     y: np.ndarray, weight: np.ndarray, scores: np.ndarray, per_unit: float, out: np.ndarray
 ) -> None:
     for row in range(len(y)):
         mean = fast_exp(scores[row]) * per_unit
         store_gradient(out, row, weight, mean - y[row] * per_unit, mean)
+
+
+write_clipped_gradients = from_python(clipped_gradients)
+_poisson_gradients = from_python(poisson_gradients)

@@ -12,7 +12,7 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import Residuals
 from sapwood.learn.objectives.kernels import store_gradient, weights_for_kernel
-from sapwood.learn.objectives.regression import SquaredErrorObjective, clipped_gradients
+from sapwood.learn.objectives.regression import SquaredErrorObjective, write_clipped_gradients
 from sapwood.metrics.base import Metric
 from sapwood.metrics.regression import MeanAbsoluteError, PinballLoss
 from sapwood.runtime.compiler.jit import kernel
@@ -85,7 +85,9 @@ class HuberObjective(AbsoluteErrorObjective):
 
     def write_gradients(self, labels: Labels, scores: np.ndarray, rows: slice, out: np.ndarray) -> None:
         weight = weights_for_kernel(labels, rows)
-        clipped_gradients(labels.y[rows], weight, scores[0, rows], 1 / self.unit, self.delta, out[0, rows])
+        write_clipped_gradients(
+            labels.y[rows], weight, scores[0, rows], 1 / self.unit, self.delta, out[0, rows]
+        )
 
     def leaf_values(self, residuals: Residuals) -> np.ndarray:
         medians = residuals.quantiles(0.5)

@@ -11,7 +11,7 @@ from sapwood.learn.objectives.base import GradientFunction, LabelStats, Objectiv
 from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
 from sapwood.metrics.base import Metric
 from sapwood.metrics.survival import AftLoss, CoxLoss, log_times, risk_sets_of
-from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.jit import from_python, kernel
 from sapwood.runtime.threads import row_ranges, thread_map
 
 # A leaf of early events has almost no hessian, and its Newton step would be huge.
@@ -169,8 +169,8 @@ def _cox_gradients(
         hessian[row] = expected - ratio * ratio * second
 
 
-@kernel
-def _aft_gradients(
+@kernel(inner=True)
+def aft_gradients(
     y: np.ndarray,
     event: np.ndarray,
     weight: np.ndarray,
@@ -195,3 +195,6 @@ def _fast_log(value: float) -> float:
     square = ratio * ratio
     series = 2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))
     return float(np.int32(exponent) * math.log(2.0) + ratio * series)
+
+
+_aft_gradients = from_python(aft_gradients)

@@ -12,7 +12,7 @@ from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_f
 from sapwood.learn.objectives.regression import PoissonObjective
 from sapwood.metrics.base import Metric
 from sapwood.metrics.regression import TweedieDeviance
-from sapwood.runtime.compiler.jit import kernel
+from sapwood.runtime.compiler.jit import from_python, kernel
 from sapwood.runtime.errors import DataError
 
 
@@ -61,8 +61,8 @@ class GammaObjective(TweedieObjective):
         return super().for_labels(stats)
 
 
-@kernel
-def _tweedie_gradients(
+@kernel(inner=True)
+def tweedie_gradients(
     y: np.ndarray,
     weight: np.ndarray,
     scores: np.ndarray,
@@ -88,3 +88,6 @@ def _tweedie_gradients(
             actual = y[row] * per_unit * fast_exp((1 - power) * score)
             hessian = (2 - power) * expected + (power - 1) * actual
             store_gradient(out, row, weight, expected - actual, hessian)
+
+
+_tweedie_gradients = from_python(tweedie_gradients)

@@ -1,14 +1,12 @@
-"""One run of boosting over shards: a round at a time, with one tree for each output."""
+"""One run of boosting over shards: round after round, each with one tree for each output."""
 
 import contextlib
-import functools
 from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from sapwood.data.source import Source
-from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.learn.boosting.engine.binned import ShardSpec
 from sapwood.learn.boosting.engine.binning import binning_digest
 from sapwood.learn.boosting.engine.builders import Growth, make_builder, open_shards
@@ -18,15 +16,14 @@ from sapwood.learn.boosting.engine.evaluation import ScoredRows
 from sapwood.learn.boosting.engine.gradients import ShardGradients
 from sapwood.learn.boosting.engine.initial_scores import InitialScores
 from sapwood.learn.boosting.engine.residuals import ShardResiduals
-from sapwood.learn.boosting.engine.scaling import diverged, tree_specs
+from sapwood.learn.boosting.engine.scaling import diverged
 from sapwood.learn.boosting.engine.shard import Shard
 from sapwood.learn.boosting.engine.trees import GrownTree, keep_monotone, to_ensemble
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.model.trees.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime.errors import DataError
-from sapwood.runtime.seeds import mix
-from sapwood.runtime.threads import stop_if_cancelled, thread_map
+from sapwood.runtime.threads import stop_if_cancelled
 
 SAMPLE_ROWS = 10_000
 """About this many training rows give the training curve."""
@@ -80,7 +77,11 @@ class Booster:
     def n_rounds(self) -> int:
         return self._earlier_rounds + len(self._trees) // self._n_outputs
 
-    def add_round(self) -> None:
+    def add_rounds(self, wanted: int, logs_sample: bool = False) -> int:
+        """Add from one round up to `wanted`, and return how many, for `ScoredRows.measure_rounds`.
+
+        Only with `logs_sample` can that measure the training sample.
+        """
         stop_if_cancelled()
         if trees := self._recorded[len(self._trees) : len(self._trees) + self._n_outputs]:
             for tree in trees:
@@ -89,13 +90,13 @@ class Booster:
                     raise DataError("The checkpoint does not fit this table; delete it.")
                 self._shards.update(Shard.add_tree, tree)
         else:
-            trees = self._grow_round()
+            trees = self._grow(min(wanted, self._builder.max_rounds), logs_sample)
             if self._log is not None:
                 self._log.record(self._run, trees)
         for shards in self._scored_shards:
-            for tree in trees:
-                shards.update(Shard.add_tree, tree)
+            shards.update(Shard.add_rounds, trees)
         self._trees += trees
+        return len(trees) // self._n_outputs
 
     def rewind(self, n_rounds: int) -> None:
         """Take back the rounds after `n_rounds`."""
@@ -119,12 +120,10 @@ class Booster:
         stats = [_merged(shards.call(Shard.label_stats, own, source.target.n_classes)) for own in targets]
         self.objectives = [objective.for_labels(own) for own in stats]
         self.n_training, self._max_weight = stats[0].n_rows, stats[0].max_weight
-        growth = Growth(self._params, self._spec, self._directions, self.n_training)
-        n_at_once = 1 if objective.is_robust else self._n_outputs  # residual quantiles share one workspace
-        self._builder = make_builder(source, self._spec, shards, growth, n_at_once, self._n_threads)
+        growth = Growth(self._params, self._spec, self._directions, self.n_training, self._seed)
         for own in (shards, *self._scored_shards):
             own.update(
-                Shard.reserve, self._n_outputs, self._builder.n_nodes, min(1.0, SAMPLE_ROWS / self.n_training)
+                Shard.reserve, self._n_outputs, growth.max_nodes, min(1.0, SAMPLE_ROWS / self.n_training)
             )
         held_out = [shards] * bool(self._spec.encoder.holdout) + self._scored_shards
         self.validation = [ScoredRows(own, "validation") for own in held_out]
@@ -145,26 +144,30 @@ class Booster:
             own.update(Shard.start_from, None if is_warm else self._initial.values)
         if is_warm:
             self._divergence.allow_present_loss()
+        leaf_values = self._robust_leaf_values if objective.is_robust else None
+        n_watched = sum(rows.n_rows for rows in (self.training_sample, *self.validation))
+        self._builder = make_builder(
+            source, self._spec, shards, growth, self.objectives, leaf_values, n_watched, self._n_threads
+        )
+        for own in (shards, *self._scored_shards):
+            own.update(Shard.reserve_log, self._builder.max_rounds)
 
     def _residuals(self, target: int, tree: np.ndarray | None = None) -> ShardResiduals:
         unit = self.objectives[target].unit
         return ShardResiduals(self._shards, self._initial, target, unit, self._max_weight, tree)
 
-    def _grow_round(self) -> list[GrownTree]:
-        self.objectives = [own.for_round(self._residuals(at)) for at, own in enumerate(self.objectives)]
-        seed, stats = mix(self._seed, self.n_rounds), self._gradients.compute(self.objectives)
-        specs = tree_specs(stats, self.n_training, seed, self._params, self.objectives)
-        trees = thread_map(self._add_tree, specs, self._builder.n_concurrent)
-        if not all(np.isfinite(tree.values).all() for tree in trees):
+    def _grow(self, n_rounds: int, logs_sample: bool) -> list[GrownTree]:
+        rounds = range(self.n_rounds, self.n_rounds + n_rounds)
+        trees = self._builder.build(rounds, self._compute_gradients, logs_sample)
+        if trees and not np.isfinite(np.concatenate([tree.values for tree in trees])).all():
             raise diverged("its steps are no longer finite")
+        if len(trees) < n_rounds * self._n_outputs:
+            raise diverged()
         return trees
 
-    def _add_tree(self, spec: TreeSpec) -> GrownTree:
-        objective = self.objectives[spec.output // self.objectives[0].n_outputs]
-        leaf_values = (
-            functools.partial(self._robust_leaf_values, spec.output) if objective.is_robust else None
-        )
-        return self._builder.build(spec, objective, leaf_values)
+    def _compute_gradients(self) -> np.ndarray:
+        self.objectives = [own.for_round(self._residuals(at)) for at, own in enumerate(self.objectives)]
+        return self._gradients.compute(self.objectives)
 
     def _robust_leaf_values(self, target: int, nodes: np.ndarray) -> np.ndarray:
         values = self.objectives[target].leaf_values(self._residuals(target, nodes))

@@ -1,9 +1,8 @@
 """Tree builders: each grows trees on the shards' current gradients, and adds them to the scores."""
 
 import functools
-import math
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from sapwood.grow.histogram.gradients import TreeSpec
 from sapwood.grow.histogram.grower import (
     Grower,
     advance,
-    begin,
     deepest_symmetric,
     empty_tree,
     finish_tree,
@@ -22,14 +20,19 @@ from sapwood.grow.histogram.grower import (
 )
 from sapwood.grow.histogram.routing import set_counts
 from sapwood.grow.histogram.splitter import make_splitter
-from sapwood.grow.histogram.threaded import ThreadedGrower
+from sapwood.grow.histogram.task import TREE_SPEC
 from sapwood.learn.boosting.engine.binned import ShardSpec
+from sapwood.learn.boosting.engine.round_kernel import make_workshop
+from sapwood.learn.boosting.engine.scaling import start_tree, tree_settings
 from sapwood.learn.boosting.engine.shard import Shard
+from sapwood.learn.boosting.engine.threaded import ThreadedGrower
 from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.objectives.base import Objective
+from sapwood.learn.objectives.compiled import compiled_loss
 from sapwood.runtime.compiler.jit import from_python
 from sapwood.runtime.contention import CoreGauge, ThreadTuner
+from sapwood.runtime.threads import stop_if_cancelled, thread_map
 from sapwood.table.schema import Schema
 
 _MAX_LEAVES = 2**17
@@ -44,26 +47,26 @@ _MIN_THREAD_ROWS, _MIN_THREAD_CELLS = 2**12, 2**15
 # With more cells than this, a call for a whole tree would keep Ctrl-C waiting.
 _MAX_CALL_CELLS = 2**26
 _MIN_CONCURRENT_ROWS = 1000
-_MIN_HESSIAN = 1e-3
-# A rounding error has a variance of at most 1/4, and the best of many cuts gains up to about 30 times that.
-_ROUNDING_NOISE = 8.0
-# By chance alone, the best set of categories gains about this many times the dispersion for each one.
-_CATEGORY_PRICE = 2 / math.pi
+# A call keeps the nodes of its trees, and the watched rows' scores after each round, up to these numbers.
+_MAX_CALL_NODES, _MAX_LOGGED_SCORES = 2**13, 2**18
 
-_begin, _finish_tree = from_python(begin, brief=True), from_python(finish_tree, brief=True)
+_start_tree, _finish_tree = from_python(start_tree, brief=True), from_python(finish_tree, brief=True)
+_set_counts = from_python(set_counts, brief=True)
 
-LeafValues = Callable[[np.ndarray], np.ndarray]
-"""From a tree's nodes to what each of its leaves adds to the score."""
+LeafValues = Callable[[int, np.ndarray], np.ndarray]
+"""From a tree's output and nodes to what each of its leaves adds to the score."""
 
 
 class TreeBuilder(Protocol):
-    n_nodes: int
-    """The most nodes that a tree can have while it grows."""
-    n_concurrent: int
-    """How many threads may call `build` at once."""
+    max_rounds: int
+    """How many rounds one call of `build` can grow."""
 
-    def build(self, spec: TreeSpec, objective: Objective, leaf_values: LeafValues | None) -> GrownTree:
-        """Leaves take Newton steps, unless there is a function for their values."""
+    def build(self, rounds: range, gradients: Callable[[], np.ndarray], logs_sample: bool) -> list[GrownTree]:
+        """The trees of these rounds, with some missing if the gradients are not finite.
+
+        `gradients` has the shards compute a round's, and returns their statistics. Several rounds leave the
+        validation scores after each in the shard's log, and the sample's too if `logs_sample`.
+        """
 
 
 def open_shards(source: Source, spec: ShardSpec, n_threads: int) -> Shards[Shard]:
@@ -76,120 +79,167 @@ def open_shards(source: Source, spec: ShardSpec, n_threads: int) -> Shards[Shard
 
 
 def make_builder(
-    source: Source, spec: ShardSpec, shards: Shards[Shard], growth: "Growth", n_at_once: int, n_threads: int
+    source: Source,
+    spec: ShardSpec,
+    shards: Shards[Shard],
+    growth: "Growth",
+    objectives: Sequence[Objective],
+    leaf_values: LeafValues | None,
+    n_watched: int,
+    n_threads: int,
 ) -> TreeBuilder:
-    """`n_at_once` is the number of a round's trees that can be grown side by side."""
+    """Leaves take Newton steps, unless there is a function for their values.
+
+    `n_watched` is the number of rows that may be measured after each round.
+    """
     if shards.only is None or not _fits_one_call(source, spec):
-        return ShardedBuilder(shards, growth)
-    # The threads go to a round's trees first, and those that are left share each tree.
+        return ShardedBuilder(shards, growth, growth.settings(objectives), leaf_values)
+    # The threads go to a round's trees first, and those that are left share each tree. Functions for
+    # the leaves' values share one workspace, so their trees take turns.
+    n_at_once = 1 if leaf_values else len(objectives) * objectives[0].n_outputs
     n_concurrent = min(n_threads, n_at_once) if source.n_rows > _MIN_CONCURRENT_ROWS else 1
     n_by_features = len(spec.encoder.schema.features) // MIN_THREAD_FEATURES
     n_useful = max(
         source.n_rows // _MIN_THREAD_ROWS, min(n_by_features, _n_cells(source, spec) // _MIN_THREAD_CELLS)
     )
     n_tree_threads = max(1, min(n_threads // n_concurrent, n_useful))
-    return LocalBuilder(shards.only, growth, n_concurrent, n_tree_threads)
+    max_trees = min(
+        _MAX_CALL_CELLS // max(_n_cells(source, spec), 1),
+        _MAX_CALL_NODES // (2 * growth.max_leaves),
+        _MAX_LOGGED_SCORES // max(n_watched, 1),
+    )
+    limits = _CallLimits(1 if leaf_values else max(max_trees, 1), n_concurrent, n_tree_threads)
+    return LocalBuilder(shards.only, growth, objectives, leaf_values, limits)
 
 
 class Growth:
     """Turns a run's settings into the grower's."""
 
-    def __init__(self, params: TreeParams, spec: ShardSpec, directions: np.ndarray, n_rows: int) -> None:
+    def __init__(
+        self, params: TreeParams, spec: ShardSpec, directions: np.ndarray, n_rows: int, seed: int
+    ) -> None:
         binning, self._groups = spec.binning, _feature_groups(params.interactions, spec.encoder.schema)
         self._params, self._binning, self._directions = params, binning, directions
-        self._max_depth = params.max_depth
-        self._max_leaves = min(params.max_leaves, 2 ** min(params.max_depth, 20), _MAX_LEAVES)
+        self._n_rows, self._seed, self._max_depth = n_rows, seed, params.max_depth
+        self.max_leaves = min(params.max_leaves, 2 ** min(params.max_depth, 20), _MAX_LEAVES)
         if params.is_symmetric:
             deepest = deepest_symmetric(int(binning.offsets[-1]))
-            self._max_depth = min(self._max_leaves.bit_length() - 1, deepest)
-            self._max_leaves = 2**self._max_depth
+            self._max_depth = min(self.max_leaves.bit_length() - 1, deepest)
+            self.max_leaves = 2**self._max_depth
         else:
-            self._max_leaves = min(self._max_leaves, max(1, n_rows // params.min_leaf_rows))
+            self.max_leaves = min(self.max_leaves, max(1, n_rows // params.min_leaf_rows))
+
+    @property
+    def max_nodes(self) -> int:
+        """The most nodes that a tree can have while it grows, however far it looks ahead."""
+        return 4 * self.max_leaves
 
     def make_grower(self, lookahead: int) -> Grower:
         params, binning = self._params, self._binning
         splitter = make_splitter(binning.offsets, binning.bins.is_category, self._directions, self._groups)
-        grower = make_grower(splitter, self._max_leaves, lookahead, params.is_symmetric)
+        grower = make_grower(splitter, self.max_leaves, lookahead, params.is_symmetric)
         split = grower.params
-        split["max_leaves"], split["max_depth"] = self._max_leaves, self._max_depth
+        split["max_leaves"], split["max_depth"] = self.max_leaves, self._max_depth
         split["max_features"] = max(1, round(params.feature_fraction * len(self._directions)))
         for name in ("min_leaf_rows", "min_split_rows", "category_smoothing", "random_cuts", "is_symmetric"):
             split[name] = getattr(params, name)
         return grower
 
-    def scale_limits(self, grower: Grower, spec: TreeSpec, objective: Objective) -> None:
-        """Set the penalties and limits in the units of this tree's whole-number sums."""
-        split, params = grower.params[0], self._params
-        per_gradient, per_hessian = (
-            spec.gradient_scale / objective.gradient_unit,
-            spec.hessian_scale / objective.hessian_unit,
-        )
-        least = _MIN_HESSIAN * spec.hessian_scale * (not objective.has_constant_hessian)
-        split["l1"], split["l2"] = params.l1 and params.l1 * per_gradient, params.l2 * spec.hessian_scale
-        split["min_hessian"] = (
-            least if params.min_child_weight is None else params.min_child_weight * per_hessian
-        )
-        split["min_gain"] = params.min_gain and params.min_gain * per_gradient * per_gradient / per_hessian
-        chance_gain = spec.dispersion * spec.gradient_scale * (spec.gradient_scale / spec.hessian_scale)
-        split["category_price"] = _CATEGORY_PRICE * chance_gain
-        split["rounding_noise"] = _ROUNDING_NOISE * spec.is_narrow
+    def settings(self, objectives: Sequence[Objective]) -> np.ndarray:
+        return tree_settings(self._params, objectives, self._n_rows, self._seed)
+
+
+class _CallLimits(NamedTuple):
+    """How many trees a call of the kernel may grow, how many calls run at once, and each one's threads."""
+
+    max_trees: int
+    n_concurrent: int
+    n_threads: int
 
 
 class LocalBuilder:
-    """Grows each tree in one kernel call on a dense shard in this process."""
+    """Grows trees on a dense shard in this process, several in each call of one kernel."""
 
-    def __init__(self, shard: Shard, growth: Growth, n_concurrent: int, n_tree_threads: int) -> None:
-        self._shard, self._growth = shard, growth
-        self._gauge, self._tuner = CoreGauge(n_tree_threads), ThreadTuner(n_tree_threads)
-        self.n_concurrent, self._n_tree_threads = n_concurrent, n_tree_threads
-        lookahead = 1 if n_tree_threads == 1 else 2 * n_tree_threads
-        self._unused = [growth.make_grower(lookahead) for _ in range(n_concurrent)]
+    def __init__(
+        self,
+        shard: Shard,
+        growth: Growth,
+        objectives: Sequence[Objective],
+        leaf_values: LeafValues | None,
+        limits: _CallLimits,
+    ) -> None:
+        self._shard, self._growth, self._leaf_values, self._limits = shard, growth, leaf_values, limits
+        self._gauge, self._tuner = CoreGauge(limits.n_threads), ThreadTuner(limits.n_threads)
+        self._settings = growth.settings(objectives)
+        self._loss = compiled_loss(objectives, shard.training.labels, limits.n_threads)
+        n_rounds = limits.max_trees // len(self._settings)
+        self._computes_gradients = bool(self._loss.kind and n_rounds and limits.n_concurrent == 1)
+        self.max_rounds = n_rounds if self._computes_gradients else 1
+        self._helpers_stay = self._computes_gradients or (
+            objectives[0].is_pointwise and shard.n_gradient_threads == 1
+        )
         self._idle: list[ThreadedGrower] = []
-        self.n_nodes = len(self._unused[0].nodes)
 
-    def build(self, spec: TreeSpec, objective: Objective, leaf_values: LeafValues | None) -> GrownTree:
-        threaded = self._take_grower(objective)
-        grower, task = threaded.grower, threaded.task
-        self._growth.scale_limits(grower, spec, objective)
-        with self._gauge.threads() as n_free, self._tuner.threads(n_free) as n_threads:
-            threaded.grow(spec, leaf_values is None, n_threads)
-        tree = _trimmed(grower, spec, task.tree, task.values, leaf_values)
-        if leaf_values is not None:
-            leaf_rows = self._shard.add_tree(tree, spec.per_gradient > 0)
-        else:
-            leaf_rows = (
-                threaded.parallel.router.leaf_rows[:n_threads].sum(axis=0) if spec.per_gradient else None
-            )
-        if leaf_rows is not None:
-            set_counts(tree.nodes, leaf_rows)
+    def build(self, rounds: range, gradients: Callable[[], np.ndarray], logs_sample: bool) -> list[GrownTree]:
+        trees = range(rounds.start * len(self._settings), rounds.stop * len(self._settings))
+        if self._computes_gradients:
+            return self._grow(None, logs_sample, trees)
+        # Several calls for each thread even out trees of unequal cost.
+        n_calls = 1 if self._limits.n_concurrent == 1 else 4 * self._limits.n_concurrent
+        size = min(self._limits.max_trees, -(-len(trees) // n_calls))
+        jobs = [trees[first : first + size] for first in range(0, len(trees), size)]
+        grown = thread_map(functools.partial(self._grow, gradients(), False), jobs, self._limits.n_concurrent)
+        return [tree for job in grown for tree in job]
+
+    def _grow(self, stats: np.ndarray | None, logs_sample: bool, numbers: range) -> list[GrownTree]:
+        threaded = self._take_grower()
+        with self._gauge.threads() as n_free, self._tuner.threads(n_free, len(numbers)) as n_threads:
+            trees = threaded.grow(numbers, stats, logs_sample, n_threads)
+        if trees and self._leaf_values is not None:
+            tree = trees[0] = trees[0]._replace(values=self._leaf_values(trees[0].output, trees[0].nodes))
+            leaf_rows = self._shard.add_tree(tree, bool(threaded.shop.task.spec[0]["per_gradient"]))
+            if leaf_rows is not None:
+                _set_counts(tree.nodes, leaf_rows[None])
         self._idle.append(threaded)
-        return tree
+        return trees
 
-    def _take_grower(self, objective: Objective) -> ThreadedGrower:
-        """One is made at first use, when the shard has reserved its scores."""
+    def _take_grower(self) -> ThreadedGrower:
+        """One is made at first use, so that a run of no rounds compiles nothing."""
         try:
             return self._idle.pop()
         except IndexError:
-            grower, shard = self._unused.pop(), self._shard
-            task = shard.tree_task(*empty_tree(grower))
-            leaves_cores_idle = objective.is_pointwise and shard.n_gradient_threads == 1
-            return ThreadedGrower(grower, task, self._n_tree_threads, leaves_cores_idle)
+            n_threads = self._limits.n_threads
+            grower = self._growth.make_grower(1 if n_threads == 1 else 2 * n_threads)
+            task = self._shard.tree_task(*empty_tree(grower))
+            task.spec["adds_scores"] = self._leaf_values is None
+            shop = make_workshop(
+                grower, task, self._settings, self._loss, self._shard.log, self._limits.max_trees
+            )
+            return ThreadedGrower(shop, self._helpers_stay)
 
 
 class ShardedBuilder:
     """Finds splits here, and asks the shards, threads or a cluster's workers, for histograms."""
 
-    n_concurrent = 1
+    max_rounds = 1
 
-    def __init__(self, shards: Shards[Shard], growth: Growth) -> None:
+    def __init__(
+        self, shards: Shards[Shard], growth: Growth, settings: np.ndarray, leaf_values: LeafValues | None
+    ) -> None:
         lookahead = 1 if shards.only else _REMOTE_LOOKAHEAD if shards.is_remote else _LOCAL_LOOKAHEAD
-        self._shards, self._growth, self._grower = shards, growth, growth.make_grower(lookahead)
-        self.n_nodes = len(self._grower.nodes)
+        self._shards, self._grower = shards, growth.make_grower(lookahead)
+        self._settings, self._leaf_values = settings, leaf_values
 
-    def build(self, spec: TreeSpec, objective: Objective, leaf_values: LeafValues | None) -> GrownTree:
+    def build(self, rounds: range, gradients: Callable[[], np.ndarray], logs_sample: bool) -> list[GrownTree]:
+        stats, spec, trees = gradients(), np.zeros(1, TREE_SPEC)[0], []
+        for number in range(rounds.start * len(stats), rounds.stop * len(stats)):
+            stop_if_cancelled()
+            if _start_tree(self._grower, self._settings, stats, number, spec):
+                trees.append(self._grow(TreeSpec(*spec.item()[: len(TreeSpec._fields)])))
+        return trees
+
+    def _grow(self, spec: TreeSpec) -> GrownTree:
         grower, counts = self._grower, self._grower.counts[0]
-        self._growth.scale_limits(grower, spec, objective)
-        _begin(grower, spec)
         parts = self._shards.partial_sums(Shard.start_tree, spec)
         while True:
             for index, histograms in enumerate(parts):
@@ -200,21 +250,16 @@ class ShardedBuilder:
             parts = self._shards.partial_sums(Shard.split, (grower.nodes.take(splits), wanted))
         nodes, values = empty_tree(grower)
         _finish_tree(grower, spec, nodes, values)
-        tree = _trimmed(grower, spec, nodes, values, leaf_values)
+        n_leaves = int(counts["chosen"]) + 1
+        nodes = nodes[: 2 * n_leaves - 1].view(np.uint8).copy().view(nodes.dtype)
+        values = (
+            values[:n_leaves].copy() if self._leaf_values is None else self._leaf_values(spec.output, nodes)
+        )
+        tree = GrownTree(spec.output, nodes, values)
         leaf_rows = self._shards.update(Shard.add_tree, tree, spec.per_gradient > 0)
         if spec.per_gradient:
-            set_counts(tree.nodes, np.sum([own for own in leaf_rows if own is not None], axis=0))
+            _set_counts(nodes, np.array(leaf_rows))
         return tree
-
-
-def _trimmed(
-    grower: Grower, spec: TreeSpec, nodes: np.ndarray, values: np.ndarray, leaf_values: LeafValues | None
-) -> GrownTree:
-    n_splits = int(grower.counts[0]["chosen"])
-    nodes = nodes[: 2 * n_splits + 1].view(np.uint8).copy().view(nodes.dtype)
-    return GrownTree(
-        spec.output, nodes, values[: n_splits + 1].copy() if leaf_values is None else leaf_values(nodes)
-    )
 
 
 def _feature_groups(groups: tuple[tuple[int, ...], ...], schema: Schema) -> np.ndarray:

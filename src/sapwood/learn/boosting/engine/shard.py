@@ -24,13 +24,14 @@ from sapwood.grow.histogram.task import TREE_SPEC, TreeTask
 from sapwood.learn.boosting.engine.binned import BinnedRows, ShardSpec, read_binned
 from sapwood.learn.boosting.engine.quantiles import Digit, count_digits, sum_clipped
 from sapwood.learn.boosting.engine.scaling import gradient_stats, merge_stats
+from sapwood.learn.boosting.engine.score_log import ScoreLog
 from sapwood.learn.boosting.engine.trees import GrownTree
 from sapwood.learn.objectives.base import LabelStats, Objective
 from sapwood.learn.objectives.kernels import unpack_gradients, weights_for_kernel
 from sapwood.metrics.base import MeanMetric
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.compiler.jit import from_python
-from sapwood.runtime.exact import exact_sum, scaled_sum
+from sapwood.runtime.exact import exact_sum, scaled_sum, scaled_sums
 from sapwood.runtime.seeds import uniforms_of
 from sapwood.runtime.threads import row_ranges, thread_map
 
@@ -38,6 +39,7 @@ Result = TypeVar("Result")
 
 _MIN_THREAD_SCORES = 2**16
 _METRIC_BLOCK_ROWS = 2**16  # so that a metric's working arrays do not grow with the table
+_LOGGED_BLOCK_SCORES = 2**15  # so that they stay in the cache
 
 _prepare_rows, _add_leaf_values = from_python(prepare_rows), from_python(add_leaf_values)
 
@@ -90,6 +92,16 @@ class Shard:
 
             self._sample = np.concatenate([drawn(slice(*own)) for own in row_ranges(n_rows, 2**16)])
         self._sample_labels = rows.labels.take(self._sample)
+
+    def reserve_log(self, n_rounds: int) -> None:
+        """Allocate for the scores of this many rounds; pages that stay empty cost no memory."""
+        shape = len(self._gradients), n_rounds
+        self.log = ScoreLog(
+            np.empty((*shape, len(self.validation.labels))),
+            np.empty((*shape, len(self._sample_labels))),
+            np.empty(0, np.int64) if isinstance(self._sample, slice) else self._sample,
+        )
+        self._repeated_labels: dict[RowSet, Labels] = {}
 
     def start_from(self, base: np.ndarray | None) -> None:
         """Set the scores to `base`, or else to the earlier trees' scores, plus the offsets."""
@@ -168,6 +180,14 @@ class Shard:
         thread_map(add_share, range(n_threads), n_threads)
         return router.leaf_rows[:n_threads, : len(tree.values)].sum(axis=0) if counts else None
 
+    def add_rounds(self, trees: Sequence[GrownTree]) -> None:
+        """Add whole rounds, and log the validation scores after each if there are several."""
+        n_outputs = len(self._gradients)
+        for at, tree in enumerate(trees):
+            self.add_tree(tree)
+            if len(trees) > n_outputs:
+                self.log.validation[tree.output, at // n_outputs] = self.validation.scores[tree.output]
+
     def count_residuals(self, digit: Digit, tree: np.ndarray | None) -> np.ndarray:
         """One counting pass; `tree` is given in the first, and is None in those that follow."""
         rows, labels = self.training, self.training.labels.of_target(digit.output)
@@ -214,9 +234,7 @@ class Shard:
 
         def in_range(rows: slice) -> int:
             own = labels if rows.stop - rows.start == len(labels) else labels.take(rows)
-            with np.errstate(all="ignore"):
-                values = metric.row_values(own, self.scores(name, rows)[outputs].T, link)
-                return scaled_sum(values if own.weight is None else values * own.weight)
+            return scaled_sum(_weighted_values(metric, own, self.scores(name, rows)[outputs], link))
 
         def in_blocks(rows: slice) -> int:
             starts = range(rows.start, rows.stop, _METRIC_BLOCK_ROWS)
@@ -225,6 +243,33 @@ class Shard:
         n_scores = len(labels) * (len(self._gradients) if target is None else 1)
         n_ranges = min(self._n_threads, 4 * n_scores // _MIN_THREAD_SCORES)
         return sum(_by_ranges(in_blocks, len(labels), n_ranges))
+
+    def logged_scores(self, name: RowSet, n_rounds: int) -> np.ndarray:
+        """Outputs x rounds x rows."""
+        return (self.log.sample if name == "sample" else self.log.validation)[:, :n_rounds]
+
+    def logged_totals(self, name: RowSet, metric: MeanMetric, link: Link, n_rounds: int) -> list[int]:
+        """`metric_total` after each logged round. The metric sees several rounds' rows end to end."""
+        n_rows, logged = len(self.labels(name)), self.logged_scores(name, n_rounds)
+        if not n_rows:
+            return [0] * n_rounds
+        step = max(1, _LOGGED_BLOCK_SCORES // logged[:, 0].size)
+        if name not in self._repeated_labels:
+            self._repeated_labels[name] = self.labels(name).take(np.tile(np.arange(n_rows), step))
+
+        def in_block(first: int) -> list[int]:
+            scores = logged[:, first : first + step].reshape(len(logged), -1)
+            labels = self._repeated_labels[name].take(slice(scores.shape[1]))
+            return scaled_sums(_weighted_values(metric, labels, scores, link).reshape(-1, n_rows))
+
+        blocks = thread_map(in_block, range(0, n_rounds, step), self._n_threads)
+        return [total for block in blocks for total in block]
+
+
+def _weighted_values(metric: MeanMetric, labels: Labels, scores: np.ndarray, link: Link) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        values = metric.row_values(labels, scores.T, link)
+        return values if labels.weight is None else np.asarray(values * labels.weight)
 
 
 def _routed(rows: BinnedRows, tree: np.ndarray, output: int | slice) -> RoutedRows:
