@@ -1,9 +1,12 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 
-from sapwood import ExportError, ExtraTreesClassifier, GradientBoostingRegressor
-from sapwood.table.tokenizer import folding
+from sapwood import ExportError, ExtraTreesClassifier, GradientBoostingRegressor, load
+from sapwood.table.tokenizer import TOKENIZERS
 
 WORDS = [
     "Good",
@@ -20,6 +23,10 @@ WORDS = [
     "a\\b",
     '"',
     "terms_1",
+    "⭐\ufe0f⭐",
+    ":-)",
+    "C++",
+    "ㅋ\u110c\u1169",
 ]
 GAPS = [" ", ", ", "", "\n", "\u00a0", "-"]
 
@@ -30,7 +37,7 @@ def table(n_rows, seed):
         "".join(w + random.choice(GAPS) for w in random.choice(WORDS, random.integers(9)))
         for _ in range(n_rows)
     ]
-    y = np.array([own.count("Good") - own.count("很") + len(own) / 20 for own in texts])
+    y = np.array([own.count("Good") - own.count("很") + own.count(":-)") + len(own) / 20 for own in texts])
     return pl.DataFrame({"note": [None, *texts[1:]], "size": random.normal(size=n_rows)}), y
 
 
@@ -48,10 +55,20 @@ def model(request):
 
 @pytest.mark.parametrize("form", ["duckdb", "postgresql"])
 def test_queries_tokenize_and_score_as_python_does(model, agrees):
-    codes = [*folding(), *range(1, 0x2000, 7), *range(0x2000, 0xD800, 211), *range(0xE000, 0x33000, 509)]
+    codes = [*TOKENIZERS["accented"].folding(), *range(32, 127)]
+    codes += [*range(1, 0x2000, 7), *range(0x2000, 0xD800, 211), *range(0xE000, 0x33000, 509)]
     odd = ["".join(map(chr, codes[start : start + 3])) + " good" for start in range(0, len(codes), 3)]
     texts = pl.Series("note", [*table(200, 1)[0]["note"], "", " ", "unknown", "good", *odd])
     agrees(model, pl.DataFrame(texts).with_columns(size=0.0))
+
+
+@pytest.mark.parametrize("form", ["duckdb", "postgresql"])
+def test_a_saved_model_is_exported_with_its_own_tokenizer(form, agrees):
+    path = Path(__file__).parents[1] / "model" / "saved" / "RandomForestRegressor-text-0.1.0.sapwood"
+    model, rows = load(path), json.loads(path.with_suffix(".json").read_text())["rows"]
+    rows = pl.DataFrame(rows).with_columns(pl.col("day").str.to_date())
+    assert model.schema_.columns[rows.columns.index("note")].text.tokenizer_name == "unaccented"
+    agrees(model, rows)
 
 
 def test_other_exports_refuse_by_name(model, tmp_path):

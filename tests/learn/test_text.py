@@ -39,7 +39,7 @@ def test_scores_are_those_of_ridge_regression_on_tf_idf(monkeypatch):
     (X, y), new = reviews(300), reviews(50, 1)[0]["review"].to_list()
     weight = np.linspace(0.5, 1.5, 300)
     model = DecisionTreeRegressor(text_features="auto").fit(X, y, weight).schema_.columns[0].text
-    words = TfidfVectorizer(strip_accents="unicode", ngram_range=(1, 2), min_df=2, binary=True)
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=5, binary=True)
     matrix, outcome = words.fit_transform(X["review"]), (y - np.average(y, weights=weight)) / y.std()
     ridge = Ridge(2.0, fit_intercept=False, tol=1e-9).fit(matrix, outcome, weight)
     assert set(model.terms) == set(words.vocabulary_)
@@ -58,6 +58,24 @@ def test_a_score_never_sees_its_own_row_its_group_or_later_rows(split, monkeypat
     unmoved = np.isclose(before, after, atol=1e-3, equal_nan=True)
     assert unmoved[:101].all() if "time" in split else unmoved[changed].all()
     assert unmoved.mean() < 0.8
+
+
+def test_no_word_of_a_few_texts_or_of_one_group_is_kept():
+    X, y = reviews(200)
+    extras = ["call 5550142 " * 9] * 4 + [""] * 6 + ["from Okonkwo"] * 10 + ["", "thanks"] * 90
+    X = X.with_columns(review=X["review"] + " " + pl.Series(extras))
+    model = sapwood.RandomForestRegressor(n_estimators=2, text_features=["review"], random_state=0)
+    for groups, kept in [(None, ["okonkwo", "thanks"]), (np.arange(200) // 10, ["thanks"])]:
+        query = model.fit(X, y, groups=groups).to_sql()
+        assert [word for word in ("5550142", "okonkwo", "thanks") if word in query] == kept
+
+
+def test_the_number_of_stars_is_read_whatever_the_length_of_the_text():
+    random = np.random.default_rng(0)
+    stars = random.integers(1, 6, 500)
+    texts = [" ".join([*random.choice(FILLER, random.integers(3, 15)), "⭐" * count]) for count in stars]
+    model = sapwood.GradientBoostingClassifier(n_estimators=15, learning_rate=0.3, text_features=[0])
+    assert model.fit({"t": texts[:400]}, stars[:400]).score({"t": texts[400:]}, stars[400:]) > 0.95
 
 
 def test_noise_earns_no_keywords_and_no_score():
@@ -152,6 +170,7 @@ def test_prose_is_left_out_by_default_with_a_warning_that_names_the_option():
     ("model", "error", "message"),
     [
         (DecisionTreeRegressor(text_features=["reviews"]), DataError, "did you mean 'review'"),
+        (DecisionTreeRegressor(text_features={"review": "an-encoder"}), SettingError, "list of columns"),
         (DecisionTreeRegressor(text_features=["noise"]), DataError, "holds numbers"),
         (DecisionTreeRegressor(text_features=[0], categorical_features=[0]), SettingError, "in both"),
         (DecisionTreeRegressor(text_features=[0], monotonic_cst=[1, 0]), SettingError, "no order"),

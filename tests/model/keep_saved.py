@@ -212,6 +212,7 @@ CASES = {
     "text": [
         functools.partial(text, name) for name in ("GradientBoostingClassifier", "RandomForestRegressor")
     ],
+    "accented": [functools.partial(text, "GradientBoostingRegressor")],
     "decided": [
         functools.partial(decided, f"{family}Classifier")
         for family in ("GradientBoosting", "RandomForest", "TableTransformer")

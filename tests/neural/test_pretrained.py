@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -169,3 +170,11 @@ def test_an_unusable_folder_is_refused_with_its_cause(folder, reviews, tmp_path,
 def test_an_absent_folder_is_not_sought_on_the_hub(reviews, tmp_path):
     with pytest.raises(SettingError, match="no such folder"):
         SequenceTransformerClassifier(pretrained=tmp_path / "absent").fit(*reviews)
+
+
+def test_a_local_file_or_path_is_not_sought_on_the_hub(folder, reviews, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: pytest.fail("It asked the hub."))
+    monkeypatch.chdir(folder)
+    for source, cause in [("model.safetensors", "it is a file"), (Path("owner/model"), "no such folder")]:
+        with pytest.raises(SettingError, match=cause):
+            SequenceTransformerClassifier(pretrained=source).fit(*reviews)

@@ -21,6 +21,7 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source_summary import keep_source_summary
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.file.records import from_plain, to_plain
 from sapwood.model.file.store import Saved
 from sapwood.runtime import clock, progress
@@ -132,7 +133,14 @@ class _Auto(TreeEstimator):
         state = saved.state | {"leaderboard": to_plain(_Leaderboard(tuple(self.leaderboard_)))}
         if self.model_.is_trees:
             return replace(saved, state=state)
-        return replace(saved, state=state | {"mixed": to_plain(self.model_)}, model=None)
+        from sapwood.neural.table.blend import MixedScorer
+
+        assert saved.model is not None
+        scorer = saved.model.scorer
+        assert isinstance(scorer, MixedScorer)
+        trees = with_ranked_encodings(scorer.trees)
+        mixed = replace(saved.model, schema=trees.schema, scorer=replace(scorer, trees=trees))
+        return replace(saved, state=state | {"mixed": to_plain(mixed)}, model=None)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:

@@ -27,6 +27,7 @@ from sapwood.explain.importance import Importance, permutation_importance
 from sapwood.explain.labels import EvaluationLabels, evaluation_labels
 from sapwood.learn.encoders.text import with_text_features
 from sapwood.model.decision import with_decision
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.file.container import ModelFile
 from sapwood.model.file.records import UnknownFieldError
 from sapwood.model.file.store import Saved, write_saved
@@ -417,6 +418,8 @@ class Estimator(BaseEstimator):
 
     def _to_saved(self) -> Saved:
         model = self.model_
+        if isinstance(model, FittedModel):
+            model = with_ranked_encodings(model, for_warm_start=bool(getattr(self, "warm_start", False)))
         state = {name: getattr(self, name) for name in self._saved_state if hasattr(self, name)}
         # A private attribute is None until a fit has something to keep in it.
         state = {name: value for name, value in state.items() if value is not None or name.endswith("_")}

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, spans
 from sapwood.table.columns import spelled
@@ -10,6 +11,7 @@ from sapwood.table.schema import Schema
 
 
 def node_table(model: FittedModel) -> pl.DataFrame:
+    model = with_ranked_encodings(model)
     ensemble, schema = model.ensemble, model.schema
     nodes, trees, tree = ensemble.nodes, ensemble.trees, ensemble.tree_of_node
     root, is_split = trees.root[tree], nodes.feature != LEAF

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sapwood.export.rules import TreeReader
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.table.columns import spelled
@@ -12,6 +13,7 @@ from sapwood.table.target import Target
 
 
 def one_tree(model: FittedModel, tree: int) -> TreeReader:
+    model = with_ranked_encodings(model)
     own, names = model.ensemble.select(tree, tree + 1), _score_names(model)
     first, width = int(own.trees.output[0]), int(own.trees.width[0])
     trees = own.trees._replace(

@@ -13,7 +13,6 @@ from sapwood.table.features import OPERATIONS
 from sapwood.table.schema import Column, Schema
 from sapwood.table.target import Target
 from sapwood.table.text import TextModel
-from sapwood.table.tokenizer import is_term
 
 
 def require(condition: object, fault: str) -> None:
@@ -127,7 +126,8 @@ def check_schema(schema: Schema) -> None:
 def _check_text(text: TextModel) -> None:
     n_terms, weights = len(text.terms), text.weights
     require(
-        len(set(text.terms)) == n_terms and all(map(is_term, text.terms)), "its terms are not distinct words"
+        len(set(text.terms)) == n_terms and all(map(text.tokenizer.is_term, text.terms)),
+        "its terms are not distinct words",
     )
     require(is_vector(text.norms, "i4", n_terms) and (text.norms > 0).all(), "its terms have no norms")
     fits = weights.dtype == "i4" and weights.shape == (len(text.outputs), n_terms) == (

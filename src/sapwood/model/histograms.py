@@ -11,7 +11,6 @@ from sapwood.table.columns import spelled
 from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.schema import Column
 from sapwood.table.text import TextModel
-from sapwood.table.tokenizer import tokens_of
 
 CATEGORY_BINS = 20
 MIN_CATEGORY_ROWS = 2  # the absence of a category that was sampled once says nothing
@@ -110,7 +109,7 @@ def known_word_histogram(model: TextModel, texts: Sequence[str]) -> dict[str, An
     tiers of document frequency count as unknown, unless the vocabulary is so small that these are frequent.
     """
     written = [text for text in texts if text]
-    tokens = [tokens_of(text) for text in written[:: len(written) // _MAX_TEXTS + 1]]
+    tokens = [model.tokenizer.tokens(text) for text in written[:: len(written) // _MAX_TEXTS + 1]]
     if not model.terms or not any(tokens):
         return {}
     is_rare = model.norms >= np.unique(model.norms)[-_RARE_TIERS:][0]
@@ -128,7 +127,7 @@ def known_word_histogram(model: TextModel, texts: Sequence[str]) -> dict[str, An
 def known_word_counts(model: TextModel, cuts: np.ndarray, texts: Sequence[str]) -> np.ndarray:
     """New texts by the share of their words that the model knows. A text without words has no share."""
     is_known = model.positions.__contains__
-    shares = [sum(map(is_known, words)) / len(words) for words in map(tokens_of, texts) if words]
+    shares = [sum(map(is_known, words)) / len(words) for words in map(model.tokenizer.tokens, texts) if words]
     return _counts_between(cuts, np.array(shares))
 
 

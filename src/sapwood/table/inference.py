@@ -4,7 +4,7 @@ import heapq
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -91,6 +91,15 @@ def column_positions(chosen: Any, names: Sequence[str], argument: str) -> list[i
     """The positions that an argument picks out by names, positions or a mask."""
     if chosen is None or (isinstance(chosen, str) and chosen == "from_dtype"):
         return []
+    if isinstance(chosen, Mapping):
+        raise SettingError(
+            f"{argument} takes a list of columns, such as {list(chosen)!r}, and no setting for each."
+            + (
+                " For a pretrained encoder, use a sequence transformer."
+                if argument == "text_features"
+                else ""
+            )
+        )
     items = list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
     if any(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):

@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.runtime.threads import stop_if_cancelled
 from sapwood.table.columns import Categorical, spelled
-from sapwood.table.tokenizer import readable, terms_of, tokens_of
+from sapwood.table.tokenizer import TOKENIZERS, Tokenizer, TokenizerName, readable
 
 WEIGHT_UNIT = 2.0**-12
 """A score is the sum of whole-number weights, times this, over the root of a whole-number sum."""
@@ -34,6 +34,11 @@ class TextModel:
     outputs: tuple[int, ...]
     labels: tuple[str, ...]
     keywords: tuple[int, ...]
+    tokenizer_name: TokenizerName = "unaccented"  # of the models that were saved without one
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return TOKENIZERS[self.tokenizer_name]
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
@@ -54,7 +59,8 @@ class TextModel:
 
     def features_of(self, texts: Sequence[str], weights: np.ndarray | None = None) -> np.ndarray:
         """Features x texts: the number of tokens, each score, then 1 or 0 for each keyword."""
-        found, weights = find_terms(self.positions, texts), self.weights if weights is None else weights
+        found = find_terms(self.tokenizer, self.positions, texts)
+        weights = self.weights if weights is None else weights
         roots = self._roots(found)
         scores = [found.sums(own[found.terms]) * WEIGHT_UNIT / roots for own in weights]
         block = np.vstack([found.lengths, *scores, np.zeros((len(self.keywords), len(roots)))])
@@ -64,7 +70,7 @@ class TextModel:
 
     def contributions(self, texts: Sequence[str], direction: np.ndarray) -> list[tuple[str, float]]:
         """Each term's part in the texts' scores, mixed by `direction` and summed; the largest first."""
-        found = find_terms(self.positions, texts)
+        found = find_terms(self.tokenizer, self.positions, texts)
         parts = direction @ self.weights[:, found.terms] * WEIGHT_UNIT / self._roots(found)[found.texts]
         terms, positions = np.unique(found.terms, return_inverse=True)
         totals = np.bincount(positions, parts, len(terms))
@@ -93,13 +99,13 @@ class FoundTerms(NamedTuple):
         return np.bincount(self.texts, amounts, len(self.lengths))
 
 
-def find_terms(positions: dict[str, int], texts: Iterable[str]) -> FoundTerms:
+def find_terms(tokenizer: Tokenizer, positions: dict[str, int], texts: Iterable[str]) -> FoundTerms:
     lengths, counts, terms = [], [], array("i")
-    for tokens in map(tokens_of, texts):
-        known = set(map(positions.get, terms_of(tokens)))
+    for written, n_tokens in map(tokenizer.terms, texts):
+        known = set(map(positions.get, written))
         known.discard(None)
         terms.extend(known)  # type: ignore[arg-type]
-        lengths.append(len(tokens))
+        lengths.append(n_tokens)
         counts.append(len(known))
     owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     return FoundTerms(np.array(lengths, np.int64), owners, np.asarray(terms))

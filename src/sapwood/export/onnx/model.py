@@ -21,6 +21,7 @@ from sapwood.export.parts import (
     tested_features,
 )
 from sapwood.model.calibration import SMOOTHING
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import interval_errors, support_of
 from sapwood.runtime.errors import ExportError
@@ -30,7 +31,7 @@ _MAX_BYTES = 2**31 - 1
 
 def to_onnx(model: FittedModel, interval: float | None = None) -> bytes:
     """The content of an .onnx file."""
-    columns = input_columns(model.schema)
+    model, columns = with_ranked_encodings(model), input_columns(model.schema)
     graph = Graph(column.name for column in columns)
     for column in columns:
         graph.add_input(column.name, STRING if column.dtype == "string" else DOUBLE)

@@ -25,6 +25,7 @@ from sapwood.export.sql.spark import Spark
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
 from sapwood.model.calibration import SMOOTHING
+from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import interval_errors, support_of
 from sapwood.runtime.errors import SettingError, listed, suggestion
@@ -68,7 +69,7 @@ def to_sql(
     """A SELECT with one row for each of the table's, in the order in which the database reads them."""
     if not all(isinstance(name, str) for name in (table, "" if schema is None else schema, *keep)):
         raise SettingError("table, schema and the columns in keep must be given by name, as text.")
-    steps = Steps(dialect.step_expression)
+    model, steps = with_ranked_encodings(model), Steps(dialect.step_expression)
     features = SqlFeatures(exported_schema(model), dialect, steps)
     outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
     scores = SqlScores(model, dialect, steps, {at: features.define(at) for at in tested_features(model)})

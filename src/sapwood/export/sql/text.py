@@ -10,7 +10,6 @@ from sapwood.export.sql.postgresql import PostgreSQL
 from sapwood.export.sql.steps import Steps
 from sapwood.table.schema import Column
 from sapwood.table.text import WEIGHT_UNIT
-from sapwood.table.tokenizer import TOKEN_PATTERN, folding
 
 
 class SqlText(ABC):
@@ -22,12 +21,17 @@ class SqlText(ABC):
         self._order = sorted(range(len(column.text.terms)), key=column.text.terms.__getitem__)
         self._known = [column.text.terms[at] for at in self._order]
         self._text = steps.define("text", dialect.text_in(cell, column))
-        table = sorted(folding().items(), key=lambda pair: not pair[1])  # translate drops the unmatched last
+        tokenizer = column.text.tokenizer
+        # Last come the characters that translate is to drop.
+        table = sorted(tokenizer.folding().items(), key=lambda pair: not pair[1])
         before, after = "".join(chr(code) for code, _ in table), "".join(plain for _, plain in table)
-        translated = f"translate({self._text}, {dialect.text(before)}, {dialect.text(after)})"
+        composed = self._composed(self._text) if tokenizer.composes else self._text
+        translated = f"translate({composed}, {dialect.text(before)}, {dialect.text(after)})"
         folded = f"CASE WHEN {self._is_ascii(self._text)} THEN lower({self._text}) ELSE {translated} END"
-        self._tokens = steps.define("tokens", self._split(folded, dialect.text(TOKEN_PATTERN)))
-        self._terms = steps.define("terms", self._positions()) if self._model.terms else ""
+        folded = steps.define("folded", folded)
+        self._tokens = steps.define("tokens", self._split(folded, dialect.text(tokenizer.token_pattern)))
+        runs = tokenizer.run_pattern and self._split(folded, dialect.text(tokenizer.run_pattern))
+        self._terms = steps.define("terms", self._positions(runs)) if self._model.terms else ""
 
     def length(self) -> str:
         count = f"coalesce(array_length({self._tokens}, 1), 0)"
@@ -55,11 +59,16 @@ class SqlText(ABC):
     def _is_ascii(self, text: str) -> str: ...
 
     @abstractmethod
+    def _composed(self, text: str) -> str:
+        """The text in Unicode's form NFC."""
+
+    @abstractmethod
     def _split(self, text: str, pattern: str) -> str:
         """The pattern's matches, in order."""
 
     @abstractmethod
-    def _positions(self) -> str: ...
+    def _positions(self, runs: str | None) -> str:
+        """Of the tokens, their pairs and any list of `runs`."""
 
     @abstractmethod
     def _holds(self, position: int) -> str: ...
@@ -73,15 +82,19 @@ class _DuckDBText(SqlText):
     def _is_ascii(self, text: str) -> str:
         return f"strlen({text}) = length({text})"
 
+    def _composed(self, text: str) -> str:
+        return f"nfc_normalize(replace({text}, chr(0), ' '))"  # it would stop at a NUL
+
     def _split(self, text: str, pattern: str) -> str:
         return f"regexp_extract_all({text}, {pattern})"
 
-    def _positions(self) -> str:
+    def _positions(self, runs: str | None) -> str:
         # A binary search, since a join could reorder the rows. No term holds a quote or a comma.
         known, tokens = f"string_split('{','.join(self._known)}', ',')", self._tokens
         neighbours = f"list_zip({tokens}, {tokens}[2:], true)"
         pairs = f"list_transform({neighbours}, lambda pair: pair[1] || ' ' || pair[2])"
-        terms = self._steps.define("terms", f"list_distinct(list_concat({tokens}, {pairs}))")
+        written = " || ".join(filter(None, [tokens, pairs, runs]))
+        terms = self._steps.define("terms", f"list_distinct({written})")
         strides = [2**power for power in reversed(range(len(self._known).bit_length()))]
         entry, term = f"({known})[low + stride]", f"term COLLATE {self._dialect.byte_order}"
         step = f"CASE WHEN {entry} <= {term} THEN low + stride ELSE low END"
@@ -103,14 +116,18 @@ class _PostgreSQLText(SqlText):
         # In another encoding than UTF-8, the query's own literals stop it.
         return f"octet_length({text}) = length({text})"
 
+    def _composed(self, text: str) -> str:
+        return f"normalize({text}, NFC)"
+
     def _split(self, text: str, pattern: str) -> str:
         matches = f"regexp_matches({text}, {pattern}, 'g') WITH ORDINALITY AS found(token, place)"
         return f"ARRAY(SELECT token[1] FROM {matches} ORDER BY place)"
 
-    def _positions(self) -> str:
+    def _positions(self, runs: str | None) -> str:
         positions = {term: position for position, term in enumerate(self._known, 1)}
         known, tokens = json.dumps(positions, ensure_ascii=False, separators=(",", ":")), self._tokens
-        pairs = f"unnest({tokens}, {tokens}[2:]) AS pairs(one, other)"
+        singles = f"{tokens} || {runs}" if runs else tokens  # a run gets no neighbour, and so no pair
+        pairs = f"unnest({singles}, {tokens}[2:]) AS pairs(one, other)"
         terms = f"{pairs}, unnest(ARRAY[one, one || ' ' || other]) AS term"
         position = f"CAST((SELECT CAST('{known}' AS jsonb)) ->> term AS integer)"
         return f"array_remove(ARRAY(SELECT DISTINCT {position} FROM {terms}), NULL)"

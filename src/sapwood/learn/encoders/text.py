@@ -26,13 +26,16 @@ from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 from sapwood.table.text import WEIGHT_UNIT, TextModel, find_terms
-from sapwood.table.tokenizer import terms_of, tokens_of
+from sapwood.table.tokenizer import NEWEST_TOKENIZER, TOKENIZERS
 
 MAX_TERMS, MAX_SCORES, MAX_KEYWORDS = 50_000, 32, 16
 MAX_SAMPLE_CHARACTERS = 2**25
 
 _SAMPLE_SEED = 12
-_MIN_DOCUMENTS, _MIN_KEYWORD_DOCUMENTS, _MAX_TERM_LENGTH = 2, 10, 64
+_TOKENIZER = TOKENIZERS[NEWEST_TOKENIZER]
+# The model and its exports list their terms, and a rarer one may be someone's name or number.
+_MIN_DOCUMENTS = 5
+_MIN_KEYWORD_DOCUMENTS, _MAX_TERM_LENGTH = 10, 64
 _NORM_UNIT = 2.0**-8
 _PENALTIES = (27.0, 9.0, 3.0, 1.0, 0.3, 0.1)
 _MAX_ITERATIONS, _TOLERANCE = 100, 1e-2
@@ -68,6 +71,7 @@ class _TextSample(NamedTuple):
     y: np.ndarray
     weight: np.ndarray
     folds: np.ndarray
+    fold_ids: np.ndarray
 
 
 def with_text_features(dataset: Dataset, relabel: Relabel, split: Split) -> Dataset:
@@ -113,13 +117,13 @@ def _sample(column: int, share: float, ordering: Ordering, batch: Batch) -> list
     weight = np.ones(len(own)) if labels.weight is None else labels.weight[own]
     folds = crossing_folds(batch.fold_ids[own], ordering)
     y = labels.y if labels.y.ndim == 2 else labels.y[:, None]
-    return [_TextSample(documents.take(own).texts(), y[own], weight, folds)]
+    return [_TextSample(documents.take(own).texts(), y[own], weight, folds, batch.fold_ids[own])]
 
 
 def _fit_column(
     sample: _TextSample, targets: Sequence[Target], ordering: Ordering
 ) -> tuple[TextModel, list[np.ndarray | None]]:
-    terms, counts = _vocabulary(sample.texts)
+    terms, counts = _vocabulary(sample.texts, sample.fold_ids if ordering == "groups" else None)
     norms = np.rint((np.log((1 + len(sample.texts)) / (1 + counts)) + 1) ** 2 / _NORM_UNIT).astype(np.int32)
     outcomes = _outcomes(sample.y, targets) if terms else []
     folds = np.arange(n_crossing_folds(ordering))
@@ -134,18 +138,23 @@ def _fit_column(
             weights[:, index] = np.rint(solution.T * np.sqrt(norms) / WEIGHT_UNIT).clip(-(2**30), 2**30)
         keywords = _keywords(matrix, counts, [own.values for own in outcomes], weights[-1])
     outputs, labels = (tuple(own.output for own in outcomes), tuple(own.label for own in outcomes))
-    model = TextModel(terms, norms, weights[-1].copy(), outputs, labels, tuple(keywords))
+    model = TextModel(terms, norms, weights[-1].copy(), outputs, labels, tuple(keywords), NEWEST_TOKENIZER)
     return model, [weights[fold] if learns[:, fold].any() else None for fold in folds]
 
 
-def _vocabulary(texts: list[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The terms in the most texts, and how many texts hold each."""
+def _vocabulary(texts: list[str], groups: np.ndarray | None) -> tuple[tuple[str, ...], np.ndarray]:
+    """The terms in the most texts, and how many texts hold each. A term of one group alone is left out."""
     counts: Counter[str] = Counter()
     for text in texts:
-        counts.update(set(terms_of(tokens_of(text))))
-    common = (
+        counts.update(set(_TOKENIZER.terms(text)[0]))
+    common = [
         term for term, count in counts.items() if count >= _MIN_DOCUMENTS and len(term) <= _MAX_TERM_LENGTH
-    )
+    ]
+    if groups is not None:
+        found = find_terms(_TOKENIZER, {term: position for position, term in enumerate(common)}, texts)
+        holders, any_holder = groups[found.texts], np.zeros(len(common), groups.dtype)
+        any_holder[found.terms] = holders
+        common = [common[at] for at in np.unique(found.terms[holders != any_holder[found.terms]])]
     terms = tuple(sorted(sorted(common), key=counts.__getitem__, reverse=True)[:MAX_TERMS])
     return terms, np.array([counts[term] for term in terms], np.int64)
 
@@ -154,7 +163,7 @@ def _tf_idf(terms: tuple[str, ...], norms: np.ndarray, texts: list[str]) -> Any:
     """Texts x terms, with each row of length 1."""
     from scipy import sparse
 
-    found = find_terms({term: position for position, term in enumerate(terms)}, texts)
+    found = find_terms(_TOKENIZER, {term: position for position, term in enumerate(terms)}, texts)
     squares = norms[found.terms]
     values = np.sqrt(squares / found.sums(squares)[found.texts])
     return sparse.csr_array((values, (found.texts, found.terms)), (len(texts), len(terms)))

@@ -22,7 +22,7 @@ RECORDS = {
     "Column": _keys(
         "name kind dtype categories origin zone has_missing set_aside text hashed", markers="marker_texts"
     ),
-    "TextModel": _keys("terms norms weights outputs labels keywords"),
+    "TextModel": _keys("terms norms weights outputs labels keywords", tokenizer="tokenizer_name"),
     "Feature": _keys("column operation other table index"),
     "Target": _keys("name classes positive threshold calibration payoff", task="order_task"),  # see store.py
     "TrainingFacts": _keys(

@@ -77,6 +77,8 @@ def load_encoder(source: Any, max_length: int, n_outputs: int) -> PretrainedEnco
         raise SettingError(f"pretrained must be None, a model's name on the hub or a folder, not {source!r}.")
     name = os.fspath(source)
     try:
+        if not (isinstance(source, str) or Path(name).expanduser().exists()):
+            raise FileNotFoundError("there is no such folder")  # a Path is never a name on the hub
         return _read_encoder(name, max_length, n_outputs)
     except (FileNotFoundError, ValueError, KeyError, TypeError, SafetensorError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else _one_line(error)
@@ -98,6 +100,8 @@ def _fetch(source: str, file: str) -> Path:
     """The file's local path. Raises FileNotFoundError only where the file is known not to exist."""
     if (folder := Path(source).expanduser()).is_dir():
         return folder / file
+    if folder.exists():
+        raise FileNotFoundError("it is a file, so name the folder that holds it")
     if source.startswith(("/", ".", "~")) or folder.anchor:
         raise FileNotFoundError("there is no such folder")
     from huggingface_hub import errors, hf_hub_download
