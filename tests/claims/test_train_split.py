@@ -12,7 +12,7 @@ from sapwood.cli import main
 from sapwood.data.labels import Labels
 from sapwood.metrics.evaluation import Score
 from sapwood.workflow.skill import has_skill
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import fitting, training_data
 from sapwood.workflow.training.structure import sample
 
 QUICK = {"model": "boosting", "set": {"n_estimators": 40, "learning_rate": 0.3, "early_stopping": False}}
@@ -188,6 +188,24 @@ def test_an_ignored_identifier_still_gives_the_score_on_new_entities(suffix, nam
 def test_an_ignored_entity_is_found_where_only_a_full_model_could_recognise_it():
     table = visits(700, 4).with_columns(weight=pl.col("height").sin() + pl.col("b") / 1000)
     assert train(table, ignore="unit", no_score=True)[0].to_dict()["found"]["entity"] == "unit"
+
+
+def test_a_random_split_reads_no_ignored_column(monkeypatch):
+    read, read_ignored = [], training_data.read_ignored
+    monkeypatch.setattr(
+        training_data, "read_ignored", lambda table, names: read.append(names) or read_ignored(table, names)
+    )
+    for split in ("auto", "random"):
+        train(visits(20, 4), ignore="unit", split=split, no_score=True)
+    assert read == [["unit"], []]
+
+
+def test_warnings_say_their_kind_and_columns():
+    table = shuffled(visits(60, 20))
+    with pytest.warns(sapwood.SapwoodWarning) as caught:
+        sapwood.train(table.with_columns(table["y"].scatter([5], None)), "y", ignore="unit", **QUICK)
+    said = {(record.message.kind, record.message.columns) for record in caught}
+    assert said >= {("missing_targets", ("y",)), ("repeated_entities", ("unit",))}
 
 
 def test_an_ignored_entity_that_no_feature_gives_away_leaves_the_score_true():

@@ -54,7 +54,7 @@ def metric_for(scoring: Any, target: Target, y: np.ndarray) -> Metric:
             raise SettingError(f"scoring names no metric that is known, {scoring!r}{hint}.")
         named = replace(_from_scorer(get_scorer(scoring), target), label=scoring)
         return _first_that_scores([_on_codes(named, target)], y)
-    if hasattr(scoring, "_score_func"):  # from make_scorer
+    if isinstance(scoring, type(get_scorer("r2"))):  # the class of make_scorer's results is private
         metric = _from_scorer(scoring, target)
     elif callable(scoring):
         metric = _Function(label=getattr(scoring, "__name__", "score"), function=scoring)

@@ -72,17 +72,23 @@ def warn_of_missing(y: pl.Series, count: int, n_rows: int, markers: Collection[s
     if count == n_rows:
         raise DataError(f"The target {y.name!r} is {state} in every row{advice}.")
     if count:
-        warn(f"Dropped {counted(count, 'row')} where the target {y.name!r} is {state}{advice}.")
+        warn(
+            f"Dropped {counted(count, 'row')} where the target {y.name!r} is {state}{advice}.",
+            kind="missing_targets",
+            columns=[y.name],
+        )
 
 
 def warn_of_sentinels(columns: list[pl.Series]) -> None:
     """Name the columns in which a number such as -999 seems to stand for a missing value."""
     found = {cells.name: value for cells in columns if (value := _sentinel(cells.alias(CELLS))) is not None}
     for value in dict.fromkeys(found.values()):
-        names = listed(name for name in found if found[name] == value)
+        names = [name for name in found if found[name] == value]
         warn(
-            f"The number {value} recurs in {names}, far from the other values, and is used as it is; "
-            f"if it means no value, pass {option('missing', str(value))}."
+            f"The number {value} recurs in {listed(names)}, far from the other values, and is used as it is; "
+            f"if it means no value, pass {option('missing', str(value))}.",
+            kind="sentinel_number",
+            columns=names,
         )
 
 
@@ -118,10 +124,18 @@ def choose_task(
             f"The target {levels.name!r} holds {levels.dtype.base_type()} values, not numbers or classes."
         )
     if is_duration(read_as):
-        warn(f"The target {levels.name!r} holds durations, so predictions and scores are in seconds.")
+        warn(
+            f"The target {levels.name!r} holds durations, so predictions and scores are in seconds.",
+            kind="duration_target",
+            columns=[levels.name],
+        )
     task = chosen or ("regression" if is_duration(read_as) else infer_task(levels, n_rows))
     if len(levels) == 1:
-        warn(f"The target {levels.name!r} is {levels[0]!r} in every row, so there is nothing to learn.")
+        warn(
+            f"The target {levels.name!r} is {levels[0]!r} in every row, so there is nothing to learn.",
+            kind="constant_target",
+            columns=[levels.name],
+        )
     if task == "regression":
         return task, pl.Float64()
     if not levels.dtype.is_float():
@@ -139,7 +153,9 @@ def infer_task(levels: pl.Series, n_rows: int) -> str:
         if distinct > 2:
             warn(
                 f"The {distinct} whole numbers in {levels.name!r} are taken as classes; "
-                f"pass {option('task', 'regression')} if they are quantities."
+                f"pass {option('task', 'regression')} if they are quantities.",
+                kind="numbers_as_classes",
+                columns=[levels.name],
             )
     if levels.dtype == pl.String:
         _check_one_label_a_row(levels)

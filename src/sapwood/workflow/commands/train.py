@@ -219,13 +219,14 @@ def train(
         as_names(text),
         gap=read_gap(gap, time),
         event_value=None if event_value is None else str(event_value),
+        finds_structure=split == "auto",
     )
-    identity = columns, seed, options, split
+    identity = columns, seed, options
     progress = open_checkpoint(Path(checkpoint), source, spec, *identity) if checkpoint else None
     deadline = None if time_limit is None else start + time_limit
 
     with open_training(source, columns, spec, options, cluster) as training:
-        fitter = Fitter(spec, training, int(seed), progress, deadline, decision, split == "auto")
+        fitter = Fitter(spec, training, int(seed), progress, deadline, decision)
         scoring = None if no_score else fitter.fit_and_score()
         if scoring is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no report.")

@@ -14,7 +14,10 @@ from sapwood.workflow.targets import read_class_labels
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """`by_role` names a column for some of the keys of `ROLES`."""
+    """`by_role` names a column for some of the keys of `ROLES`.
+
+    `finds_structure` is whether copies, a date and entities are looked for, to split by.
+    """
 
     target: str
     by_role: dict[str, str]
@@ -24,6 +27,7 @@ class ColumnOptions:
     text: list[str] = field(default_factory=list)
     gap: Gap | None = field(default=None, kw_only=True)
     event_value: str | None = field(default=None, kw_only=True)
+    finds_structure: bool = field(default=True, kw_only=True)
 
     def as_named_in(self, table: InputFile) -> "ColumnOptions":
         """The same options, with each column as the table spells it."""

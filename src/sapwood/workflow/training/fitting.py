@@ -124,8 +124,8 @@ def open_checkpoint(
 def _require_usable_column(schema: Schema) -> None:
     if not schema.used:
         reasons = "; ".join(f"{own.name!r} is {own.set_aside}" for own in schema.columns[:3])
-        advice = f" To learn from the words of free text, name it in {option('text')}."
-        advice *= any(column.kind == "text" for column in schema.columns)
+        has_text = any(column.kind == "text" for column in schema.columns)
+        advice = f" To learn from the words of free text, name it in {option('text')}." if has_text else ""
         raise DataError(f"Every column was set aside, so the model would know nothing ({reasons}).{advice}")
 
 
@@ -143,7 +143,6 @@ class Fitter:
         checkpoint: Checkpoint | None,
         deadline: float | None,
         decision: DecisionOptions,
-        finds_split: bool,
     ) -> None:
         self._model, self._data, self._seed = model, data, seed
         self._checkpoint, self._deadline, self._decision = checkpoint, deadline, decision
@@ -152,9 +151,9 @@ class Fitter:
         self._make_estimator()  # refuses a wrong setting before any step is announced
         is_sequence = model.capabilities.reads_sequences
         features = [] if is_sequence else self._labels.X.get_columns()
-        numbers = [self._labels.y] * (data.task == "regression") + features
+        numbers = [self._labels.y, *features] if data.task == "regression" else features
         warn_of_sentinels([cells for cells in numbers if cells.name not in data.options.categorical])
-        self.structure = find_structure(data, is_sequence) if finds_split else Structure()
+        self.structure = find_structure(data, is_sequence) if data.options.finds_structure else Structure()
         self.structure.announce()
         self._rows = data.rows.guided(self.structure.guides)
 

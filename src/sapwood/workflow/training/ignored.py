@@ -56,7 +56,7 @@ def read_ignored(table: InputFile, names: Sequence[str]) -> list[pl.Series]:
 
 
 def _unused(options: ColumnOptions, columns: list[str]) -> list[str]:
-    if "group" in options.by_role:  # no entity is looked for
+    if "group" in options.by_role or not options.finds_structure:  # no entity is looked for
         return []
     unused = set(options.ignore) - set(options.by_role.values())
     return [name for name in columns if name in unused]
