@@ -86,3 +86,15 @@ def test_a_result_saves_its_report_by_the_same_rule(model):
     with pytest.raises(library.SettingError, match="not a report"):
         result.report(page)
     assert result.report(page, force=True).html == page.read_text(encoding="utf-8")
+
+
+def test_convert_replaces_a_model_of_its_target_or_a_conversion_without_one(sapwood, model, sales):
+    import lightgbm
+
+    rows = lightgbm.Dataset(sales.select("size").to_numpy(), sales["price"].to_numpy())
+    lightgbm.train({"verbose": -1, "num_threads": 1}, rows, 1).save_model("m.txt")
+    sapwood("convert m.txt", status=1)  # m.sapwood is the trained model
+    sapwood("convert m.txt --target sold", status=1)
+    sapwood("convert m.txt --target price")
+    sapwood("convert m.txt --force")
+    assert "Converted" in sapwood("convert m.txt").out
