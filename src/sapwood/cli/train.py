@@ -60,4 +60,5 @@ def _name_of(location: Path) -> str:
     """A file's name; for a glob, that of the last folder before any wildcard."""
     while not location.exists() and re.search(r"[*?[]", str(location)):
         location = location.parent
-    return (location.resolve() if location.is_dir() else location).stem or "model"
+    path = location.resolve() if location.is_dir() else location
+    return Path(re.sub(r"(?i)\.(gz|zst|bz2|xz|zip)$", "", path.name)).stem or "model"

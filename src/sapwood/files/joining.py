@@ -40,8 +40,8 @@ def join_sources(sources: list[FileTable]) -> tuple[FileTable, dict[str, DataErr
 
 
 def _joined(name: str, sources: list[FileTable]) -> pl.Series:
-    if lacking := next((source for source in sources if name not in source.frame), None):
-        raise absent_error(lacking.name, [name], next(own.name for own in sources if name in own.frame))
+    if lacking := next((source for source in sources if name not in source.names), None):
+        raise absent_error(lacking.name, [name], next(own.name for own in sources if name in own.names))
     columns = [source.frame[name] for source in sources]
     non_blank = {
         cells.dtype: own.name for cells, own in zip(columns, sources, strict=True) if not is_blank(cells)

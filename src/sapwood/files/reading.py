@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from sapwood.files.formats.delimited import DelimitedReader
 from sapwood.files.formats.text import blocks_of_lines, decode
 from sapwood.files.formats.unsupported import refuse_unsupported
 from sapwood.files.paths import refuse_url
-from sapwood.files.source import FileTable, ReadOptions, option, typed_source
+from sapwood.files.source import FileTable, ReadOptions, folded_name, option, typed_source
 from sapwood.runtime.errors import DataError, SettingError, listed, suggestion
 from sapwood.runtime.forks import require_polars
 
@@ -138,11 +137,9 @@ def _can_be_cut(start: bytes, suffix: str, options: ReadOptions) -> bool:
 
 def match_column(source: FileTable, wanted: str, taken: Collection[str] = ()) -> str | None:
     """The file's name for a column: the same, or the only one that differs just in case and spacing."""
-    if wanted in source.frame:
+    if wanted in source.names:
         return wanted
-    matches = [
-        name for name in source.frame.columns if _folded(name) == _folded(wanted) and name not in taken
-    ]
+    matches = [name for name in source.names_by_folded.get(folded_name(wanted), ()) if name not in taken]
     return matches[0] if len(matches) == 1 else None
 
 
@@ -153,10 +150,6 @@ def require_column(source: FileTable, wanted: str) -> str:
         hint = suggestion(wanted, names) or f"; it has {listed(name[:60] for name in names)}"
         raise DataError(f"{source.name} has no column {wanted!r}{hint}.")
     return name
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _is_json(suffix: str, text: str) -> bool:

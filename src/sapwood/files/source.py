@@ -1,7 +1,10 @@
 """A file's table before its text is typed, and the options that govern reading it."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -60,6 +63,22 @@ class FileTable:
     separator: str | None = None  # of a delimited file
     stored_as_numbers: frozenset[str] = frozenset()  # workbook columns whose 1.234 is no matter of spelling
     keys: Callable[[], Iterable[Iterable[str]]] | None = None  # each row's, where a row is a record
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """For looking a column up: `name in frame` lists all of the frame's columns each time."""
+        return frozenset(self.frame.columns)
+
+    @cached_property
+    def names_by_folded(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            found.setdefault(folded_name(name), []).append(name)
+        return found
+
+
+def folded_name(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def typed_source(name: str, frame: pl.DataFrame, first_row: int = 0) -> FileTable:

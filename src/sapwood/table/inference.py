@@ -29,10 +29,12 @@ from sapwood.table.dates import DAY, zone_offsets
 from sapwood.table.encoding import ordered_values
 from sapwood.table.features.calendar import CALENDAR_PARTS
 from sapwood.table.frames import RawTable, is_sparse, unnamed
+from sapwood.table.index_names import index_positions
 from sapwood.table.schema import Column, Dtype, Feature, Kind, Offset, Schema, rank_feature
 from sapwood.table.tokenizer import count_words
 
 IDENTIFIER = "all but unique, like an identifier or free text"
+ROW_LABELS = "the labels of rows, saved without a name"
 
 _UNIQUE_SHARE = 0.9
 _MIN_PROSE_SHARE, _MIN_PROSE_WORDS, _PROSE_SAMPLE = 0.1, 2.5, 200
@@ -143,6 +145,7 @@ def summarise(table: RawTable, hints: Hints) -> list[Summary]:
 def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hints) -> Schema:
     """The schema of a table with these summaries; warns of what it sets aside."""
     columns, features, unread = [], [], []
+    indexes = set(index_positions(names or ())).difference(hints.categorical, hints.text, hints.underived)
     for position, summary in enumerate(summaries):
         name = unnamed(position) if names is None else names[position]
         if kinds := [kind for kind, column in hints.offsets if column == position]:
@@ -155,7 +158,8 @@ def schema_from(names: list[str] | None, summaries: Sequence[Summary], hints: Hi
                 raise DataError(f"Column {name!r} is the {kinds[0]}, so it must hold numbers.")
             columns.append(Column(name, "number", "float"))
             continue
-        if reason := hints.set_aside.get(position):
+        is_index = position in indexes and _looks_like_labels(summary)
+        if reason := hints.set_aside.get(position, ROW_LABELS if is_index else None):
             columns.append(Column(name, "category", summary.dtype, set_aside=reason))
             continue
         declared, is_text = position in hints.categorical, position in hints.text
@@ -346,6 +350,19 @@ def _warn_if_numbers_as_text(column: Column) -> None:
             kind="numbers_as_text",
             columns=[column.name],
         )
+
+
+def _looks_like_labels(summary: Summary) -> bool:
+    """Row numbers, which stacking tables may repeat, or distinct names. Dates and measurements are data."""
+    if summary.counts is not None:
+        return len(summary.counts) > _UNIQUE_SHARE * summary.n_present
+    if summary.dtype == "float" and summary.n_missing and summary.n_present:  # pandas' integers with gaps
+        return bool(
+            summary.lowest >= 0 and summary.highest > 1 and summary.lowest % 1 == summary.highest % 1 == 0
+        )
+    return (
+        summary.dtype == "integer" and summary.n_present > 0 and summary.lowest >= 0 and summary.highest > 1
+    )
 
 
 def _looks_like_identifier(name: str, summary: Summary) -> bool:

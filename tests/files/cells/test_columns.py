@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 
 import polars as pl
 import pytest
+from openpyxl.utils.datetime import from_excel
 
 from sapwood.files.cells import wide
 from sapwood.files.cells.columns import ColumnReader, Expected
@@ -254,9 +255,27 @@ def test_a_category_is_found_without_its_zeros_unless_two_would_fit(after_traini
         assert after_training("x\na\n", new, "string", known) == ["01234", "10001", "New York", "7"]
 
 
+def test_counts_of_days_among_dates_are_those_dates(after_training, column):
+    days = [10_000, 25_569, 45_322.5, 45_322.33333]
+    dates = [from_excel(day) for day in days[:3]] + [datetime(2024, 1, 31, 8)]
+    new = "x;y\n" + "".join(f"{day};a\n".replace(".", ",") for day in days)
+    with pytest.warns(SapwoodWarning, match="10000 is 1927-05-18"):
+        assert after_training("x,y\n31/01/2024,a\n", new, "datetime") == dates
+    with pytest.warns(SapwoodWarning, match="45322 is 2024-01-31"):
+        found = column("31/01/2024", "45322", "01/02/2024").to_list()
+    assert found == [date(2024, 1, 31), date(2024, 1, 31), date(2024, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    "cell", ["20:15:00 14 Mar 2022", "8:15 PM, March 14, 2022", "20:15 14/03/2022", "20:15:00.0 2022-03-14"]
+)
+def test_a_time_may_come_before_its_date(column, cell):
+    assert column(cell).item() == datetime(2022, 3, 14, 20, 15)
+
+
 def test_a_new_file_that_contradicts_training_is_not_passed_over(after_training):
-    with pytest.raises(DataError, match=r"cannot be read as dates .row 2 has '45322'"):
-        after_training("x,y\n2024-01-31,a\n", "x,y\n45322,a\n", "datetime")
+    with pytest.raises(DataError, match=r"cannot be read as dates .row 2 has '2024'"):
+        after_training("x,y\n2024-01-31,a\n", "x,y\n2024,a\n", "datetime")
     with pytest.raises(DataError, match="--date-format"):
         after_training("x,y\n2024-01-31,a\n", "x,y\n01/02/2024,a\n", "datetime")
 

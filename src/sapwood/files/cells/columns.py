@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from sapwood.files.cells.categories import as_categories, in_known_case, warn_of_near_duplicates
-from sapwood.files.cells.dates import parse_dates
+from sapwood.files.cells.dates import from_serials, parse_dates
 from sapwood.files.cells.durations import parse_durations
 from sapwood.files.cells.locale_inference import LocaleInference
 from sapwood.files.cells.numbers import (
@@ -94,6 +94,11 @@ class ColumnReader:
                 cells = in_known_case(name, cells, expected.categories)
         elif cells.dtype == pl.String:
             cells = self._typed(name, cells, expected)
+        elif expected.kind == "datetime" and cells.dtype.is_numeric():
+            numbers = without_markers(cells, self.formats.missing).cast(pl.Float64).fill_nan(None)
+            if 0 < (moments := from_serials(numbers)).count() == numbers.count():
+                _warn_of_serials(name, cells, moments)
+                cells = moments
         return cells
 
     def _typed(self, name: str, cells: pl.Series, expected: Expected | None) -> pl.Series:
@@ -175,6 +180,8 @@ class ColumnReader:
         kind = expected.kind if expected else self._likely_kind(name, filled.drop_nulls(), distinct)
         if kind is None:
             return None
+        if kind == "datetime" and (spelled := self._spelled_serials(name, distinct)):
+            filled, distinct = filled.replace(spelled), distinct.replace(spelled).unique(maintain_order=True)
         parsed = parse_dates(distinct) if kind == "datetime" else None
         if parsed is None or not any_reading(parsed.readings).all():
             legible = self._legible(name, distinct, kind, is_expected)
@@ -199,6 +206,21 @@ class ColumnReader:
             values = distinct.str.to_lowercase().replace_strict(_LOOSE_BOOLEANS, return_dtype=pl.Boolean)
         lookup = pl.DataFrame({CELLS: distinct, "value": values})
         return filled.to_frame(CELLS).join(lookup, on=CELLS, how="left", maintain_order="left")["value"]
+
+    def _spelled_serials(self, name: str, cells: pl.Series) -> dict[str, str]:
+        """The cells among dates that are a spreadsheet's counts of days, each with its date."""
+        moments = from_serials(cells.str.replace(",", ".", literal=True))
+        is_serial = moments.is_not_null()
+        if not is_serial.any():
+            return {}
+        by_format = self._locale.by_format(name, cells)
+        if (
+            by_format is not None
+            and (by_format.is_not_null() & ~any_reading(parse_dates(cells).readings)).any()
+        ):
+            return {}  # an unusual spelling holds for the whole column
+        _warn_of_serials(name, cells, moments)
+        return dict(zip(cells.filter(is_serial), moments.drop_nulls().dt.to_string("%F %T"), strict=True))
 
     def _likely_kind(self, name: str, cells: pl.Series, distinct: pl.Series) -> str | None:
         """The kind of most cells or, since one word may fill most rows, of nearly all distinct cells."""
@@ -317,7 +339,9 @@ class ColumnReader:
         if is_expected:
             if len(words) > len(values):
                 unit = self._remembered.units.get(name)
-                advice = _date_advice(words) if kind == "datetime" else f", in {unit}" if unit else ""
+                advice = f", in {unit}" if unit else ""
+                if kind == "datetime":
+                    advice = f"; pass {option('date_format')} if they are dates"
                 raise DataError(f"{found}, which is what the model was trained on{advice}.")
             warn(f"{found}; such cells are read as missing.", kind="unreadable_cells", columns=[name])
             return True
@@ -366,19 +390,19 @@ def _warn_of_unread_values(name: str, text: pl.Series) -> None:
         )
 
 
-def _are_day_counts(numbers: pl.Series) -> bool:
-    """A spreadsheet shows a date that has lost its format as a count of days: 45322 for 2024-01-31."""
-    return numbers.dtype.is_numeric() and numbers.count() > 0 and numbers.is_between(20_000, 60_000).all()
-
-
-def _date_advice(words: pl.Series) -> str:
-    if _are_day_counts(words.cast(pl.Float64, strict=False)):
-        return "; if they are a spreadsheet's counts of days, format the column as dates and save it again"
-    return f"; pass {option('date_format')} if they are dates"
+def _warn_of_serials(name: str, cells: pl.Series, moments: pl.Series) -> None:
+    at = moments.is_not_null().arg_max() or 0
+    warn(
+        f"Column {name!r} has numbers in place of dates, which are read as a spreadsheet's counts of days "
+        f"({cells[at]} is {moments[at]:%Y-%m-%d}).",
+        kind="date_serials",
+        columns=[name],
+    )
 
 
 def _warn_of_day_counts(name: str, cells: pl.Series) -> None:
-    if _DATE_NAME.search(name) and _are_day_counts(cells):
+    are_numbers = _DATE_NAME.search(name) and cells.dtype.is_numeric() and cells.count()
+    if are_numbers and cells.is_between(20_000, 60_000).all():  # 1954 to 2064
         warn(
             f"Column {name!r} is read as numbers, but may be spreadsheet dates that lost their format.",
             kind="day_counts",

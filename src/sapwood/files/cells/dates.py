@@ -10,11 +10,13 @@ from sapwood.files.cells.durations import integer, nanoseconds_of_clock
 from sapwood.files.cells.text import blanked
 from sapwood.files.source import option
 from sapwood.runtime.errors import SettingError
-from sapwood.table.dates import zone_offsets
+from sapwood.table.dates import DAY, zone_offsets
 
 FIRST_TWO_DIGIT_YEAR = 1950
 FORMAT_OF_ORDER = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y/%m/%d"}
 
+_SERIALS = (10_000, 80_000)  # 1927 to 2119, so that neither a year nor a marker such as 9999 is one
+_SERIAL_OF_1970 = 25_569
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: str(number)
@@ -33,9 +35,11 @@ _SHORT_FORMS = {  # 2024-01 and Jan 2024 stand for the first of the month; 31JAN
     r"^([0-9]{1,2})([a-z]{3})([0-9]{4})$": "${1} ${2} ${3}",
 }
 _ISO = "${1}-${2}-${3}t${4}:${5}:${6}"
+_LEADING_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[+-]\d\d:?\d\d)?"
 _TIMESTAMP_FORMS = {
     r" ?(\([a-z ]+\)|\[[a-z_/]+\])$": "",  # a zone's name after its offset, from JavaScript and Java
     r"  +": " ",
+    rf"^({_LEADING_CLOCK}),? (?:on |- )?(.{{6,}}?)( (?:utc|gmt|[+-]\d\d:?\d\d))?$": "${2} ${1}${3}",
     r"^(\d{4})(\d\d)(\d\d)[t_ -](\d\d):?(\d\d):?(\d\d)": _ISO,  # basic ISO 8601
     r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(z|[+-]|$)": "${1}-${2}-${3}t${4}:${5}${6}",
     r"^(\d{4})[-:](\d\d)[-:](\d\d)[t_ -](\d\d)[-:.](\d\d)[-:.](\d\d)": _ISO,  # EXIF
@@ -135,6 +139,17 @@ def _day(order: str) -> pl.Expr:
         .when(plausible)
         .then(pl.when(a.str.len_bytes() == 4).then(date(a, b, c)).otherwise(by_order[order]))
     )
+
+
+def from_serials(numbers: pl.Series) -> pl.Series:
+    """A spreadsheet shows a date that has lost its format as a count of days: 45322.5 for noon on 2024-01-31.
+
+    Other numbers give null. A cell keeps too few digits for less than a second.
+    """
+    days = numbers.cast(pl.Float64, strict=False)
+    days = blanked(days, ~days.is_between(*_SERIALS))
+    seconds = ((days - _SERIAL_OF_1970) * DAY).round().cast(pl.Int64)
+    return (seconds * 10**6).cast(pl.Datetime("us"))
 
 
 def order_of_format(date_format: str) -> str | None:
