@@ -2,6 +2,7 @@
 
 import copy
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from sapwood import GradientBoostingClassifier, GradientBoostingRegressor
 from sapwood.cli import main
 from sapwood.data.roles import Roles
 from sapwood.estimators.streaming import fit_parts
-from sapwood.runtime.errors import DataError, ExportError, SettingError
+from sapwood.runtime.errors import DataError, SettingError
 from tests.data.streaming.test_source import parts_of
 
 RANDOM, N = np.random.default_rng(0), 900
@@ -172,6 +173,52 @@ def test_every_method_reads_values_from_a_column_named_for_their_kind(valued):
     np.testing.assert_allclose(valued.predict(table, exposure=1) * YEARS, expected)
 
 
+@pytest.mark.parametrize(
+    "form", [lambda rows: rows, np.asarray, lambda rows: sparse.csr_array(np.asarray(rows))]
+)
+@pytest.mark.filterwarnings("error::sapwood.SapwoodWarning")
+def test_every_method_takes_values_as_it_would_their_column(form):
+    whole = TABLE.select("age", exposure="years")
+    with_column, without = form(whole), form(whole.select("age"))
+    name = "exposure" if isinstance(without, pl.DataFrame) else "x1"
+    named = poisson().fit(with_column, CLAIMS, exposure=name)
+    valued = poisson().fit(without, CLAIMS, exposure=YEARS)
+    for ask in (
+        lambda model, X, **given: model.explain(X, **given).values,
+        lambda model, X, **given: model.permutation_importance(X, CLAIMS, n_repeats=1, **given).values,
+        lambda model, X, **given: model.partial_dependence(X, 0, grid=[30], **given).average,
+        lambda model, X, **given: model.calibrate(X, CLAIMS, **given).predict_interval(X, **given),
+    ):
+        np.testing.assert_allclose(ask(valued, without, exposure=YEARS), ask(named, with_column))
+    assert not named.explain(with_column, exposure=1).values[:, 1].any()
+    assert valued.n_features_in_ == 1
+
+
+def test_a_classifier_decides_and_reports_with_offset_values():
+    y = CLAIMS > 1
+    named = GradientBoostingClassifier(**QUICK).fit(TABLE, y, offset="years")
+    valued = GradientBoostingClassifier(**QUICK).fit(FEATURES, y, offset=YEARS)
+    named.calibrate(TABLE, y).tune_threshold(TABLE, y)
+    valued.calibrate(FEATURES, y, offset=YEARS).tune_threshold(FEATURES, y, offset=YEARS)
+    *_, last = valued.staged_decision_function(FEATURES, offset=YEARS)
+    np.testing.assert_allclose(last, named.decision_function(TABLE))
+    assert valued.threshold == named.threshold
+    assert valued.report(FEATURES, y, offset=YEARS).verdict == named.report(TABLE, y).verdict
+
+
+def test_exports_read_values_from_a_column_named_for_their_kind(valued, tmp_path):
+    table, path = FEATURES.with_columns(exposure=YEARS), str(tmp_path / "model.sapwood")
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (age REAL, region TEXT, exposure REAL)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?)", table.rows())
+        found = database.execute(valued.to_sql(dialect="sqlite", interval=0.8)).fetchall()
+    expected = [valued.predict(FEATURES, exposure=YEARS), *valued.predict_interval(table, 0.8).T]
+    np.testing.assert_allclose(np.transpose(found), expected)
+    valued.save(path)
+    table.write_csv(rows := str(tmp_path / "rows.csv"))
+    assert not main(["export", path, "--to", "onnx", "--out", str(tmp_path / "m.onnx"), "--check", rows])
+
+
 def test_a_feature_named_exposure_is_not_taken_for_the_values():
     table = FEATURES.rename({"age": "exposure"})
     with pytest.raises(DataError, match="fitted with exposure values"):
@@ -186,8 +233,6 @@ def test_values_are_never_forgotten(valued, tmp_path):
             method(FEATURES)
     with pytest.raises(DataError, match="fitted with exposure values"):
         model.predict_one(FEATURES.row(0, named=True))
-    with pytest.raises(ExportError, match="given as values"):
-        model.to_sql("t")
     with pytest.raises(SettingError, match="without an offset"):
         model.predict(FEATURES, offset=YEARS)
     assert model.explain(FEATURES[:1]).explained.endswith("without the exposure")

@@ -36,7 +36,7 @@ from sapwood.runtime.errors import DataError, ModelFileError, SettingError, warn
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.table.columns import RawColumn
 from sapwood.table.frames import RawTable, as_array, as_table
-from sapwood.table.offsets import with_offsets
+from sapwood.table.offsets import values_as_columns, with_offsets
 from sapwood.table.row_order import checking_row_order
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target, check_complete, weights_of
@@ -129,6 +129,8 @@ class Estimator(BaseEstimator):
         *,
         n_repeats: int = 5,
         random_state: RandomState = 0,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Importance:
         """Measure how much the loss rises when each column is shuffled.
 
@@ -146,13 +148,16 @@ class Estimator(BaseEstimator):
             The number of shuffles of each column.
         random_state : int, NumPy generator or None, default=0
             Seeds the shuffles.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         Importance
             Has `columns`, `values`, `standard_errors`, `metric` and the unshuffled `loss`.
         """
-        return self._importance(X, y, None, sample_weight, n_repeats, random_state)
+        estimator, X = self._reading_offsets(X, offset, exposure)
+        return estimator._importance(X, y, None, sample_weight, n_repeats, random_state)
 
     def partial_dependence(
         self,
@@ -163,6 +168,8 @@ class Estimator(BaseEstimator):
         grid_resolution: int = 20,
         sample_weight: Any = None,
         individual: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Dependence:
         """Compute the average prediction as one column, or a pair, is set to each value of a grid.
 
@@ -181,6 +188,8 @@ class Estimator(BaseEstimator):
             A non-negative weight for each row.
         individual : bool, default=False
             Whether to keep each row's own predictions (individual conditional expectation).
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -188,7 +197,7 @@ class Estimator(BaseEstimator):
             Has `column`, `grid`, the `average` prediction at each grid value, `individual` and `plot()`.
         """
         max_values, individual = whole("grid_resolution", grid_resolution, 2), flag("individual", individual)
-        probe, _ = probe_of(self, X)
+        probe, _ = probe_of(*self._reading_offsets(X, offset, exposure))
         found = dependence_of(probe, column, grid, max_values, sample_weight, individual=individual)
         if found.average.shape[-1] == 1 and not is_classifier(self):
             each = None if found.individual is None else found.individual[..., 0]
@@ -222,6 +231,8 @@ class Estimator(BaseEstimator):
         pos_label: Any = None,
         gain: float | None = None,
         cost: float | None = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> "Report":
         """Build an HTML report on how well the model predicts these rows, and why.
 
@@ -240,13 +251,16 @@ class Estimator(BaseEstimator):
             Of two classes, the one to describe, in place of the model's own `pos_label_`.
         gain, cost : float or None, default=None
             What a true positive earns and what a false positive costs. With them, the report counts profit.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         Report
             Has `verdict`, `html` and `save(path)`. Notebooks display it.
         """
-        deciding: Estimator = with_own_decision(self, pos_label, None, gain, cost)
+        estimator, X = self._reading_offsets(X, offset, exposure)
+        deciding: Estimator = with_own_decision(estimator, pos_label, None, gain, cost)
         return deciding._report(X, y, None, sample_weight, held_out)
 
     def save(self, path: ModelFile, *, metadata: Mapping[str, Any] | None = None) -> None:
@@ -306,6 +320,16 @@ class Estimator(BaseEstimator):
         for name, value in {"model_": model, **state}.items():
             setattr(self, name, value)
 
+    def _reading_offsets(self, X: Any, offset: Any, exposure: Any) -> tuple[Self, Any]:
+        """An estimator and rows for which any offset and exposure values are columns."""
+        rows = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        schema, rows = values_as_columns(self.schema_, rows)
+        if schema is self.schema_:
+            return self, rows
+        estimator = copy.copy(self)
+        estimator.model_ = replace(self.model_, schema=schema)
+        return estimator, rows
+
     def _not_fitted(self) -> Exception:
         return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")  # type: ignore[no-any-return]
 
@@ -339,7 +363,7 @@ class Estimator(BaseEstimator):
                 )
             if len(y.shape if hasattr(y, "shape") else as_array(y).shape) == 2:
                 message = "A column-vector y was passed when a 1d array was expected; its one column is used."
-                warn(message, DataConversionWarning)
+                warn(message, DataConversionWarning, kind="column_vector")
         if not dataset.schema.text_columns:
             return dataset
         if getattr(self, "warm_start", False):  # a later fit's rows would be scored by weights that saw them

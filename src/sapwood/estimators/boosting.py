@@ -12,6 +12,7 @@ from sapwood.estimators.shared.boosting_params import Auto
 from sapwood.learn.boosting.callbacks import Callback
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from sapwood.runtime.seeds import RandomState
+from sapwood.table.offsets import with_offsets
 
 
 class GradientBoostingClassifier(Classifier, BaseGradientBoosting):
@@ -187,35 +188,39 @@ class GradientBoostingClassifier(Classifier, BaseGradientBoosting):
     ) -> None:
         self._keep_arguments(locals())
 
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Compute the decision function after each boosting round.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        offset : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray
             The result of `decision_function` after each round.
         """
-        return map(squeezed, self._rounds(X))
+        return map(squeezed, self._rounds(with_offsets(self.schema_, X, offset=offset)))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Predict class probabilities after each boosting round.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        offset : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray
             The result of `predict_proba` after each round.
         """
-        return map(self.model_.probabilities_from, self._rounds(X))
+        return map(self.model_.probabilities_from, self._rounds(with_offsets(self.schema_, X, offset=offset)))
 
 
 class GradientBoostingRegressor(Regressor, BaseGradientBoosting):

@@ -73,7 +73,7 @@ class Classifier(ClassifierMixin, Estimator):
         X : table
             Rows with the columns seen in `fit`.
         offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+            As in `predict`.
 
         Returns
         -------
@@ -90,7 +90,7 @@ class Classifier(ClassifierMixin, Estimator):
         X : table
             Rows with the columns seen in `fit`.
         offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+            As in `predict`.
 
         Returns
         -------
@@ -128,7 +128,7 @@ class Classifier(ClassifierMixin, Estimator):
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
         offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
+            As in `predict`.
 
         Returns
         -------
@@ -158,6 +158,7 @@ class Classifier(ClassifierMixin, Estimator):
         gain: float | None = None,
         cost: float | None = None,
         sample_weight: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Set `threshold` to meet a goal on held-out rows. Score the result on other rows.
 
@@ -176,6 +177,8 @@ class Classifier(ClassifierMixin, Estimator):
             What a false positive costs.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        offset : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -188,7 +191,7 @@ class Classifier(ClassifierMixin, Estimator):
             raise SettingError(
                 f"goal is 'f1', 'recall=0.8' or the like; to fix it, set model.threshold = {wanted}."
             )
-        scores, codes, weights = self._scored_rows(X, y, sample_weight)
+        scores, codes, weights = self._scored_rows(X, y, sample_weight, offset)
         require_both_classes(codes == target.positive, "choosing the threshold")
         probabilities = self.model_.probabilities_from(scores)[:, target.positive]
         curve = ThresholdCurve.of(codes == target.positive, probabilities, weights)
@@ -196,7 +199,7 @@ class Classifier(ClassifierMixin, Estimator):
         self._set_target(replace(target, threshold=threshold, payoff=payoff or target.payoff))
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Recalibrate the probabilities of two classes on held-out rows, by Platt scaling.
 
         The ranking of rows does not change. Saving, SQL and ONNX keep the calibration; raw scores
@@ -211,6 +214,8 @@ class Classifier(ClassifierMixin, Estimator):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
+        offset : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -220,12 +225,14 @@ class Classifier(ClassifierMixin, Estimator):
         from sapwood.learn.calibration import recalibrated  # SciPy is slow to import
 
         two_class_target(self.model_, "Calibration")
-        self._set_target(recalibrated(self.model_, *self._scored_rows(X, y, sample_weight)))
+        self._set_target(recalibrated(self.model_, *self._scored_rows(X, y, sample_weight, offset)))
         return self
 
-    def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _scored_rows(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The raw scores, class positions and weights of the rows that have a weight."""
-        scores = self.model_.scores(X, self.n_jobs)
+        scores = self.model_.scores(with_offsets(self.schema_, X, offset=offset), self.n_jobs)
         labels = evaluation_labels(self.model_.targets, y, sample_weight, len(scores))
         kept = labels.weights > 0
         return scores[kept], labels.first.y[kept], labels.weights[kept]
@@ -243,7 +250,7 @@ def decision_function(self: Classifier, X: Any, *, offset: Any = None) -> np.nda
     X : table
         Rows with the columns seen in `fit`.
     offset : array-like, float, str or None, default=None
-        Each row's offset, if `fit` was given values; or in place of the column that it was given.
+        As in `predict`.
 
     Returns
     -------

@@ -35,10 +35,8 @@ class Regressor(RegressorMixin, Estimator):
             The target of each row.
         sample_weight : array-like or None, default=None
             A non-negative weight for each row.
-        offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
-        exposure : array-like, float, str or None, default=None
-            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -64,10 +62,8 @@ class Regressor(RegressorMixin, Estimator):
             Rows with the columns seen in `fit`.
         coverage : float, default=0.9
             The fraction of new targets that the intervals should contain.
-        offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
-        exposure : array-like, float, str or None, default=None
-            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -88,10 +84,8 @@ class Regressor(RegressorMixin, Estimator):
             Rows with the columns seen in `fit`.
         quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
             The quantile levels, between 0 and 1.
-        offset : array-like, float, str or None, default=None
-            Each row's offset, if `fit` was given values; or in place of the column that it was given.
-        exposure : array-like, float, str or None, default=None
-            Each row's exposure, likewise. 1 gives the rate for a unit of exposure.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
@@ -102,7 +96,15 @@ class Regressor(RegressorMixin, Estimator):
         return self.model_.predict_quantiles(table, quantiles, self.n_jobs)
 
     def calibrate(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Calibrate prediction intervals on held-out rows.
 
@@ -118,13 +120,16 @@ class Regressor(RegressorMixin, Estimator):
             Each row's group, or a column's name, where the intervals are to hold for new groups.
         time : array-like, str or None, default=None
             Each row's time, or a column's name, where the rows are later than those of `fit`.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         Self
             The estimator, with new intervals.
         """
-        model = with_held_out_intervals(self, self.model_, X, y, sample_weight, groups, time)
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        model = with_held_out_intervals(self, self.model_, table, y, sample_weight, groups, time)
         if model.intervals is None:
             raise DataError("There are too few rows to calibrate intervals; give a few dozen or more.")
         self.model_ = model

@@ -47,7 +47,9 @@ class TreeEstimator(Estimator):
         """
         return self.model_.predict_one(row)
 
-    def explain(self, X: Any, *, interactions: bool = False) -> Explanation:
+    def explain(
+        self, X: Any, *, interactions: bool = False, offset: Any = None, exposure: Any = None
+    ) -> Explanation:
         """Compute each column's exact SHAP value for each row's raw score.
 
         Derived features are credited to the columns that they come from.
@@ -58,13 +60,18 @@ class TreeEstimator(Estimator):
             Rows with the columns seen in `fit`.
         interactions : bool, default=False
             Whether to compute SHAP interaction values too, for every pair of columns.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         Explanation
             Has `values`, `base_value`, `columns`, `to_frame()`, `top(k)`, `plot()` and more.
         """
-        return explain(self.model_, X, self.n_jobs, interactions=flag("interactions", interactions))
+        interactions = flag("interactions", interactions)
+        return explain(
+            self.model_, X, self.n_jobs, interactions=interactions, offset=offset, exposure=exposure
+        )
 
     def to_frame(self) -> "pl.DataFrame":
         """List every node of every tree.

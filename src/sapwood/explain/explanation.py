@@ -20,7 +20,7 @@ from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
 from sapwood.table.features.lookups import lookup_positions
 from sapwood.table.frames import as_table
-from sapwood.table.offsets import as_score
+from sapwood.table.offsets import as_score, values_as_columns, with_offsets
 from sapwood.table.schema import UNSEEN, Column, Schema
 from sapwood.table.target import Target, output_names
 from sapwood.table.text import Documents, TextModel
@@ -263,9 +263,12 @@ class RowEffects(NamedTuple):
 
 
 def explain(
-    model: FittedModel, X: Any, n_jobs: int | None = None, *, interactions: bool = False
+    model: FittedModel, X: Any, n_jobs: int | None = None, *, interactions: bool = False, **offsets: Any
 ) -> Explanation:
-    table, ensemble = as_table(X), model.ensemble
+    schema, table = values_as_columns(model.schema, with_offsets(model.schema, as_table(X), **offsets))
+    if schema is not model.schema:
+        model = replace(model, schema=schema)
+    ensemble = model.ensemble
     rows, n_threads = encode(model.schema, table), thread_count(n_jobs)
     size = len(model.schema.columns) ** 2 * len(ensemble.base)
     if interactions and size * rows.n_rows > _MAX_INTERACTIONS:

@@ -18,6 +18,7 @@ from sapwood.table.encoding import encode
 from sapwood.table.offsets import (
     encode_with_offset,
     row_offset,
+    with_value_columns,
 )
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target
@@ -88,6 +89,10 @@ class FittedModel:
         self.scorer.as_trees().compile(self.schema)
         if self.intervals:
             self.intervals.spread_scorer.compile(spread_schema(self.intervals.n_inputs))
+
+    def with_value_columns(self) -> Self:
+        """For an export: the model that reads from a column any offset that was given as values."""
+        return replace(self, schema=with_value_columns(self.schema))
 
     def scores(self, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """Rows x outputs, with any offset, before the link."""

@@ -51,7 +51,7 @@ class NewerModelError(ModelFileError):
 class SapwoodWarning(UserWarning):
     """The work went on, but the user should know something about the input."""
 
-    kind: str | None = None  # what was found, such as "unreadable_cells", whatever the wording
+    kind = "other"  # what was found, such as "unreadable_cells", whatever the wording
     columns: tuple[str, ...] = ()  # where it was found
 
 
@@ -75,10 +75,10 @@ def warn(
     message: str,
     category: type[Warning] = SapwoodWarning,
     *,
-    kind: str | None = None,
+    kind: str,
     columns: Iterable[str] = (),
 ) -> None:
-    """Issue a warning that points at the user's own line."""
+    """Issue a warning that points at the user's own line. `columns` are any that it is about."""
     warning = category(message)
     if isinstance(warning, SapwoodWarning):
         warning.kind, warning.columns = kind, tuple(columns)

@@ -2,22 +2,23 @@
 
 A model reads them from the column that it was fitted with. One that was fitted with values reads a column
 named "offset" or "exposure". Values that are passed beside a table travel in it, and take the place of both.
+Whatever works column by column, such as an explanation or an export, first makes the values a column.
 
 `given` maps each kind to what the user passed: a column's name, a value for each row, one number, or None.
 """
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sapwood.runtime.errors import DataError, SettingError, counted, suggestion
-from sapwood.table.columns import Numbers, check_length
+from sapwood.table.columns import Numbers, RawColumn, check_length
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
-from sapwood.table.frames import RawTable, as_column, as_table
+from sapwood.table.frames import RawTable, as_column, as_table, is_sparse
 from sapwood.table.schema import Column, Offset, OffsetKind, Schema
 
 OFFSET_KINDS: tuple[OffsetKind, ...] = ("offset", "exposure")
@@ -80,6 +81,42 @@ def offset_values(schema: Schema, table: RawTable) -> dict[str, np.ndarray]:
     return read_offsets(named, table) | passed
 
 
+def with_value_columns(schema: Schema, kinds: Collection[str] = OFFSET_KINDS) -> Schema:
+    """The schema with a last column for each of these kinds that was fitted with values."""
+    columns, offsets = list(schema.columns), list(schema.offsets)
+    for at, (kind, column) in enumerate(schema.offsets):
+        if column is None and kind in kinds:
+            name: str = kind
+            while any(other.name == name for other in columns):
+                name += "_values"
+            offsets[at] = Offset(kind, len(columns))
+            columns.append(Column(name, "number", "float"))
+    return replace(schema, columns=tuple(columns), offsets=tuple(offsets))
+
+
+def values_as_columns(schema: Schema, rows: Any) -> tuple[Schema, Any]:
+    """A schema and a table in which any values that came with the rows are columns like the others."""
+    if not schema.offsets or not (values := offset_values(schema, table := as_table(rows))):
+        return schema, rows
+    positions, schema = schema_for(schema, table).positions_of(table), with_value_columns(schema, values)
+    given = {at: values[kind] for at, kind in schema.offset_columns.items() if kind in values}
+    if is_sparse(table.matrix):
+        from scipy import sparse
+
+        joined = sparse.hstack([table.matrix, sparse.csr_array(np.column_stack([*given.values()]))], "csr")
+        order = np.arange(len(schema.columns))
+        order[list(given)] = table.n_columns + np.arange(len(given))
+        return schema, as_table(joined[:, order])
+
+    def read(at: int) -> RawColumn:
+        if at in positions:
+            return table.column(positions[at])
+        return Numbers(given[at] if at in given else np.full(table.n_rows, np.nan))
+
+    names = [column.name for column in schema.columns] if schema.named else None
+    return schema, RawTable((table.n_rows, len(schema.columns)), read, names)
+
+
 def schema_for(schema: Schema, rows: Any) -> Schema:
     """The schema under which to encode these rows: it needs no column whose values were passed instead."""
     is_passed = isinstance(rows, _TableWithOffsets)
@@ -116,13 +153,9 @@ def total_offset(rows: Encoded, values: Mapping[str, np.ndarray]) -> np.ndarray:
             total += as_score(kind, rows.column(column), rows.schema.columns[column].name)
         else:
             raise DataError(
-                f"The model was fitted with {kind} values, so new rows need theirs: pass {kind}= to predict "
-                f"({kind}={int(kind == 'exposure')} leaves it out), or {kind}_val= with X_val. "
-                + (
-                    f"Other methods read a column named {kind!r}."
-                    if _is_free_name(rows.schema, kind)
-                    else f"Other methods need a model that was fitted with {kind}= naming a column of X."
-                )
+                f"The model was fitted with {kind} values, so new rows need theirs: pass {kind}= "
+                f"({kind}={int(kind == 'exposure')} leaves it out), or {kind}_val= with X_val"
+                + (f", or give them a column named {kind!r}." if _is_free_name(rows.schema, kind) else ".")
             )
     return total
 

@@ -15,7 +15,6 @@ from sapwood.export.parts import (
     class_spans,
     exported_schema,
     input_columns,
-    offset_columns,
     spread_model,
     target_suffixes,
     tested_features,
@@ -31,13 +30,14 @@ _MAX_BYTES = 2**31 - 1
 
 def to_onnx(model: FittedModel, interval: float | None = None) -> bytes:
     """The content of an .onnx file."""
-    model, columns = with_ranked_encodings(model), input_columns(model.schema)
+    model = with_ranked_encodings(model).with_value_columns()
+    columns = input_columns(model.schema)
     graph = Graph(column.name for column in columns)
     for column in columns:
         graph.add_input(column.name, STRING if column.dtype == "string" else DOUBLE)
     features = OnnxFeatures(exported_schema(model), graph)
     scores = _scores(graph, model, features.add, columns[0].name)
-    for position, kind in offset_columns(model, "ONNX").items():
+    for position, kind in model.schema.offset_columns.items():
         cells = graph("Unsqueeze", features.value(position), [1])
         scores = graph("Add", scores, graph("Log", cells) if kind == "exposure" else cells)
     metadata = {}

@@ -8,7 +8,6 @@ from sapwood.export.decision import least_log_odds
 from sapwood.export.parts import (
     class_spans,
     exported_schema,
-    offset_columns,
     spread_model,
     target_suffixes,
     tested_features,
@@ -69,12 +68,12 @@ def to_sql(
     """A SELECT with one row for each of the table's, in the order in which the database reads them."""
     if not all(isinstance(name, str) for name in (table, "" if schema is None else schema, *keep)):
         raise SettingError("table, schema and the columns in keep must be given by name, as text.")
-    model, steps = with_ranked_encodings(model), Steps(dialect.step_expression)
+    model, steps = with_ranked_encodings(model).with_value_columns(), Steps(dialect.step_expression)
     features = SqlFeatures(exported_schema(model), dialect, steps)
     outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
     scores = SqlScores(model, dialect, steps, {at: features.define(at) for at in tested_features(model)})
     totals = scores.define()
-    for column, kind in offset_columns(model, "SQL").items():
+    for column, kind in model.schema.offset_columns.items():
         totals = [steps.define("score", f"{total} + {features.offset(column, kind)}") for total in totals]
     outputs += _predictions(model, dialect, steps, totals, probabilities)
     if interval is not None:

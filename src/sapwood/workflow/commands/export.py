@@ -120,6 +120,7 @@ def export(
         from sapwood.export.check import check_onnx, check_sql
         from sapwood.workflow.tables import files_of, open_files, read_options
 
+        fitted = fitted.with_value_columns()
         options, runner = read_options(keep_empty_rows=True, **reading), database.name
         opened = open_files(files_of(check), options, fitted)
         rows = opened.features_for(fitted)
