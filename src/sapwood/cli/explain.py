@@ -42,7 +42,7 @@ def explain(
     row
         The row to explain, counted from 1 below the header.
     out
-        A .csv, .tsv, .parquet or .xlsx file in which to write every column's effect on every row.
+        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file for every column's effect on every row.
     keep
         Columns of the file to copy to --out. Repeat the flag, or separate names with commas.
     json

@@ -39,9 +39,9 @@ def predict(
     model
         A model that `sapwood train` saved.
     file
-        A CSV, TSV, Parquet, xlsx or JSON Lines file with the model's columns; or a folder or a glob.
+        A CSV, Parquet, xlsx or other table file with the model's columns; or a folder or a glob.
     out
-        A .csv, .tsv, .parquet or .xlsx file to write. By default, CSV is printed.
+        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file to write. By default, CSV is printed.
     """
     from sapwood.files.writing import write_delimited
     from sapwood.workflow.predictions import write_blocks

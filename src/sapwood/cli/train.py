@@ -34,7 +34,7 @@ def train(
     Parameters
     ----------
     file
-        A CSV, TSV, Parquet, xlsx or JSON Lines file; or a folder of them, or a glob in quotes.
+        A CSV, TSV, Parquet, Arrow, xlsx or JSON Lines file, even compressed; a folder; or a glob in quotes.
     out
         Where to save the model. By default, the file's name with .sapwood, in the current folder.
     set

@@ -44,7 +44,7 @@ def embed(
     Parameters
     ----------
     out : path, optional
-        A .csv, .tsv, .parquet or .xlsx file for the embeddings.
+        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file for the embeddings.
     latent_dim : int, optional
         The size of an embedding. By default, half the columns, up to 32.
     anomaly : bool, default False

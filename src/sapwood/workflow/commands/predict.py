@@ -49,9 +49,9 @@ def predict(
     model : estimator, str or path
         A fitted Sapwood model of one target, or the file that it was saved to. It is left as it is.
     data : path, list of paths or frame
-        A CSV, TSV, Parquet, xlsx or JSON Lines file, a folder or a glob; or a pandas, polars or Arrow table.
+        A CSV, Parquet, xlsx or other table file, a folder or a glob; or a pandas, polars or Arrow table.
     out : str or path, optional
-        A .csv, .tsv, .parquet or .xlsx file to write the result to as well.
+        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file to write the result to as well.
     keep : str or list of str, optional
         Columns of the table to copy beside the predictions.
     interval : float, optional
