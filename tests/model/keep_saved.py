@@ -162,6 +162,22 @@ def survival_times():
     return model.fit(X, np.ceil(np.exp(number)), event=np.arange(120) % 4 > 0), rows
 
 
+def named_status():
+    X, number, rows = table_example()
+    table = {**X, "days": np.ceil(np.exp(number)), "status": np.where(np.arange(120) % 4 > 0, 2, 1)}
+    model = small("GradientBoostingSurvival")
+    return sapwood.train(table, "days", model=model, event="status", event_value=2).model, rows
+
+
+def continued_with_markers():
+    """After a warm start, only the columns hold the markers."""
+    size = np.arange(120.0) % 20
+    table = {"size": np.where(size < 4, -999, size), "y": np.where(size < 4, 50, size)}
+    model = sapwood.GradientBoostingRegressor(n_estimators=3, early_stopping=False, warm_start=True)
+    model = sapwood.train(table, "y", model=model, missing=-999).model
+    return model.set_params(n_estimators=6).fit(table, table["y"]), {"size": [-999, None, 4, 19]}
+
+
 def converted(library):
     import catboost
     import lightgbm
@@ -226,6 +242,8 @@ CASES = {
     "groups": [grouped],
     "aft": [survival_times],
     "spellings": [spelled_file],
+    "status": [named_status],
+    "markers": [continued_with_markers],
 } | {
     library: [functools.partial(converted, library)]
     for library in ("lightgbm", "xgboost", "catboost", "scikit_learn")

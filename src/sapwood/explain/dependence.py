@@ -119,9 +119,10 @@ def grid_for(probe: Probe, column: int, max_points: int) -> RawColumn:
             # Where most rows share a few values, ranks would miss all the others.
             firsts = spaced if 2 * len(spaced) > max_points else firsts[_spaced(len(firsts), max_points)]
         rows = ranked[np.unique(firsts)]
-    return probe.table.column(probe.positions[column]).take(
+    grid = probe.table.column(probe.positions[column]).take(
         np.append(rows, np.flatnonzero(cells.missing())[:1])
     )
+    return probe.schema.columns[column].markers.blanked(grid)
 
 
 def _spaced(length: int, count: int) -> np.ndarray:

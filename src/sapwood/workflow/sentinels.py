@@ -22,9 +22,8 @@ _FILL_VALUE = 1e18  # from here up lie netCDF's, and the limits of floats and of
 def extremes_of(y: pl.Series) -> pl.DataFrame:
     """The lowest and the highest values of a part's target, with their counts; none unless it is numbers."""
     values = y.alias(CELLS) if y.dtype.is_numeric() else pl.Series(CELLS, [], pl.Float64)
-    if values.dtype == pl.Float32:  # so that -999.9 is spelled as such
-        values = values.cast(pl.String)
-    return _ends(values.cast(pl.Float64).value_counts())
+    # By way of text, so that a float32's -999.9 stays that.
+    return _ends(values.value_counts()).cast({CELLS: pl.String}).cast({CELLS: pl.Float64})
 
 
 def refuse_sentinel(
