@@ -1,4 +1,5 @@
 import functools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sapwood
 from sapwood.data.labels import Labels
 from sapwood.data.split import split_of
+from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.auto import blend
 from sapwood.learn.auto.member import FittedMember
@@ -19,6 +21,7 @@ from sapwood.learn.trees.cart import fit_tree
 from sapwood.metrics.classification import LogLoss
 from sapwood.metrics.regression import RootMeanSquaredError
 from sapwood.model.predictors.engine import Engine
+from sapwood.workflow.tables import keep_markers
 
 
 def table(n_rows, seed):
@@ -216,8 +219,12 @@ def test_the_transformer_joins_the_blend(tmp_path, monkeypatch):
     )
     fitted = sapwood.AutoRegressor(neural=True, random_state=0).fit(X[:200], y[:200])
     assert {own.name: own.weight for own in fitted.leaderboard_}["Table transformer"] > 0
+    keep_markers(fitted, ColumnFormats(missing=["-999"]))
     fitted.save(tmp_path / "m")
     opened = sapwood.load(tmp_path / "m")
+    with warnings.catch_warnings(action="ignore"):
+        marked, blank = (opened.predict_one(X_new.iloc[0].to_dict() | {"a": own}) for own in (-999, None))
+    assert marked == blank
     assert np.array_equal(opened.predict_interval(X_new[:99]), fitted.predict_interval(X_new[:99]))
     assert opened.predict_one(X_new.iloc[0].to_dict()) == pytest.approx(
         fitted.predict(X_new[:1])[0], abs=1e-4

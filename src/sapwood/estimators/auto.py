@@ -139,7 +139,8 @@ class _Auto(TreeEstimator):
         scorer = saved.model.scorer
         assert isinstance(scorer, MixedScorer)
         trees = with_ranked_encodings(scorer.trees)
-        mixed = replace(saved.model, schema=trees.schema, scorer=replace(scorer, trees=trees))
+        schema = trees.schema.with_markers(saved.model.schema.marker_texts)
+        mixed = replace(saved.model, schema=schema, scorer=replace(scorer, trees=trees))
         return replace(saved, state=state | {"mixed": to_plain(mixed)}, model=None)
 
     @classmethod

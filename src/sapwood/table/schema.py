@@ -208,6 +208,10 @@ class Schema:
     def with_features(self, features: Iterable[Feature]) -> "Schema":
         return replace(self, features=tuple(features))
 
+    @property
+    def marker_texts(self) -> tuple[str, ...]:
+        return self.columns[0].marker_texts if self.columns else ()
+
     def with_markers(self, texts: Iterable[str]) -> "Schema":
         """The schema under which these cells are missing, in every column."""
         texts = tuple(filter(None, texts))

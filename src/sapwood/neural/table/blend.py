@@ -94,8 +94,7 @@ def restored(plain: Any) -> FittedModel:
     model = model_from_plain(MixedScorer, plain)
     scorer = model.scorer
     assert isinstance(scorer, MixedScorer)
-    markers = next((column.marker_texts for column in model.schema.columns), ())
-    model = replace(model, schema=scorer.trees.schema.with_markers(markers))
+    model = replace(model, schema=scorer.trees.schema.with_markers(model.schema.marker_texts))
     check_model(scorer.trees)
     check_network_model(model)
     require(scorer.transformers and 0 < scorer.weight <= 1, "its transformers have no weight")
