@@ -19,9 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import sapwood
-from benchmarks.harness import real_table, run_chosen, split
+from benchmarks.harness import THREADS, race, real_table, run_chosen, show, split
 
 SETTINGS: dict[str, Any] = {"random_state": 0, "n_jobs": 1}
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def fitted(model: Any, *rows: Any) -> tuple[Any, str]:
@@ -58,7 +59,41 @@ def sms() -> None:
 
 
 def sms_pretrained() -> None:
-    _messages("sms_spam, pretrained", pretrained="sentence-transformers/all-MiniLM-L6-v2")
+    _messages("sms_spam, pretrained", pretrained=MINI_LM)
+
+
+def embedding() -> None:
+    """Wall time on two threads, beside `transformers` on batches that are sorted by length."""
+    import torch
+    import transformers
+
+    from sapwood.neural.precision import has_bfloat16
+
+    table, y = real_table("sms_spam", "label")
+    texts = table.iloc[:2000, 0].tolist()
+    ours = sapwood.SequenceTransformerClassifier(pretrained=MINI_LM, n_jobs=THREADS).fit(texts[:20], y[:20])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINI_LM)
+    torch.set_num_threads(THREADS)
+
+    @torch.inference_mode()
+    def embed(model: Any) -> np.ndarray:
+        order, found = np.argsort([len(ids) for ids in tokenizer(texts)["input_ids"]]), []
+        for start in range(0, len(texts), 32):
+            batch = tokenizer(
+                [texts[at] for at in order[start : start + 32]], padding=True, return_tensors="pt"
+            )
+            mask = batch["attention_mask"][..., None]
+            found.append((model(**batch).last_hidden_state.float() * mask).sum(1) / mask.sum(1))
+        return torch.cat(found).numpy()[np.argsort(order)]
+
+    runs = {"Sapwood": lambda: ours.transform(texts)}
+    for name in ("float32", "bfloat16") if has_bfloat16(torch.device("cpu")) else ("float32",):
+        model = transformers.AutoModel.from_pretrained(MINI_LM, dtype=getattr(torch, name))
+        runs[f"transformers, {name}"] = lambda model=model: embed(model)
+    timed = race(runs, 2)
+    exact = timed["transformers, float32"][1]
+    notes = {name: f"differs by at most {np.abs(own - exact).max():.1g}" for name, (_, own) in timed.items()}
+    show("Embedding 2,000 messages", {name: seconds for name, (seconds, _) in timed.items()}, notes)
 
 
 def _own_split(name: str) -> tuple[np.ndarray, ...]:
@@ -163,5 +198,5 @@ def imputing() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sapwood.SapwoodWarning)
-    sequences, tables = [dna, sms, sms_pretrained, ecg], [adult, california, spambase]
+    sequences, tables = [dna, sms, sms_pretrained, embedding, ecg], [adult, california, spambase]
     run_chosen([*sequences, *tables, fashion, fashion_denoising, mammography, imputing])

@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_leaves
 
 import sapwood
 from sapwood.neural import devices, training
+from sapwood.neural.layers import Linear
+from sapwood.neural.precision import choose_precision
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -51,6 +53,30 @@ def assert_learned(model, X, y):
         assert model.reconstruction_error(X).mean() < 0.3  # the mean row's is about 0.9
     else:
         assert model.score(X, y) > 0.8
+
+
+def test_training_in_bfloat16_learns_as_well(case):
+    model, X, y = case
+    exact, rounded = (clone(model).set_params(precision=own).fit(X, y) for own in ("float32", "bfloat16"))
+    assert_learned(rounded, X, y)
+    assert not np.array_equal(answers(rounded, X), answers(exact, X))
+    assert min(rounded.validation_loss_) < 1.05 * min(exact.validation_loss_) + 0.005
+
+
+@pytest.mark.parametrize(
+    ("features", "width", "expected"),
+    [
+        ({"avx512_bf16": True}, 256, "bfloat16"),
+        ({"amx_bf16": True}, 384, "bfloat16"),
+        ({"avx512_bf16": True}, 64, "float32"),
+        ({"avx512_f": True, "avx512_bf16": False}, 384, "float32"),
+    ],
+)
+def test_auto_takes_bfloat16_for_a_wide_network_on_hardware_that_has_it(
+    features, width, expected, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert choose_precision(None, devices.CPU, Linear(width, 4 * width, None)) == expected
 
 
 class EpochEndedError(Exception):

@@ -11,6 +11,7 @@ import transformers
 
 import sapwood
 from sapwood import SequenceTransformerClassifier, SequenceTransformerRegressor, SettingError
+from sapwood.neural import precision
 from sapwood.neural.sequence.pretrained_tokenizer import PretrainedTokenizer
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -53,9 +54,51 @@ def assert_agrees_with_transformers(model, source, texts):
 
 def test_minilm_agrees_with_transformers_and_knows_meanings():
     texts = ["The dog barked.", "A puppy ran home", "Shares fell sharply", "The bank raised its rates"]
-    model = SequenceTransformerClassifier(pretrained=MINI_LM).fit(texts, ["pets", "pets", "money", "money"])
+    model = SequenceTransformerClassifier(pretrained=MINI_LM, precision="float32")
+    model.fit(texts, ["pets", "pets", "money", "money"])
     assert_agrees_with_transformers(model, MINI_LM, ["", "Naïve cats don't unbuckle harnesses!", *texts[:1]])
     assert model.predict(["My kitten sleeps", "Investors sold bonds"]).tolist() == ["pets", "money"]
+    exact, rounded = model.transform(texts), model.set_params(precision="bfloat16").transform(texts)
+    assert 0 < np.linalg.norm(rounded - exact) < 0.02 * np.linalg.norm(exact)
+
+
+def test_rows_of_any_lengths_and_repeats_are_embedded_as_each_is_alone(folder, reviews):
+    model = SequenceTransformerClassifier(pretrained=folder, n_jobs=2)
+    model.fit(*reviews, X_val=reviews[0][:9], y_val=reviews[1][:9])
+    texts, theirs = ["", *reviews[0], *reviews[0][:9]], transformers.AutoModel.from_pretrained(folder)
+    batch = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
+    with torch.no_grad():
+        tokens, mask = theirs(**batch).last_hidden_state, batch["attention_mask"][..., None]
+    np.testing.assert_allclose(model.transform(texts), (tokens * mask).sum(1) / mask.sum(1), atol=1e-4)
+    alone = [model.decision_function([text])[0] for text in texts[:20]]
+    np.testing.assert_allclose(model.decision_function(texts)[:20], alone, atol=1e-3)
+    assert model.transform([]).shape == (0, 16)
+
+
+def test_a_model_predicts_in_the_precision_of_its_fit(folder, reviews, tmp_path, monkeypatch):
+    def fitted(**settings):
+        model = SequenceTransformerClassifier(pretrained=folder, random_state=0, device="cpu", **settings)
+        return model.fit(texts[:60], y[:60], X_val=texts[60:80], y_val=y[60:80])
+
+    def reopened(model):
+        model.save(tmp_path / "m.sapwood")
+        return sapwood.load(tmp_path / "m.sapwood").transform(texts)
+
+    texts, y = reviews
+    monkeypatch.setattr(precision, "_MIN_WIDTH", 16)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    plain, forced = fitted(), fitted(precision="bfloat16")
+    exact, rounded = plain.transform(texts), forced.transform(texts)
+    assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+    assert forced.score(texts[80:], y[80:]) == plain.score(texts[80:], y[80:])
+
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    chosen = fitted()
+    assert np.array_equal(reopened(chosen), rounded)
+    assert np.array_equal(reopened(plain), exact)
+    assert np.array_equal(fitted(precision="float32").transform(texts), exact)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    assert np.array_equal(reopened(chosen), exact)
 
 
 @pytest.mark.parametrize("model_type", ["distilbert", "roberta"])
@@ -131,7 +174,8 @@ def test_a_frozen_encoder_stays_as_it_was_and_its_file_needs_no_folder(folder, r
         assert model.attention("very " * 30).tokens[-2:] == ["very", "[SEP]"]
 
 
-def test_fine_tuning_moves_the_encoder_and_lowers_the_error(folder, reviews):
+@pytest.mark.parametrize("products", ["float32", "bfloat16"])
+def test_fine_tuning_moves_the_encoder_and_lowers_the_error(folder, reviews, products):
     texts, y = reviews[0], np.array([float(text.startswith("good")) for text in reviews[0]])
     frozen = SequenceTransformerRegressor(pretrained=folder, random_state=0).fit(texts, y)
     tuned = SequenceTransformerRegressor(
@@ -141,6 +185,7 @@ def test_fine_tuning_moves_the_encoder_and_lowers_the_error(folder, reviews):
         max_epochs=20,
         dropout=0,
         n_iter_no_change=20,
+        precision=products,
         random_state=0,
     ).fit(texts, y)
     assert np.abs(tuned.transform(texts) - frozen.transform(texts)).max() > 0.01

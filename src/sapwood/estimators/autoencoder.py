@@ -10,6 +10,7 @@ from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.shared.networks import (
     Auto,
+    Precision,
     require_torch,
     set_device,
     trainer_params,
@@ -83,6 +84,9 @@ class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
         The seconds after which training stops and keeps the best weights so far.
     device : str, default="auto"
         The torch device for training and prediction. "auto" is CUDA, else Apple's MPS, else the CPU.
+    precision : "auto", "float32" or "bfloat16", default="auto"
+        The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a wide
+        network on a device that has it.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None
@@ -141,6 +145,7 @@ class Autoencoder(OutlierMixin, TransformerMixin, Estimator):
         n_iter_no_change: int | Auto = "auto",
         time_limit: float | None = None,
         device: str = "auto",
+        precision: Precision = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
         n_jobs: int | None = None,

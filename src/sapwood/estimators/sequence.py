@@ -12,7 +12,7 @@ from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.parameters import checks
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.shared.networks import Auto, Transformer, trainer_params
+from sapwood.estimators.shared.networks import Auto, Precision, Transformer, trainer_params
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.runtime.seeds import RandomState
@@ -245,6 +245,9 @@ class SequenceTransformerClassifier(Classifier, _SequenceTransformer):
         The seconds after which training stops and keeps the best weights so far.
     device : str, default="auto"
         The torch device for training and prediction. "auto" is CUDA, else Apple's MPS, else the CPU.
+    precision : "auto", "float32" or "bfloat16", default="auto"
+        The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a wide
+        network on a device that has it.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None
@@ -311,6 +314,7 @@ class SequenceTransformerClassifier(Classifier, _SequenceTransformer):
         n_iter_no_change: int | Auto = "auto",
         time_limit: float | None = None,
         device: str = "auto",
+        precision: Precision = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -367,6 +371,9 @@ class SequenceTransformerRegressor(Regressor, _SequenceTransformer):
         The seconds after which training stops and keeps the best weights so far.
     device : str, default="auto"
         The torch device for training and prediction. "auto" is CUDA, else Apple's MPS, else the CPU.
+    precision : "auto", "float32" or "bfloat16", default="auto"
+        The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a wide
+        network on a device that has it.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None
@@ -421,6 +428,7 @@ class SequenceTransformerRegressor(Regressor, _SequenceTransformer):
         n_iter_no_change: int | Auto = "auto",
         time_limit: float | None = None,
         device: str = "auto",
+        precision: Precision = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
         n_jobs: int | None = None,

@@ -8,7 +8,7 @@ from sapwood.data.source import MemorySource
 from sapwood.data.split import Split, split_of
 from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.regressor import Regressor
-from sapwood.estimators.shared.networks import Auto, Transformer, trainer_params
+from sapwood.estimators.shared.networks import Auto, Precision, Transformer, trainer_params
 from sapwood.learn.source_summary import keep_source_summary
 from sapwood.runtime import progress
 from sapwood.runtime.seeds import RandomState
@@ -121,6 +121,9 @@ class TableTransformerClassifier(Classifier, _TableTransformer):
         The seconds after which training stops and keeps the best weights so far.
     device : str, default="auto"
         The torch device for training and prediction. "auto" is CUDA, else Apple's MPS, else the CPU.
+    precision : "auto", "float32" or "bfloat16", default="auto"
+        The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a wide
+        network on a device that has it.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None
@@ -183,6 +186,7 @@ class TableTransformerClassifier(Classifier, _TableTransformer):
         n_iter_no_change: int | Auto = "auto",
         time_limit: float | None = None,
         device: str = "auto",
+        precision: Precision = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -229,6 +233,9 @@ class TableTransformerRegressor(Regressor, _TableTransformer):
         The seconds after which training stops and keeps the best weights so far.
     device : str, default="auto"
         The torch device for training and prediction. "auto" is CUDA, else Apple's MPS, else the CPU.
+    precision : "auto", "float32" or "bfloat16", default="auto"
+        The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a wide
+        network on a device that has it.
     verbose : int, default=0
         Whether to print progress to standard error.
     random_state : int, NumPy generator or None, default=None
@@ -279,6 +286,7 @@ class TableTransformerRegressor(Regressor, _TableTransformer):
         n_iter_no_change: int | Auto = "auto",
         time_limit: float | None = None,
         device: str = "auto",
+        precision: Precision = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
         n_jobs: int | None = None,

@@ -15,6 +15,7 @@ from sapwood.neural.devices import RowIndex, moved, row_indices
 from sapwood.neural.execution import chunks_of, one_torch_thread, torch_map
 from sapwood.neural.layers import Random
 from sapwood.neural.limits import MAX_WEIGHTS
+from sapwood.neural.precision import Precision, choose_precision, products_in
 from sapwood.runtime import clock
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.threads import stop_if_cancelled
@@ -38,6 +39,7 @@ class TrainerParams:
     weight_decay: float | None = None
     patience: int | None = None
     deadline: float = math.inf
+    precision: Precision | None = None
 
     def with_defaults(self, **defaults: Any) -> "TrainerParams":
         return TrainerParams(
@@ -100,6 +102,7 @@ def train(
         learner = copy.deepcopy(moved(network, params.device))
         average = copy.deepcopy(network)
         optimiser = _optimiser(learner, params)
+        precision = choose_precision(params.precision, params.device, network)
         n_steps = params.epochs * math.ceil(len(task.train_rows) / params.batch_size)
         losses: list[float] = []
         step, epoch, out_of_time = 0, 0, False
@@ -112,7 +115,7 @@ def train(
                 step += 1
                 for group in optimiser.param_groups:
                     group["lr"] = params.learning_rate * schedule(step, n_steps)
-                training_loss += _set_gradients(learner, task, batch, params.n_threads, random)
+                training_loss += _set_gradients(learner, task, batch, params.n_threads, random, precision)
                 optimiser.step()
                 out_of_time = clock.monotonic() > params.deadline
                 if out_of_time or batch is batches[-1] or step % _STEPS_BETWEEN_AVERAGES == 0:
@@ -174,13 +177,19 @@ def _chunked(batches: list[np.ndarray], task: TrainingTask, device: torch.device
 
 
 def _set_gradients(
-    network: nn.Module, task: TrainingTask, batch: list[RowIndex], n_threads: int, random: np.random.Generator
+    network: nn.Module,
+    task: TrainingTask,
+    batch: list[RowIndex],
+    n_threads: int,
+    random: np.random.Generator,
+    precision: Precision,
 ) -> Tensor:
     """Set the clipped gradients of the batch's mean loss, summed over its chunks in order; return it."""
     weights, n_rows = list(network.parameters()), sum(len(chunk.host) for chunk in batch)
 
     def backpropagate(job: tuple[RowIndex, np.random.Generator]) -> tuple[Tensor, tuple[Tensor, ...]]:
-        loss = task.losses(network, *job).sum() / n_rows
+        with products_in(precision, weights[0].device):
+            loss = task.losses(network, *job).sum() / n_rows
         return loss.detach(), torch.autograd.grad(loss, weights, materialize_grads=True)
 
     jobs, losses = list(zip(batch, random.spawn(len(batch)), strict=True)), []

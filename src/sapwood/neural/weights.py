@@ -11,6 +11,9 @@ from sapwood.neural.devices import CPU, Network
 from sapwood.neural.execution import one_torch_thread
 from sapwood.neural.layers import TransformerConfig
 from sapwood.neural.limits import MAX_BLOCKS, MAX_WIDTH
+from sapwood.neural.precision import Precision
+
+_BUILT = ("network", "networks", "frozen")
 
 
 def arrays_of(network: nn.Module) -> dict[str, Any]:
@@ -47,16 +50,15 @@ class HoldsNetworks:
     """A record that builds its networks on `device` at first use. A pickle holds neither."""
 
     device = CPU
+    asked_precision: Precision | None = None
 
-    def on(self, device: torch.device) -> Self:
-        """This record, set to predict on `device`."""
-        if device != self.device:
-            vars(self).pop("networks", None)
-            vars(self).pop("network", None)
-            vars(self)["device"] = device
+    def on(self, device: torch.device, precision: Precision | None = None) -> Self:
+        """This record, set to predict on `device`, and in `precision` where it has a choice."""
+        if (device, precision) != (self.device, self.asked_precision):
+            for name in _BUILT:
+                vars(self).pop(name, None)
+            vars(self).update(device=device, asked_precision=precision)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("network", "networks", "device")
-        }
+        return {name: value for name, value in vars(self).items() if name not in (*_BUILT, "device")}

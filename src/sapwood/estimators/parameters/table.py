@@ -668,6 +668,13 @@ PARAMETERS = {
         ),
         peers="device_type task_type",
     ),
+    "precision": Parameter(
+        Meaning(
+            one_of("auto", "float32", "bfloat16"),
+            'The precision of products in training and in a pretrained encoder. "auto" is bfloat16 for a '
+            "wide network on a device that has it.",
+        )
+    ),
 }
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from sapwood.neural.weights import HoldsNetworks
 
 Auto = Literal["auto"]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 _MIN_ROWS_TO_STOP_EARLY = 100
 _MAX_ROWS_HELD = 20_000
@@ -43,10 +44,10 @@ def require_torch() -> None:
 
 
 def set_device(networks: "HoldsNetworks", estimator: Estimator) -> None:
-    """Follow the `device` argument, which may have changed since the fit."""
+    """Follow the `device` and `precision` arguments, which may have changed since the fit."""
     from sapwood.neural.devices import prediction_device
 
-    networks.on(prediction_device(str(estimator.device)))
+    networks.on(prediction_device(str(estimator.device)), checked(estimator, "precision"))
 
 
 def trainer_params(estimator: Estimator) -> "TrainerParams":
@@ -65,6 +66,7 @@ def trainer_params(estimator: Estimator) -> "TrainerParams":
         weight_decay=checked(estimator, "weight_decay"),
         patience=checked(estimator, "n_iter_no_change"),
         deadline=clock.monotonic() + limit,
+        precision=checked(estimator, "precision"),
     )
 
 

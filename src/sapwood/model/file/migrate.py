@@ -53,6 +53,7 @@ _NETWORK = {
     **_all("auto", "max_epochs batch_size learning_rate weight_decay device"),
     **_all("auto", "early_stopping validation_fraction n_iter_no_change"),
     "time_limit": None,
+    "precision": "float32",
     "verbose": 0,
 }
 _TRANSFORMER = _NETWORK | {"n_estimators": "auto", "n_blocks": 2, "dropout": 0.1}

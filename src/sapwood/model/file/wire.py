@@ -55,7 +55,7 @@ RECORDS = {
     "TableMember": _keys("weights", scales="knots"),
     "Knots": _keys(knots="values", usual="median_position"),
     "SequenceScorer": _keys(
-        f"{_NETWORK} max_length members vocabulary patches",
+        f"{_NETWORK} max_length members vocabulary patches precision",
         shape="config",
         wordpieces="pretrained_tokenizer",
     ),

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from sapwood.neural.devices import moved
-from sapwood.neural.execution import map_rows
-from sapwood.neural.layers import chunk_tokens
-from sapwood.neural.sequence.checkpoints import PretrainedEncoder, load_encoder
+from sapwood.neural.precision import choose_precision
+from sapwood.neural.sequence.checkpoints import load_encoder
+from sapwood.neural.sequence.frozen import FrozenEncoder, map_distinct
 from sapwood.neural.sequence.head import fit_head
 from sapwood.neural.sequence.inputs import Sequences
 from sapwood.neural.sequence.tokens import PackedSequences, tokenize
@@ -39,7 +39,9 @@ def fit_pretrained(
     encoder = load_encoder(source, max_length, output_count(labels.target))
     max_length, n_rows = len(encoder.weights["positions"]), len(labels.split.fold_ids)
     inputs = PackedSequences(tokenize(encoder.tokenizer, sequences, max_length, fitting=True), params.device)
-    features = _pooled_embeddings(encoder, inputs, params)
+    untuned = moved(encoder.network(encoder.weights), params.device)
+    precision = choose_precision(params.precision, params.device, untuned)
+    features = _pooled_embeddings(FrozenEncoder(untuned, precision), inputs, params.n_threads)
     tuning = labels.splits(1)
     if fine_tune:
         rows, folds = (
@@ -69,8 +71,9 @@ def fit_pretrained(
         max_length=max_length,
         members=(weights,),
         pretrained_tokenizer=encoder.tokenizer,
+        precision=precision,
         **labels.scorer_fields(),
-    ).on(params.device)
+    ).on(params.device, params.precision)
     if fine_tune:
         held_out = held_out_predictions(
             labels,
@@ -80,14 +83,12 @@ def fit_pretrained(
     return NetworkFit.of(scorer, history, held_out)
 
 
-def _pooled_embeddings(
-    encoder: PretrainedEncoder, inputs: PackedSequences, params: TrainerParams
-) -> np.ndarray:
-    network, sizes = moved(encoder.network(encoder.weights), params.device), list[int]()
+def _pooled_embeddings(encoder: FrozenEncoder, inputs: PackedSequences, n_threads: int) -> np.ndarray:
+    n_copies, sizes = np.bincount(inputs.first_copies), list[int]()
 
-    def embed(rows: np.ndarray) -> torch.Tensor:
-        sizes.append(len(rows))
+    def embed(inputs: PackedSequences, rows: np.ndarray) -> torch.Tensor:
+        sizes.append(int(n_copies[rows].sum()))
         progress.report("texts read", sum(sizes), len(inputs.lengths))
-        return network.encode(*inputs.padded(rows))[1]
+        return encoder.pooled(inputs, rows)
 
-    return map_rows(embed, inputs.lengths, chunk_tokens(encoder.config), params.n_threads)
+    return map_distinct(embed, inputs, np.arange(len(inputs.lengths)), n_threads)

@@ -1,5 +1,6 @@
 """Tokenizing: each row becomes token ids or patches of steps, and rows are padded into batches."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from sapwood.model.checks import is_vector, require
+from sapwood.model.trees.ensemble import spans
 from sapwood.neural.devices import RowIndex, row_indices
 from sapwood.neural.limits import MAX_CHANNELS, MAX_PATCH_SIZE
 from sapwood.neural.sequence.inputs import Sequences
@@ -133,7 +135,18 @@ class PackedSequences:
         self.lengths = np.fromiter(map(len, inputs), np.int64, len(inputs))
         self._values = torch.from_numpy(np.concatenate(inputs or [np.zeros(0, np.float32)])).to(device)
         self._lengths = torch.from_numpy(self.lengths).to(device)
-        self._starts = torch.from_numpy(np.cumsum(self.lengths) - self.lengths).to(device)
+        self._first = np.cumsum(self.lengths) - self.lengths
+        self._starts = torch.from_numpy(self._first).to(device)
+
+    @functools.cached_property
+    def first_copies(self) -> np.ndarray:
+        """For each row, the first row with the same input."""
+        values, seen = self._values.cpu().numpy(), dict[bytes, int]()
+        keys = (
+            values[first : first + size].tobytes()
+            for first, size in zip(self._first, self.lengths, strict=True)
+        )
+        return np.array([seen.setdefault(key, row) for row, key in enumerate(keys)], np.int64)
 
     def padded(self, rows: RowIndex | np.ndarray) -> tuple[Tensor, Tensor]:
         """These rows' inputs, padded with zeros, and a rows x tokens mask that is false for padding."""
@@ -143,3 +156,10 @@ class PackedSequences:
         mask = steps < self._lengths[rows.device][:, None]
         values = self._values[(self._starts[rows.device][:, None] + steps) * mask]
         return values * (mask if values.ndim == 2 else mask[..., None]), mask
+
+    def joined(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """These rows' inputs end to end, and each token's position in its row."""
+        lengths = self.lengths[rows]
+        places = np.stack([spans(self._first[rows], lengths), spans(np.zeros_like(lengths), lengths)])
+        tokens, positions = torch.from_numpy(places).to(self._values.device)
+        return self._values[tokens], positions

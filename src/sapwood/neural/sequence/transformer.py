@@ -14,7 +14,9 @@ from sapwood.neural.devices import RowIndex, moved, usable_threads
 from sapwood.neural.execution import chunks_of, map_rows, torch_map
 from sapwood.neural.layers import Random, TransformerConfig, chunk_tokens
 from sapwood.neural.limits import MAX_TOKENS
-from sapwood.neural.sequence.encoders import PretrainedNetwork, ScratchNetwork, SequenceNetwork, masked_mean
+from sapwood.neural.precision import Precision, has_bfloat16
+from sapwood.neural.sequence.encoders import PretrainedNetwork, ScratchNetwork, SequenceNetwork
+from sapwood.neural.sequence.frozen import FrozenEncoder, map_distinct
 from sapwood.neural.sequence.inputs import Sequences, holds_text, read_sequences
 from sapwood.neural.sequence.pretrained_tokenizer import PretrainedTokenizer
 from sapwood.neural.sequence.tokens import AnyTokenizer, PackedSequences, Patches, tokenize, tokenized_rows
@@ -42,7 +44,10 @@ _TARGET_STEPS = 1_200
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SequenceScorer(NetworkScorer):
-    """Exactly one of `vocabulary`, `patches` and `pretrained_tokenizer` is set."""
+    """Exactly one of `vocabulary`, `patches` and `pretrained_tokenizer` is set.
+
+    `precision` is that in which a pretrained encoder read the rows that its head was fitted on.
+    """
 
     config: TransformerConfig
     max_length: int
@@ -50,6 +55,7 @@ class SequenceScorer(NetworkScorer):
     vocabulary: Vocabulary | None = None
     patches: Patches | None = None
     pretrained_tokenizer: PretrainedTokenizer | None = None
+    precision: Precision = "float32"
 
     @property
     def tokenizer(self) -> AnyTokenizer:
@@ -69,6 +75,14 @@ class SequenceScorer(NetworkScorer):
 
         return [moved(build(weights), self.device) for weights in self.members]
 
+    @functools.cached_property
+    def frozen(self) -> FrozenEncoder | None:
+        """A pretrained network as it predicts: as it was fitted, unless asked or the device cannot."""
+        if not isinstance(network := self.networks[0], PretrainedNetwork):
+            return None
+        usual = self.precision if has_bfloat16(self.device) else "float32"
+        return FrozenEncoder(network, self.asked_precision or usual)
+
     def scores(self, schema: Schema, table: Any, n_jobs: int | None) -> np.ndarray:
         inputs = self._inputs(read_sequences(table, self.schema))
         rows = np.arange(len(inputs.lengths))
@@ -84,25 +98,31 @@ class SequenceScorer(NetworkScorer):
         if not len(rows):
             return np.empty((0, self.n_outputs))
         n_threads = usable_threads(self.device, n_threads)
+        if self.frozen:
+            return map_distinct(self.frozen.outputs, inputs, rows, n_threads)
         return map_rows(mean, inputs.lengths[rows], chunk_tokens(self.config), n_threads)
 
     def embeddings(self, table: Any, per_token: bool, n_jobs: int | None) -> Any:
         """Each row's tokens x width, or their mean. The members' embeddings are concatenated."""
         inputs, networks = self._inputs(read_sequences(table, self.schema)), self.networks
-        found: list[Any] = [None] * len(inputs.lengths)
+        n_rows, frozen = len(inputs.lengths), self.frozen
+        n_threads = usable_threads(self.device, thread_count(n_jobs))
+        if frozen and n_rows and not per_token:
+            return map_distinct(frozen.embedded, inputs, np.arange(n_rows), n_threads).astype(np.float64)
+        found: list[Any] = [None] * n_rows
 
         def embed(rows: np.ndarray) -> None:
-            values, mask = inputs.padded(rows)
-            tokens = (
-                torch.cat([network.encode(values, mask)[0] for network in networks], dim=2).cpu().double()
-            )
-            embeddings = tokens if per_token else masked_mean(tokens, mask.cpu())
-            for row, own in zip(rows.tolist(), embeddings.numpy(), strict=True):
-                found[row] = own[: inputs.lengths[row]].copy() if per_token else own
+            if frozen:
+                tokens = frozen.tokens(inputs, rows)
+            else:
+                values, mask = inputs.padded(rows)
+                tokens = torch.cat([network.encode(values, mask)[0] for network in networks], dim=2)[mask]
+            by_row = np.split(tokens.cpu().double().numpy(), np.cumsum(inputs.lengths[rows])[:-1])
+            for row, own in zip(rows.tolist(), by_row, strict=True):
+                found[row] = own.copy() if per_token else own.mean(axis=0)
 
-        n_threads = usable_threads(self.device, thread_count(n_jobs))
         torch_map(embed, chunks_of(inputs.lengths, chunk_tokens(self.config)), n_threads)
-        return found if per_token else np.array(found).reshape(len(found), len(networks) * self.config.width)
+        return found if per_token else np.array(found).reshape(n_rows, len(networks) * self.config.width)
 
     def attention(self, sequences: Sequences, member: int) -> Attention:
         """One member's attention over the first of these sequences."""
@@ -129,6 +149,9 @@ class SequenceScorer(NetworkScorer):
             self.patches.check()
         if self.vocabulary is not None:
             require(self.vocabulary.tokens[:1] == ("",), "its vocabulary has no unknown token")
+        require(
+            self.pretrained_tokenizer is None or len(self.members) < 2, "it has several pretrained encoders"
+        )
         require(self.networks, "it has no networks")
 
 
