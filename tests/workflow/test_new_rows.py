@@ -59,3 +59,10 @@ def test_another_case_or_width_is_the_one_category_that_it_matches(model, form, 
         *known, doubtful, unseen = sapwood.predict(model, path)["prediction"]
     assert known == [10, 10, 20, 40, 30] and doubtful == unseen
     assert "'region' in 2 rows" in str(told.pop(sapwood.UnseenCategoryWarning).message)
+
+
+def test_the_keys_of_every_file_are_checked(model, tmp_path):
+    for name, row in {"a": FULL, "b": {"region": "West"}}.items():
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps(own | {"y": 1}) for own in (FULL, row)))
+    with pytest.raises(sapwood.DataError, match="'size', which a row lacks"):
+        sapwood.evaluate(model, tmp_path, target="y")

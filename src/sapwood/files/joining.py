@@ -34,6 +34,8 @@ def join_sources(sources: list[FileTable]) -> tuple[FileTable, dict[str, DataErr
             faults[name] = fault
     stored = frozenset.intersection(*(source.stored_as_numbers for source in sources))
     name = f"{first.name} and the rest"
+    if readers := [source.keys for source in sources if source.keys is not None]:
+        first = replace(first, keys=lambda: (row for keys in readers for row in keys()))
     return replace(
         first, name=name, frame=pl.DataFrame(columns), row_numbers=row_numbers, stored_as_numbers=stored
     ), faults
