@@ -156,6 +156,24 @@ def grouped():
     return small("BaggingRegressor", n_estimators=8).fit(X, number, groups=np.arange(120) // 4), rows
 
 
+def encoded_in_bfloat16():
+    """It is saved to predict in float32, whose answers are the same on every processor."""
+    import transformers
+
+    texts, tokens = (
+        ["good film", "bad film", "good", "bad"],
+        ["[UNK]", "[CLS]", "[SEP]", "good", "bad", "film"],
+    )
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 4}
+    config = transformers.BertConfig(vocab_size=8, max_position_embeddings=6, initializer_range=0.3, **sizes)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        transformers.BertModel(config).save_pretrained("bert")
+        transformers.BertTokenizer(vocab={own: at for at, own in enumerate(tokens)}).save_pretrained("bert")
+        model = sapwood.SequenceTransformerClassifier(pretrained="bert", precision="bfloat16")
+        model.fit(texts, [1, 0, 1, 0])
+    return model.set_params(precision="float32"), texts
+
+
 def survival_times():
     X, number, rows = table_example()
     model = small("GradientBoostingSurvival", loss="aft")
@@ -240,6 +258,7 @@ CASES = {
     ],
     "trend": [trending],
     "groups": [grouped],
+    "bfloat16": [encoded_in_bfloat16],
     "aft": [survival_times],
     "spellings": [spelled_file],
     "status": [named_status],

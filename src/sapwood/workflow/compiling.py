@@ -41,6 +41,7 @@ def _use(model: Any, X: dict[str, np.ndarray]) -> None:
         model.explain(rows)
     model.explain(_head(X, 1), interactions=True)
     model.predict_one({name: cells[0] for name, cells in X.items()})
+    model.model_.compile()  # a float32 matrix has its own too
 
 
 def _exact_trees() -> None:

@@ -71,7 +71,8 @@ class Engine:
         scores = np.zeros((1, len(self.ensemble.base)))
         self._add_traversed(np.zeros((len(self.features), 1)), scores)
         if self._is_sum and (binned := self._binned_trees):
-            add_binned_trees(binned, values_of_block(np.zeros((len(binned.features), 1))), scores)
+            for dtype in (np.float32, np.float64):
+                add_binned_trees(binned, values_of_block(np.zeros((len(binned.features), 1), dtype)), scores)
 
     def row_scorer(self, n_features: int) -> Callable[[Sequence[float]], np.ndarray]:
         """The fastest function from one row's features, all of them, to its scores."""
