@@ -162,3 +162,16 @@ def test_numbers_as_column_labels_are_names_unless_they_only_count_the_columns()
     np.testing.assert_array_equal(encode(schema, counted[[1, 0]]).block(), years.T)
     with pytest.warns(SapwoodWarning, match="names are ignored"):
         encode(schema, years)
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["b", "a"])], ids=str)
+def test_the_arrow_dictionaries_that_polars_makes(dtype):
+    table = pa.table(pl.DataFrame({"a": pl.Series(["a", None, "b", "a"], dtype=dtype)}))
+    for form in (table, table.to_batches()[0], table.to_pandas(types_mapper=pd.ArrowDtype)):
+        column, codes = understood(form)
+        assert [None if np.isnan(code) else column.categories[int(code)] for code in codes] == [
+            "a",
+            None,
+            "b",
+            "a",
+        ]

@@ -269,6 +269,9 @@ def _from_arrow(array: Any, name: str) -> RawColumn:
     arrow, dtype = sys.modules["pyarrow"], array.type
     types = arrow.types
     if types.is_dictionary(dtype):
+        if str(dtype.value_type).endswith("_view"):  # as polars gives, and Arrow cannot decode
+            plain = arrow.large_string() if types.is_string_view(dtype.value_type) else arrow.large_binary()
+            array = array.cast(dtype := arrow.dictionary(dtype.index_type, plain))
         decoded = _from_arrow(array.cast(dtype.value_type), name)
         return as_categorical(decoded) if isinstance(decoded, Numbers) else decoded
     if types.is_nested(dtype) or "binary" in str(dtype):
