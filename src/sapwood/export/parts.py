@@ -113,7 +113,8 @@ def distinct_leaves(ensemble: TreeEnsemble, tree: int, n_nodes: int) -> tuple[np
     root, positions = ensemble.trees.root[tree], np.zeros(n_nodes, np.int64)
     leaves = ensemble.nodes.feature[root : root + n_nodes] == LEAF
     outputs = node_outputs(ensemble, tree, n_nodes)[leaves]
-    table, positions[leaves] = np.unique(outputs, axis=0, return_inverse=True)
+    table, inverse = np.unique(outputs, axis=0, return_inverse=True)
+    positions[leaves] = inverse.ravel()  # a column in NumPy 2.0.0
     return table, positions
 
 
