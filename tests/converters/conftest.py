@@ -55,8 +55,9 @@ def agree(hard_rows):
         method = "predict_proba" if hasattr(theirs, "predict_proba") else "predict"
         expected = getattr(theirs, method)(rows)
         assert np.ptp(expected) > 0.01
-        np.testing.assert_allclose(getattr(ours, method)(rows), expected, rtol=tolerance, atol=tolerance)
         if method == "predict_proba":
-            assert np.array_equal(ours.classes_, theirs.classes_)
+            assert np.array_equal(ours.classes_, np.sort(theirs.classes_))
+            expected = expected[:, np.argsort(theirs.classes_)]
+        np.testing.assert_allclose(getattr(ours, method)(rows), expected, rtol=tolerance, atol=tolerance)
 
     return check

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import sapwood
+import sapwood.converters.catboost
+from sapwood.cli.app import run
 from sapwood.table.city_hash import hash_name, hash_name_of
 
 SMALL = {"iterations": 6, "depth": 4, "one_hot_max_size": 10, "thread_count": 1, "verbose": 0}
@@ -93,3 +95,32 @@ def test_the_best_iteration_of_a_model_without_names(table):
 def test_refusals(table, target, settings, name):
     with pytest.raises(sapwood.ConversionError, match=name):
         sapwood.convert(fitted(table[0], table[1][target], **settings))
+
+
+@pytest.mark.parametrize("losses", [("RMSE", "RMSE"), ("RMSE", "MAE"), ("Poisson", "Poisson")])
+def test_a_sum_of_models(table, agree, losses):
+    X, y = table[0], table[1]["number"]
+    theirs = catboost.sum_models([fitted(X, y, loss_function=own, learning_rate=0.1) for own in losses])
+    agree(sapwood.convert(theirs, X), theirs, X, 1e-12)
+
+
+def test_a_classifier_whose_file_names_no_link_is_refused(table, monkeypatch):
+    theirs = fitted(table[0], table[1]["two"])
+    monkeypatch.delitem(
+        sapwood.converters.catboost._LINKS, "Logloss"
+    )  # a custom loss takes seconds to compile
+    with pytest.raises(sapwood.ConversionError, match="CatBoostClassifier with a custom objective"):
+        sapwood.convert(theirs)
+
+
+@pytest.mark.parametrize("levels", [["NA", "null", "", "EU"], ["1.50", "1.5", "02"], [" a", " b", " NA"]])
+def test_the_command_reads_categories_as_they_are_written(table, tmp_path, monkeypatch, levels):
+    monkeypatch.chdir(tmp_path)
+    codes = table[0]["shop"].cat.codes % len(levels)
+    X = table[0][["rate"]].assign(shop=np.array(levels)[codes])
+    theirs = fitted(X, codes**2.0)
+    theirs.save_model("m.json", format="json")
+    X.to_csv("rows.csv", index=False)
+    for more in ([], ["--data", "rows.csv"]):
+        assert run(["convert", "m.json", *more]) == 0
+        np.testing.assert_allclose(sapwood.predict("m.sapwood", "rows.csv")["prediction"], theirs.predict(X))

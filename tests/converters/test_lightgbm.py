@@ -106,3 +106,38 @@ def test_the_best_iteration_and_a_tree_without_splits(table):
 def test_refusals(table, target, settings, name):
     with pytest.raises(sapwood.ConversionError, match=name):
         sapwood.convert(fitted(table[0], table[1][target], **settings))
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_model_trained_further_keeps_its_first_categories(table, as_frame):
+    X, y = table[0][["shop", "rate"]], table[1]["number"]
+    later = (X["shop"].cat.codes > 2).to_numpy()
+    X = X if as_frame else np.column_stack([X["shop"].cat.codes * 3, X["rate"]])
+    first = lightgbm.LGBMRegressor(**SMALL).fit(X, y, categorical_feature=[0])
+    further = lightgbm.LGBMRegressor(**SMALL).fit(
+        X[later], y[later], categorical_feature=[0], init_model=first
+    )
+    for theirs in (further, first.booster_.refit(X[later], y[later])):
+        np.testing.assert_allclose(sapwood.convert(theirs).predict(X), theirs.predict(X))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_labels_find_their_own_column_among_other_whole_numbers(seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "shop": random.integers(seed % 2, 4, 300),
+            "stars": pd.Categorical(random.integers(1, 6, 300), ordered=seed % 3 == 0),
+            "flag": random.integers(0, 2 + seed % 4, 300),
+        }
+    ).iloc[:, random.permutation(3)]
+    y = X["shop"] % 2 * 3.0 + X["stars"].cat.codes + X["flag"]
+    named = ["shop", "stars"] if seed % 3 == 1 else ["shop"]
+    theirs = lightgbm.LGBMRegressor(**SMALL).fit(X, y, categorical_feature=named)
+    np.testing.assert_allclose(sapwood.convert(theirs, X).predict(X), theirs.predict(X))
+    if seed % 4 == 3:  # the flag runs from 0 to 4, like the codes of the stars
+        with pytest.raises(sapwood.ConversionError, match="as data"):
+            sapwood.convert(theirs)
+    else:
+        np.testing.assert_allclose(sapwood.convert(theirs).predict(X), theirs.predict(X))

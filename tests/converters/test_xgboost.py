@@ -1,6 +1,8 @@
 import json
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 import xgboost
@@ -8,6 +10,7 @@ import xgboost
 import sapwood
 
 SMALL = {"n_estimators": 5, "max_depth": 3, "enable_categorical": True, "n_jobs": 1}
+IS_RECENT = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 4)
 
 
 def fitted(X, y, **settings):
@@ -21,7 +24,7 @@ def fitted(X, y, **settings):
         ("number", {}),
         ("number", {"objective": "reg:gamma", "max_cat_to_onehot": 1}),
         ("number", {"booster": "dart", "rate_drop": 0.5}),
-        ("number", {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]}),
+        ("number", {"objective": "reg:quantileerror", "quantile_alpha": 0.8}),
         ("two", {"base_score": 0.2, "num_parallel_tree": 2, "subsample": 0.7}),
         ("three", {}),
         ("three", {"multi_strategy": "multi_output_tree"}),
@@ -65,9 +68,50 @@ def test_categories_that_the_model_does_not_record(table, agree, tmp_path):
     del document["learner"]["gradient_booster"]["model"]["cats"]
     (tmp_path / "old.json").write_text(json.dumps(document))
     for given in (theirs, tmp_path / "old.json"):
-        with pytest.raises(sapwood.ConversionError, match=r"'shop'.*as data"):
-            sapwood.convert(given)
+        if given is theirs and IS_RECENT:
+            agree(sapwood.convert(given), theirs, X, 1e-5)
+        else:
+            with pytest.raises(sapwood.ConversionError, match=r"'shop'.*as data"):
+                sapwood.convert(given)
         agree(sapwood.convert(given, X), theirs, X, 1e-5)
+    with pytest.raises(sapwood.ConversionError, match=r"'zone'.*pandas frame"):  # 10, 20, 30 or their codes?
+        sapwood.convert(tmp_path / "old.json", X.astype({"zone": int}))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("levels", "is_clear"),
+    [(["Łódź", "Rio", "Kraków"], True), (["ab", "éa", "cd"], True), (["北京", "香港", "上海"], False)],
+)
+def test_categories_that_were_cut_short_are_completed_only_beyond_doubt(levels, is_clear):
+    X = pd.DataFrame({"town": pd.Categorical(levels * 9, levels)})
+    theirs, text = fitted(X, np.arange(27.0) % 3), {"town": sorted(levels)}
+    if is_clear or IS_RECENT:
+        np.testing.assert_allclose(sapwood.convert(theirs, text).predict(X), theirs.predict(X), atol=1e-6)
+    else:
+        with pytest.raises(sapwood.ConversionError, match="pandas frame"):
+            sapwood.convert(theirs, text)
+    enum = pl.DataFrame({"town": pl.Series(levels * 9, dtype=pl.Enum(levels))})
+    theirs = fitted(enum, np.arange(27.0) % 3)
+    np.testing.assert_allclose(sapwood.convert(theirs, text).predict(enum), theirs.predict(enum), atol=1e-6)
+
+
+def test_several_quantiles_are_refused_where_xgboost_sorts_them(table, agree):
+    X = table[0]
+    theirs = fitted(X, table[1]["number"], objective="reg:quantileerror", quantile_alpha=[0.4, 0.5, 0.6])
+    if IS_RECENT:
+        with pytest.raises(sapwood.ConversionError, match="sorts them"):
+            sapwood.convert(theirs)
+    else:
+        agree(sapwood.convert(theirs), theirs, X, 1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_whole_numbers_that_feature_types_makes_categories(table, agree):
+    X = table[0][["shop", "zone"]].astype({"zone": int})
+    for rows in (X, X[["zone"]]):
+        theirs = fitted(rows, table[1]["number"], feature_types=["c"] * rows.shape[1])
+        agree(sapwood.convert(theirs, rows), theirs, rows, 1e-5)
 
 
 def test_category_codes_in_an_array(table):

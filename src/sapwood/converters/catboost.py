@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.converters.source import SourceModel, levels_in, numbered_classes, positions_in, refusal
+from sapwood.converters.sample import Sample
+from sapwood.converters.source import SourceModel, numbered_classes, refusal
 from sapwood.converters.trees import SourceTree, float32_at_most
 from sapwood.model.checks import require
 from sapwood.model.trees.ensemble import Link
-from sapwood.table.city_hash import OTHER_HASH, hash_name, hash_names_of
+from sapwood.table.city_hash import OTHER_HASH, hash_name, hash_name_of, hash_names_of
 from sapwood.table.columns import spelled
-from sapwood.table.frames import RawTable
 
 _NAME = "CatBoost"
 _LINKS: dict[str, Link] = {
@@ -24,15 +24,20 @@ _LINKS: dict[str, Link] = {
 }
 _SEVERAL_NUMBERS = ("MultiRMSE", "MultiRMSEWithMissingValues", "MultiQuantile")
 _MAX_NODES = 2**25
+_EMPTY = hash_name_of("")
 
 
-def from_object(model: Any, data: RawTable | None) -> SourceModel:
+def from_object(model: Any, data: Sample | None) -> SourceModel:
     with tempfile.TemporaryDirectory(prefix="sapwood-") as folder:
         model.save_model(str(path := Path(folder, "model.json")), format="json")
-        return from_json(json.loads(path.read_bytes()), data)
+        source = from_json(json.loads(path.read_bytes()), data)
+    # Only a CatBoostRegressor takes the exponential, and only a CatBoostClassifier gives probabilities.
+    if not {kind.__name__ for kind in type(model).__mro__} & {"CatBoostRegressor", "CatBoostClassifier"}:
+        source.answers_scores, source.link = True, "identity" if source.link == "exp" else source.link
+    return source
 
 
-def from_json(document: dict[str, Any], data: RawTable | None) -> SourceModel:
+def from_json(document: dict[str, Any], data: Sample | None) -> SourceModel:
     features, info = document["features_info"], document.get("model_info", {})
     if features.get("ctrs"):
         advice = "Train it with one_hot_max_size at least as large as any column's number of categories."
@@ -41,7 +46,7 @@ def from_json(document: dict[str, Any], data: RawTable | None) -> SourceModel:
         raise refusal(_NAME, "text or embedding features")
     if float(info.get("binclass_probability_threshold", 0.5)) != 0.5:
         raise refusal(_NAME, "a probability threshold other than 0.5")
-    loss = (info.get("params", {}).get("loss_function") or info["loss_function"])["type"]
+    loss = _loss(info)
     numbers, labels = features.get("float_features", []), features.get("categorical_features", [])
     columns = sorted(numbers + labels, key=lambda own: own["flat_feature_index"])
     require([own["flat_feature_index"] for own in columns] == list(range(len(columns))), "a column is absent")
@@ -77,7 +82,16 @@ def from_json(document: dict[str, Any], data: RawTable | None) -> SourceModel:
         classes,
         categories,
         hashed=hashed,
+        # It takes no missing category, so users fill them with empty text.
+        gaps={column: _EMPTY if column in hashed else "" for column in categories},
+        array_holds="labels",
     )
+
+
+def _loss(info: dict[str, Any]) -> str:
+    """A sum of models holds its loss as text, and none if the models differ in it."""
+    loss = info.get("params", {}).get("loss_function") or info.get("loss_function") or {"type": "unknown"}
+    return str((json.loads(loss) if isinstance(loss, str) else loss)["type"])
 
 
 def _names(names: list[str]) -> list[str] | None:
@@ -85,12 +99,12 @@ def _names(names: list[str]) -> list[str] | None:
 
 
 def _categories(
-    features: dict[str, Any], data: RawTable | None, names: list[str] | None, n_columns: int
+    features: dict[str, Any], data: Sample | None, names: list[str] | None, n_columns: int
 ) -> tuple[dict[int, Sequence[Any]], frozenset[int]]:
     """Each column's categories, the tested ones first; and the columns with one known only by its hash."""
     # A file saved with a pool names its hashes, but does not say which column each belongs to.
     named = {hash_name(own["hash"]): own["value"] for own in features.get("cat_features_hash") or ()}
-    positions = None if data is None else positions_in(data, names, n_columns)
+    positions = None if data is None else data.positions(names, n_columns)
     found: dict[int, Sequence[Any]] = {}
     hashed = set()
     for own in features.get("categorical_features", ()):
@@ -98,14 +112,18 @@ def _categories(
         known = named if tested else {}
         if data is not None and positions is not None:
             known = {name: known[name] for name in tested if name in known}
-            for level in levels_in(data.column(positions[column])):
+            for level in data.levels(positions[column]):
                 first, *others = hash_names_of(spelled(level))
                 known[first if first in tested else next((own for own in others if own in tested), first)] = (
                     level
                 )
-        found[column] = [known.get(name, name) for name in dict.fromkeys([*tested, *known])]
-        if not known.keys() >= set(tested):
-            found[column] = [*map(spelled, found[column]), OTHER_HASH]
+        with_empty = known | {_EMPTY: ""} if known else {}
+        if with_empty.keys() >= set(tested):
+            found[column] = [with_empty[name] for name in dict.fromkeys([*tested, *known])]
+        elif hash_name_of(OTHER_HASH) in tested:  # which would be taken for the name of all the others
+            raise refusal(_NAME, f"a category {OTHER_HASH!r}", "Pass the training table as data.")
+        else:
+            found[column] = [*(spelled(known.get(name, name)) or name for name in tested), OTHER_HASH]
             hashed.add(column)
     return found, frozenset(hashed)
 

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sapwood.converters.source import SourceModel, is_categorical, numbered_classes, positions_in, refusal
+from sapwood.converters.sample import Sample
+from sapwood.converters.source import SourceModel, numbered_classes, refusal
 from sapwood.converters.trees import SourceTree, set_bits
 from sapwood.model.checks import require
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import ConversionError
-from sapwood.table.frames import RawTable
+from sapwood.table.columns import spelled
 
 _NAME = "LightGBM"
 _RAW = "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom"
@@ -30,11 +31,11 @@ _MISSING = {"None": 0, "Zero": 1, "NaN": 2}
 _Seen = list[int] | tuple[float, float] | None
 
 
-def from_object(model: Any, data: RawTable | None) -> SourceModel:
+def from_object(model: Any, data: Sample | None) -> SourceModel:
     return from_text(getattr(model, "booster_", model).model_to_string(), data)  # up to the best iteration
 
 
-def from_text(text: str, data: RawTable | None) -> SourceModel:
+def from_text(text: str, data: Sample | None) -> SourceModel:
     body, end, rest = text.replace("\r\n", "\n").partition("\nend of trees")
     require(end, "it is cut short")
     header, *blocks = (
@@ -63,7 +64,7 @@ def from_text(text: str, data: RawTable | None) -> SourceModel:
     return _model(facts, seen, list(map(_tree_from_text, blocks)), data)
 
 
-def from_json(document: dict[str, Any], data: RawTable | None) -> SourceModel:
+def from_json(document: dict[str, Any], data: Sample | None) -> SourceModel:
     infos = map(document["feature_infos"].get, document["feature_names"])
     seen = [info and (info["values"] or (info["min_value"], info["max_value"])) for info in infos]
     return _model(
@@ -72,7 +73,7 @@ def from_json(document: dict[str, Any], data: RawTable | None) -> SourceModel:
 
 
 def _model(
-    facts: dict[str, Any], seen: list[_Seen], trees: list[SourceTree], data: RawTable | None
+    facts: dict[str, Any], seen: list[_Seen], trees: list[SourceTree], data: Sample | None
 ) -> SourceModel:
     objective, *options = facts.get("objective", "custom").split()
     if objective not in _LINKS or "sqrt" in options:
@@ -88,23 +89,29 @@ def _model(
     names = facts["feature_names"]
     names = None if names == [f"Column_{at}" for at in range(len(names))] else names
 
+    # What training saw is only of the last table, for a model that was trained further or refitted.
+    tested = _tested_codes(trees)
+    by_order = {column for tree in trees for column in _tested_by_order(tree)}
+    if by_order & tested.keys():
+        raise refusal(_NAME, "a column that is a category in some trees and a number in others")
+    for column, codes in tested.items():
+        seen[column] = sorted(codes.union(own if isinstance(own := seen[column], list) else ()))
+    for column in by_order:
+        seen[column] = None if isinstance(seen[column], list) else seen[column]
+
     labels = facts.get("pandas_categorical") or []
-    categories: dict[int, Sequence[Any]] = dict(
-        zip(_labelled(labels, seen, names, data), labels, strict=True)
-    )
-    ordered = frozenset(column for column in categories if isinstance(seen[column], tuple))
+    labelled = dict(zip(_labelled(labels, seen, names, data), labels, strict=True))
+    ordered = frozenset(own for own in labelled if own in by_order or isinstance(seen[own], tuple))
     # In a column of whole numbers, each number is LightGBM's code.
     plain = {
         at: sorted(set(own) - {-1})
         for at, own in enumerate(seen)
-        if isinstance(own, list) and at not in categories
+        if isinstance(own, list) and at not in labelled
     }
-    codes = {column: {value: code for code, value in enumerate(own)} for column, own in plain.items()}
+    positions = {column: {value: code for code, value in enumerate(own)} for column, own in plain.items()}
     for tree in trees:
         tree.left_sets = {
-            node: [own[value] for value in values if value in own]
-            if (own := codes.get(tree.column[node]))
-            else values
+            node: [new[value] for value in values] if (new := positions.get(tree.column[node])) else values
             for node, values in tree.left_sets.items()
         }
     classes = numbered_classes(link, n_scores)
@@ -116,39 +123,87 @@ def _model(
         names,
         link,
         classes,
-        categories | plain,
+        labelled | plain,
         ordered,
         underscored=True,
+        labelled=frozenset(labelled),
     )
+
+
+def _tested_codes(trees: list[SourceTree]) -> dict[int, set[int]]:
+    tested: dict[int, set[int]] = {}
+    for tree in trees:
+        for node, codes in tree.left_sets.items():
+            tested.setdefault(int(tree.column[node]), set()).update(codes)
+    return tested
+
+
+def _tested_by_order(tree: SourceTree) -> list[int]:
+    is_by_order = tree.left >= 0
+    is_by_order[list(tree.left_sets)] = False
+    return list(tree.column[is_by_order].tolist())
 
 
 def _labelled(
-    labels: list[Any], seen: list[_Seen], names: list[str] | None, data: RawTable | None
+    labels: list[Any], seen: list[_Seen], names: list[str] | None, data: Sample | None
 ) -> list[int]:
-    """The columns that were pandas categories. The model lists their labels in order, but not the columns."""
+    """The columns that were pandas categories. The model lists their labels in order, but not the columns.
 
-    def fits(column: int, levels: list[Any]) -> bool:
+    An ordered category, or one that `categorical_feature` left out, is a number to LightGBM, and a column
+    of plain codes may be a category. The strictest test that every list passes must leave only one choice.
+    """
+
+    def fits(column: int, at: int) -> bool:
         own = seen[column]
-        return own is None or all(code in range(-1, len(levels)) for code in own)
+        return own is None or all(code in range(-1, len(labels[at])) for code in own)
 
-    def first_fits(columns: Sequence[int], lists: list[Any]) -> list[int | None]:
+    def is_usual(column: int, at: int) -> bool:
+        return fits(column, at) and (is_numeric[at] or isinstance(seen[column], list))
+
+    def is_likely(column: int, at: int) -> bool:
+        codes = [code for code in seen[column] or () if code >= 0]
+        spans = bool(codes) and (min(codes), max(codes)) == (0, len(labels[at]) - 1)
+        return is_usual(column, at) and (spans or not is_numeric[at])
+
+    def first_passing(
+        test: Callable[[int, int], bool], columns: Sequence[int], lists: Sequence[int]
+    ) -> list[int | None]:
         unused = iter(columns)
-        return [next((column for column in unused if fits(column, levels)), None) for levels in lists]
+        return [next((column for column in unused if test(column, at)), None) for at in lists]
 
-    by_set = [at for at, own in enumerate(seen) if isinstance(own, list)]
-    choices = [by_set, list(range(len(seen)))]
-    if data is not None:
-        positions = positions_in(data, names, len(seen), underscored=True)
-        choices.insert(0, [at for at, position in enumerate(positions) if is_categorical(data, position)])
-    for columns in choices:
-        if None not in (found := first_fits(columns, labels)):
-            if found == first_fits(columns[::-1], labels[::-1])[::-1]:
+    # Text on the wrong column stops every prediction, but numbers there would silently change them.
+    is_numeric = [own != list(range(len(own))) and all(map(_is_numeral, own)) for own in labels]
+    tests: list[Callable[[int, int], bool]] = [is_likely, is_usual, fits]
+    if data is not None and labels:
+        positions = data.positions(names, len(seen), underscored=True)
+        spellings = [set(map(spelled, own)) for own in labels]
+
+        def holds(column: int, at: int) -> bool:
+            levels = data.levels(positions[column])
+            return 2 * sum(spelled(level) in spellings[at] for level in levels) > len(levels)
+
+        def with_data(test: Callable[[int, int], bool]) -> Callable[[int, int], bool]:
+            return lambda column, at: test(column, at) and holds(column, at)
+
+        declared = [at for at, position in enumerate(positions) if data.declared(position) is not None]
+        if len(declared) == len(labels) and all(map(holds, declared, range(len(labels)))):
+            return declared
+        tests = [*map(with_data, tests), *tests]
+    columns, lists = range(len(seen)), range(len(labels))
+    for test in tests:
+        if None not in (found := first_passing(test, columns, lists)):
+            if found == first_passing(test, columns[::-1], lists[::-1])[::-1]:
                 return [column for column in found if column is not None]
             break
+    remedy = "some rows of the training table" if data is None else "in Python, the pandas frame itself"
     raise ConversionError(
-        "This LightGBM model does not say which of its columns were pandas categories; "
-        "pass some rows of the training table as data."
+        f"This LightGBM model does not say which of its columns were pandas categories; "
+        f"pass {remedy} as data."
     )
+
+
+def _is_numeral(label: Any) -> bool:
+    return not isinstance(label, str) or bool(re.fullmatch(r"[-+]?[0-9.]+", label))
 
 
 def _tree_from_text(block: dict[str, str]) -> SourceTree:

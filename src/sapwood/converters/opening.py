@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from sapwood.converters import catboost, lightgbm, xgboost
+from sapwood.converters.agreement import check_agreement
+from sapwood.converters.sample import Sample
 from sapwood.converters.source import SourceModel, to_model
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ConversionError, SapwoodError
-from sapwood.table.frames import RawTable
 
 _READERS = {
     "lightgbm": lightgbm.from_object,
@@ -32,21 +33,25 @@ _OTHER_FORMATS = {
 }
 
 
-def converted_model(model: Any, data: RawTable | None, classes: Any, target: str | None) -> FittedModel:
-    if not isinstance(model, str | os.PathLike):
-        return to_model(_from_object(model, data), data, classes, target)
+def converted_model(model: Any, rows: Any, classes: Any, target: str | None) -> FittedModel:
+    data, is_file = None if rows is None else Sample(rows), isinstance(model, str | os.PathLike)
+    if not is_file:
+        library = _library_of(model)
     try:
-        return to_model(_from_file(Path(model), data), data, classes, target)
+        source = _from_file(Path(model), data) if is_file else _from_object(model, library, data)
+        converted = to_model(source, data, classes, target)
     except SapwoodError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ConversionError(
-            f"{os.fspath(model)} is damaged, or in a form that Sapwood does not read: {fault}."
-        ) from error
+        subject = f"{os.fspath(model)} is damaged, or" if is_file else f"This {type(model).__name__} is"
+        raise ConversionError(f"{subject} in a form that Sapwood does not read: {fault}.") from error
+    if data is not None:
+        check_agreement(source, converted, data, classes)
+    return converted
 
 
-def _from_file(path: Path, data: RawTable | None) -> SourceModel:
+def _from_file(path: Path, data: Sample | None) -> SourceModel:
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if content.startswith((b"tree\n", b"tree\r\n")):
         return lightgbm.from_text(content.decode(), data)
@@ -62,11 +67,10 @@ def _from_file(path: Path, data: RawTable | None) -> SourceModel:
     )
 
 
-def _from_object(model: Any, data: RawTable | None) -> SourceModel:
-    from sklearn.base import BaseEstimator, is_classifier, is_regressor
+def _library_of(model: Any) -> str:
+    """The package of a fitted model."""
+    from sklearn.base import BaseEstimator
     from sklearn.utils.validation import check_is_fitted
-
-    from sapwood.converters import scikit_learn
 
     name, packages = type(model).__name__, [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
     if "sapwood" in packages:
@@ -80,12 +84,24 @@ def _from_object(model: Any, data: RawTable | None) -> SourceModel:
         check_is_fitted(model)
     elif library == "catboost" and not model.is_fitted():
         raise ConversionError(f"This {name} is not fitted yet.")
+    return library
+
+
+def _from_object(model: Any, library: str, data: Sample | None) -> SourceModel:
+    from sklearn.base import BaseEstimator, is_regressor
+
+    from sapwood.converters import scikit_learn
+
     source = scikit_learn.from_object(model) if library == "sklearn" else _READERS[library](model, data)
-    if library != "sklearn" and isinstance(model, BaseEstimator):
-        if (is_classifier(model) and source.classes is None) or (is_regressor(model) and source.classes):
+    classifies = hasattr(model, "predict_proba")
+    if library != "sklearn" and (classifies or (isinstance(model, BaseEstimator) and is_regressor(model))):
+        if classifies == (source.classes is None):
+            raw = "its saved file" if library == "catboost" else "its booster"
             raise ConversionError(
-                f"Sapwood cannot convert a {name} with a custom objective or one for another task; "
-                "convert its booster instead."
+                f"Sapwood cannot convert a {type(model).__name__} with a custom objective or one for another "
+                f"task; convert {raw} instead."
             )
-        source.classes = source.classes and [model.classes_]
+        if classifies and isinstance(model, BaseEstimator):
+            source.classes = [model.classes_]
+    source.answer = source.answer or (model.predict_proba if classifies else model.predict)
     return source

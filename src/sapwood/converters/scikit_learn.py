@@ -12,7 +12,6 @@ from sklearn.tree import BaseDecisionTree
 from sapwood.converters.source import SourceModel, refusal
 from sapwood.converters.trees import SourceTree, float32_at_most, set_bits
 from sapwood.runtime.errors import ConversionError
-from sapwood.table.columns import is_missing
 
 _NAME = "scikit-learn"
 
@@ -34,7 +33,7 @@ def from_object(model: Any) -> SourceModel:
         advice = " Convert its last step, and give that the transformed table." * hasattr(model, "steps")
         raise ConversionError(f"Sapwood cannot convert scikit-learn's {type(model).__name__}.{advice}")
     names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
-    source = SourceModel(_NAME, [], 0.0, model.n_features_in_, names)
+    source = SourceModel(_NAME, [], 0.0, model.n_features_in_, names, array_holds="labels")
     if is_classifier(model):
         source.classes = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
     read(model, source)
@@ -121,9 +120,10 @@ def _histogram_boosting(model: Any, source: SourceModel) -> None:
         columns = np.argsort(~model.is_categorical_, kind="stable")
         levels = model._preprocessor.named_transformers_["encoder"].categories_
         for column, own in zip(columns.tolist(), levels, strict=False):
-            source.categories[column] = [
-                level for level in own.tolist() if level == "" or not is_missing(level)
-            ]
+            # Its encoder takes only NaN as missing, and lists that last. None, as in polars, is a category.
+            source.categories[column] = known = [level for level in own.tolist() if level == level]
+            if None in known and len(known) == len(own):
+                source.gaps[column] = None
     source.base = model._baseline_prediction.ravel()
     source.trees = [
         _histogram_tree(predictor, output, columns, source.categories)

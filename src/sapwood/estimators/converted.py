@@ -12,7 +12,6 @@ from sapwood.estimators.shared.boosting_base import BaseGradientBoosting
 from sapwood.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.runtime.errors import SapwoodError
-from sapwood.table.frames import as_table
 
 
 def convert(
@@ -26,9 +25,11 @@ def convert(
         The library's own object; or a file that it wrote as text or JSON. A pickle is never opened.
     data : table, optional
         Rows like those that the model was trained on. They supply the column names and categories that
-        the model does not record; an error says when they are needed.
+        the model does not record; an error says when they are needed. If `model` is an object, both
+        models predict these rows, and a difference refuses the conversion.
     classes : list, optional
-        The class labels in the model's order, where it knows them only as 0, 1, ...
+        The class labels in the model's order, where it knows them only as 0, 1, ... The result sorts
+        them, as scikit-learn expects; of two, the one listed second is the positive class.
     target : str, optional
         The target's name, for `evaluate` and reports.
 
@@ -40,7 +41,8 @@ def convert(
     Raises
     ------
     ConversionError
-        The model holds something that Sapwood cannot reproduce, or the file is not such a model.
+        The model holds something that Sapwood cannot reproduce, the file is not such a model, or the
+        result differs from the source on `data`.
 
     Examples
     --------
@@ -50,7 +52,7 @@ def convert(
     >>> sapwood.convert(theirs).predict([[3], [7]]).tolist()
     ['a', 'b']
     """
-    converted = converted_model(model, None if data is None else as_table(data), classes, target)
+    converted = converted_model(model, data, classes, target)
     classifies = converted.target.classes is not None
     estimator: TreeEstimator
     if hasattr(model, "tree_"):

@@ -1,7 +1,7 @@
 """From files or a frame to the typed columns that training or a model needs."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import fields, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from sapwood.model.file.records import from_note, to_note
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, counted, listed, suggestion
 from sapwood.table.frames import is_records
+from sapwood.workflow.converted_categories import categories_among
 from sapwood.workflow.frames import as_polars
 from sapwood.workflow.memory import check_table_fits, size_of
 
@@ -176,7 +177,12 @@ class InputFile:
         """The model's columns under the model's names, each read as it was in training."""
         found, typed = self.matches_for(model), []
         for column in (model.schema.columns[index] for index in model.schema.used):
-            expected = Expected(column.dtype, column.categories, column.name, column.zone)
+            known: Collection[object] = column.categories
+            if model.facts.source and column.dtype == "string" and not self.source.strings_are_final:
+                known = categories_among(column, self.source.frame[found[column.name]])
+            elif column.hashed:  # any other spelling may be a category of its own
+                known = ()
+            expected = Expected(column.dtype, known, column.name, column.zone)
             typed.append(self.read(found[column.name], expected).alias(column.name))
         # With every column set aside, the rows must still be counted.
         return pl.DataFrame(typed) if typed else self.source.frame

@@ -23,13 +23,14 @@ def as_categories(
             return cells
     known = pl.Series([value for value in categories if isinstance(value, str)], dtype=pl.String)
     tidy = tidied(pl.select(trimmed(pl.lit(known))).to_series())
+    is_known = cells.is_in(known.implode()).fill_null(False)  # two categories may be alike once tidied
     text = tidied(cells)
-    text = blanked(text, text.is_in(list(set(markers) - set(tidy))))
+    text = blanked(text, is_known | text.is_in(list(set(markers) - set(tidy))))
     if len(known):
         text = _respelled(name, text, tidy.drop_nulls().unique(), (_bare, _caseless))
     untidy = {new: old for new, old in zip(tidy, known, strict=True) if new and new != old}
     originals = {new: untidy[new] for new in untidy.keys() - set(known)}
-    return text.replace(originals) if originals else text
+    return cells.zip_with(is_known, text.replace(originals) if originals else text)
 
 
 def in_known_case(name: str, cells: pl.Series, categories: Collection[object]) -> pl.Series:
