@@ -10,7 +10,7 @@ from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
-from sapwood.table.schema import Column, OffsetKind, Schema
+from sapwood.table.schema import Column, Schema
 from sapwood.table.target import Target
 
 
@@ -34,16 +34,6 @@ def tested_features(model: FittedModel) -> list[int]:
         ):
             raise ExportError(f"{model.schema.feature_name(index)!r} does arithmetic on categories.")
     return tested
-
-
-def offset_columns(model: FittedModel, form: str) -> dict[int, OffsetKind]:
-    for kind, column in model.schema.offsets:
-        if column is None:
-            raise ExportError(
-                f"{form} cannot apply an {kind} that was given as values; "
-                f"fit with {kind}= naming a column of X."
-            )
-    return model.schema.offset_columns
 
 
 def exported_schema(model: FittedModel) -> Schema:
