@@ -1,4 +1,5 @@
 import csv
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -77,12 +78,13 @@ def test_a_late_line_that_fits_no_column_is_named(read):
         "date of birth\n14 Mar 2022\n15 Mar 2022\n",
         "net weight\n12 kg\n15 kg\n",
         "weight\n12 kg\n15 kg\n",
+        '"text"\nhello there\nbye now\n',
         "gross pay\n1 250\n2 300\n",
         "what they said\nit was fine\n10 out of 10\nbad.  Very bad\n",
     ],
 )
 def test_one_column_with_spaces_in_its_cells_stays_one(read, text):
-    assert read(text).columns == [text.partition("\n")[0]]
+    assert read(text).columns == [text.partition("\n")[0].strip('"')]
 
 
 @pytest.mark.parametrize("separator", " \t,;")
@@ -104,7 +106,34 @@ def test_what_r_writes(read, separator, labels):
 def test_the_same_layout_from_pandas(read, separator, quoting, index):
     frame = pd.DataFrame({"town": ["New York", "Oslo", "Oslo"], "rent": [1.5, 2.5, 4.0]}, index=[7, 2, 4])
     text = frame.to_csv(sep=separator, quoting=quoting, index=index, index_label=False)
-    assert same(read(text)[:, int(index) :], frame)
+    is_doubtful = index and quoting == csv.QUOTE_MINIMAL
+    with pytest.warns(SapwoodWarning, match="one cell more") if is_doubtful else nullcontext():
+        assert same(read(text)[:, int(index) :], frame)
+
+
+@pytest.mark.parametrize("above", ["# made by hand\n", "Flats let in 2024\n", "Flats to let\n\n"])
+@pytest.mark.parametrize("table", ["n rent\n30 1.5\n4 2.5\n", " n   rent\n30    1.5\n 4    2.5\n"])
+def test_a_title_is_no_header(read, above, table):
+    with pytest.warns(SapwoodWarning, match="Skipped 1 row"):
+        assert read(above + table).to_dict(as_series=False) == {"n": [30, 4], "rent": [1.5, 2.5]}
+
+
+@pytest.mark.parametrize("above", ["Flats let\n", "Flats\nfor 2024\n"])
+@pytest.mark.parametrize("name", ["rent", "net rent"])
+def test_spaces_beside_commas_separate_nothing(read, above, name):
+    with pytest.warns(SapwoodWarning, match="Skipped"):
+        assert read(f"{above}n, {name}\n" + "30, 1.5\n4, 2.5\n" * 4).columns == ["n", name]
+
+
+def test_what_numpy_writes(tmp_path):
+    values = np.random.default_rng(0).normal(size=(5, 2))
+    np.savetxt(tmp_path / "a.txt", values, header="x y")
+    assert same(reading.read_table(tmp_path / "a.txt"), pd.DataFrame(values, columns=["x", "y"]))
+
+
+def test_r_text_may_hold_a_line_break_or_end_in_a_backslash(read):
+    assert read('"x" "y"\n"1" "a\nb" 6\n"2" "c" 8\n')["x"].to_list() == ["a\nb", "c"]
+    assert read('"x" "y"\n"C:\\" 6\n"c" 8\n')["x"].to_list() == ["C:\\", "c"]
 
 
 def test_r_with_decimal_commas(read):

@@ -8,8 +8,15 @@ import numpy as np
 import polars as pl
 
 from sapwood.files.formats.quoting import QuoteNormalizer
-from sapwood.files.formats.row_labels import has_row_labels
-from sapwood.files.formats.spaces import CELL_END, AlignedColumns, has_even_words, single_spaced, table_lines
+from sapwood.files.formats.row_labels import escapes_quotes, has_row_labels, whole_rows
+from sapwood.files.formats.spaces import (
+    CELL_END,
+    AlignedColumns,
+    single_spaced,
+    spaced_table,
+    table_lines,
+    without_commented_names,
+)
 from sapwood.files.layout.extent import TableFinder
 from sapwood.files.layout.grid import Grid, is_too_sparse
 from sapwood.files.source import FileTable, ReadOptions, option
@@ -57,15 +64,17 @@ class DelimitedReader:
         name, header, hint = self._name, self._options.header, _EXCEL_HINT.match(text)
         if hint:
             text = text[hint.end() :]
-        head = text[: text.index("\n", min(_HEAD_CHARACTERS, len(text) - 1))].split("\n", _HEAD_LINES)
+        text = without_commented_names(text) if header else text
+        head = text[: text.index("\n", min(_HEAD_CHARACTERS, len(text) - 1)) + 1].split("\n", _HEAD_LINES)
         head = head[:_HEAD_LINES]
         unquoted = re.sub('"[^"]*"', "q", re.sub(r'\\"(?![,;|\t\n])', "", "\n".join(head)))
-        lines, table = [line for line in unquoted.split("\n") if line.strip()], table_lines(head)
+        lines, table = [line for line in unquoted.split("\n") if line.strip()], table_lines(whole_rows(head))
         told = self._options.separator or (hint and hint[1])
         separator = told or _find_separator(lines, header)
-        if table and not told and _may_be_spaced(table, separator):
-            self._aligned = AlignedColumns.of(name, table, header)
-            separator = " " if self._aligned or has_even_words(table, header) else separator
+        may_be_spaced = separator == " " if told else separator in (_NO_SEPARATOR, ",", ";")
+        if may_be_spaced and (spaced := _spaced_despite(separator, table, header)):
+            separator, table = " ", spaced
+            self._aligned = None if told else AlignedColumns.of(name, table, header)
         usual, n_usual = _commonest(line.count(separator) for line in lines)
         if separator == " " and not self._aligned:
             # Where single spaces give more even rows than runs do, two spaces enclose an empty cell.
@@ -74,14 +83,26 @@ class DelimitedReader:
                 self._aligned = AlignedColumns.of(name, table, header)
         if self._aligned:
             separator, usual, self._has_runs = CELL_END, self._aligned.n_columns - 1, False
-        elif header and table and has_row_labels(table, separator):
-            before, names, rows = f"\n{text}".partition(f"\n{table[0]}\n")
-            text = f'{before}\n""{separator}{names[1:]}{rows}'[1:]
-            self._escapes_quotes = table[0].startswith('"')
-        elif separator == " ":
-            self._escapes_quotes = bool(table) and table[0].startswith('"')
+        elif table:
+            has_labels = header and has_row_labels(table, separator)
+            self._escapes_quotes = (has_labels or separator == " ") and escapes_quotes(table)
+            above, first, rows = f"\n{text}".partition(f"\n{table[0]}\n")
+            if first and separator == " " and self._options.header_row is None:  # a title is one cell
+                above = re.sub(r"(?m)^.*\S.*", lambda line: '"' + line[0].replace('"', "") + '"', above)
+            if first and has_labels:
+                first = f'\n""{separator}{first[1:]}'
+                self._warn_of_labels(table[0])
+            text = (above + first + rows)[1:]
         self._separator, self._quotes = separator, QuoteNormalizer(name, separator, usual)
         return text
+
+    def _warn_of_labels(self, names: str) -> None:
+        if not names.startswith('"'):  # R's quotes leave no doubt
+            warn(
+                f"The rows of {self._name} have one cell more than its header, so the first is read as a "
+                "label without a name; if that is wrong, add the missing name.",
+                kind="row_labels",
+            )
 
     def _grid(self, text: str) -> tuple[Grid, np.ndarray]:
         """The cells of strictly quoted rows, and how many of them each row has."""
@@ -142,11 +163,19 @@ def _last_rows(text: str, count: int) -> str:
     return text[start:]
 
 
-def _may_be_spaced(table: list[str], separator: str) -> bool:
-    """Whether the best separator may be only part of some cells, as the comma of 1,250 is."""
-    if separator == _NO_SEPARATOR:
-        return True
-    return separator in ",;" and separator not in re.sub('"[^"]*"', "", table[0])
+def _spaced_despite(separator: str, lines: list[str], header: bool) -> list[str] | None:
+    """The lines of a table with spaces between its cells, if any separator is only part of some cells, as
+    the comma of 1,250 is. One among the names is a separator."""
+
+    def splits_names(table: list[str]) -> bool:
+        first, *second = (re.sub('"[^"]*"', "0", line) for line in table[:2])
+        names = [first, *(line for line in second if not re.search(r"\d", line))]
+        return separator != " " and any(separator in line for line in names)
+
+    if not lines or splits_names(lines):
+        return None
+    table = spaced_table(lines, header)
+    return None if table is None or splits_names(table) else table
 
 
 def _commonest(counts: Iterable[int]) -> tuple[int, int]:

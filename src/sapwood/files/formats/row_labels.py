@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from sapwood.files.formats.spaces import are_numbers
+
 # Commas that may lie inside a cell: 3,5 or 1,250.00 or Smith, J.
 _INNER_COMMA = re.compile(r"\d,\d+(,|$)|\d,\d{3}\.|, ")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?![^\s,;|"])', re.DOTALL)
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+|-\d+")
 
 
@@ -27,8 +30,25 @@ def has_row_labels(lines: Sequence[str], separator: str) -> bool:
         return True
     if separator not in ", ":
         return not any(map(_FRACTION.fullmatch, labels))
-    if len(names) < 2 or not all(map(str.isdecimal, labels)):
-        return False
+    are_counts = all(map(str.isdecimal, labels))
     if separator == ",":
-        return not all(_INNER_COMMA.search(",".join(row[1:])) for row in rows)
-    return True
+        return (
+            len(names) > 1 and are_counts and not all(_INNER_COMMA.search(",".join(row[1:])) for row in rows)
+        )
+    is_word_then_number = all(label[0].isalpha() for label in labels) and are_numbers(
+        [row[1] for row in rows]
+    )
+    return len(names) > 1 and (are_counts or is_word_then_number)
+
+
+def escapes_quotes(lines: Sequence[str]) -> bool:
+    """Whether a quote inside quoted text has a backslash before it, as R writes it."""
+    return lines[0].startswith('"') and not any(line.replace('\\"', "").count('"') % 2 for line in lines)
+
+
+def whole_rows(lines: list[str]) -> list[str]:
+    """The first lines, with those joined that quoted text runs across. The last row may be cut short."""
+    if not lines[0].startswith('"'):
+        return lines
+    rows = _QUOTED.sub(lambda text: text[0].replace("\n", " "), "\n".join(lines)).split("\n")
+    return rows[:-1] if len(rows) > 2 else rows

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -25,8 +26,9 @@ _QUOTED = re.compile(r'(?<!\S)(?:"(?:[^"\\]|\\.)*+")++(?!\S)')
 _WORD, _PHRASE = re.compile(r"\S+"), re.compile(r"\S+(?: \S+)*")
 _RULE = re.compile(r"[ +]*[-=]{2}[-=+ ]*")
 _REMARK = re.compile(r"#( |$)|//|```")
+_COMMENTED_NAMES = re.compile(r"(?P<above>(?:#.*\n){0,50}?)# (?P<names>.*)\n(?P<row>[^#\n].*)")
 _NUMBER = re.compile(r"[-+$(]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?[%)]?")
-_MIN_ROWS_OF_WORDS = 6
+_MIN_ROWS_OF_WORDS, _MAX_TITLES = 6, 4
 
 
 def table_lines(lines: Sequence[str]) -> list[str]:
@@ -40,19 +42,41 @@ def table_lines(lines: Sequence[str]) -> list[str]:
     ]
 
 
-def has_even_words(lines: Sequence[str], header: bool) -> bool:
+def spaced_table(lines: list[str], header: bool) -> list[str] | None:
+    """The lines from the table's first, if spaces are all that can separate its cells."""
+    for start in range(min(_MAX_TITLES + 1, len(lines) - 1) if header else 1):
+        table = lines[start:]
+        if start and any(map(_NUMBER.fullmatch, table[0].split())):
+            continue
+        if AlignedColumns.of("", table, header) or _has_even_words(table, header):
+            return table
+    return None
+
+
+def without_commented_names(text: str) -> str:
+    """NumPy writes the names as a remark, right above rows of as many numbers."""
+    found = _COMMENTED_NAMES.match(text)
+    if found and len(found["names"].split()) == len(cells := found["row"].split()) > 1 and are_numbers(cells):
+        return f"{found['above']}  {text[found.start('names') :]}"
+    return text
+
+
+def _has_even_words(lines: Sequence[str], header: bool) -> bool:
     """Whether lines that have as many words each are rows of cells, and not one column of phrases."""
     words = list(map(_words, lines))
     names, rows = words[0], words[header:]
-    if not rows or len({len(row) for row in rows}) > 1 or len(rows[0]) - len(names) not in (0, 1):
+    usual, n_usual = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    if usual - len(names) not in (0, 1) or 4 * n_usual < 3 * len(rows):
         return False
-    if header and len(rows[0]) > 1 and all(name.startswith('"') for name in names):
+    rows = [row for row in rows if len(row) == usual]
+    labels = [row[0] for row in rows if usual > len(names)]
+    if header and usual > 1 and all(text.startswith('"') for text in (*names, *labels)):
         return True
     if len(names) < 2 or _are_values([line.strip() for line in lines[header:]]):
         return False
     columns = list(zip(*rows, strict=True))[-len(names) :]
-    has_numbers = any(map(_are_numbers, columns))
-    return has_numbers or (len(names) > 2 and len(rows) >= _MIN_ROWS_OF_WORDS)
+    has_numbers = any(map(are_numbers, columns))
+    return has_numbers or (len(names) > 2 and n_usual == len(words) - header >= _MIN_ROWS_OF_WORDS)
 
 
 @dataclass
@@ -186,7 +210,7 @@ def _columns_of(chain: list[_Strip]) -> list[Span]:
     firsts = [0]
     for left, right in pairwise(columns):
         is_set_right = any(text[0] == " " and text.strip() for text in chain[left].texts + chain[right].texts)
-        firsts.append(left + 1 if is_set_right or _are_numbers(chain[left].cells) else right)
+        firsts.append(left + 1 if is_set_right or are_numbers(chain[left].cells) else right)
     return [(chain[first].start, chain[end - 1].end) for first, end in pairwise([*firsts, len(chain)])]
 
 
@@ -196,7 +220,7 @@ def _are_cells(rows: list[str], spans: list[Span]) -> bool:
         cells = [row[start:end].strip() for row in rows]
         if 4 * sum("  " in cell for cell in cells) > len(cells):
             return False
-        if all(" " in cell and _are_numbers(cell.split()) for cell in cells) and not _are_values(cells):
+        if all(" " in cell and are_numbers(cell.split()) for cell in cells) and not _are_values(cells):
             return False
     return True
 
@@ -210,7 +234,7 @@ def _words(line: str) -> list[str]:
     return _masked(line).split()
 
 
-def _are_numbers(cells: Sequence[str]) -> bool:
+def are_numbers(cells: Sequence[str]) -> bool:
     filled = [
         cell for cell in cells if cell and cell not in MISSING and cell.lower() not in MISSING_AMONG_VALUES
     ]
