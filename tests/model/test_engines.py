@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from sapwood import GradientBoostingRegressor
 from sapwood.model.checks import check_ensemble
 from sapwood.model.predictors.binned import can_bin, make_binned_trees
 from sapwood.model.predictors.engine import Engine
@@ -99,7 +100,7 @@ def test_every_engine_gives_the_reference_bits(
 
 
 def symmetric_tree(random, depth, n_outputs, is_plain):
-    """Each level shares a cut. Unless `is_plain`, nodes differ in missing side and set, or stay whole."""
+    """Each level shares a cut. Unless `is_plain`, nodes differ in missing side and set, or sit it out."""
     nodes = make_nodes(2 ** (depth + 1), feature=np.full(2 ** (depth + 1), LEAF))
     level, n_nodes, categories = [0], 1, []
     for _ in range(depth):
@@ -115,7 +116,7 @@ def symmetric_tree(random, depth, n_outputs, is_plain):
                     1,
                 )
                 categories.append(side if is_plain else random.integers(3))
-        level = range(n_nodes - 2 * len(parents), n_nodes)
+        level = [*range(n_nodes - 2 * len(parents), n_nodes), *sorted(set(level) - set(parents))]
     nodes = nodes._make(field[:n_nodes] for field in nodes)
     nodes.value_start[:] = np.arange(n_nodes) * n_outputs
     trees, values = make_trees(np.zeros(1), 0.3, 0, n_outputs), random.normal(size=n_nodes * n_outputs)
@@ -137,10 +138,19 @@ def test_symmetric_trees_among_others_give_the_reference_bits(is_plain, n_output
     X[:, 1] = random.integers(UNSEEN, 3, len(X))
     for missing in ([], [0], [1, 2, 3]):
         X[:, missing] = np.where(random.random((len(X), len(missing))) < 0.2, np.nan, X[:, missing])
-        expected = [scores_of(ensemble, leaves_of(ensemble, row)) for row in X.astype(float)] * 4
+        expected = [scores_of(ensemble, leaves_of(ensemble, row)) for row in X.astype(float)] * 14
         for form in (np.array, np.float64, np.asfortranarray):
-            rows = Encoded(schema, len(expected), {}, {}, form(np.tile(X, (4, 1))))
-            np.testing.assert_array_equal(Engine(ensemble).scores(rows), expected)
+            rows = Encoded(schema, len(expected), {}, {}, form(np.tile(X, (14, 1))))
+            np.testing.assert_array_equal(Engine(ensemble).scores(rows, 2), expected)
+
+
+def test_a_grown_symmetric_tree_has_one_cut_a_level():
+    X = np.random.default_rng(0).normal(size=(3000, 12))
+    shape = {"tree_shape": "symmetric", "max_depth": 8, "max_leaf_nodes": 256, "min_samples_leaf": 5}
+    model = GradientBoostingRegressor(n_estimators=5, early_stopping=False, random_state=0, **shape)
+    binned = make_binned_trees(model.fit(X, X.sum(axis=1)).model_.ensemble)
+    assert binned.is_by_path.all()
+    assert (binned.levels["line"] >= 0).all()
 
 
 @pytest.mark.parametrize("n_thresholds", [253, 254, 255, 509])

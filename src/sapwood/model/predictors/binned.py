@@ -74,7 +74,7 @@ def can_bin(ensemble: TreeEnsemble) -> bool:
 
 
 def make_binned_trees(ensemble: TreeEnsemble) -> BinnedTrees:
-    nodes, trees, paths = ensemble.nodes, ensemble.trees, find_paths(ensemble)
+    nodes, trees = ensemble.nodes, ensemble.trees
     inner = np.flatnonzero(nodes.feature != LEAF)
     tests = np.zeros(len(inner), TEST)
     tests["missing_left"] = nodes.missing_left[inner]
@@ -83,6 +83,7 @@ def make_binned_trees(ensemble: TreeEnsemble) -> BinnedTrees:
     test_of_node = np.full(len(nodes.feature), -1)
     tests, test_of_node[inner] = _distinct(tests)
 
+    paths = find_paths(ensemble, test_of_node, tests)
     is_by_path, levels = np.zeros(ensemble.n_trees, bool), np.zeros((ensemble.n_trees, MAX_DEPTH), LEVEL)
     is_by_path[paths.trees] = True
     levels[paths.trees], selections = plan_levels(paths, test_of_node, tests)
@@ -100,7 +101,7 @@ def make_binned_trees(ensemble: TreeEnsemble) -> BinnedTrees:
     groups = np.zeros((first_group[-1], LEAVES_PER_GROUP), np.uint32)
     groups.ravel()[spans(LEAVES_PER_GROUP * first_group[:-1], n_leaves)] = numbers[leaves]
 
-    n_numbers, ends = n_leaves.copy(), paths.nodes[-1]
+    n_numbers, ends = n_leaves.copy(), paths.leaves
     n_numbers[paths.trees] = 2**paths.depths
     numbered = np.empty(n_numbers.sum(), np.int64)  # the leaf of each number of each tree
     numbered[~is_by_path.repeat(n_numbers)] = leaves

@@ -41,22 +41,25 @@ class Values(NamedTuple):
 
 def values_of_block(block: np.ndarray) -> Values:
     """From lines x rows."""
-    return Values(_read_only(block), np.arange(len(block)) * block.shape[1], 1, block.shape[1])
+    return Values(
+        _read_only(np.ascontiguousarray(block)), np.arange(len(block)) * block.shape[1], 1, block.shape[1]
+    )
 
 
 def values_of_rows(rows: Encoded, start: int, stop: int, features: np.ndarray) -> Values:
     """A plain matrix is read in place, since transposing it would take as long as binning it."""
     matrix = rows.matrix
     is_plain = isinstance(matrix, np.ndarray) and matrix.dtype in (np.float32, np.float64)
-    if is_plain and matrix.flags.c_contiguous and matrix.flags.aligned and rows.in_matrix[features].all():
-        columns = rows.schema.feature_columns[features]
-        return Values(_read_only(matrix[start:stop]), columns, matrix.shape[1], stop - start)
+    if is_plain and matrix.flags.forc and matrix.flags.aligned and rows.in_matrix[features].all():
+        row_step, column_step = (matrix.shape[1], 1) if matrix.flags.c_contiguous else (1, len(matrix))
+        starts = rows.schema.feature_columns[features] * column_step + start * row_step
+        return Values(_read_only(matrix), starts, row_step, stop - start)
     return values_of_block(rows.block(start, stop, features))
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
     """Flat, and of one type to the compiler, whether or not the user's array may be written."""
-    flat = array.reshape(-1)
+    flat = array.ravel("A").view()
     flat.flags.writeable = False
     return flat
 

@@ -1,8 +1,9 @@
-"""Numbering a shallow tree's leaves by their paths: bit `d` says whether a row went right at depth `d`.
+"""Numbering a shallow tree's leaves by their paths: bit `d` says whether a row went right at level `d`.
 
 Where a whole level has one test, as in a symmetric tree, that test's bitset is the bit, and the level's nodes
 cost nothing. Elsewhere the earlier bits select among the level's tests, by a reduced decision diagram
-(Bryant, 1986). Below a leaf, a bit may be anything, so the leaf's value stands under every such number.
+(Bryant, 1986). A row may sit out a level, in a leaf or in a node that a later level splits. Its bit may then
+be anything, so a leaf's value stands under every such number.
 
 All bitsets lie in one array of slots: a path's 8 bits, no rows, the tests, and then the selections' results.
 """
@@ -20,7 +21,7 @@ MAX_DEPTH = 8
 NO_ROWS, FIRST_TEST = MAX_DEPTH, MAX_DEPTH + 1  # slots
 
 _MAX_NUMBERS_PER_LEAF = 8  # so that a sparse tree's values do not crowd the cache
-_ANY = -1  # in place of a slot, below a leaf
+_ANY = -1  # in place of a slot, for rows that sit out a level
 
 SELECTION = np.dtype([(name, np.uint32) for name in ("result", "bit", "if_left", "if_right")])
 LEVEL = np.dtype(
@@ -35,36 +36,65 @@ LEVEL = np.dtype(
 
 
 class Paths(NamedTuple):
-    """The trees that are numbered by path. Column `p` of `nodes[d]` is where path `p` is after `d` steps."""
+    """The trees that are numbered by path. The other arrays are those trees x paths."""
 
     trees: np.ndarray
     depths: np.ndarray
-    nodes: list[np.ndarray]
+    splits: list[np.ndarray]  # for each level: the node that splits the path so far, or -1
+    leaves: np.ndarray
 
 
-def find_paths(ensemble: TreeEnsemble) -> Paths:
+def find_paths(ensemble: TreeEnsemble, test_of_node: np.ndarray, tests: np.ndarray) -> Paths:
+    """A tree with few enough cuts gets a level for each. In any other, a level is a depth."""
+    turns = _turns_by_cut(ensemble, np.append(_cuts(tests), 0)[test_of_node])
+    is_by_cut = np.isin(np.arange(ensemble.n_trees), _walk(ensemble, turns).trees)
+    return _walk(ensemble, turns * is_by_cut.repeat(ensemble.tree_sizes))
+
+
+def _cuts(tests: np.ndarray) -> np.ndarray:
+    """A number for each test, the same for those that differ only in their missing side or their set."""
+    return np.asarray(256 * tests["line"].astype(np.int64) + tests["first_right_bin"])
+
+
+def _turns_by_cut(ensemble: TreeEnsemble, cuts: np.ndarray) -> np.ndarray:
+    """For each node, a number that orders its tree's cuts so that a parent's comes before its child's."""
+    nodes, tree = ensemble.nodes, ensemble.tree_of_node
+    inner, turns = np.flatnonzero(nodes.feature != LEAF), np.zeros(len(tree), np.int64)
+    _, turns[inner] = np.unique(tree[inner] * (cuts.max(initial=0) + 1) + cuts[inner], return_inverse=True)
+    left = ensemble.trees.root[tree[inner]] + nodes.left[inner]
+    parents, children = np.tile(inner, 2), np.append(left, left + 1)
+    is_step = (nodes.feature[children] != LEAF) & (turns[children] != turns[parents])
+    earlier, later, ranks = turns[parents[is_step]], turns[children[is_step]], np.zeros_like(turns)
+    for _ in range(MAX_DEPTH - 1):
+        np.maximum.at(ranks, later, ranks[earlier] + 1)
+    return np.asarray(ranks[turns] * len(turns) + turns)
+
+
+def _walk(ensemble: TreeEnsemble, turns: np.ndarray) -> Paths:
+    """Each level splits those of the nodes reached whose turn is earliest."""
     nodes, roots = ensemble.nodes, ensemble.trees.root[:, None]
-    at, depths = [roots], np.zeros(len(roots), np.int64)
-    while (is_split := nodes.feature[at[-1]] != LEAF).any():
+    at, depths, splits = roots, np.zeros(len(roots), np.int64), list[np.ndarray]()
+    max_numbers = np.minimum(_MAX_NUMBERS_PER_LEAF * (ensemble.tree_sizes // 2 + 1), 2**MAX_DEPTH)
+    while (is_split := nodes.feature[at] != LEAF).any():
         depths += is_split.any(axis=1)
-        if len(at) > MAX_DEPTH:
+        if 2 * at.shape[1] > max_numbers.max():
             break
-        left = np.where(is_split, roots + nodes.left[at[-1]], at[-1])
-        at.append(np.hstack([left, left + is_split]))
-    is_dense = 2**depths <= _MAX_NUMBERS_PER_LEAF * (ensemble.tree_sizes // 2 + 1)
-    trees = np.flatnonzero((depths <= MAX_DEPTH) & is_dense)
-    return Paths(trees, depths[trees], [level[trees] for level in at])
+        waiting = np.where(is_split, turns[at], np.iinfo(np.int64).max)
+        is_split &= waiting == waiting.min(axis=1, keepdims=True)
+        splits.append(np.where(is_split, at, -1))
+        left = np.where(is_split, roots + nodes.left[at], at)
+        at = np.hstack([left, left + is_split])
+    trees = np.flatnonzero(2**depths <= max_numbers)
+    return Paths(trees, depths[trees], [level[trees] for level in splits], at[trees])
 
 
 def plan_levels(paths: Paths, test_of_node: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Trees x MAX_DEPTH levels, and all their selections. `test_of_node` is -1 at a leaf."""
+    """Trees x MAX_DEPTH levels, and all their selections."""
     levels, planned = np.zeros((len(paths.trees), MAX_DEPTH), LEVEL), [np.empty(0, SELECTION)]
     levels["result"], levels["line"] = NO_ROWS, -1
-    cuts = np.where(  # equal for tests that treat all but missing values alike
-        tests["category_set"] < 0, 256 * tests["line"] + tests["first_right_bin"], -2 - np.arange(len(tests))
-    )
-    for depth, nodes in enumerate(paths.nodes[:-1]):
-        own, level = test_of_node[nodes], levels[:, depth]
+    cuts = np.where(tests["category_set"] < 0, _cuts(tests), -1 - np.arange(len(tests)))  # sets must match
+    for depth, nodes in enumerate(paths.splits):
+        own, level = np.where(nodes < 0, -1, test_of_node[nodes]), levels[:, depth]
         one = own.max(axis=1)
         is_one_cut = ((own < 0) | (cuts[own] == cuts[one, None])).all(axis=1) & (one >= 0)
         level["line"], level["any_test"] = np.where(is_one_cut, tests["line"][one], -1), FIRST_TEST + one
