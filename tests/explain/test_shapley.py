@@ -12,6 +12,7 @@ from sapwood.explain.shapley import shapley_values
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble, concatenate, make_nodes, make_trees
 from sapwood.table.encoded import Encoded
+from sapwood.table.features.keys import Key
 from sapwood.table.schema import Column, Feature, Schema
 from tests.model.reference import goes_left
 
@@ -29,8 +30,10 @@ SCHEMA = Schema(
         Feature(2, "target", table=np.array([1.0, 0, 3, 2, 1, 2, 0])),
         Feature(0, "ratio", other=1),
         Feature(1, "difference", other=0),
+        Feature(2, "keytarget", 0, np.array([3.0, 0, 1]), further=(1,)),
     ),
     named=True,
+    keys=(Key(np.array([[0.0, 1], [1, np.nan], [2, 0]])),),
 )
 
 
@@ -71,7 +74,7 @@ def random_tree(random, n_splits, n_outputs):
 
 
 def player_of(feature):
-    return frozenset({feature.column, feature.other} - {None})
+    return frozenset(feature.columns)
 
 
 def worth(ensemble, features, known):

@@ -75,11 +75,10 @@ def _integrate(work: PairWorkspace, one: int, other: int) -> None:
 def _credit(
     first: np.ndarray, second: np.ndarray, output: int, scale: float, integral: np.ndarray, pairs: np.ndarray
 ) -> None:
-    """Share an interaction of two players among their columns."""
-    n_first, n_second = 1 + (first[0] != first[1]), 1 + (second[0] != second[1])
-    share = scale / (n_first * n_second)
-    for one in range(n_first):
-        for other in range(n_second):
+    """Share an interaction of two players among their columns, which each lists after their number."""
+    share = scale / (first[0] * second[0])
+    for one in range(1, first[0] + 1):
+        for other in range(1, second[0] + 1):
             own = pairs[first[one], second[other], output]
             for row in range(len(integral)):
                 own[row] += share * integral[row]

@@ -27,6 +27,7 @@ from sapwood.explain.tree_shap import (
     measure_trees,
 )
 from sapwood.model.trees.ensemble import TreeEnsemble, Trees
+from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.threads import row_ranges, stop_if_cancelled, thread_map
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema
@@ -63,16 +64,19 @@ class _ShapPlan:
         tested = [schema.features[index] for index in features]
         is_plain = all(own.operation == "value" for own in tested)
         self._plain_columns = schema.feature_columns[features] if is_plain else None
-        sources = [sorted((own.column, own.column if own.other is None else own.other)) for own in tested]
-        # Players x 2: each one's columns, or one column twice.
-        self.players, player_of_line = np.unique(
-            np.array(sources, int).reshape(-1, 2), axis=0, return_inverse=True
+        sources = [tuple(sorted(set(own.columns))) for own in tested]
+        players = {columns: number for number, columns in enumerate(sorted(set(sources)))}
+        player_of_line = np.array([players[columns] for columns in sources], np.int64)
+        # A line for each player: how many columns it has, and then those columns.
+        self.players = np.zeros((len(players), 1 + max(map(len, players), default=1)), np.int64)
+        for number, columns in enumerate(players):
+            self.players[number, : 1 + len(columns)] = len(columns), *columns
+        self.singles, self.joint = (
+            np.flatnonzero(own) for own in (self.players[:, 0] == 1, self.players[:, 0] > 1)
         )
-        is_pair = self.players[:, 0] != self.players[:, 1]
-        self.singles, self.pairs = np.flatnonzero(~is_pair), np.flatnonzero(is_pair)
-        self.single_columns = self.players[self.singles, 0]
+        self.single_columns = self.players[self.singles, 1]
         line, player = np.zeros((2, len(schema.features)), np.int64)
-        line[features], player[features] = np.arange(len(features)), player_of_line.ravel()
+        line[features], player[features] = np.arange(len(features)), player_of_line
         self._model = PlayerTrees(ensemble.nodes, ensemble.categories, ensemble.values, line, player)
 
         self.means, shapes = ensemble.base.copy(), np.zeros((ensemble.n_trees, 2), np.int64)
@@ -139,8 +143,8 @@ _plans: weakref.WeakKeyDictionary[TreeEnsemble, _ShapPlan] = weakref.WeakKeyDict
 def shapley_values(ensemble: TreeEnsemble, rows: Encoded, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows x columns x outputs, and each output's mean in training. Together they make the trees' sum.
 
-    A column and all that is derived from it alone are one player. The features of a pair of columns are
-    another player, whose value goes half to each.
+    A column and all that is derived from it alone are one player. The features of a set of columns are
+    another player, whose value they share equally.
     """
     plan = _plan_for(ensemble, rows.schema)
     values = np.zeros((rows.n_rows, len(rows.schema.columns), len(plan.means)))
@@ -148,13 +152,24 @@ def shapley_values(ensemble: TreeEnsemble, rows: Encoded, n_threads: int) -> tup
     def fill(bounds: tuple[int, int]) -> None:
         contributions = plan.contributions(plan.block(rows, *bounds))
         own = values[slice(*bounds)].transpose(1, 2, 0)
-        own[plan.single_columns] = contributions[plan.singles] if len(plan.pairs) else contributions
-        for columns in plan.players[plan.pairs].T if len(plan.pairs) else ():
-            np.add.at(own, columns, contributions[plan.pairs] / 2)
+        own[plan.single_columns] = contributions[plan.singles] if len(plan.joint) else contributions
+        if len(plan.joint):
+            _share_out(plan.players, plan.joint, contributions, values[slice(*bounds)])
 
     size = min(-(-rows.n_rows // n_threads), plan.max_rows)
     thread_map(fill, row_ranges(rows.n_rows, size if size >= _MIN_BLOCK_ROWS else 1), n_threads)
     return values, plan.means.copy()
+
+
+@kernel
+def _share_out(players: np.ndarray, joint: np.ndarray, contributions: np.ndarray, values: np.ndarray) -> None:
+    """Add an equal share of each of the `joint` players' contributions to each of its columns."""
+    for row in range(len(values)):
+        for player in joint:
+            for output in range(values.shape[2]):
+                share = contributions[player, output, row] / players[player, 0]
+                for place in range(1, players[player, 0] + 1):
+                    values[row, players[player, place], output] += share
 
 
 def interaction_values(

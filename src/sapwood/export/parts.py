@@ -10,6 +10,7 @@ from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import ExportError
 from sapwood.table.columns import Level, spelled
+from sapwood.table.features.arithmetic import ARITHMETIC
 from sapwood.table.schema import Column, Schema
 from sapwood.table.target import Target
 
@@ -28,10 +29,8 @@ def tested_features(model: FittedModel) -> list[int]:
     feature = model.ensemble.nodes.feature
     tested: list[int] = np.unique(feature[feature != LEAF]).tolist()
     for index in tested:
-        pair = model.schema.features[index]
-        if pair.other is not None and any(
-            model.schema.columns[at].categories for at in (pair.column, pair.other)
-        ):
+        own = model.schema.features[index]
+        if own.operation in ARITHMETIC and any(model.schema.columns[at].categories for at in own.columns):
             raise ExportError(f"{model.schema.feature_name(index)!r} does arithmetic on categories.")
     return tested
 

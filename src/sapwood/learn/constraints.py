@@ -30,7 +30,7 @@ def _not_monotone(model: FittedModel, monotonic: np.ndarray) -> set[int]:
     """The constrained columns that have derived features, or a split whose sides overlap the wrong way."""
     schema, ensemble = model.schema, model.ensemble
     derived = (own for own in schema.features if own.operation not in ("value", "rank"))
-    broken = {at for own in derived for at in (own.column, own.other) if at is not None and monotonic[at]}
+    broken = {at for own in derived for at in own.columns if monotonic[at]}
     nodes, left = ensemble.nodes, _left_children(ensemble)
     is_leaf, width = nodes.feature == LEAF, ensemble.trees.width[ensemble.tree_of_node]
     lowest = np.zeros(len(left))
@@ -56,8 +56,7 @@ def _paths(model: FittedModel) -> set[frozenset[int]]:
         zip(ensemble.nodes.feature.tolist(), _left_children(ensemble).tolist(), strict=True)
     ):
         if feature != LEAF:
-            tested = {at for at in (features[feature].column, features[feature].other) if at is not None}
-            above[left] = above[left + 1] = above.pop(node) | tested
+            above[left] = above[left + 1] = above.pop(node) | set(features[feature].columns)
     return set(above.values())
 
 

@@ -22,7 +22,9 @@ def with_ranked_encodings(model: FittedModel, *, for_warm_start: bool = False) -
     """
     if model.is_trees and not for_warm_start and _encoded(model.schema.features):
         features, ensemble = _ranked(model.schema.features, model.ensemble, 0)
-        model = replace(model.with_ensemble(ensemble), schema=model.schema.with_features(features))
+        model = replace(
+            model.with_ensemble(ensemble), schema=model.schema.with_features(features).with_trimmed_keys()
+        )
     if intervals := model.intervals:
         encodings, spread = _ranked(intervals.encodings, intervals.spread, len(intervals.features))
         model = replace(model, intervals=replace(intervals, encodings=encodings, spread=spread))
@@ -30,7 +32,7 @@ def with_ranked_encodings(model: FittedModel, *, for_warm_start: bool = False) -
 
 
 def _encoded(features: Sequence[Feature]) -> list[int]:
-    return [at for at, feature in enumerate(features) if feature.operation == "target"]
+    return [at for at, feature in enumerate(features) if feature.operation == "target" or feature.is_keyed]
 
 
 def _ranked(

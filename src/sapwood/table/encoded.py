@@ -22,7 +22,8 @@ class Encoded:
     A column that is not in `values` is read as it stands from `matrix`, a NumPy array or a CSR matrix.
     `clocks` holds each date column's local time in whole seconds. In training, a lookup's table has a
     line for each fold, and `folds` says which line each row reads. `texts` holds each text column,
-    whose entry in `values` only tells the missing cells.
+    whose entry in `values` only tells the missing cells. While a block is made, its features keep what they
+    share in `found_in_block`.
     """
 
     schema: Schema
@@ -32,6 +33,7 @@ class Encoded:
     matrix: Any = None
     folds: np.ndarray | None = None
     texts: dict[int, Documents] = field(default_factory=dict)
+    found_in_block: dict[object, np.ndarray] | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -86,9 +88,10 @@ class Encoded:
             if not np.array_equal(columns, np.arange(cells.shape[1])):
                 cells = cells[:, columns]
             block[slice(None) if direct.all() else direct] = (cells.toarray() if self.is_sparse else cells).T
+        table = replace(self, found_in_block={}) if self.schema.keys else self
         for line in np.flatnonzero(~direct).tolist():
             feature = self.schema.features[chosen[line]]
-            block[line] = OPERATIONS[feature.operation].batch(feature, self, rows)
+            block[line] = OPERATIONS[feature.operation].batch(feature, table, rows)
         return block
 
     def sparse_columns(self) -> Any:

@@ -50,6 +50,8 @@ def _extended(column: Column, cells: Categorical) -> Column:
 
 
 def _with_longer_table(feature: Feature, column: Column) -> Feature:
+    if feature.is_keyed:  # its last entry serves every combination that is new
+        return feature
     if feature.table is None or not (n_new := len(column.categories) + 2 - len(feature.table)):
         return feature
     if feature.operation == "rank":

@@ -63,8 +63,7 @@ class RowEncoder:
         self._lookups = [_CategoryLookup(used[at], table) for at, table in lookups]
         self._readers = [(read, used[at]) for at, (read, _) in readers.items()]
         self._computed = [
-            (form.function, positions[form.first], positions[form.second] if form.second else None)
-            for form in computed
+            (form.function, _picker([positions[own] for own in form.operands])) for form in computed
         ]
         self._in_order = None if forms == listed else _picker([positions[form] for form in forms])
 
@@ -94,12 +93,9 @@ class RowEncoder:
             for read, column in self._readers:
                 values = (*values, *read(column, row[column.name]))
             if self._computed:
-                values = [*values]
-                for function, first, second in self._computed:
-                    if second is None:
-                        values += (function(float(values[first])),)
-                    else:
-                        values += (function(float(values[first]), float(values[second])),)
+                values = [*map(float, values)]
+                for function, operands in self._computed:
+                    values.append(function(*operands(values)))
         except (KeyError, ValueError, OverflowError):  # an absent column, or an uncommon value
             return None
         return values if self._in_order is None else self._in_order(values)
@@ -199,11 +195,11 @@ def _picker(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     return (lambda items: (items[keys[0]],)) if keys else lambda _: ()
 
 
-def _with_operands(forms: Iterable[RowForm | None]) -> Iterator[RowForm]:
+def _with_operands(forms: Iterable[RowForm]) -> Iterator[RowForm]:
     """Each form, after all that it is computed from."""
-    for form in filter(None, forms):
+    for form in forms:
         if isinstance(form, Computed):
-            yield from _with_operands((form.first, form.second))
+            yield from _with_operands(form.operands)
         yield form
 
 

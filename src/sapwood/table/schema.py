@@ -12,6 +12,7 @@ from sapwood.runtime.errors import DataError, folded, listed, nearest
 from sapwood.table.city_hash import OTHER_HASH, hash_names_of
 from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
 from sapwood.table.features import OPERATIONS, OperationName
+from sapwood.table.features.keys import KEY_LOOKUPS, Key
 from sapwood.table.frames import RawTable
 from sapwood.table.markers import Markers
 from sapwood.table.text import TextModel
@@ -118,7 +119,7 @@ def _width_twins(levels: Iterable[Level]) -> Iterator[tuple[float, float]]:
 class Feature:
     """What a tree can test: a column's value, or something derived from it.
 
-    Its `operation`, in `features/`, says what `other`, `table` and `index` mean.
+    Its `operation`, in `features/`, says what the other fields mean.
     """
 
     column: int
@@ -126,15 +127,22 @@ class Feature:
     other: int | None = None
     table: np.ndarray | None = None
     index: int = 0
+    further: tuple[int, ...] = ()  # the columns after `other`
+    signs: str = ""
 
     @property
     def columns(self) -> tuple[int, ...]:
         """Every column that it reads."""
-        return (self.column,) if self.other is None else (self.column, self.other)
+        return (self.column,) if self.other is None else (self.column, self.other, *self.further)
+
+    @property
+    def is_keyed(self) -> bool:
+        return self.operation in KEY_LOOKUPS
 
     @property
     def given_fields(self) -> set[str]:
         given = {"other": self.other is not None, "table": self.table is not None, "index": self.index != 0}
+        given |= {"further": bool(self.further), "signs": bool(self.signs)}
         return {name for name, is_given in given.items() if is_given}
 
 
@@ -168,6 +176,7 @@ class Schema:
     underscored: bool = False
     dense_only: bool = False  # from XGBoost, to which a sparse matrix's empty cells are missing
     offsets: tuple[Offset, ...] = ()
+    keys: tuple[Key, ...] = ()
 
     @functools.cached_property
     def used(self) -> tuple[int, ...]:
@@ -217,12 +226,27 @@ class Schema:
         texts = tuple(filter(None, texts))
         return replace(self, columns=tuple(replace(own, marker_texts=texts) for own in self.columns))
 
+    def with_trimmed_keys(self) -> "Schema":
+        """The schema without the keys and combinations that make no difference to any feature."""
+        features, keys = list(self.features), list[Key]()
+        readers: dict[int, list[int]] = {}
+        for at, feature in enumerate(features):
+            if feature.is_keyed:
+                readers.setdefault(feature.index, []).append(at)
+        for index, positions in readers.items():
+            tables = np.array([features[at].table for at in positions])
+            kept = np.flatnonzero((tables != tables[:, -1:]).any(axis=0)[:-1])
+            for at, table in zip(positions, tables, strict=True):
+                features[at] = replace(features[at], index=len(keys), table=table[np.append(kept, -1)])
+            keys.append(Key(self.keys[index].combinations[:, kept]))
+        return replace(self, features=tuple(features), keys=tuple(keys))
+
     def by_column(self, amounts: np.ndarray) -> np.ndarray:
-        """Amounts for each feature (the first axis) folded into their source columns; a pair's in halves."""
-        others = [feature.columns[-1] for feature in self.features]
+        """Amounts for each feature (the first axis) folded into its source columns, in equal shares."""
+        sizes = np.array([len(feature.columns) for feature in self.features], np.int64)
+        sources = np.array([at for feature in self.features for at in feature.columns], np.int64)
         folded = np.zeros((len(self.columns), *amounts.shape[1:]))
-        for sources in (self.feature_columns, np.array(others, np.int64)):
-            np.add.at(folded, sources, amounts / 2)
+        np.add.at(folded, sources, np.repeat((amounts.T / sizes).T, sizes, axis=0))
         return folded
 
     def positions_of(self, table: RawTable) -> dict[int, int]:

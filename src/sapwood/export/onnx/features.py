@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from sapwood.export.keys import KeyPositions
 from sapwood.export.onnx.graph import DOUBLE, INT64, Graph, encodable
 from sapwood.export.parts import cannot_hold, has_long_integers, missing_slot, slots_of, unseen_slot
 from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
@@ -24,6 +25,7 @@ class OnnxFeatures:
         self._schema, self._graph = schema, graph
         self._slot, self._clock = functools.cache(self._add_slot), functools.cache(self._add_clock)
         self._value = functools.cache(self._add_value)
+        self._keys = KeyPositions(schema, self)
 
     def add(self, index: int) -> str:
         """A double, NaN where missing; for a category, its slot."""
@@ -56,6 +58,32 @@ class OnnxFeatures:
 
     def entry(self, noun: str, column: int, table: np.ndarray) -> str:
         return self._graph("Gather", table, self._slot(column))
+
+    def key_entry(self, noun: str, columns: tuple[int, ...], key: int, table: np.ndarray) -> str:
+        return self._graph("Gather", table, self._keys.position(columns, key))
+
+    def slot(self, column: int) -> str:
+        return self._slot(column)
+
+    def slot_among(self, column: int, levels: np.ndarray) -> str:
+        value, op = self.value(column), self._graph
+        return op("Where", op("IsNaN", value), len(levels), self._search(value, levels, len(levels) + 1))
+
+    def appended(self, code: str, base: int, digit: str) -> str:
+        return self._graph("Add", self._graph("Mul", code, base), digit)
+
+    def position_among(self, code: str, codes: np.ndarray) -> str:
+        return self._search(code, codes, len(codes))
+
+    def _search(self, value: str, levels: np.ndarray, otherwise: int) -> str:
+        """The operator needs at least one level."""
+        return self._graph(
+            "LabelEncoder",
+            value,
+            keys_tensor=levels if len(levels) else np.zeros(1, levels.dtype),
+            values_tensor=np.arange(len(levels)) if len(levels) else np.array([otherwise]),
+            default_tensor=np.array([otherwise]),
+        )
 
     def calendar_part(self, column: int, part: PartName) -> str:
         value, op = self.value(column), self._graph

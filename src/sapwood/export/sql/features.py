@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sapwood.export.keys import KeyPositions
 from sapwood.export.parts import cannot_hold, has_long_integers, missing_slot, slots_of, unseen_slot
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.sqlite import SQLite
@@ -31,6 +32,7 @@ class SqlFeatures:
         )
         self._value, self._slot = functools.cache(self._define_value), functools.cache(self._define_slot)
         self._text, self.define = functools.cache(self._define_text), functools.cache(self._define)
+        self._keys = KeyPositions(schema, self)
 
     def cell(self, name: str) -> str:
         """A column of the user's table. Unqualified, SQLite would take an absent one for text."""
@@ -59,7 +61,33 @@ class SqlFeatures:
         return self._value(column)
 
     def entry(self, noun: str, column: int, table: np.ndarray) -> str:
-        entry = self._dialect.element(table.tolist(), self._slot(column))
+        return self._element(noun, table, self._slot(column))
+
+    def key_entry(self, noun: str, columns: tuple[int, ...], key: int, table: np.ndarray) -> str:
+        return self._element(noun, table, self._keys.position(columns, key))
+
+    def slot(self, column: int) -> str:
+        return self._slot(column)
+
+    def slot_among(self, column: int, levels: np.ndarray) -> str:
+        value = self._value(column)
+        found = self._search(value, levels, len(levels) + 1)
+        return self._steps.define("slot", f"CASE WHEN {value} IS NULL THEN {len(levels)} ELSE {found} END")
+
+    def appended(self, code: str, base: int, digit: str) -> str:
+        return f"(CAST({code} AS BIGINT) * {base} + {digit})"
+
+    def position_among(self, code: str, codes: np.ndarray) -> str:
+        return self._steps.define(
+            "position", self._search(self._steps.define("code", code), codes, len(codes))
+        )
+
+    def _search(self, value: str, levels: np.ndarray, otherwise: int) -> str:
+        slots = {level: slot for slot, level in enumerate(levels.tolist())}
+        return f"coalesce({self._dialect.slot(value, slots)}, {otherwise})" if slots else str(otherwise)
+
+    def _element(self, noun: str, table: np.ndarray, position: str) -> str:
+        entry = self._dialect.element(table.tolist(), position)
         return self._steps.define(noun, self._dialect.without_nan(entry) if np.isnan(table).any() else entry)
 
     def calendar_part(self, column: int, part: PartName) -> str:

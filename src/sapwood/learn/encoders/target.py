@@ -15,15 +15,21 @@ from sapwood.data.source import Batch, Source
 from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.encoded import Encoded
-from sapwood.table.features.lookups import lookup_positions
+from sapwood.table.features.keys import KEY_LOOKUPS
+from sapwood.table.features.lookups import LOOKUPS
 from sapwood.table.schema import Feature, Schema
 from sapwood.table.target import Target
 
-ENCODINGS = ("target", "count")
+_LOOKUPS = LOOKUPS | KEY_LOOKUPS
+_COUNTS = ("count", "keycount")
+ENCODINGS = ("target", "keytarget", *_COUNTS)
+MIN_KEY_ROWS = 2
+"""A combination of fewer rows, or groups, counts as unseen: its entry would tell of one person."""
 
 _MAX_OUTCOMES = 8
 _SHUFFLE = 37  # spreads any range of fold ids over the folds, and evenly spaced ids too
 _PRIOR_ROWS = 10.0
+_KEY_PRIOR_ROWS = 3.0  # most combinations have few rows
 _LEVELS = 2.0**20  # sums of whole numbers this small are exact in float64, so their order cannot matter
 
 
@@ -61,11 +67,15 @@ class TargetEncoder:
         return replace(batch.features, schema=self.folded, folds=folds)
 
 
+def n_statistics(targets: Sequence[Target]) -> int:
+    """How many target statistics each category or key gets."""
+    n_classes = targets[0].n_classes
+    return min(n_classes if n_classes > 2 else len(targets), _MAX_OUTCOMES)
+
+
 def with_target_encodings(schema: Schema, columns: list[int], targets: Sequence[Target]) -> Schema:
     """The schema with statistics and a frequency, as yet without tables, for these category columns."""
-    n_classes = targets[0].n_classes
-    n_statistics = min(n_classes if n_classes > 2 else len(targets), _MAX_OUTCOMES)
-    operations = ["target"] * n_statistics + ["count"]
+    operations = ["target"] * n_statistics(targets) + ["count"]
     added = [Feature(column, operation) for column in columns for operation in operations]
     return schema.with_features([*schema.features, *added])
 
@@ -78,18 +88,18 @@ def filled_encodings(schema: Schema) -> list[int]:
 
 def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: int) -> TargetEncoder:
     """Fill the schema's empty lookup tables from the rows that train under `holdout`."""
-    columns = [own.column for own in schema.features if own.operation == "count" and own.table is None]
-    if not columns:
+    counts = [own for own in schema.features if own.operation in _COUNTS and own.table is None]
+    if not counts:
         return TargetEncoder(schema, schema, holdout, source.ordering, seed)
     outcomes = _outcomes(source, holdout)
-    tally = functools.partial(_tally, schema, columns, outcomes, holdout, source.ordering, seed)
+    tally = functools.partial(_tally, schema, counts, outcomes, holdout, source.ordering, seed)
     tallies = source.reduce(tally, lambda one, other: [a + b for a, b in zip(one, other, strict=True)])
     tables = {
-        column: iter(_tables(sums, outcomes, source.ordering))
-        for column, sums in zip(columns, tallies, strict=True)
+        own.columns: iter(_tables(sums, outcomes, source.ordering, own.is_keyed))
+        for own, sums in zip(counts, tallies, strict=True)
     }
     folded = [
-        replace(feature, table=next(tables[feature.column]))
+        replace(feature, table=next(tables[feature.columns]))
         if feature.operation in ENCODINGS and feature.table is None
         else feature
         for feature in schema.features
@@ -156,41 +166,54 @@ def _folds_of(batch: Batch, holdout: Holdout, ordering: Ordering, seed: int) -> 
 
 def _tally(
     schema: Schema,
-    columns: list[int],
+    counts: list[Feature],
     outcomes: _EncodedOutcomes,
     holdout: Holdout,
     ordering: Ordering,
     seed: int,
     batch: Batch,
 ) -> list[np.ndarray]:
-    """For each column: (each outcome, weight, rows) x folds x positions in the table."""
+    """For each column or key: (each outcome, weight, rows) x folds x positions in the table."""
     folds, n_folds = _folds_of(batch, holdout, ordering, seed).astype(np.int64), n_crossing_folds(ordering)
     weight = np.full(len(folds), _LEVELS)
     if batch.labels.weight is not None:
         weight = np.ceil(batch.labels.weight / outcomes.max_weight * _LEVELS)
     amounts = [*(np.rint(outcome * weight) for outcome in outcomes.of(batch.labels.y)), weight, None]
-    tallies = []
-    for column in columns:
-        size = len(schema.columns[column].categories) + 2
-        cells = folds * size + lookup_positions(batch.features.column(column)) % size
+    tallies, rows = [], batch.features.with_schema(schema)
+    for feature in counts:
+        lookup = _LOOKUPS[feature.operation]
+        size = lookup.n_entries(feature, schema)
+        cells = folds * size + lookup.positions(feature, rows, slice(None)) % size
         sums = np.stack([np.bincount(cells, amount, (n_folds + 1) * size) for amount in amounts])
         tallies.append(sums.reshape(len(amounts), n_folds + 1, size)[:, :-1])
     return tallies
 
 
-def _tables(tallies: np.ndarray, outcomes: _EncodedOutcomes, ordering: Ordering) -> list[np.ndarray]:
+def _outside_each_fold(by_fold: np.ndarray, ordering: Ordering) -> np.ndarray:
+    """The sums that each fold's rows may see, and last those of all folds."""
+    total = by_fold.sum(axis=0, keepdims=True)
+    return np.concatenate([total - (np.cumsum(by_fold, axis=0) if ordering == "time" else by_fold), total])
+
+
+def _tables(
+    tallies: np.ndarray, outcomes: _EncodedOutcomes, ordering: Ordering, is_key: bool
+) -> list[np.ndarray]:
     """A table of (folds + 1) x positions for each outcome, and one for the frequency."""
-    total = tallies.sum(axis=1, keepdims=True)
-    others = total - (np.cumsum(tallies, axis=1) if ordering == "time" else tallies)
-    *sums, weight, _ = np.concatenate([others, total], axis=1)
-    all_weight, all_rows = total[-2:].sum(axis=(1, 2))
-    prior_weight = _PRIOR_ROWS * all_weight / all_rows
+    *sums, weight, n_rows = (_outside_each_fold(own, ordering) for own in tallies)
+    all_weight, all_rows = weight[-1].sum(), n_rows[-1].sum()
+    prior_weight = (_KEY_PRIOR_ROWS if is_key else _PRIOR_ROWS) * all_weight / all_rows
     with np.errstate(invalid="ignore"):  # the earliest rows have none before them, and get no statistic
         priors = [own.sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True) for own in sums]
     means = [
         (own + prior_weight * prior) / (weight + prior_weight)
         for own, prior in zip(sums, priors, strict=True)
     ]
-    frequency = np.repeat(total[-1] / all_rows, len(weight), axis=0)
+    frequency = np.repeat(n_rows[-1:] / all_rows, len(weight), axis=0)
+    if is_key:  # among so few rows a row's own would show, so it is counted out of fold too
+        support = _outside_each_fold(tallies[-1] > 0, ordering) if ordering == "groups" else n_rows
+        is_rare = support < MIN_KEY_ROWS
+        is_rare[:, -1] = True
+        means = [np.where(is_rare, prior[-1], mean) for mean, prior in zip(means, priors, strict=True)]
+        frequency = np.where(is_rare, 0, n_rows) / np.maximum(n_rows.sum(axis=1, keepdims=True), 1)
     ranges = zip(means, outcomes.lowest, outcomes.highest, strict=True)
     return [low + mean * (high - low) for mean, low, high in ranges] + [frequency]

@@ -50,9 +50,7 @@ def candidate_features(schema: Schema, gains: np.ndarray | None, barred: set[int
 
     Target encodings have seen its target. A category may matter to the noise alone, and so have no gain.
     """
-    allowed = [
-        own.operation not in ENCODINGS and not {own.column, own.other} & barred for own in schema.features
-    ]
+    allowed = [own.operation not in ENCODINGS and barred.isdisjoint(own.columns) for own in schema.features]
     ranked = np.flatnonzero(allowed)
     if gains is not None:
         ranked = ranked[np.argsort(-gains[ranked], kind="stable")]

@@ -17,13 +17,14 @@ _NETWORK = "schema targets shift scale"
 RECORDS = {
     "Saved": _keys("estimator arguments state model metadata"),
     # The table
-    "Schema": _keys("columns features named numbered underscored dense_only offsets"),
+    "Schema": _keys("columns features named numbered underscored dense_only offsets keys"),
     "Offset": _keys("kind column"),
     "Column": _keys(
         "name kind dtype categories origin zone has_missing set_aside text hashed", markers="marker_texts"
     ),
     "TextModel": _keys("terms norms weights outputs labels keywords", tokenizer="tokenizer_name"),
-    "Feature": _keys("column operation other table index"),
+    "Feature": _keys("column operation other table index further signs"),
+    "Key": _keys("combinations"),
     "Target": _keys("name classes positive threshold calibration payoff", task="order_task"),  # see store.py
     "TrainingFacts": _keys(
         "source criterion deviance_power balance spellings file_columns target_dtype "

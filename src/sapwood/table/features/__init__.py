@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from sapwood.table.features.arithmetic import ARITHMETIC
 from sapwood.table.features.base import Operation
 from sapwood.table.features.calendar import CALENDAR_PARTS
+from sapwood.table.features.keys import KEY_LOOKUPS
 from sapwood.table.features.lookups import LOOKUPS
 from sapwood.table.features.text import TEXT_OPERATIONS
 from sapwood.table.features.value import Value
@@ -14,6 +15,7 @@ OPERATIONS: dict[str, Operation] = {
     "value": Value(),
     **CALENDAR_PARTS,
     **LOOKUPS,
+    **KEY_LOOKUPS,
     **ARITHMETIC,
     **TEXT_OPERATIONS,
 }

@@ -1,10 +1,13 @@
-"""Arithmetic on a pair of columns. It is missing where either is, or where it would divide by zero."""
+"""Arithmetic on columns, from left to right. It is missing where any is, or where it would divide by zero.
+
+The operation joins the first two columns, and each of the feature's `signs` joins one of the `further` ones.
+"""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,30 +28,50 @@ class Arithmetic(Operation):
     onnx: str
 
     kinds = ("number", "category", "date")
-    fields = ("other",)
+    fields = ("other", "further", "signs")
+
+    def _steps(self, feature: Feature) -> Iterator[tuple[Arithmetic, int]]:
+        """Each column after the first, with what joins it to the result so far."""
+        operations = (self, *(ARITHMETIC[OPERATION_OF_SIGN[sign]] for sign in feature.signs))
+        return zip(operations, feature.columns[1:], strict=True)
 
     def name(self, feature: Feature, schema: Schema) -> str:
-        return f" {self.sign} ".join(schema.columns[at].name for at in feature.columns)
+        words, is_sum = schema.columns[feature.column].name, False
+        for step, at in self._steps(feature):
+            words = f"({words})" if is_sum and step.sign in "*/" else words
+            words, is_sum = f"{words} {step.sign} {schema.columns[at].name}", step.sign in "+-"
+        return words
 
     def is_complete(self, feature: Feature, schema: Schema) -> bool:
-        return feature.other is not None
+        has_signs = len(feature.signs) == len(feature.further) and set(feature.signs) <= set(
+            OPERATION_OF_SIGN
+        )
+        return feature.other is not None and has_signs
 
     def batch(self, feature: Feature, encoded: Encoded, rows: slice) -> np.ndarray:
-        assert feature.other is not None
-        return self.combine(encoded.column(feature.column, rows), encoded.column(feature.other, rows))
+        result = encoded.column(feature.column, rows)
+        for step, at in self._steps(feature):
+            result = step.combine(result, encoded.column(at, rows))
+        return result
 
     def combine(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return self.on_arrays(np.asarray(first, np.float64), np.asarray(second, np.float64))
 
     def one_row(self, feature: Feature, schema: Schema) -> RowForm:
-        return Computed(self.on_floats, *map(Cell, feature.columns))
+        result: RowForm = Cell(feature.column)
+        for step, at in self._steps(feature):
+            result = Computed(step.on_floats, result, Cell(at))
+        return result
 
     def exported(self, feature: Feature, exporter: Exporter) -> str:
-        first, second = map(exporter.value, feature.columns)
-        if self.sign == "/":
-            second = exporter.unless_zero(second)
-        return exporter.apply(feature.operation, first, second, sql=f"{{}} {self.sign} {{}}", onnx=self.onnx)
+        result = exporter.value(feature.column)
+        for step, at in self._steps(feature):
+            operand = exporter.unless_zero(exporter.value(at)) if step.sign == "/" else exporter.value(at)
+            result = exporter.apply(
+                feature.operation, result, operand, sql=f"{{}} {step.sign} {{}}", onnx=step.onnx
+            )
+        return result
 
 
 def _divide_arrays(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -66,3 +89,4 @@ ARITHMETIC = {
     "ratio": Arithmetic("/", _divide_arrays, _divide_floats, "Div"),
 }
 PAIR_SIGNS = {name: operation.sign for name, operation in ARITHMETIC.items()}
+OPERATION_OF_SIGN = {sign: name for name, sign in PAIR_SIGNS.items()}

@@ -22,7 +22,7 @@ class Operation(ABC):
     """The kinds of column that it reads."""
 
     fields: ClassVar[tuple[str, ...]] = ()
-    """Which of a feature's `other`, `table` and `index` it uses."""
+    """Which of a feature's `other`, `further`, `signs`, `table` and `index` it uses."""
 
     @abstractmethod
     def name(self, feature: Feature, schema: Schema) -> str:
@@ -72,13 +72,16 @@ class Entry:
     table: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Computed:
-    """A function of one or two floats. It can raise a ValueError to leave the row to the batch form."""
+    """A function of some floats. It can raise a ValueError to leave the row to the batch form."""
 
     function: Callable[..., float]
-    first: RowForm
-    second: RowForm | None = None
+    operands: tuple[RowForm, ...]
+
+    def __init__(self, function: Callable[..., float], *operands: RowForm) -> None:
+        object.__setattr__(self, "function", function)
+        object.__setattr__(self, "operands", operands)
 
 
 RowForm = Cell | Entry | Computed
@@ -93,6 +96,9 @@ class Exporter(Protocol):
 
     def entry(self, noun: str, column: int, table: np.ndarray) -> str:
         """As `Entry`."""
+
+    def key_entry(self, noun: str, columns: tuple[int, ...], key: int, table: np.ndarray) -> str:
+        """The entry for a row's combination of these columns, in one of the schema's keys."""
 
     def calendar_part(self, column: int, part: PartName) -> str:
         """A part of a date, on the clock of its column's zone."""

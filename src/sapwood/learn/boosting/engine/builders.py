@@ -263,13 +263,15 @@ class ShardedBuilder:
 
 
 def _feature_groups(groups: tuple[tuple[int, ...], ...], schema: Schema) -> np.ndarray:
-    """Features x words, with a bit for each group that holds the feature's column, or both of a pair's."""
+    """Features x words, with a bit for each group that holds all of the feature's columns."""
     members = np.zeros((len(schema.columns), -(-len(groups) // 64) * 64), bool)
     for index, group in enumerate(groups):
         members[list(group), index] = True
     words = np.packbits(members, axis=1).view(np.int64) if groups else np.empty(members.shape, np.int64)
-    others = [feature.column if feature.other is None else feature.other for feature in schema.features]
-    return np.asarray(words[schema.feature_columns] & words[np.array(others, np.int64)])
+    found = np.asarray(words[schema.feature_columns])
+    for at, feature in enumerate(schema.features if groups else ()):
+        found[at] = np.bitwise_and.reduce(words[list(feature.columns)])
+    return found
 
 
 def _n_cells(source: Source, spec: ShardSpec) -> int:
