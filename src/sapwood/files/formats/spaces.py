@@ -46,7 +46,7 @@ def spaced_table(lines: list[str], header: bool) -> list[str] | None:
     """The lines from the table's first, if spaces are all that can separate its cells."""
     for start in range(min(_MAX_TITLES + 1, len(lines) - 1) if header else 1):
         table = lines[start:]
-        if start and any(map(_NUMBER.fullmatch, table[0].split())):
+        if start and not _is_header_above_numbers(table):
             continue
         if AlignedColumns.of("", table, header) or _has_even_words(table, header):
             return table
@@ -59,6 +59,13 @@ def without_commented_names(text: str) -> str:
     if found and len(found["names"].split()) == len(cells := found["row"].split()) > 1 and are_numbers(cells):
         return f"{found['above']}  {text[found.start('names') :]}"
     return text
+
+
+def _is_header_above_numbers(lines: list[str]) -> bool:
+    """What it takes to call the lines above these titles, and not values of a single column."""
+    names, *rows = (line.split() for line in lines)
+    n_numeric = sum(len(row) > 1 and any(map(_NUMBER.fullmatch, row)) for row in rows)
+    return not any(map(_NUMBER.fullmatch, names)) and n_numeric > max(1, len(rows) // 2)
 
 
 def _has_even_words(lines: Sequence[str], header: bool) -> bool:
