@@ -29,7 +29,7 @@ def embed(
     file
         A CSV, TSV, Parquet, Arrow, xlsx or JSON Lines file, even compressed; a folder; or a glob in quotes.
     out
-        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file for the embeddings. By default, CSV is printed.
+        A .csv, .csv.gz, .tsv, .parquet, .feather or .xlsx file to write. By default, CSV is printed.
     set
         A setting of the autoencoder as name=value, such as noise=0.2. Repeat for several.
     """
