@@ -340,7 +340,7 @@ class BaseGradientBoosting(TreeEstimator):
         self.tree_shape_, self.validation_loss_ = boosted.plan.shape, boosted.validation_loss
         self.history_ = history
         self._seed: int = seed
-        self._saw_all_rows = params.refits or not params.stops_early or bool(validation)
+        self._saw_all_rows = not params.is_warm or not params.stops_early or bool(validation)
         self._chosen = {"random_state": seed}
         if self._saw_all_rows:  # else only the same early stopping holds out the same rows
             self._chosen |= chosen_arguments(params, boosted, self.n_estimators_, source.is_sparse)
@@ -361,7 +361,7 @@ class BaseGradientBoosting(TreeEstimator):
         if errors is None or not (is_one_number and params.objective.predicts_target):
             return model
         if not (validation and isinstance(rows := validation[0], MemorySource)):
-            return with_intervals(model, source, errors, monotonic, is_refitted=params.refits)
+            return with_intervals(model, source, errors, monotonic, is_refitted=not boosted.unseen)
         held_out = MemorySource(rows.dataset, *validation_split(rows.n_rows, source))
         errors = replace(errors, folds=())
         return with_intervals(model, held_out, errors, monotonic, is_refitted=False, training=source)

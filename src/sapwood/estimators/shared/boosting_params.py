@@ -57,7 +57,7 @@ def boosting_params(
     return BoostingParams(
         objective,
         stops_early=stops_early,
-        refits=not estimator.warm_start,
+        is_warm=estimator.warm_start,
         n_rounds=n_rounds,
         learning_rate=given("learning_rate"),
         max_leaves=given("max_leaf_nodes", none=UNLIMITED),

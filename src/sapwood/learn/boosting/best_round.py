@@ -2,6 +2,7 @@
 
 import math
 
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.metrics.base import Metric
 
 _NEGLIGIBLE_GAIN = 1e-7  # of all that was gained since the first round
@@ -22,7 +23,9 @@ class BestRound:
 
     def last_round(self, patience: int | None, rate: float) -> int:
         """Where to stop, unless a later round is better. It only grows."""
-        patience = patience or max(math.ceil(2 / max(rate, 1e-6)), self.round // 8)
+        patience = patience or max(
+            math.ceil(BOOSTING.patient_reach / max(rate, 1e-6)), int(self.round * BOOSTING.patient_share)
+        )
         return self.round + self._n_excused + patience
 
     def update(self, number: int, value: float, loss: float) -> None:

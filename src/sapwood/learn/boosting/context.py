@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,15 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
-from sapwood.runtime import clock
+from sapwood.runtime import clock, progress
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map
 from sapwood.table.schema import Feature, Schema
 
 # On fewer cells a round is mostly Python, and threads only queue for the GIL.
 _CELLS_FOR_THREADS = 2**14
+
+ALL_ROWS = Holdout()
 
 
 class Plan(NamedTuple):
@@ -72,6 +74,11 @@ def encoder_for(
 ) -> TargetEncoder:
     net = net_of_exposure(source, params.objective.link, params.objective.is_censored)
     return fit_target_encoder(net, schema, holdout, mix(seed, holdout.first))
+
+
+def _run_to(n_rounds: int, booster: Booster, plan: Plan, monitor: Monitor | None = None) -> RunResult:
+    stopping = Stopping(n_rounds, is_early=False)
+    return run_rounds([booster], plan.tree_params.learning_rate, stopping, "Boosting", monitor, 1)
 
 
 class TrainingContext:
@@ -121,21 +128,49 @@ class TrainingContext:
             self._encoders[holdout] = encoder_for(self.source, self.schema, self.params, holdout, self.seed)
         return self._encoders[holdout]
 
-    def plan(self, shape: Shape, with_pairs: bool = True) -> Plan:
+    def on_threads(self, n_threads: int) -> "TrainingContext":
+        """The context for one of several runs that go side by side."""
+        other = copy.copy(self)
+        other.n_threads = max(1, n_threads)
+        return other
+
+    def plan(self, shape: Shape, with_pairs: bool = True, share: float = 1.0) -> Plan:
+        """The settings for a run on this share of the rows."""
         features = features_for(self.params, shape, self.schema, with_pairs)
         if self.earlier is not None:
             features = np.arange(len(self.schema.features))
-        tree_params = choose_tree_params(self.params, shape, self.source.n_rows, len(features))
+        tree_params = choose_tree_params(self.params, shape, round(share * self.source.n_rows), len(features))
         return Plan(shape, with_pairs, tree_params, features)
 
     def fit(
-        self, plan: Plan, n_rounds: int, monitor: Monitor | None = None
+        self, plan: Plan, n_rounds: int, monitor: Monitor | None = None, holdout: Holdout = ALL_ROWS
     ) -> tuple[TreeEnsemble, RunResult]:
-        """`n_rounds` rounds on all the rows."""
-        with self._booster(plan, Holdout(), self.seed, self.n_threads) as booster:
-            stopping = Stopping(n_rounds, is_early=False)
-            result = run_rounds([booster], plan.tree_params.learning_rate, stopping, "Boosting", monitor, 1)
+        """`n_rounds` rounds on the rows outside the holdout."""
+        with self._booster(plan, holdout, self.seed, self.n_threads) as booster:
+            result = _run_to(n_rounds, booster, plan, monitor)
             return renumbered(booster.ensemble(), plan.features), result
+
+    def refit_beside(
+        self, plan: Plan, search: Callable[["TrainingContext"], tuple[Trial, int]], likely_rounds: int
+    ) -> tuple[Trial, TreeEnsemble]:
+        """A fit on all rows for the rounds that `search` finds. It begins meanwhile, on half the threads.
+
+        Two runs on a thread each are nearly twice as fast as one, and two threads on one small tree are not.
+        """
+        half = self.on_threads(self.n_threads // 2)
+        with contextlib.ExitStack() as stack:
+
+            def begin() -> Booster:
+                booster = stack.enter_context(self._booster(plan, ALL_ROWS, self.seed, half.n_threads))
+                with progress.reporting(None):
+                    _run_to(likely_rounds, booster, plan)
+                return booster
+
+            jobs: list[Callable[[], Any]] = [lambda: search(half), begin]
+            (trial, n_rounds), booster = thread_map(lambda job: job(), jobs, 2)
+            booster.rewind(n_rounds)
+            _run_to(n_rounds, booster, plan)
+            return trial, renumbered(booster.ensemble(), plan.features)
 
     def trial(
         self,

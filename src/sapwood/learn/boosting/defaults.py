@@ -76,7 +76,7 @@ def shapes_to_try(params: BoostingParams, is_sparse: bool, is_monotone: bool) ->
     """A stated limit on leaves speaks of best-first trees, and a warm start must go on as it began."""
     if params.shape is not None:
         return (params.shape,)
-    fixed = params.max_leaves is not None or not params.refits or not params.stops_early
+    fixed = params.max_leaves is not None or params.is_warm or not params.stops_early
     return SHAPES[:1] if fixed or is_sparse or is_monotone else SHAPES
 
 
@@ -90,14 +90,6 @@ def rounds_wanted(n_rows: int, n_outputs: int) -> float:
     most = BOOSTING.max_rounds if n_rows * n_outputs < BOOSTING.heavy_table else BOOSTING.max_heavy_rounds
     rounds = np.clip(BOOSTING.rounds_per_root_row * math.sqrt(n_rows), BOOSTING.min_rounds, most)
     return float(rounds / n_outputs**BOOSTING.outputs_power)
-
-
-def folds_wanted(n_rows: int, n_outputs: int) -> int:
-    """How many of a table's folds validate in turn."""
-    for limit, count in BOOSTING.folds_by_rows:
-        if n_rows < limit:
-            return count
-    return BOOSTING.usual_folds if n_rows * n_outputs < BOOSTING.heavy_table else 1
 
 
 def columns_for_statistics(params: BoostingParams, schema: Schema) -> list[int]:

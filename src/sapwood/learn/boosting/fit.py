@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sapwood.data.source import Batch, Source
-from sapwood.data.split import Holdout, folds_of, holdout_of, rows_by_fold_id, usable
+from sapwood.data.source import MemorySource, Source
+from sapwood.data.split import Holdout
 from sapwood.learn.balance import balanced, unbalanced
 from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.callbacks import History
-from sapwood.learn.boosting.context import Plan, TrainingContext, Trial, encoder_for
+from sapwood.learn.boosting.context import ALL_ROWS, Plan, TrainingContext, Trial, encoder_for
+from sapwood.learn.boosting.holdouts import holdouts_for, refits
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.probes import probe
@@ -38,6 +39,7 @@ class Boosted:
     pairs: tuple[Feature, ...]
     validation_loss: np.ndarray
     history: History
+    unseen: Holdout  # the rows that its trees did not learn from
     out_of_fold: OutOfFold | None = None  # rows of the first validation set, if there is one
 
 
@@ -87,7 +89,8 @@ def fit_boosting(
         source, *validation_sets = map(with_log_target, (source, *validation_sets))
         if monitor is not None:
             monitor = replace(monitor, scoring=[UntransformedMetric(metric=own) for own in monitor.scoring])
-    holdouts = _holdouts(source, params, validation_sets) if params.stops_early else []
+    holds_out = params.stops_early or params.refit is False
+    holdouts = [] if not holds_out else [ALL_ROWS] if validation_sets else holdouts_for(source, params)
     schema = schema_for(source, params)
     if earlier is not None:
         earlier, schema = unbalanced(earlier), _continued_schema(earlier, source, params, holdouts, seed)
@@ -103,35 +106,56 @@ def fit_boosting(
         model = context.model(ensemble, context.encoder(holdout).schema, context.closed)
         if params.objective.variance_power != 1:  # Poisson's gradients are the errors, which it zeroes itself
             model, unseen = balanced(model, source, unseen, n_threads)
-        return Boosted(model, context.schema, plan, _pairs_of(context, plan), run.curve, run.history, unseen)
+        pairs = _pairs_of(context, plan)
+        return Boosted(model, context.schema, plan, pairs, run.curve, run.history, holdout, unseen)
 
-    if not (holdouts and can_learn):
+    if not (params.stops_early and holdouts and can_learn):
         n_rounds = (params.n_rounds or BOOSTING.plain_rounds) if can_learn else 0
-        ensemble, run = context.fit(plan, n_rounds, monitor)
-        return boosted(ensemble, Holdout(), run, None)
+        holdout = holdouts[0] if holdouts and can_learn else ALL_ROWS
+        ensemble, run = context.fit(plan, n_rounds, monitor, holdout)
+        return boosted(ensemble, holdout, run, None)
 
-    max_rounds = params.n_rounds or MAX_ROUNDS
+    max_rounds, likely_rounds = params.n_rounds or MAX_ROUNDS, 0
     all_settled = len(shapes) == 1 and params.column_pairs is False and params.learning_rate is not None
     if source.n_rows < BOOSTING.min_rows_to_probe and not (params.column_pairs or validation_sets):
         plan = plan.at_rate(params.learning_rate or BOOSTING.plain_rate)
         max_rounds = params.n_rounds or BOOSTING.plain_rounds
-    elif earlier is None and not all_settled and (params.refits or params.column_pairs):
-        context, probes = probe(context, shapes, holdouts)
-        if context.params.noise > 1:
-            holdouts = _holdouts(source, context.params, validation_sets)
+    elif earlier is None and not all_settled and (params.column_pairs or not params.is_warm):
+        context, (best, *_) = probe(
+            context, shapes[: BOOSTING.lone_shapes] if _is_lone(source, holdouts) else shapes, holdouts
+        )
+        if context.params.noise > 1 and not validation_sets:
+            holdouts = holdouts_for(source, context.params)
         rounds = min(defaults.rounds_wanted(source.n_rows, context.n_outputs), max_rounds)
         if params.learning_rate is None and params.n_rounds is None and params.patience is None:
             max_rounds = round(BOOSTING.overrun * rounds)
-        plan = probes[0].plan.at_rate(params.learning_rate or defaults.rate_for(probes[0].n_rounds, rounds))
-    stopping = Stopping(max_rounds, params.patience, params.tolerance)
-    trial = context.trial(plan, holdouts, stopping, "Choosing the number of rounds", monitor)
-    if validation_sets or not params.refits:
+        rate = params.learning_rate or defaults.rate_for(best.n_rounds, rounds)
+        plan = context.plan(best.trial.plan.shape, best.trial.plan.with_pairs).at_rate(rate)
+        likely_rounds = min(
+            round(BOOSTING.likely_reach * best.n_rounds * BOOSTING.probe_rate / rate), max_rounds
+        )
+
+    def search(context: TrainingContext) -> tuple[Trial, int]:
+        stopping = Stopping(max_rounds, params.patience, params.tolerance)
+        trial = context.trial(plan, holdouts, stopping, "Choosing the number of rounds", monitor)
+        growth = min(source.n_rows / trial.n_training, BOOSTING.max_refit_growth)
+        return trial, min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)
+
+    if validation_sets or not refits(params, holdouts):
+        trial = search(context)[0]
         return boosted(trial.ensembles[0], holdouts[0], trial, trial.out_of_fold)
-    growth = min(source.n_rows / trial.n_training, BOOSTING.max_refit_growth)
-    n_rounds = min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)
     is_watched = monitor is not None and (monitor.callbacks or monitor.is_verbose)
-    ensemble = context.fit(plan, n_rounds, monitor if is_watched else None)[0]
-    return boosted(ensemble, Holdout(), trial, trial.out_of_fold)
+    is_small = isinstance(source, MemorySource) and source.n_rows * context.n_outputs < BOOSTING.heavy_table
+    if likely_rounds and len(holdouts) == 1 and n_threads > 1 and is_small and not is_watched:
+        trial, ensemble = context.refit_beside(plan, search, likely_rounds)
+    else:
+        trial, n_rounds = search(context)
+        ensemble = context.fit(plan, n_rounds, monitor if is_watched else None)[0]
+    return boosted(ensemble, ALL_ROWS, trial, trial.out_of_fold)
+
+
+def _is_lone(source: Source, holdouts: Sequence[Holdout]) -> bool:
+    return len(holdouts) == 1 and source.n_rows >= BOOSTING.folds_by_rows[-1][0]
 
 
 def _continued_schema(
@@ -158,19 +182,3 @@ def _continued_schema(
 def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
     features = (context.schema.features[index] for index in plan.features)
     return tuple(feature for feature in features if feature.other is not None)
-
-
-def _holdouts(source: Source, params: BoostingParams, validation_sets: Sequence[Source]) -> list[Holdout]:
-    if validation_sets:
-        return [Holdout()]
-    wanted = [holdout_of(params.validation_fraction or BOOSTING.validation_fraction)]
-    count = defaults.folds_wanted(
-        round(source.n_rows / params.noise), params.objective.n_outputs * len(source.targets)
-    )
-    if params.validation_fraction is None and params.refits and count > 1:
-        wanted = folds_of(BOOSTING.n_folds, source.ordering)[:count]
-    return usable(wanted, source.reduce(_rows_by_fold_id, np.add))
-
-
-def _rows_by_fold_id(batch: Batch) -> np.ndarray:
-    return rows_by_fold_id(batch.fold_ids)

@@ -21,7 +21,8 @@ class BoostingParams:
 
     objective: Objective
     stops_early: bool = True
-    refits: bool = True
+    is_warm: bool = False  # more rounds may follow, so the held-out rows must stay unseen
+    refit: bool | None = None
     n_rounds: int | None = None
     learning_rate: float | None = None
     shape: Shape | None = None

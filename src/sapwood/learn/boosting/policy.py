@@ -21,9 +21,16 @@ class BoostingPolicy:
     n_folds: int = 5
     # One fold of a small table is too noisy to go by. As (under this many rows, folds that validate in turn).
     folds_by_rows: tuple[tuple[int, int], ...] = ((1500, 5), (5000, 4))
-    usual_folds: int = 2
-    # From this many rows times outputs, a round is costly, and one holdout of this share is steady enough.
+    # From this many rows times outputs, a round is costly, and there is one holdout whatever the rows say.
     heavy_table: int = 50_000
+    # Where most rows have one class or no outcome, the others show a model's skill; each counts this often.
+    rows_per_uncommon_row: int = 10
+    # The loss is flat near its best round, so further held-out rows would do more good in training.
+    enough_held_out: int = 8000
+    held_out_shares: tuple[float, float] = (0.025, 0.2)
+    # Learning from so small a share more would not repay a second fit.
+    spare_share: float = 0.035
+    # What is held out where no refit may follow.
     validation_fraction: float = 0.15
     # A refit's rounds grow with its rows, but no further than this from what was validated.
     max_refit_growth: float = 1.5
@@ -39,8 +46,15 @@ class BoostingPolicy:
     # Smaller steps go on gaining until they have come up to this many times as far as a probe's.
     reach_beyond_probe: int = 2
     rates: tuple[float, float] = (0.03, 0.2)
+    # Rows enough for one holdout make rounds dear, and smaller steps then gain under 0.1%.
+    lowest_lone_rate: float = 0.05
+    # A refit usually comes this many times as far as the probe, so it can begin before its rounds are known.
+    likely_reach: float = 1.5
     # A run at a chosen rate stops at this many times the rounds wanted, for it gains little more.
     overrun: float = 1.5
+    # Early stopping waits until the steps since the best round add up to this, and this share more rounds.
+    patient_reach: int = 2
+    patient_share: float = 0.2
     # With no probe to go by, the rate is a power of the rows over a divisor, since large tables' rounds cost.
     unprobed_rate_power: float = 0.25
     unprobed_rate_divisor: int = 250
@@ -86,6 +100,12 @@ class BoostingPolicy:
     # --- Probes only rank the choices, so they take large steps, for the rounds wanted over this divisor.
     probe_rate: float = 0.25
     probe_rounds_divisor: int = 3
+    # On a large table they learn from this share of the rows, within a range, and hold out a part as many.
+    probe_share: float = 0.1
+    probe_rows: tuple[int, int] = (20_000, 100_000)
+    probe_held_out_per_row: float = 0.33
+    # Beside one holdout, a probe that still gains after so many rounds has shown that the steps can be large.
+    max_lone_probe_rounds: int = 80
     # On fewer rows, the best of several probes is the luckiest.
     min_rows_to_probe: int = 60
     # The usual settings suit rows up to this noisy: two classes are never less so.

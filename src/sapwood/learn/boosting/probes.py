@@ -6,61 +6,83 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sapwood.data.labels import Labels, concatenate_labels
 from sapwood.data.source import Batch
 from sapwood.data.split import Holdout
-from sapwood.learn.boosting.context import Plan, TrainingContext, Trial
+from sapwood.learn.boosting.context import TrainingContext, Trial
 from sapwood.learn.boosting.defaults import rounds_wanted
+from sapwood.learn.boosting.holdouts import probing_holdouts, training_share
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
 from sapwood.runtime import clock
+from sapwood.runtime.threads import thread_map
 from sapwood.table.features.arithmetic import PAIR_SIGNS
 from sapwood.table.schema import Feature, Schema
 
 _STAGE = "Trying kinds of tree"
 
 
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A coarse trial, and about how many rounds at its rate all the rows would want."""
+
+    trial: Trial
+    n_rounds: int
+
+
 def probe(
     context: TrainingContext, shapes: Sequence[Shape], holdouts: Sequence[Holdout], deadline: float = math.inf
-) -> tuple[TrainingContext, list[Trial]]:
+) -> tuple[TrainingContext, list[Probe]]:
     """The context with any pairs added, and a probe of each shape, best first.
 
     The best shape's probe has pairs only if they helped, or were asked for.
     """
-    n_rounds = round(rounds_wanted(context.source.n_rows, context.n_outputs) / BOOSTING.probe_rounds_divisor)
-    n_rounds = min(n_rounds, context.params.n_rounds or n_rounds)
+    longest = round(rounds_wanted(context.source.n_rows, context.n_outputs) / BOOSTING.probe_rounds_divisor)
+    longest = min(longest, context.params.n_rounds or longest)
+    probed = probing_holdouts(context.source, holdouts)
+    share = 1.0 if probed == list(holdouts) else training_share(probed[0])
+    n_rounds = longest if len(probed) > 1 else min(longest, BOOSTING.max_lone_probe_rounds)
 
-    def run(context: TrainingContext, plan: Plan, steps_left: int) -> Trial:
-        share = clock.monotonic() + (deadline - clock.monotonic()) / steps_left
-        return context.trial(
-            plan.at_rate(BOOSTING.probe_rate), holdouts, Stopping(n_rounds, deadline=share), _STAGE
-        )
+    def run(context: TrainingContext, shape: Shape, with_pairs: bool, steps_left: int) -> Trial:
+        due = clock.monotonic() + (deadline - clock.monotonic()) / steps_left
+        plan = context.plan(shape, with_pairs, share).at_rate(BOOSTING.probe_rate)
+        return context.trial(plan, probed, Stopping(n_rounds, deadline=due), _STAGE)
 
-    probes: list[Trial] = []
-    for done, shape in enumerate(shapes):
-        if not probes or clock.monotonic() < deadline:
-            with_pairs, steps_left = bool(context.params.given_pairs), len(shapes) + 2 - done
-            trial = run(context, context.plan(shape, with_pairs), steps_left)
-            if not probes and (noise := _noise(context, trial)) > BOOSTING.usual_noise:
-                context = copy.copy(context)
-                context.params = replace(context.params, noise=noise)
-                trial = run(context, context.plan(shape, with_pairs), steps_left)
-            probes.append(trial)
-    probes.sort(key=lambda trial: trial.loss)
-    if clock.monotonic() > deadline or not (pairs := useful_pairs(context, probes[0], holdouts[0], deadline)):
-        return context, probes
-    context = context.with_pairs(pairs)
-    paired = run(context, context.plan(probes[0].plan.shape), 1)
-    margin = BOOSTING.pair_margin / math.sqrt(len(paired.rows) / context.params.noise)
-    helps = paired.loss < probes[0].loss - abs(probes[0].loss) * margin
-    return context, [paired, *probes[1:]] if helps or context.params.column_pairs else probes
+    def each_shape(context: TrainingContext) -> list[Trial]:
+        n_at_once = min(context.n_threads, len(shapes)) if len(probed) == 1 else 1
+        own, with_pairs = context.on_threads(context.n_threads // n_at_once), bool(context.params.given_pairs)
+
+        def unless_late(index: int) -> Trial | None:
+            is_late = index and clock.monotonic() > deadline
+            return None if is_late else run(own, shapes[index], with_pairs, len(shapes) + 2 - index)
+
+        context.encoder(probed[0])
+        return list(filter(None, thread_map(unless_late, range(len(shapes)), n_at_once)))
+
+    def for_all_rows(trial: Trial) -> Probe:
+        is_cut_short = n_rounds < longest and len(trial.curve) == n_rounds
+        return Probe(trial, longest if is_cut_short else min(round(trial.n_rounds / share), longest))
+
+    trials = each_shape(context)
+    if (noise := _noise(context, trials[0])) > BOOSTING.usual_noise and context.params.noise == 1:
+        context = copy.copy(context)
+        context.params = replace(context.params, noise=noise)
+        return probe(context, shapes, holdouts, deadline)
+    trials.sort(key=lambda trial: trial.loss)
+    if clock.monotonic() <= deadline and (pairs := useful_pairs(context, trials[0], probed[0], deadline)):
+        context = context.with_pairs(pairs)
+        paired = run(context, trials[0].plan.shape, True, 1)
+        margin = BOOSTING.pair_margin / math.sqrt(len(paired.rows) / context.params.noise)
+        if paired.loss < trials[0].loss - abs(trials[0].loss) * margin or context.params.column_pairs:
+            trials[0] = paired
+    return context, list(map(for_all_rows, trials))
 
 
 def _noise(context: TrainingContext, trial: Trial) -> float:
@@ -94,7 +116,7 @@ def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadli
     if (
         asked is False
         or context.source.is_sparse
-        or (asked is None and (too_large or not context.params.refits))
+        or (asked is None and (too_large or context.params.is_warm))
     ):
         return []
     gains = best.ensembles[0].gains(len(schema.features))
