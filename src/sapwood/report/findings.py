@@ -45,6 +45,7 @@ class Provenance:
 
     held_out: bool | None = None
     n_learned: int | None = None
+    is_kept: bool = False  # the trial model is the saved one
     split: str = ""
     baseline: list[float] | None = None
     file: str | None = None

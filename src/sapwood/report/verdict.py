@@ -173,11 +173,12 @@ def _card(score: Score, n_effective: float) -> MetricCard:
 def _validation(found: Findings) -> str:
     source, rows = found.provenance, counted(len(found.y), "row")
     if source.n_learned is not None:
-        text = (
-            f"Scored on {rows} that the model never saw ({source.split}). Everything below describes "
-            f"that trial model, fitted on the other {source.n_learned:,}. The saved model was then fitted "
-            "on all rows."
-        )
+        text = f"Scored on {rows} that the model never saw ({source.split}). Everything below describes "
+        others = f"fitted on the other {source.n_learned:,}"
+        if source.is_kept:
+            text += f"the saved model, which was {others}."
+        else:
+            text += f"that trial model, {others}. The saved model was then fitted on all rows."
     else:
         text = f"Scored on the {rows} " + ("given" if source.file is None else f"of {source.file}")
         text += _CLAIMS[source.held_out]

@@ -13,7 +13,7 @@ from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.context import Plan, TrainingContext, Trial
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
-from sapwood.learn.boosting.probes import probe, useful_pairs
+from sapwood.learn.boosting.probes import Probe, probe, useful_pairs
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.model.predictors.binned import MAX_LEAVES
 from sapwood.model.trees.ensemble import TreeEnsemble
@@ -56,12 +56,15 @@ def _run_boosters(
         shapes = ("best_first", "random_cuts")
     if source.n_rows < AUTO.tiny_table:
         return _run_without_probes(context, shapes, folds, deadline)
-    probed = folds[: AUTO.probe_folds]
-    context, probes = probe(context, shapes, probed, share_of_time(deadline, AUTO.probing_share))
-    is_small = source.n_rows < AUTO.small_table
+    context, probes = probe(
+        context, shapes, folds[: AUTO.probe_folds], share_of_time(deadline, AUTO.probing_share)
+    )
+    is_small, is_sampled, best = source.n_rows < AUTO.small_table, probes[0].share < 1, probes[0].trial.loss
+    if is_sampled:
+        probes = [own for own in probes if own.trial.loss <= best + abs(best) * AUTO.furthest_behind]
     # With many classes, a tree has too few rows of its own class to gain from either.
     grows = not is_small and context.n_outputs == 1
-    enlarges = grows and _wants_larger_trees(context, probes, probed, deadline)
+    enlarges = grows and _wants_larger_trees(context, probes, deadline)
     members, lengthens = _choose_members(context, probes, enlarges), grows and not enlarges
 
     trials: list[Trial] = []
@@ -69,50 +72,50 @@ def _run_boosters(
         wanted = defaults.rounds_wanted(source.n_rows, context.n_outputs)
         if lengthens and not index:
             wanted *= AUTO.first_run_factor
-        round_seconds = max(coarse.seconds, 1e-6) / len(coarse.curve) * len(folds) / len(coarse.ensembles)
-        if not (affordable := max(deadline - clock.monotonic(), 0) / round_seconds) > coarse.n_rounds:
+        affordable = max(deadline - clock.monotonic(), 1e-6) / (coarse.round_seconds * len(folds))
+        if affordable <= coarse.n_rounds and (trials or not is_sampled):
             break
         # One member that converges is worth more than several that do not.
         n_sharing = int(np.clip(affordable / wanted, 1, len(members) - index))
         rounds = min(wanted, affordable / n_sharing / BOOSTING.overrun)
         stopping = Stopping(
             round(BOOSTING.overrun * wanted),
-            tolerance=(AUTO.small_tolerance if is_small else AUTO.tolerance) * abs(coarse.loss),
+            tolerance=(AUTO.small_tolerance if is_small else AUTO.tolerance) * abs(coarse.trial.loss),
             deadline=share_of_time(deadline, 1 / n_sharing),
         )
         plan = plan.at_rate(max(defaults.rate_for(coarse.n_rounds, rounds), AUTO.lowest_rate))
         trials.append(context.trial(plan, folds, stopping, f"{_name(plan)} ({index + 1} of {len(members)})"))
-    return context, trials or probes
+    return context, trials or [own.trial for own in probes]
 
 
 def _choose_members(
-    context: TrainingContext, probes: list[Trial], enlarges: bool
-) -> list[tuple[Trial, Plan]]:
+    context: TrainingContext, probes: list[Probe], enlarges: bool
+) -> list[tuple[Probe, Plan]]:
     """Each shape, with pairs if they helped, and the best shape the other way too; each beside its probe."""
-    with_pairs, is_small = probes[0].plan.with_pairs, context.source.n_rows < AUTO.small_table
-    members = [(trial, context.plan(trial.plan.shape, with_pairs)) for trial in probes]
+    best, is_small = probes[0].trial.plan, context.source.n_rows < AUTO.small_table
+    members = [(own, context.plan(own.trial.plan.shape, best.with_pairs)) for own in probes]
     if is_small:
         members = [
-            (trial, _decorrelated(plan) if plan.shape == "best_first" else plan) for trial, plan in members
+            (own, _decorrelated(plan) if plan.shape == "best_first" else plan) for own, plan in members
         ]
     has_pairs = any(feature.other is not None for feature in context.schema.features)
-    if has_pairs and (is_small or not with_pairs):  # on many rows, the probes are right that pairs help
-        members.insert(2, (probes[0], context.plan(probes[0].plan.shape, not with_pairs)))
+    # On many rows, the probes are right that pairs help. On very many, a like member is not worth its time.
+    if has_pairs and (is_small or not best.with_pairs) and probes[0].share == 1:
+        members.insert(2, (probes[0], context.plan(best.shape, not best.with_pairs)))
     if not enlarges:
         return members
-    if probes[-1].plan.shape == "symmetric":  # last already, and the others are about to gain
-        members = [(trial, plan) for trial, plan in members if trial is not probes[-1]]
-    return [(trial, plan if plan.shape == "symmetric" else _enlarged(plan)) for trial, plan in members]
+    if len(probes) > 1 and probes[-1].trial.plan.shape == "symmetric":  # and the others are about to gain
+        members = [(own, plan) for own, plan in members if own is not probes[-1]]
+    return [(own, plan if plan.shape == "symmetric" else _enlarged(plan)) for own, plan in members]
 
 
-def _wants_larger_trees(
-    context: TrainingContext, probes: list[Trial], holdouts: list[Holdout], deadline: float
-) -> bool:
-    usual = next((trial for trial in probes if trial.plan.shape != "symmetric"), None)
+def _wants_larger_trees(context: TrainingContext, probes: list[Probe], deadline: float) -> bool:
+    usual = next((own.trial for own in probes if own.trial.plan.shape != "symmetric"), None)
     if usual is None or clock.monotonic() + AUTO.probes_to_spare * usual.seconds > deadline:
         return False
     stopping = Stopping(len(usual.curve))
-    return context.trial(_enlarged(usual.plan), holdouts, stopping, "Trying larger trees").loss < usual.loss
+    larger = context.trial(_enlarged(usual.plan), usual.holdouts, stopping, "Trying larger trees")
+    return larger.loss < usual.loss
 
 
 def _enlarged(plan: Plan) -> Plan:

@@ -42,6 +42,8 @@ class AutoPolicy:
     # Later rounds are kept only if they lower the loss by this share, which is noisier on a small table.
     tolerance: float = 1e-4
     small_tolerance: float = 3e-4
+    # Where probes need only a sample, members are dear, and one that trails by this share wins no weight.
+    furthest_behind: float = 0.015
     # A large table's best shape, unless it gets larger trees, spends its time on more rounds at a lower rate.
     first_run_factor: int = 2
     # For a table with deep interactions: larger trees, with their leaves shrunk harder.

@@ -121,19 +121,20 @@ def fit_boosting(
         plan = plan.at_rate(params.learning_rate or BOOSTING.plain_rate)
         max_rounds = params.n_rounds or BOOSTING.plain_rounds
     elif earlier is None and not all_settled and (params.column_pairs or not params.is_warm):
-        context, (best, *_) = probe(
-            context, shapes[: BOOSTING.lone_shapes] if _is_lone(source, holdouts) else shapes, holdouts
-        )
+        is_lone = len(holdouts) == 1 and source.n_rows >= BOOSTING.folds_by_rows[-1][0]
+        if is_lone and len(shapes) > 1:  # random cuts win on few rows
+            shapes = tuple(shape for shape in shapes if shape != "random_cuts")
+        context, (best, *_) = probe(context, shapes, holdouts)
         if context.params.noise > 1 and not validation_sets:
             holdouts = holdouts_for(source, context.params)
         rounds = min(defaults.rounds_wanted(source.n_rows, context.n_outputs), max_rounds)
         if params.learning_rate is None and params.n_rounds is None and params.patience is None:
             max_rounds = round(BOOSTING.overrun * rounds)
-        rate = params.learning_rate or defaults.rate_for(best.n_rounds, rounds)
+        rate = max(defaults.rate_for(best.n_rounds, rounds), BOOSTING.lowest_lone_rate if is_lone else 0)
+        rate = params.learning_rate or rate
         plan = context.plan(best.trial.plan.shape, best.trial.plan.with_pairs).at_rate(rate)
-        likely_rounds = min(
-            round(BOOSTING.likely_reach * best.n_rounds * BOOSTING.probe_rate / rate), max_rounds
-        )
+        reach = BOOSTING.likely_reach * best.n_rounds * BOOSTING.probe_rate
+        likely_rounds = min(round(reach / rate), max_rounds)
 
     def search(context: TrainingContext) -> tuple[Trial, int]:
         stopping = Stopping(max_rounds, params.patience, params.tolerance)
@@ -152,10 +153,6 @@ def fit_boosting(
         trial, n_rounds = search(context)
         ensemble = context.fit(plan, n_rounds, monitor if is_watched else None)[0]
     return boosted(ensemble, ALL_ROWS, trial, trial.out_of_fold)
-
-
-def _is_lone(source: Source, holdouts: Sequence[Holdout]) -> bool:
-    return len(holdouts) == 1 and source.n_rows >= BOOSTING.folds_by_rows[-1][0]
 
 
 def _continued_schema(

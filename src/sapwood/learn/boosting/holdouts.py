@@ -20,9 +20,8 @@ def holdouts_for(source: Source, params: BoostingParams) -> list[Holdout]:
     elif count > 1 and source.n_rows * params.objective.n_outputs < BOOSTING.heavy_table:
         wanted = folds_of(BOOSTING.n_folds, source.ordering)[:count]
     elif source.ordering == "rows":
-        wanted = [
-            holdout_of(float(np.clip(BOOSTING.enough_held_out / max(n_rows, 1), *BOOSTING.held_out_shares)))
-        ]
+        share = np.clip(BOOSTING.enough_held_out / max(n_rows, 1), *BOOSTING.held_out_shares)
+        wanted = [holdout_of(float(share))]
     else:  # many rows may be few groups, or a short time
         wanted = [holdout_of(BOOSTING.held_out_shares[1])]
     return _usable(wanted, source)
@@ -41,7 +40,7 @@ def probing_holdouts(source: Source, holdouts: Sequence[Holdout]) -> list[Holdou
     n_rows = np.clip(source.n_rows * BOOSTING.probe_share, *BOOSTING.probe_rows) / max(uncommon_share, 1e-9)
     n_training = max(1, round(N_FOLD_IDS * n_rows / source.n_rows))
     n_held = max(1, round(n_training * BOOSTING.probe_held_out_per_row))
-    if (first := N_FOLD_IDS - n_training - n_held) < N_FOLD_IDS // 3 or not holdouts[0]:
+    if (first := N_FOLD_IDS - n_training - n_held) < N_FOLD_IDS // 2 or not holdouts[0]:
         return list(holdouts)
     return _usable([Holdout(first, first + n_held, first)], source) or list(holdouts)
 
@@ -62,9 +61,8 @@ def _uncommon_rows(source: Source) -> int:
     """The rows outside the largest class, or with an event or an amount. They tell how well a model does."""
     if not source.target.n_classes:
         return int(source.reduce(_rows_with_outcome, np.add))
-    return source.n_rows - int(
-        source.reduce(functools.partial(_class_counts, source.target.n_classes), np.add).max()
-    )
+    counts = source.reduce(functools.partial(_class_counts, source.target.n_classes), np.add)
+    return source.n_rows - int(counts.max())
 
 
 def _rows_with_outcome(batch: Batch) -> int:

@@ -31,10 +31,16 @@ _STAGE = "Trying kinds of tree"
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """A coarse trial, and about how many rounds at its rate all the rows would want."""
+    """A coarse trial on a `share` of the rows, and about how many rounds at its rate all would want."""
 
     trial: Trial
+    share: float
     n_rounds: int
+
+    @property
+    def round_seconds(self) -> float:
+        """What a round on one fold of all the rows would take."""
+        return max(self.trial.seconds, 1e-6) / len(self.trial.curve) / len(self.trial.ensembles) / self.share
 
 
 def probe(
@@ -68,7 +74,7 @@ def probe(
 
     def for_all_rows(trial: Trial) -> Probe:
         is_cut_short = n_rounds < longest and len(trial.curve) == n_rounds
-        return Probe(trial, longest if is_cut_short else min(round(trial.n_rounds / share), longest))
+        return Probe(trial, share, longest if is_cut_short else min(round(trial.n_rounds / share), longest))
 
     trials = each_shape(context)
     if (noise := _noise(context, trials[0])) > BOOSTING.usual_noise and context.params.noise == 1:

@@ -72,9 +72,10 @@ def train(
 ) -> "Evaluation":
     """Learn to predict one column of a table, and score the model on held-out rows.
 
-    There are two fits. The first holds out a fifth of the rows and is scored on them. The second uses all
-    rows, and is the model returned. Every split follows the copies or the dates that would make a random one
-    flatter the model. Rows with a missing target or a weight of zero are dropped, with a warning.
+    A first fit holds out a fifth of the rows and is scored on them. A second uses all rows, and is the model
+    returned. A table so long that 4% of it give a steady score is fitted once, on the rest.
+    Every split follows the copies or the dates that would make a random one flatter the model.
+    Rows with a missing target or a weight of zero are dropped, with a warning.
     Boosting reads large files a piece at a time. This is the work of `sapwood train`.
 
     Parameters
@@ -127,7 +128,7 @@ def train(
     checkpoint : str or path, optional
         A file in which auto or boosting keeps its progress. If training is killed, run it again to resume.
     no_score : bool, default False
-        Skip the fit on part of the rows that gives the score, which about halves the time.
+        Fit only on all the rows, and give no score. This about halves the time, except on a long table.
     report : str or path, optional
         An HTML file to write, which shows how good the model is and why.
     workers : int, optional
@@ -232,7 +233,7 @@ def train(
             raise DataError("There are too few rows to hold any out, so there can be no report.")
         if scoring is None and not no_score:
             warn("There are too few rows to hold any out, so the model is not scored.", kind="not_scored")
-        fitted = fitter.fit_on_all(scoring)
+        fitted = fitter.final_model(scoring)
         keep_markers(fitted.estimator, training.formats)
         fitted = OpenedModel(fitted.estimator)
         if out is not None:
@@ -247,6 +248,7 @@ def train(
         "held_out_rows": len(scoring.examples) if scoring else 0,
         "held_out_by": fitter.split.ordering if scoring else None,
         "scored_on": scoring and scoring.label(fitter.structure.facts()["entity"]),
+        "scored_model": scoring and ("final" if scoring.provenance["is_kept"] else "trial"),
         "found": fitter.structure.facts(),
         "new_entities": fitter.entity_facts(scoring),
         "model_file": None if out is None else os.fspath(out),

@@ -1,5 +1,6 @@
-"""The work of `train`: opening the rows, a fit that is scored, and a fit on all rows."""
+"""The work of `train`: opening the rows, a fit that is scored, and usually a fit on all rows."""
 
+import functools
 import hashlib
 import tempfile
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ from sapwood.workflow.training.training_data import TrainingData, load_training,
 
 STREAMED_CELLS = 2**24
 
-_SCORING_SHARE_OF_TIME, _FIRST_OF_THREE_SHARE_OF_TIME = 0.4, 0.3
+_SHARES_OF_TIME = {1: 0.9, 2: 0.4, 3: 0.3}  # of what is left, by the number of fits still to come
 _MIN_FIT_SECONDS = 0.1
 _WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
 
@@ -130,7 +131,7 @@ def _require_usable_column(schema: Schema) -> None:
 
 
 class Fitter:
-    """Makes the two fits, and a third where rows name repeated entities.
+    """Makes the fit that is scored and the fit on all rows, and a third where rows name repeated entities.
 
     `deadline` is on the clock of `clock.monotonic`.
     """
@@ -157,22 +158,33 @@ class Fitter:
         self.structure.announce()
         self._rows = data.rows.guided(self.structure.guides)
 
+    @functools.cached_property
+    def _uncommon_share(self) -> float:
+        outcomes = self._labels.by_role.get("event", self._labels.y)
+        return float(1 - outcomes.unique_counts().to_numpy().max() / len(outcomes))
+
     @property
     def split(self) -> ScoringSplit:
         roles, found = self._data.roles, self.structure
         if found.date is not None:
             roles = replace(roles, time=found.date.column)
-        return ScoringSplit(roles, len(self._rows), self._seed, found.copies is not None)
+        return ScoringSplit(
+            roles, len(self._rows), self._seed, found.copies is not None, self._uncommon_share
+        )
+
+    @property
+    def _n_fits(self) -> int:
+        return 1 + (not self.split.is_spared) + (self.structure.entity is not None)
 
     def fit_and_score(self) -> Scoring | None:
         """Score on rows that take no part in fitting or early stopping. None if there are too few rows."""
         if (parts := self._rows.split(self.split)) is None:
             return None
         training, held_out = parts
-        share_of_time = _FIRST_OF_THREE_SHARE_OF_TIME if self.structure.entity else _SCORING_SHARE_OF_TIME
-        fitted = self._fit_trial(training, "trial", "a score", share_of_time)
+        is_kept, n_fits = self.split.is_spared, self._n_fits
+        fitted = self._fit_trial(training, "trial", None if is_kept else "a score", _SHARES_OF_TIME[n_fits])
         held_out, description = self._decision.tune(fitted.estimator, held_out, self.split)
-        scoring = _scoring(fitted, training, held_out, description)
+        scoring = _scoring(fitted, training, held_out, description, is_kept)
         scoring.new_entities = self._score_new_entities(fitted.estimator)
         return scoring
 
@@ -210,46 +222,52 @@ class Fitter:
             return None
         training, held_out = parts[0].guided({"group": self.structure.copies}), parts[1]
         purpose = f"a score on new values of {entity.column!r}"
-        fitted = self._fit_trial(training, "entities", purpose, _SCORING_SHARE_OF_TIME)
+        fitted = self._fit_trial(training, "entities", purpose, _SHARES_OF_TIME[self._n_fits - 1])
         if fitted.predictor.target.n_classes != trial.model_.target.n_classes:
             return None  # a class lies wholly in the held-out entities
         self._decision.finish(fitted.estimator, trial)
-        return _scoring(fitted, training, held_out, str(split))
+        return _scoring(fitted, training, held_out, str(split), False)
 
     def _fit_trial(
-        self, training: TrainingRows, stage: str, purpose: str, share_of_time: float
+        self, training: TrainingRows, stage: str, purpose: str | None, share_of_time: float
     ) -> OpenedModel:
-        # The fit on all rows gives the warnings that concern the final model.
-        with unwarned(), frontend.get().step(f"Fitting on {counted(len(training), 'row')} for {purpose}"):
+        """A fit with no other `purpose` is the one to keep, and only that one gives warnings."""
+        step = f"Fitting on {counted(len(training), 'row')}" + (f" for {purpose}" if purpose else "")
+        with unwarned() if purpose else nullcontext(), frontend.get().step(step):
             fitted = self._fit(training, stage, share_of_time)
         if fitted.predictor.target.n_classes == 2:
             follow_all_rows(fitted.estimator, self._labels.baseline_for(fitted.predictor))
         self._decision.fix(fitted.estimator)
         return fitted
 
-    def fit_on_all(self, scoring: Scoring | None) -> OpenedModel:
-        rows, can = self._rows, self._model.capabilities
-        with frontend.get().step(f"Fitting on all {counted(len(rows), 'row')}"):
-            fitted = self._fit(rows, "final", 1.0)
-            self._decision.finish(fitted.estimator, None if scoring is None else scoring.model.estimator)
-            fitted = OpenedModel(fitted.estimator)
-            estimator, model = fitted.estimator, fitted.predictor
-            _require_usable_column(model.schema)
-            if scoring is not None and self._data.task == "regression" and can.needs is None:
-                _borrow_intervals(estimator, scoring)
-            # A sequence has no columns to check.
-            if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
-                options = DatasetOptions(
-                    self._data.task == "classification", schema=model.schema, targets=model.targets
-                )
-                dataset = make_dataset(seen.X, seen.y, seen.weights, options)
-                warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
-            self._data.record_in(model.facts)
-            model.facts.no_skill = self._labels.baseline_for(model)
-            if scoring is not None:
-                model.facts.score = scoring.figures() | {"held_out_rows": len(scoring.examples)}
-                if (entities := self.entity_facts(scoring)) is not None:
-                    model.facts.score["new_entities"] = entities
+    def final_model(self, scoring: Scoring | None) -> OpenedModel:
+        """The scored model if it is to be kept, and else a fit on all rows; with the facts of training."""
+        if scoring is not None and scoring.provenance["is_kept"]:
+            return self._with_facts(scoring.model.estimator, scoring)
+        with frontend.get().step(f"Fitting on all {counted(len(self._rows), 'row')}"):
+            estimator = self._fit(self._rows, "final", 1.0).estimator
+            self._decision.finish(estimator, None if scoring is None else scoring.model.estimator)
+            return self._with_facts(estimator, scoring)
+
+    def _with_facts(self, estimator: Trainable, scoring: Scoring | None) -> OpenedModel:
+        fitted, can = OpenedModel(estimator), self._model.capabilities
+        model = fitted.predictor
+        _require_usable_column(model.schema)
+        if scoring is not None and self._data.task == "regression" and can.needs is None:
+            _borrow_intervals(estimator, scoring)
+        # A sequence has no columns to check.
+        if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
+            options = DatasetOptions(
+                self._data.task == "classification", schema=model.schema, targets=model.targets
+            )
+            dataset = make_dataset(seen.X, seen.y, seen.weights, options)
+            warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
+        self._data.record_in(model.facts)
+        model.facts.no_skill = self._labels.baseline_for(model)
+        if scoring is not None:
+            model.facts.score = scoring.figures() | {"held_out_rows": len(scoring.examples)}
+            if (entities := self.entity_facts(scoring)) is not None:
+                model.facts.score["new_entities"] = entities
         return fitted
 
     def entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:
@@ -281,14 +299,16 @@ class Fitter:
         return OpenedModel(estimator)
 
 
-def _scoring(trial: OpenedModel, training: TrainingRows, held_out: Examples, description: str) -> Scoring:
+def _scoring(
+    trial: OpenedModel, training: TrainingRows, held_out: Examples, description: str, is_kept: bool
+) -> Scoring:
     with unwarned():
         return Scoring(
             OpenedModel(trial.estimator),
             held_out,
             training.at_hand().baseline_for(trial.predictor),
             f"{counted(len(held_out), 'held-out row')}, {description}",
-            {"held_out": True, "n_learned": len(training), "split": description},
+            {"held_out": True, "n_learned": len(training), "split": description, "is_kept": is_kept},
         )
 
 

@@ -11,6 +11,8 @@ from sapwood.runtime.seeds import mix, uniforms
 _MIN_ROWS = 10
 _SHARE = 0.2
 _ENOUGH_ROWS, _MIN_WIDE_ROWS, _ENOUGH_CELLS = 200_000, 20_000, 2**24
+# A table that can spare so many rows, with so many outside the largest class, within this share is fitted once.
+_STEADY_ROWS, _STEADY_UNCOMMON_ROWS, _SPARE_SHARE = 15_000, 1000, 0.04
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,14 @@ class ScoringSplit:
     """A fifth of the rows; of a long table, only as many as give a steady score.
 
     `roles` name the columns that it follows, whether the user gave them or `train` found them.
+    `uncommon_share` of the rows lie outside the largest class, or have an event or an amount.
     """
 
     roles: Roles
     n_rows: int
     user_seed: int
     keeps_copies: bool = False
+    uncommon_share: float = 0.0
 
     @property
     def seed(self) -> int:
@@ -31,7 +35,18 @@ class ScoringSplit:
         return mix(self.user_seed, 1)
 
     @property
+    def is_spared(self) -> bool:
+        """Whether so few rows are held out that the scored model is kept, with no second fit."""
+        return self.ordering == "rows" and self._steady_rows <= _SPARE_SHARE * self.n_rows
+
+    @property
+    def _steady_rows(self) -> int:
+        return round(max(_STEADY_ROWS, _STEADY_UNCOMMON_ROWS / max(self.uncommon_share, 1e-12)))
+
+    @property
     def enough_rows(self) -> int:
+        if self.is_spared:
+            return self._steady_rows
         return min(_ENOUGH_ROWS, max(_MIN_WIDE_ROWS, _ENOUGH_CELLS // len(self.roles.columns)))
 
     @property
