@@ -73,7 +73,10 @@ class GradientBoostingRanker(OrderBoosting):
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
         without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
     validation_fraction : float or "auto", default="auto"
-        The fraction of rows held out for early stopping. The model is then refitted on all rows.
+        The fraction of rows held out for early stopping.
+    refit : bool or "auto", default="auto"
+        Whether the model is fitted again on all rows after early stopping. "auto" does so, unless a large
+        table held out under 4%. With False the held-out rows never train, even in a plain fit.
     n_iter_no_change : int, None or "auto", default=None
         The number of rounds without improvement before stopping. None and "auto" derive it from the learning
         rate.
@@ -164,6 +167,7 @@ class GradientBoostingRanker(OrderBoosting):
         monotonic_cst: Any = None,
         early_stopping: bool | Auto = "auto",
         validation_fraction: float | Auto = "auto",
+        refit: bool | Auto = "auto",
         n_iter_no_change: int | Auto | None = None,
         tol: float = 0.0,
         warm_start: bool = False,

@@ -556,9 +556,16 @@ PARAMETERS = {
         ),
         Meaning(
             real("(0, 1)") | "auto",
-            "The fraction of rows held out for early stopping. The model is then refitted on all rows.",
+            "The fraction of rows held out for early stopping.",
             of=_BOOSTING,
         ),
+    ),
+    "refit": Parameter(
+        Meaning(
+            FLAG | "auto",
+            'Whether the model is fitted again on all rows after early stopping. "auto" does so, unless a '
+            "large table held out under 4%. With False the held-out rows never train, even in a plain fit.",
+        )
     ),
     "n_iter_no_change": Parameter(
         Meaning(whole(1) | "auto", "The number of epochs without improvement before stopping.", of=_NETWORKS),

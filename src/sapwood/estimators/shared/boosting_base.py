@@ -294,7 +294,7 @@ class BaseGradientBoosting(TreeEstimator):
             earlier = replace(earlier, schema=dataset.schema)
         elif params.stops_early:
             warn_of_leaks(dataset, by_group=groups is not None or time is not None)
-        if params.stops_early and not validation:
+        if params.holds_out and not validation:
             split = split_of(dataset, seed, X, groups, time)
         else:
             split = given_split(dataset, X, groups, time, seed)

@@ -5,6 +5,7 @@ import functools
 import itertools
 from typing import Any, Literal
 
+from sapwood.data.split import N_FOLD_IDS
 from sapwood.estimators.parameters import checks
 from sapwood.estimators.parameters.table import checked
 from sapwood.learn.boosting.defaults import max_set_categories
@@ -58,6 +59,7 @@ def boosting_params(
         objective,
         stops_early=stops_early,
         is_warm=estimator.warm_start,
+        refit=given("refit"),
         n_rounds=n_rounds,
         learning_rate=given("learning_rate"),
         max_leaves=given("max_leaf_nodes", none=UNLIMITED),
@@ -111,21 +113,26 @@ def chosen_arguments(
     pairs = [[names[own.column], PAIR_SIGNS[own.operation], names[own.other or 0]] for own in boosted.pairs]
     max_categories = max_set_categories(params, plan.shape)
     is_encoded = params.target_statistics is None and params.stops_early and not is_sparse
-    return {
-        "n_estimators": max(n_rounds, 1),
-        "early_stopping": False,
-        "warm_start": False,
-        "learning_rate": trees.learning_rate,
-        "tree_shape": plan.shape,
-        "max_leaf_nodes": None if trees.max_leaves == UNLIMITED else trees.max_leaves,
-        "min_samples_leaf": trees.min_leaf_rows,
-        "subsample": trees.subsample,
-        "subsample_method": "gradient" if trees.samples_by_gradient else "uniform",
-        "max_features": max(1, round(trees.feature_fraction * len(plan.features))),
-        "l2_regularization": trees.l2,
-        "max_set_categories": None if max_categories == UNLIMITED else max_categories,
-        "column_pairs": pairs or False,
-    } | ({"target_statistics": True} if is_encoded else {})
+    held_out = {"refit": False, "validation_fraction": boosted.unseen.stop / N_FOLD_IDS}
+    return (
+        {
+            "n_estimators": max(n_rounds, 1),
+            "early_stopping": False,
+            "warm_start": False,
+            "learning_rate": trees.learning_rate,
+            "tree_shape": plan.shape,
+            "max_leaf_nodes": None if trees.max_leaves == UNLIMITED else trees.max_leaves,
+            "min_samples_leaf": trees.min_leaf_rows,
+            "subsample": trees.subsample,
+            "subsample_method": "gradient" if trees.samples_by_gradient else "uniform",
+            "max_features": max(1, round(trees.feature_fraction * len(plan.features))),
+            "l2_regularization": trees.l2,
+            "max_set_categories": None if max_categories == UNLIMITED else max_categories,
+            "column_pairs": pairs or False,
+        }
+        | ({"target_statistics": True} if is_encoded else {})
+        | (held_out if boosted.unseen else {})
+    )
 
 
 def _interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:

@@ -106,7 +106,8 @@ def _choose_members(
         return members
     if len(probes) > 1 and probes[-1].trial.plan.shape == "symmetric":  # and the others are about to gain
         members = [(own, plan) for own, plan in members if own is not probes[-1]]
-    return [(own, plan if plan.shape == "symmetric" else _enlarged(plan)) for own, plan in members]
+    shrinkage = context.params.shrinkage
+    return [(own, plan if plan.shape == "symmetric" else _enlarged(plan, shrinkage)) for own, plan in members]
 
 
 def _wants_larger_trees(context: TrainingContext, probes: list[Probe], deadline: float) -> bool:
@@ -118,10 +119,11 @@ def _wants_larger_trees(context: TrainingContext, probes: list[Probe], deadline:
     return larger.loss < usual.loss
 
 
-def _enlarged(plan: Plan) -> Plan:
+def _enlarged(plan: Plan, shrinkage: float = 1.0) -> Plan:
     usual = plan.tree_params
     leaves = min(AUTO.enlarged_leaf_factor * usual.max_leaves, MAX_LEAVES)
-    return plan._replace(tree_params=replace(usual, max_leaves=leaves, l2=AUTO.enlarged_l2_factor * usual.l2))
+    l2 = usual.l2 * max(1, AUTO.enlarged_l2_factor / shrinkage)
+    return plan._replace(tree_params=replace(usual, max_leaves=leaves, l2=l2))
 
 
 def _decorrelated(plan: Plan) -> Plan:

@@ -24,7 +24,9 @@ class BestRound:
     def last_round(self, patience: int | None, rate: float) -> int:
         """Where to stop, unless a later round is better. It only grows."""
         patience = patience or max(
-            math.ceil(BOOSTING.patient_reach / max(rate, 1e-6)), int(self.round * BOOSTING.patient_share)
+            BOOSTING.min_patience,
+            math.ceil(BOOSTING.patient_reach / max(rate, 1e-6)),
+            int(self.round * BOOSTING.patient_share),
         )
         return self.round + self._n_excused + patience
 

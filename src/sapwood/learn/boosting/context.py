@@ -128,6 +128,11 @@ class TrainingContext:
             self._encoders[holdout] = encoder_for(self.source, self.schema, self.params, holdout, self.seed)
         return self._encoders[holdout]
 
+    def with_params(self, **measured: Any) -> "TrainingContext":
+        other = copy.copy(self)
+        other.params = replace(self.params, **measured)
+        return other
+
     def on_threads(self, n_threads: int) -> "TrainingContext":
         """The context for one of several runs that go side by side."""
         other = copy.copy(self)

@@ -52,7 +52,7 @@ def choose_tree_params(params: BoostingParams, shape: Shape, n_rows: int, n_feat
         min_split_rows=params.min_split_rows,
         subsample=unless(params.subsample, share if by_gradient else 1.0, share),
         feature_fraction=unless(drawn, 1.0, feature_share),
-        l2=unless(params.l2, 0.0, l2 * params.noise),
+        l2=unless(params.l2, 0.0, l2 * params.noise * params.shrinkage),
         l1=params.l1,
         min_child_weight=params.min_child_weight,
         min_gain=params.min_gain,

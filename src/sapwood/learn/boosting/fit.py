@@ -1,4 +1,4 @@
-"""A whole fit: a fixed number of rounds, or probes, early stopping and then a refit on all rows."""
+"""A whole fit: a fixed number of rounds, or probes, early stopping and usually a refit on all rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -89,8 +89,7 @@ def fit_boosting(
         source, *validation_sets = map(with_log_target, (source, *validation_sets))
         if monitor is not None:
             monitor = replace(monitor, scoring=[UntransformedMetric(metric=own) for own in monitor.scoring])
-    holds_out = params.stops_early or params.refit is False
-    holdouts = [] if not holds_out else [ALL_ROWS] if validation_sets else holdouts_for(source, params)
+    holdouts = [] if not params.holds_out else [ALL_ROWS] if validation_sets else holdouts_for(source, params)
     schema = schema_for(source, params)
     if earlier is not None:
         earlier, schema = unbalanced(earlier), _continued_schema(earlier, source, params, holdouts, seed)

@@ -1,6 +1,7 @@
 """Which rows validate a boosting fit, which train its probes, and whether it is fitted again on all rows."""
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -60,8 +61,8 @@ def _rows_by_fold_id(batch: Batch) -> np.ndarray:
 def _uncommon_rows(source: Source) -> int:
     """The rows outside the largest class, or with an event or an amount. They tell how well a model does."""
     if not source.target.n_classes:
-        return int(source.reduce(_rows_with_outcome, np.add))
-    counts = source.reduce(functools.partial(_class_counts, source.target.n_classes), np.add)
+        return int(source.reduce(_rows_with_outcome, operator.add))
+    counts: np.ndarray = source.reduce(functools.partial(_class_counts, source.target.n_classes), np.add)
     return source.n_rows - int(counts.max())
 
 

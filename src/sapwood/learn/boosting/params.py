@@ -48,6 +48,11 @@ class BoostingParams:
     tolerance: float = 0.0
     log_target: bool = False
     noise: float = 1.0  # how many rows tell as much as one usually does; the probes measure it
+    shrinkage: float = 1.0  # the factor on the usual l2 that a large table of classes wants; likewise
+
+    @property
+    def holds_out(self) -> bool:
+        return self.stops_early or self.refit is False
 
     @property
     def link(self) -> Link:

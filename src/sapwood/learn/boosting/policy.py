@@ -52,7 +52,8 @@ class BoostingPolicy:
     likely_reach: float = 1.5
     # A run at a chosen rate stops at this many times the rounds wanted, for it gains little more.
     overrun: float = 1.5
-    # Early stopping waits until the steps since the best round add up to this, and this share more rounds.
+    # Early stopping waits for so many rounds, for steps that add up to this, and for this share more rounds.
+    min_patience: int = 20
     patient_reach: int = 2
     patient_share: float = 0.2
     # With no probe to go by, the rate is a power of the rows over a divisor, since large tables' rounds cost.
@@ -66,6 +67,8 @@ class BoostingPolicy:
     leaves: tuple[int, int] = (12, 255)
     leaf_rows: int = 5
     l2: float = 1.0
+    # A large table's many leaves gain from more: this much for each unit of log-loss, summed over its rows.
+    l2_per_log_loss: float = 1 / 8000
     # A symmetric tree gives a whole level one split, so it needs more leaves and features to fit as much.
     symmetric_leaf_factor: int = 2
     min_symmetric_leaves: int = 64
@@ -85,7 +88,7 @@ class BoostingPolicy:
     random_cuts: int = 4
     # From this many rows, a tree learns about as much from a sample that is drawn by gradient size.
     # On fewer it saves little time, and cost up to 1% of the loss.
-    min_rows_to_sample: int = 500_000
+    min_rows_to_sample: int = 400_000
     sampled_rows: int = 250_000
     sampled_shares: tuple[float, float] = (0.2, 0.5)
 

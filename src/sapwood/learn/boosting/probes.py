@@ -1,6 +1,5 @@
 """Short, coarse runs that find which shape of tree suits a table, how noisy it is, and which pairs help."""
 
-import copy
 import functools
 import itertools
 import math
@@ -19,6 +18,7 @@ from sapwood.learn.boosting.holdouts import probing_holdouts, training_share
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import Stopping
+from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
 from sapwood.runtime import clock
@@ -78,9 +78,7 @@ def probe(
 
     trials = each_shape(context)
     if (noise := _noise(context, trials[0])) > BOOSTING.usual_noise and context.params.noise == 1:
-        context = copy.copy(context)
-        context.params = replace(context.params, noise=noise)
-        return probe(context, shapes, holdouts, deadline)
+        return probe(context.with_params(noise=noise), shapes, holdouts, deadline)
     trials.sort(key=lambda trial: trial.loss)
     if clock.monotonic() <= deadline and (pairs := useful_pairs(context, trials[0], probed[0], deadline)):
         context = context.with_pairs(pairs)
@@ -88,6 +86,9 @@ def probe(
         margin = BOOSTING.pair_margin / math.sqrt(len(paired.rows) / context.params.noise)
         if paired.loss < trials[0].loss - abs(trials[0].loss) * margin or context.params.column_pairs:
             trials[0] = paired
+    if share < 1 and isinstance(context.params.objective, LogLossObjective):
+        total_loss = context.source.n_rows * trials[0].loss / context.n_outputs
+        context = context.with_params(shrinkage=max(1, round(total_loss * BOOSTING.l2_per_log_loss)))
     return context, list(map(for_all_rows, trials))
 
 

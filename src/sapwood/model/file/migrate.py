@@ -45,6 +45,7 @@ _BOOSTING = {
     **_all(0.0, "tol l1_regularization min_split_gain"),
     "min_samples_split": 2,
     "max_bins": 255,
+    "refit": True,
     "warm_start": False,
     "verbose": 0,
 }

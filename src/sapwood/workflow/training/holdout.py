@@ -11,7 +11,7 @@ from sapwood.runtime.seeds import mix, uniforms
 _MIN_ROWS = 10
 _SHARE = 0.2
 _ENOUGH_ROWS, _MIN_WIDE_ROWS, _ENOUGH_CELLS = 200_000, 20_000, 2**24
-# A table that can spare so many rows, with so many outside the largest class, within this share is fitted once.
+# A table is fitted once if this share of it holds so many rows, and so many outside the largest class.
 _STEADY_ROWS, _STEADY_UNCOMMON_ROWS, _SPARE_SHARE = 15_000, 1000, 0.04
 
 
