@@ -187,6 +187,7 @@ def test_every_method_takes_values_as_it_would_their_column(form):
         lambda model, X, **given: model.explain(X, **given).values,
         lambda model, X, **given: model.permutation_importance(X, CLAIMS, n_repeats=1, **given).values,
         lambda model, X, **given: model.partial_dependence(X, 0, grid=[30], **given).average,
+        lambda model, X, **given: list(model.staged_predict(X, **given)),
         lambda model, X, **given: model.calibrate(X, CLAIMS, **given).predict_interval(X, **given),
     ):
         np.testing.assert_allclose(ask(valued, without, exposure=YEARS), ask(named, with_column))

@@ -41,7 +41,7 @@ from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError, SapwoodError, SettingError, counted
 from sapwood.runtime.seeds import seed_from
 from sapwood.runtime.threads import thread_count
-from sapwood.table.offsets import check_same_columns
+from sapwood.table.offsets import check_same_columns, with_offsets
 from sapwood.table.schema import Schema
 from sapwood.table.target import Target
 
@@ -140,20 +140,23 @@ class BaseGradientBoosting(TreeEstimator):
     def n_estimators_(self) -> int:
         return self.model_.ensemble.n_trees // len(self.model_.ensemble.base)
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Iterator[np.ndarray]:
         """Predict after each boosting round.
 
         Parameters
         ----------
         X : table
             Rows with the columns seen in `fit`.
+        offset, exposure : array-like, float, str or None, default=None
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray
             The result of `predict` after each round.
         """
-        return map(self.model_.labels_from, self._rounds(X))
+        table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
+        return map(self.model_.labels_from, self._rounds(table))
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
