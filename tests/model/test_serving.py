@@ -140,3 +140,13 @@ def test_what_it_cannot_do_is_refused_by_name(claims):
             method(frame)
     with pytest.raises(sapwood.DataError, match="dict"):
         served(estimator).predict_one([1, 2, 3])
+
+
+def test_a_table_that_threads_share_gives_its_rows_own_answers_and_warnings():
+    X = np.random.default_rng(0).normal(size=(40_000, 30))
+    estimator = sapwood.GradientBoostingClassifier(n_estimators=3, early_stopping=False, n_jobs=2)
+    estimator.fit(X[:300], np.digitize(X[:300, 0], [-1, 1]))
+    X[-1, 0] = np.nan
+    with pytest.warns(sapwood.SapwoodWarning, match="missing"):
+        whole = estimator.predict_proba(X)
+    np.testing.assert_array_equal(whole[::99], served(estimator).predict_proba(X[::99]))

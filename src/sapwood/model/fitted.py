@@ -12,7 +12,7 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.model.intervals import Intervals, interval_from, quantiles_from, spread_schema
 from sapwood.model.scorer import RowScorer, Scorer, TreeScorer
 from sapwood.model.trees.ensemble import Link, TreeEnsemble
-from sapwood.runtime.threads import thread_count
+from sapwood.runtime.threads import row_ranges, thread_count, thread_map
 from sapwood.table.encoded import Encoded
 from sapwood.table.encoding import encode
 from sapwood.table.offsets import (
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from sapwood.model.predictors.engine import Engine
 
 _MAX_EXPONENT = 700  # `exp` overflows a little above this
+_LINKED_ROWS = 2**15  # at a time, on threads: the link is a tenth of a large prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,11 @@ class FittedModel:
         return self.labels_from(self.scores(table, n_jobs))
 
     def predict_proba(self, table: Any, n_jobs: int | None = None) -> Any:
-        return self.probabilities_from(self.scores(table, n_jobs))
+        scores = self.scores(table, n_jobs)
+        if len(scores) <= _LINKED_ROWS or len(self.targets) > 1:
+            return self.probabilities_from(scores)
+        parts = [scores[start:stop] for start, stop in row_ranges(len(scores), _LINKED_ROWS)]
+        return np.concatenate(thread_map(self.probabilities_from, parts, thread_count(n_jobs)))
 
     def predict_interval(self, table: Any, coverage: float, n_jobs: int | None = None) -> np.ndarray:
         return interval_from(self, table, coverage, n_jobs)

@@ -126,7 +126,7 @@ class TreeScorer(Scorer):
             features: list[Any] = [steps.encoder.features(row) for row in rows]
             if None not in features:
                 return self._few_scores(steps, features)
-        return self.encoded_scores(encode(schema, table), n_threads)
+        return self.encoded_scores(encode(schema, table, n_threads=n_threads), n_threads)
 
     def row_scorer(self, schema: Schema) -> RowScorer:
         steps = self._row_steps(schema)

@@ -1,12 +1,14 @@
 """Turning a user's table into the values that a schema describes."""
 
 import datetime
+import math
 import re
 from typing import Any, cast
 
 import numpy as np
 
 from sapwood.runtime.errors import DataError, UnseenCategoryWarning, counted, warn
+from sapwood.runtime.threads import thread_map
 from sapwood.table.columns import (
     Categorical,
     Level,
@@ -24,12 +26,15 @@ from sapwood.table.schema import UNSEEN, Column, Schema
 from sapwood.table.text import Documents
 
 _MAX_NOTICES, _MAX_UNSEEN_COLUMNS, _MAX_LEVELS_SHOWN, _MAX_LETTERS_SHOWN = 8, 3, 2, 30
+_CELLS_WORTH_THREADS = 2**20
 _CATEGORIES_SAMPLED = 50
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _PADDED_NUMBER = re.compile(r"0[0-9]|-?[0-9]+\.[0-9]*0")  # a longer run of digits is a code
 
 
-def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False) -> Encoded:
+def encode(
+    schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False, n_threads: int = 1
+) -> Encoded:
     """Encode any supported table; unless `quiet`, a warning of each kind names what differs from training.
 
     With `lazy`, free text is not tokenized until its features are read.
@@ -70,7 +75,7 @@ def encode(schema: Schema, rows: Any, *, quiet: bool = False, lazy: bool = False
     if not quiet and table.n_rows:
         if ignored := _ignored_labels(schema, table, positions):
             warn(f"Column {ignored}.", kind="ignored_labels")
-        missing = {} if table.matrix is None else _missing_in_matrix(table.matrix)
+        missing = {} if table.matrix is None else _missing_in_matrix(table.matrix, n_threads)
         for index in positions:
             if not schema.columns[index].has_missing:
                 count = (
@@ -167,9 +172,14 @@ def _ignored_labels(schema: Schema, table: RawTable, positions: dict[int, int]) 
     return None
 
 
-def _missing_in_matrix(matrix: Any) -> dict[int, int]:
+def _missing_in_matrix(matrix: Any, n_threads: int) -> dict[int, int]:
     cells = matrix.data if is_sparse(matrix) else matrix
-    if not cells.size or cells.dtype.kind != "f" or not np.isnan(cells.min()):
+    if not cells.size or cells.dtype.kind != "f":
+        return {}
+    parts = (
+        np.array_split(cells, min(n_threads, len(cells))) if cells.size > _CELLS_WORTH_THREADS else [cells]
+    )
+    if not any(map(math.isnan, thread_map(np.min, parts, n_threads))):
         return {}
     missing = (
         np.bincount(matrix.indices[np.isnan(cells)]) if is_sparse(matrix) else np.isnan(cells).sum(axis=0)
