@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+# A version for uv to find or download, or a path. CatBoost and onnxruntime have no wheels for 3.15.
+NEWEST_PYTHON ?= 3.14
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo kernels test test-bounds test-extras test-gpu test-spark test-windows test-arm lint docs docstrings bench bench-accuracy bench-exports bench-losses bench-neural bench-tasks bench-text bench-scale
+.PHONY: demo kernels test test-bounds test-extras test-oldest test-newest test-gpu test-spark test-windows test-arm lint docs docstrings bench bench-accuracy bench-exports bench-losses bench-neural bench-tasks bench-text bench-scale
 
 demo: $(VENV)/.demo
 	mkdir -p build
@@ -25,6 +27,12 @@ test-bounds: $(VENV)/.development
 
 test-extras: kernels
 	platforms/extras.sh $(BIN)/python build
+
+test-oldest: $(VENV)/.development
+	platforms/oldest.sh $(BIN)/python build
+
+test-newest: $(VENV)/.development
+	platforms/newest.sh $(BIN)/python build $(NEWEST_PYTHON)
 
 test-gpu: $(VENV)/.development
 	$(BIN)/pytest -m gpu tests/neural/test_devices.py

@@ -1,4 +1,4 @@
-"""The main job of Sapwood alone and of each extra, with nothing else installed: `extras.py JOB`."""
+"""The main job of Sapwood alone and of each extra, with nothing else installed: `extras.py JOB ...`."""
 
 import json
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from sklearn.ensemble import RandomForestClassifier
 
 import sapwood
 
@@ -33,6 +34,11 @@ def core() -> None:
     command("predict rows.sapwood rows.xlsx --out predictions.csv")
     assert (pl.read_csv("predictions.csv")["prediction"] == Y).mean() > 0.9
     assert "town" in Path("report.html").read_text(encoding="utf-8")
+    forest = RandomForestClassifier(3, random_state=0).fit(X.select("size"), Y)
+    sapwood.convert(forest, X.select("size")).save("forest.sapwood")
+    assert "agrees with the model" in command(
+        "export forest.sapwood --to sql --dialect sqlite --check rows.xlsx --out query.sql"
+    )
 
 
 def onnx() -> None:
@@ -74,4 +80,5 @@ def neural() -> None:
 
 
 if __name__ == "__main__":
-    {"core": core, "onnx": onnx, "dask": dask, "neural": neural}[sys.argv[1]]()
+    for job in sys.argv[1:]:
+        {"core": core, "onnx": onnx, "dask": dask, "neural": neural}[job]()
