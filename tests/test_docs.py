@@ -50,3 +50,10 @@ def test_the_tutorials_commands_run(tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", CODE.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_nothing_tells_users_to_install_sapwood_from_an_index():
+    """PyPI does not have it, so anyone could publish a package of that name."""
+    by_name = re.compile(r"""(pip3? install|uv add)( -\S+)* ['"]?sapwood\b|['`]sapwood\[|sapwood[=>~]=""")
+    files = [*PAGES, ROOT / "CHANGELOG.md", *(ROOT / "src").rglob("*.py")]
+    assert [name_of(file) for file in files if by_name.search(file.read_text())] == []
