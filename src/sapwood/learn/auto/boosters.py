@@ -59,9 +59,13 @@ def _run_boosters(
     context, probes = probe(
         context, shapes, folds[: AUTO.probe_folds], share_of_time(deadline, AUTO.probing_share)
     )
-    is_small, is_sampled, best = source.n_rows < AUTO.small_table, probes[0].share < 1, probes[0].trial.loss
+    is_small, is_sampled, best = (
+        source.n_rows < AUTO.small_table,
+        probes[0].share < 1,
+        probes[0].unpaired_loss,
+    )
     if is_sampled:
-        probes = [own for own in probes if own.trial.loss <= best + abs(best) * AUTO.furthest_behind]
+        probes = [own for own in probes if own.unpaired_loss <= best + abs(best) * AUTO.furthest_behind]
     # With many classes, a tree has too few rows of its own class to gain from either.
     grows = not is_small and context.n_outputs == 1
     enlarges = grows and _wants_larger_trees(context, probes, deadline)

@@ -128,7 +128,7 @@ def fit_boosting(
             holdouts = holdouts_for(source, context.params)
         rounds = min(defaults.rounds_wanted(source.n_rows, context.n_outputs), max_rounds)
         if params.learning_rate is None and params.n_rounds is None and params.patience is None:
-            max_rounds = round(BOOSTING.overrun * rounds)
+            max_rounds = round(rounds if context.params.shrinkage > 1 else BOOSTING.overrun * rounds)
         rate = max(defaults.rate_for(best.n_rounds, rounds), BOOSTING.lowest_lone_rate if is_lone else 0)
         rate = params.learning_rate or rate
         plan = context.plan(best.trial.plan.shape, best.trial.plan.with_pairs).at_rate(rate)

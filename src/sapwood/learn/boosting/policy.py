@@ -51,6 +51,7 @@ class BoostingPolicy:
     # A refit usually comes this many times as far as the probe, so it can begin before its rounds are known.
     likely_reach: float = 1.5
     # A run at a chosen rate stops at this many times the rounds wanted, for it gains little more.
+    # Well-shrunk trees on a large table of classes have gained as much by the rounds wanted.
     overrun: float = 1.5
     # Early stopping waits for so many rounds, for steps that add up to this, and for this share more rounds.
     min_patience: int = 20

@@ -36,6 +36,7 @@ class Probe:
     trial: Trial
     share: float
     n_rounds: int
+    unpaired_loss: float  # by which shapes compare, as only the best is tried with pairs
 
     @property
     def round_seconds(self) -> float:
@@ -72,14 +73,16 @@ def probe(
         context.encoder(probed[0])
         return list(filter(None, thread_map(unless_late, range(len(shapes)), n_at_once)))
 
-    def for_all_rows(trial: Trial) -> Probe:
+    def for_all_rows(trial: Trial, unpaired_loss: float) -> Probe:
         is_cut_short = n_rounds < longest and len(trial.curve) == n_rounds
-        return Probe(trial, share, longest if is_cut_short else min(round(trial.n_rounds / share), longest))
+        wanted = longest if is_cut_short else min(round(trial.n_rounds / share), longest)
+        return Probe(trial, share, wanted, unpaired_loss)
 
     trials = each_shape(context)
     if (noise := _noise(context, trials[0])) > BOOSTING.usual_noise and context.params.noise == 1:
         return probe(context.with_params(noise=noise), shapes, holdouts, deadline)
     trials.sort(key=lambda trial: trial.loss)
+    losses = [trial.loss for trial in trials]
     if clock.monotonic() <= deadline and (pairs := useful_pairs(context, trials[0], probed[0], deadline)):
         context = context.with_pairs(pairs)
         paired = run(context, trials[0].plan.shape, True, 1)
@@ -89,7 +92,7 @@ def probe(
     if share < 1 and isinstance(context.params.objective, LogLossObjective):
         total_loss = context.source.n_rows * trials[0].loss / context.n_outputs
         context = context.with_params(shrinkage=max(1, round(total_loss * BOOSTING.l2_per_log_loss)))
-    return context, list(map(for_all_rows, trials))
+    return context, list(map(for_all_rows, trials, losses))
 
 
 def _noise(context: TrainingContext, trial: Trial) -> float:
