@@ -61,6 +61,7 @@ docstrings: $(VENV)/.development
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.boosting
+	$(BIN)/python -m benchmarks.defaults
 	$(BIN)/python -m benchmarks.first_run
 	$(BIN)/python -m benchmarks.forests
 	$(BIN)/python -m benchmarks.predicting

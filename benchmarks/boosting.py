@@ -132,23 +132,6 @@ def rare() -> None:
     compare_fits("Fit 300k x 28 with 1% in one class, 100 trees", contenders(100), X[kept], y[kept])
 
 
-def _compare_defaults(name: str, X: Any, y: Any) -> None:
-    model = sapwood.GradientBoostingClassifier(n_jobs=THREADS, random_state=0)
-    compare_fits(f"Default boosting on {name}", {"Sapwood": model}, X, y, 1)
-
-
-def default_flights() -> None:
-    _compare_defaults("flights", *plain_table("flights", "late"))
-
-
-def default_dense() -> None:
-    _compare_defaults("1M x 28", *dense_table(1_333_333))
-
-
-def default_skewed() -> None:
-    _compare_defaults("700k x 40", *skewed_table(933_333))
-
-
 def threads() -> None:
     X, y = dense_table(1_000_000)
     one, two = (contenders(40)["Sapwood"].set_params(n_jobs=n_jobs) for n_jobs in (1, THREADS))
@@ -278,9 +261,6 @@ if __name__ == "__main__":
                 fashion,
                 small,
                 sparse,
-                default_flights,
-                default_dense,
-                default_skewed,
                 threads,
                 busy,
                 avx2,

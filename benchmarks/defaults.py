@@ -82,7 +82,7 @@ def real() -> None:
     ratios = [compare(name, *plain_table(name, y, name not in REGRESSIONS), 2) for name, y in REAL.items()]
     speed, loss = np.exp(np.log(ratios).mean(axis=0))
     print(
-        f"Geometric means: {speed:.2f}x as fast, at {loss:.3f} of the loss; median {np.median(ratios, 0)[1]:.3f}"
+        f"Geometric mean: {speed:.2f}x as fast, {loss:.3f} of the loss (median {np.median(ratios, 0)[1]:.3f})"
     )
 
 
