@@ -129,7 +129,10 @@ class Regressor(RegressorMixin, Estimator):
             The estimator, with new intervals.
         """
         table = with_offsets(self.schema_, X, offset=offset, exposure=exposure)
-        model = with_held_out_intervals(self, self.model_, table, y, sample_weight, groups, time)
+        scores = self.model_.scores(table, self.n_jobs)
+        model = with_held_out_intervals(
+            self, scores, table, y, sample_weight, groups, time, is_refitted=False
+        )
         if model.intervals is None:
             raise DataError("There are too few rows to calibrate intervals; give a few dozen or more.")
         self.model_ = model
@@ -146,10 +149,21 @@ class Regressor(RegressorMixin, Estimator):
 
 
 def with_held_out_intervals(
-    regressor: Any, scored: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    regressor: Any,
+    scores: np.ndarray,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    time: Any,
+    *,
+    is_refitted: bool,
 ) -> FittedModel:
-    """The regressor's model, with intervals from the errors of `scored` on rows that `scored` never saw."""
-    model, scores = regressor.model_, scored.scores(X, regressor.n_jobs)
+    """The regressor's model, with intervals from raw `scores` by models that never saw these rows.
+
+    `is_refitted` says that the regressor's own model has seen them.
+    """
+    model = regressor.model_
     monotonic_cst = getattr(getattr(regressor, "estimator", regressor), "monotonic_cst", None)
     source, errors = held_out_errors(model, X, y, sample_weight, scores, monotonic_cst, groups, time)
-    return with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=scored is not model)
+    return with_intervals(model, source, errors, source.dataset.monotonic, is_refitted=is_refitted)

@@ -62,6 +62,16 @@ def permutation_importance(
     return Importance(names, values, errors, metric, loss)
 
 
+def pooled_importance(folds: Sequence[Importance], weights: Sequence[float]) -> Importance:
+    """The mean over folds, each of which was measured on rows of its own with this total weight."""
+    shares = np.divide(weights, sum(weights))
+    # A fold without a pair of rows to order has no value.
+    values = shares @ np.nan_to_num([fold.values for fold in folds])
+    errors = np.sqrt(shares**2 @ np.square([fold.standard_errors for fold in folds]))
+    loss = float(shares @ [fold.loss for fold in folds])
+    return Importance(folds[0].columns, values, errors, folds[0].metric, loss)
+
+
 def _falls_in_order(
     probe: Probe, labels: EvaluationLabels, columns: Sequence[int], n_repeats: int, seed: int
 ) -> Importance:

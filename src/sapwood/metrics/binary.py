@@ -39,8 +39,12 @@ class Outcomes:
     is_flagged: np.ndarray
 
     @classmethod
-    def of(cls, target: Target, labels: Labels, probabilities: np.ndarray) -> "Outcomes":
-        predicted, positive = target.predicted_codes(probabilities), target.positive
+    def of(
+        cls, target: Target, labels: Labels, probabilities: np.ndarray, decisions: np.ndarray | None = None
+    ) -> "Outcomes":
+        """`decisions` are the predicted classes' positions, if not those at the target's threshold."""
+        predicted = target.predicted_codes(probabilities) if decisions is None else decisions
+        positive = target.positive
         return cls(labels, labels.y == positive, probabilities[:, positive], predicted, predicted == positive)
 
     def curve(self) -> ThresholdCurve:

@@ -34,6 +34,17 @@ class EntityScores(NamedTuple):
     new: Score | None
 
 
+class CrossValidated(NamedTuple):
+    """`predictions` (rows x outputs) and any `decisions`, from fits that did not see the row.
+
+    `folds` has each of those fitted estimators, with the rows that it did not see.
+    """
+
+    predictions: np.ndarray
+    decisions: np.ndarray | None
+    folds: Sequence[tuple[Any, np.ndarray]]
+
+
 @dataclass(frozen=True)
 class Provenance:
     """Where the scored rows and the model came from.
@@ -54,6 +65,7 @@ class Provenance:
     target_name: str | None = None
     groups: np.ndarray | None = None
     new_entities: EntityScores | None = None
+    cross_validated: CrossValidated | None = None
 
 
 class SmallTree(NamedTuple):
@@ -130,12 +142,14 @@ class Findings:
 
     @functools.cached_property
     def predicted_codes(self) -> np.ndarray:
-        return self.target.predicted_codes(self.predictions)
+        folds = self.provenance.cross_validated
+        decisions = None if folds is None else folds.decisions
+        return self.target.predicted_codes(self.predictions) if decisions is None else decisions
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:
         """Only for two classes."""
-        return Outcomes.of(self.target, Labels(self.y, self.weights), self.predictions)
+        return Outcomes.of(self.target, Labels(self.y, self.weights), self.predictions, self.predicted_codes)
 
     @functools.cached_property
     def threshold_curve(self) -> ThresholdCurve | None:

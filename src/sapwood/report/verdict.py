@@ -172,7 +172,13 @@ def _card(score: Score, n_effective: float) -> MetricCard:
 
 def _validation(found: Findings) -> str:
     source, rows = found.provenance, counted(len(found.y), "row")
-    if source.n_learned is not None:
+    if source.cross_validated is not None:
+        text = (
+            f"Scored on {rows} by cross-validation ({source.split}), so each was predicted by a model that "
+            "never saw it. The scores, errors and importances below come from those models; the rest "
+            "describes the saved model, which was fitted on all rows."
+        )
+    elif source.n_learned is not None:
         text = f"Scored on {rows} that the model never saw ({source.split}). Everything below describes "
         others = f"fitted on the other {source.n_learned:,}"
         if source.is_kept:

@@ -42,6 +42,8 @@ class Scoring:
     """A model's scores on some rows. `provenance` holds what a report says about how they were held out.
 
     Where the rows are of known entities, `new_entities` has the scores of a like model on others.
+    After cross-validation, `predictions` (a number or each class's probability, for each row) and `decisions`
+    (its class's position) come from the folds. `model` has then seen the rows, and must not predict them.
     """
 
     model: OpenedModel
@@ -50,24 +52,30 @@ class Scoring:
     description: str
     provenance: dict[str, Any] = field(default_factory=dict)
     new_entities: "Scoring | None" = None
+    predictions: np.ndarray | None = None
+    decisions: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.tables: dict[str, Any] = {}
         self.scores: list[Score] = []
         self.beats_baseline = True
         model, groups = self.model.predictor, self.examples.group_ids
+        if self.predictions is None:
+            predict = model.predict if model.target.classes is None else model.predict_proba
+            self.predictions = predict(self.examples.X)
         if task := order_task(model.target):
             labels = self.examples.labels_for(model, task.row_input)
-            self.scores = order_scores(task, labels, model.predict(self.examples.X), groups)
+            self.scores = order_scores(task, labels, self.predictions, groups)
             self.beats_baseline = bool(self.scores) and has_skill(self.scores[0], [], labels, groups)
         elif model.target.classes is None:
-            self._score_numbers(model, self.examples.labels_for(model), groups)
+            self._score_numbers(model, self.examples.labels_for(model), self.predictions, groups)
         else:
-            self._score_classes(model, self.examples.labels_for(model), groups)
+            self._score_classes(model, self.examples.labels_for(model), self.predictions, groups)
 
-    def _score_numbers(self, model: FittedModel, labels: Labels, groups: np.ndarray | None) -> None:
+    def _score_numbers(
+        self, model: FittedModel, labels: Labels, predictions: np.ndarray, groups: np.ndarray | None
+    ) -> None:
         X, (mean, median) = self.examples.X, self.baseline
-        predictions = model.predict(X)
         self.scores = regression_scores(labels, predictions, self.baseline, groups)
         if deviance := deviance_score(model, X, labels, predictions, mean, groups):
             self.scores.insert(0, deviance[0])
@@ -85,14 +93,15 @@ class Scoring:
             gains = [gains_on(loss, labels, predictions[:, None], [float(constant)])]
             self.beats_baseline = has_skill(score, gains, labels, groups)
 
-    def _score_classes(self, model: FittedModel, labels: Labels, groups: np.ndarray | None) -> None:
-        probabilities = model.predict_proba(self.examples.X)
+    def _score_classes(
+        self, model: FittedModel, labels: Labels, probabilities: np.ndarray, groups: np.ndarray | None
+    ) -> None:
         self.scores = classification_scores(labels, probabilities, self.baseline, groups)
         _, log_loss, *auc = self.scores
         gains = [gains_on(own, labels, probabilities, self.baseline) for own in (LogLoss(), Accuracy())]
         self.beats_baseline = has_skill(log_loss, gains, labels, groups) or any(map(is_clearly_better, auc))
         if model.target.n_classes == 2:
-            outcomes = Outcomes.of(model.target, labels, probabilities)
+            outcomes = Outcomes.of(model.target, labels, probabilities, self.decisions)
             self.tables = outcomes.tables()
             self.scores = with_binary_scores(self.scores, model.target, outcomes, self.baseline, groups)
 

@@ -33,6 +33,16 @@ def probe_of(estimator: Any, X: Any) -> tuple[Probe, np.ndarray]:
     return Probe(schema, predict, table, schema.positions_of(table)), predict(table)
 
 
+def predictions_among(classes: np.ndarray | None, model: FittedModel, table: Any) -> np.ndarray:
+    """Rows x outputs: a number, or a probability for each of `classes`, of which the model may lack some."""
+    if classes is None or model.target.classes is None:
+        return np.asarray(model.predict(table), np.float64)[:, None]
+    known, positions = model.predict_proba(table), {label: at for at, label in enumerate(classes.tolist())}
+    probabilities = np.zeros((len(known), len(classes)))
+    probabilities[:, [positions[label] for label in model.target.classes.tolist()]] = known
+    return probabilities
+
+
 def columns_in_use(estimator: Any) -> list[int]:
     """The columns that can change a prediction; for a tree model, those with the most gain come first."""
     model, schema = estimator.model_, estimator.schema_

@@ -1,5 +1,6 @@
 """Compute everything that a report shows, on samples small enough to take seconds."""
 
+import functools
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -9,11 +10,12 @@ import numpy as np
 
 from sapwood.data.dataset import DatasetOptions, make_dataset
 from sapwood.estimators.families import capabilities_of
-from sapwood.estimators.inspection.probing import columns_in_use, probe_of
+from sapwood.estimators.inspection.probing import columns_in_use, predictions_among, probe_of
 from sapwood.explain.cells import percent
 from sapwood.explain.dependence import Dependence, dependence_on, grid_for
 from sapwood.explain.drift import drift_if_summarised
-from sapwood.explain.importance import permutation_importance
+from sapwood.explain.importance import Importance, permutation_importance, pooled_importance
+from sapwood.explain.labels import EvaluationLabels
 from sapwood.explain.probe import Probe, sample_of
 from sapwood.explain.reasons import effects_on, reasons_for
 from sapwood.export.outline import node_labels
@@ -24,7 +26,7 @@ from sapwood.learn.trees.cart import fit_tree
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF
-from sapwood.report.findings import Findings, Provenance, SmallTree
+from sapwood.report.findings import CrossValidated, Findings, Provenance, SmallTree
 from sapwood.report.page import Report, render
 from sapwood.runtime import progress
 from sapwood.runtime.errors import SapwoodError, counted, unwarned
@@ -68,7 +70,10 @@ def make_report(
     allowed = max(n_predictions // max(len(columns), 1), _MIN_ROWS)
     sample, few = labels.sample(min(allowed, _MAX_ROWS)), sample_of(probe.n_rows, _EFFECT_ROWS)
     n_repeats = min(max(allowed // len(sample), 1), _MAX_REPEATS)
-    importance = permutation_importance(probe.take(sample), labels.take(sample), columns, n_repeats, 0)
+    if (folds := provenance.cross_validated) is None:
+        importance = permutation_importance(probe.take(sample), labels.take(sample), columns, n_repeats, 0)
+    else:
+        importance = _importance_in_folds(folds, probe, labels, sample, columns, n_repeats)
     ranked = sorted(columns, key=lambda column: -importance.values[column])
     plottable = [column for column in ranked if probe.schema.columns[column].kind != "text"]
     dependences: list[Dependence] = []
@@ -87,7 +92,7 @@ def make_report(
             provenance=provenance,
             probe=probe,
             labels=labels,
-            predictions=predictions,
+            predictions=predictions if folds is None else folds.predictions,
             row_numbers=row_numbers,
             importance=importance,
             importance_rows=len(sample),
@@ -104,7 +109,7 @@ def make_report(
             curve=np.asarray(getattr(estimator, "validation_loss_", ()), np.float64),
             history=getattr(estimator, "history_", None),
             mean_weight=1.0 if given is None else float(given[given > 0].mean()),
-            intervals=_intervals(estimator, probe),
+            intervals=_intervals(estimator, probe) if folds is None else _intervals_in_folds(folds, probe),
             quantile=estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None,
             model=model,
             drift=drift_if_summarised(model, probe.table),
@@ -112,6 +117,32 @@ def make_report(
             or bool(getattr(estimator, "target_transform", None)),
         )
     return render(found)
+
+
+def _importance_in_folds(
+    folds: CrossValidated,
+    probe: Probe,
+    labels: EvaluationLabels,
+    sample: np.ndarray,
+    columns: list[int],
+    n_repeats: int,
+) -> Importance:
+    """On rows that a model has learned, even a column of noise seems to matter."""
+    pieces, weights, classes = [], [], labels.targets[0].classes
+    for estimator, held_out in folds.folds:
+        if len(rows := np.intersect1d(held_out, sample)):
+            predict = functools.partial(predictions_among, classes, estimator.model_)
+            own = replace(probe.take(rows), predict=predict)
+            pieces.append(permutation_importance(own, labels.take(rows), columns, n_repeats, 0))
+            weights.append(labels.weights[rows].sum())
+    return pooled_importance(pieces, weights)
+
+
+def _intervals_in_folds(folds: CrossValidated, probe: Probe) -> dict[float, np.ndarray]:
+    found = [_intervals(estimator, probe.take(rows)) for estimator, rows in folds.folds]
+    order = np.argsort(np.concatenate([rows for _, rows in folds.folds]))
+    shared = [coverage for coverage in _COVERAGES if all(coverage in own for own in found)]
+    return {coverage: np.concatenate([own[coverage] for own in found])[order] for coverage in shared}
 
 
 def _size(model: FittedModel) -> str:

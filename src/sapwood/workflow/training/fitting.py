@@ -321,6 +321,14 @@ def _borrow_intervals(estimator: Trainable, scoring: Scoring) -> None:
             for cells in map(examples.by_role.get, ("group", "time"))
         )
         with unwarned():
+            scored = scoring.model.predictor
             estimator.model_ = with_held_out_intervals(
-                estimator, scoring.model.predictor, examples.X, examples.y, examples.weights, groups, time
+                estimator,
+                scored.scores(examples.X),
+                examples.X,
+                examples.y,
+                examples.weights,
+                groups,
+                time,
+                is_refitted=scored is not model,
             )
