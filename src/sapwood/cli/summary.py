@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation, Scoring
 
 _MAX_COLUMNS_SHOWN, _MAX_DRIFTED_SHOWN = 100, 10
-_NUMBER_DETAILS = {"integer": "whole numbers", "boolean": "true or false", "duration": "durations"}
 
 
 def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> None:
@@ -114,7 +113,7 @@ def _show_columns(columns: Sequence["Column"], offsets: Mapping[int, str]) -> No
     ordered = sorted(columns, key=lambda column: not column.set_aside and column.kind == "number")
     shown = {column.name for column in ordered[:_MAX_COLUMNS_SHOWN]}
     rows = [
-        (column.name, offsets.get(at, column.kind), _detail(column))
+        (column.name, offsets.get(at, column.kind), column.notes)
         for at, column in enumerate(columns)
         if column.name in shown
     ]
@@ -153,17 +152,6 @@ def _show_leaderboard(estimator: Any, task: str) -> None:
     say()
     say("Candidates; their losses are optimistic, since the same rows chose the rounds and the weights:")
     show_table([("Candidate", metric, "Weight", "Seconds"), *rows])
-
-
-def _detail(column: "Column") -> str:
-    if column.set_aside:
-        return f"set aside: {column.set_aside}"
-    if column.kind == "category":
-        labels = [label[:24] if isinstance(label, str) else label for label in column.categories]
-        details = [listed(labels, 3)]
-    else:
-        details = [_NUMBER_DETAILS.get(column.dtype, "")]
-    return "; ".join(filter(None, [*details, "some missing" if column.has_missing else ""]))
 
 
 def _rounded(value: float, digits: int = 4) -> str:

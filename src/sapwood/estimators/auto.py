@@ -9,6 +9,7 @@ from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import MemorySource, Source
 from sapwood.data.split import split_of
 from sapwood.estimators.classifier import Classifier, decision_function
+from sapwood.estimators.inspection.leaderboard import Leaderboard
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_params import has_log_target, make_objective
@@ -102,7 +103,8 @@ class _Auto(TreeEstimator):
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
             blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external)
-        self.model_, self.leaderboard_, self.validation_loss_ = blend.model, blend.leaderboard, blend.curve
+        self.model_, self.validation_loss_ = blend.model, blend.curve
+        self.leaderboard_ = Leaderboard(blend.leaderboard)
         if networks is not None and blend.external_weight:
             self.model_ = networks.beside(blend.model, blend.external_weight)
         keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
@@ -152,7 +154,7 @@ class _Auto(TreeEstimator):
 
             model = restored(state.pop("mixed"))
         estimator = super()._from_saved(replace(saved, state=state, model=model))
-        estimator.leaderboard_ = list(leaderboard.standings)
+        estimator.leaderboard_ = Leaderboard(leaderboard.standings)
         return estimator
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +11,17 @@ from sapwood.explain.cells import cell_text, percent, rounded
 from sapwood.explain.column_changes import Tally, tally_of
 from sapwood.model.fitted import FittedModel
 from sapwood.model.training_summary import column_values, predictions_from
+from sapwood.plots.bars import bar_plot
+from sapwood.plots.document import Plot
+from sapwood.runtime.display import Display, Displayed, Table
 from sapwood.runtime.errors import DataError, SapwoodError, counted, listed
 from sapwood.runtime.threads import row_ranges, thread_count
 from sapwood.table.encoding import encode
 from sapwood.table.inference import column_positions
 from sapwood.table.target import output_names
+
+if TYPE_CHECKING:
+    import polars as pl
 
 NO_SUMMARY = (
     "The model holds no summary of its training columns, so drift cannot be measured. "
@@ -49,8 +55,8 @@ class ColumnDrift:
     change: str
 
 
-@dataclass(frozen=True)
-class Drift:
+@dataclass(frozen=True, repr=False)
+class Drift(Displayed):
     """What `drift` returns.
 
     Attributes
@@ -79,12 +85,38 @@ class Drift:
         """The object that `sapwood drift --json` prints."""
         return {"columns": {name: {"psi": o.psi, "drifted": o.drifted} for name, o in self.columns.items()}}
 
+    def to_frame(self) -> "pl.DataFrame":
+        """A polars table with each `column`'s `psi`, `drifted`, `importance` and `change`."""
+        import polars as pl
+
+        types = {"column": str, "psi": float, "drifted": bool, "importance": float, "change": str}
+        return pl.DataFrame([{"column": name} | asdict(own) for name, own in self.columns.items()], types)
+
+    def plot(self) -> Plot:
+        """Draw each column's PSI. The result has `svg` and `save(path)`, and notebooks display it."""
+        changes = self.columns.values()
+        return bar_plot(
+            "Drift from the training rows",
+            "Red columns have drifted.",
+            "Population stability index",
+            list(self.columns),
+            [own.psi for own in changes],
+            marked=[own.drifted for own in changes],
+        )
+
     def __str__(self) -> str:
+        return f"{self._headline()} {self._shift}".rstrip()
+
+    def _display(self) -> Display:
+        header, *rows = drift_lines(self, len(self.columns))
+        return Display(self._headline(), [self._shift, Table(header, rows, (2, 3))])
+
+    def _headline(self) -> str:
         rows = counted(self.n_rows, "row")
         if not self.drifted:
-            return f"No column drifted from training in {rows}. {self._shift}".rstrip()
+            return f"No column drifted from training in {rows}."
         share = f"{len(self.drifted):,} of {counted(len(self.columns), 'column')}"
-        return f"{share} drifted from training in {rows}: {listed(self.drifted, 5)}. {self._shift}".rstrip()
+        return f"{share} drifted from training in {rows}: {listed(self.drifted, 5)}."
 
 
 def drift_lines(drift: Drift, max_lines: int, *, only_drifted: bool = False) -> list[tuple[str, ...]]:

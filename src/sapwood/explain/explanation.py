@@ -13,6 +13,7 @@ from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.plots.axes import label_axis
 from sapwood.plots.document import Plot
+from sapwood.runtime.display import Display, Displayed, Table, figure
 from sapwood.runtime.errors import SettingError, counted, listed, shortened, suggestion
 from sapwood.runtime.threads import thread_count
 from sapwood.table.columns import RawColumn
@@ -30,8 +31,8 @@ _MAX_COLUMNS_DRAWN = 12
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Displayed):
     """What `explain` returns. For each row, `base_value` plus the sum over columns is what is `explained`.
 
     `to_frame`, `top` and the plots describe one score, and their signs point to the positive class. With
@@ -231,6 +232,24 @@ class Explanation:
             feature_names=self.columns,
             output_names=[str(output) for output in self.outputs] if self.values.ndim == 3 else None,
         )
+
+    def _display(self) -> Display:
+        n_rows = len(self.values)
+        headline = f"Effects of {counted(len(self.columns), 'column')} on {counted(n_rows, 'row')}."
+        if not n_rows:
+            return Display(headline)
+        output = output_names(self._targets)[0] if len(self._targets) > 1 else None
+        effects = effects_of(self, output)
+        subject, unit = self._subject(effects.subjects)
+        sizes, title = np.abs(effects.values).mean(axis=0), f"On {subject} ({unit}), largest first:"
+        if n_rows > 1:
+            lines = [(self.columns[at], figure(sizes[at], 3)) for at in largest_first(sizes)]
+            return Display(headline, [Table(("Column", "Mean size of effect"), lines, (1,), title)])
+        reasons = [
+            (self.columns[at], cell_text(*cells_in(self, at, [0])), figure(effects.values[0, at], 3, "+"))
+            for at in largest_first(sizes)
+        ]
+        return Display(headline, [Table(("Column", "Value", "Effect"), reasons, (2,), title)])
 
     def _subject(self, subjects: list[str]) -> tuple[str, str]:
         """What a plot's effects are on, and their unit."""

@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.export.thresholds import threshold_text
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF
+from sapwood.runtime.display import escape_unprintable
 from sapwood.runtime.errors import counted
 from sapwood.table.columns import spelled
 
@@ -68,11 +69,6 @@ class Visit(NamedTuple):
     depth: int
     feature: int  # the one that its parent tests
     ranges: dict[int, _ValueRange]
-
-
-def escape_unprintable(text: str) -> str:
-    """The text with line breaks, escape codes and other unprintable characters spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 class TreeReader:

@@ -16,13 +16,13 @@ from markupsafe import Markup
 
 import sapwood
 from sapwood.explain.drift import NO_SUMMARY, drift_lines
-from sapwood.export.rules import escape_unprintable
 from sapwood.report import error_analysis, model_section, quality
 from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
 from sapwood.report.verdict import verdict_of
 from sapwood.runtime.atomic import write_file
+from sapwood.runtime.display import escape_unprintable
 from sapwood.runtime.errors import counted
 
 _MAX_DRIFTED = 20

@@ -2,13 +2,15 @@
 
 import difflib
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from sapwood.runtime.errors import DataError, folded, listed, nearest
+from sapwood.runtime.display import Display, Displayed, Table
+from sapwood.runtime.errors import DataError, counted, folded, listed, nearest, shortened
 from sapwood.table.city_hash import OTHER_HASH, hash_names_of
 from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
 from sapwood.table.features import OPERATIONS, OperationName
@@ -17,9 +19,14 @@ from sapwood.table.frames import RawTable
 from sapwood.table.markers import Markers
 from sapwood.table.text import TextModel
 
+if TYPE_CHECKING:
+    import polars as pl
+
 Kind = Literal["number", "category", "date", "text"]
 Dtype = Literal["float", "integer", "boolean", "string", "datetime", "duration"]
 OffsetKind = Literal["offset", "exposure"]
+
+_NUMBER_DETAILS = {"integer": "whole numbers", "boolean": "true or false", "duration": "durations"}
 
 UNSEEN = -1
 """The code of a category that training never saw."""
@@ -82,6 +89,15 @@ class Column:
     def is_plain_number(self) -> bool:
         """Whether its cells are encoded as they are."""
         return self.kind == "number" and self.dtype != "duration" and not self.origin
+
+    @property
+    def notes(self) -> str:
+        """What to check of it, in a few words."""
+        if self.set_aside:
+            return f"set aside: {self.set_aside}"
+        labels = (shortened(label, 24) if isinstance(label, str) else label for label in self.categories)
+        values = listed(labels, 3) if self.kind == "category" else _NUMBER_DETAILS.get(self.dtype, "")
+        return "; ".join(filter(None, [values, "some missing" if self.has_missing else ""]))
 
     def code_of(self, level: Level) -> int:
         """A category's code, by its value or else by its spelling (7 for "7")."""
@@ -161,8 +177,8 @@ class Offset(NamedTuple):
     column: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
+@dataclass(frozen=True, eq=False, repr=False)
+class Schema(Displayed):
     """Every column seen at fit, in order, and the features made from those in use.
 
     A `numbered` schema comes from a pandas frame with the default labels 0, 1, 2, ... In an `underscored`
@@ -208,6 +224,26 @@ class Schema:
         """Each feature's number of categories; 0 for an ordered one."""
         counts = np.array([len(column.categories) for column in self.columns], np.int64)
         return np.where(self.is_category, counts[self.feature_columns], 0)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A polars table of each column's `name`, `kind`, `n_categories`, `has_missing` and `set_aside`."""
+        import polars as pl
+
+        types = {"name": str, "kind": str, "n_categories": int, "has_missing": bool, "set_aside": str}
+        rows = [
+            (own.name, own.kind, len(own.categories), own.has_missing, own.set_aside) for own in self.columns
+        ]
+        return pl.DataFrame(rows, types, orient="row")
+
+    def _display(self) -> Display:
+        kinds = Counter("set aside" if own.set_aside else own.kind for own in self.columns)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+        rows = [
+            (own.name, self.offset_columns.get(at, own.kind), own.notes)
+            for at, own in enumerate(self.columns)
+        ]
+        headline = f"{counted(len(self.columns), 'column')} ({counts})."
+        return Display(headline, [Table(("Column", "Kind", "Notes"), rows)])
 
     def feature_name(self, index: int) -> str:
         """A feature in the user's words, such as "age", "start (month)" or "debt / income"."""
