@@ -126,6 +126,22 @@ def skewed() -> None:
     compare_fits("Fit 700k x 40, half skewed, 100 trees", contenders(100), *skewed_table(933_333))
 
 
+def few_valued_table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """8 normal columns, 40 flags of which 5% to 50% are set, and 12 columns of five values, shuffled."""
+    rng = np.random.default_rng(0)
+    numbers, grades = rng.standard_normal((n_rows, 8)), rng.integers(5, size=(n_rows, 12))
+    flags = rng.random((n_rows, 40)) < np.linspace(0.05, 0.5, 40)
+    signal = numbers[:, 0] * numbers[:, 1] + numbers[:, 2] * flags[:, -1] + np.sin(2 * numbers[:, 3])
+    signal += flags @ rng.normal(0, 0.4, 40) + np.cos(grades) @ rng.normal(0, 0.4, 12)
+    X = np.hstack([numbers, flags, grades]).take(rng.permutation(60), axis=1)
+    return X, (signal + 0.5 * rng.logistic(size=n_rows) > np.median(signal)).astype(np.int64)
+
+
+def few_valued() -> None:
+    title = "Fit 500k x 8 numbers, 40 flags and 12 five-valued columns, 100 trees"
+    compare_fits(title, contenders(100), *few_valued_table(666_667))
+
+
 def rare() -> None:
     X, y = dense_table(800_000)
     kept = (y == 0) | (np.random.default_rng(1).random(len(y)) < 0.01)
@@ -255,6 +271,7 @@ if __name__ == "__main__":
             [
                 dense,
                 skewed,
+                few_valued,
                 rare,
                 flights,
                 letter,

@@ -10,9 +10,10 @@ import numpy as np
 
 from sapwood.grow.histogram.balance import share_range
 from sapwood.grow.histogram.by_rows import ROWS_PER_BIN
-from sapwood.grow.histogram.dense import FEATURE_STEP, build_histogram
+from sapwood.grow.histogram.dense import BYTE_STEP, build_histogram
 from sapwood.grow.histogram.grower import Grower, is_to_search, new_nodes, set_root_sums, subtract_sibling
 from sapwood.grow.histogram.layout import NODE
+from sapwood.grow.histogram.packing import Packing
 from sapwood.grow.histogram.rows import Partition
 from sapwood.grow.histogram.splitter import Splitter, find_split, own_score
 from sapwood.grow.histogram.task import TreeTask
@@ -38,18 +39,21 @@ def make_feature_shares(grower: Grower, n_threads: int) -> FeatureShares:
 
 
 @kernel(inner=True)
-def cut_features(shares: FeatureShares, loads: np.ndarray, n_threads: int, grower: Grower) -> None:
+def cut_features(
+    shares: FeatureShares, loads: np.ndarray, n_threads: int, grower: Grower, packing: Packing
+) -> None:
     """Once for a tree, give each thread a range of features whose cost follows its load."""
     offsets, n_features = grower.splitter.offsets, len(grower.splitter.is_category)
     rows = _TYPICAL_NODES * grower.nodes[0].count // grower.params[0].max_leaves
-    total, feature = rows * n_features + ROWS_PER_BIN * offsets[-1], 0
+    total, feature, n_bytes = rows * len(packing.n_cells) + ROWS_PER_BIN * offsets[-1], 0, 0
     for share in range(1, n_threads):
         goal = share_range(loads, share, n_threads, total)[0]
-        while feature + FEATURE_STEP < n_features:
-            middle = feature + FEATURE_STEP // 2
-            if rows * middle + ROWS_PER_BIN * offsets[middle] > goal:
+        while feature + BYTE_STEP < n_features:
+            middle = feature + BYTE_STEP // 2
+            n_bytes = max(n_bytes, packing.byte_of[middle])
+            if rows * n_bytes + ROWS_PER_BIN * offsets[middle] > goal:
                 break
-            feature += FEATURE_STEP
+            feature += BYTE_STEP
         shares.bounds[share] = feature
     shares.bounds[n_threads] = n_features
 

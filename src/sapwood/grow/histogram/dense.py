@@ -4,20 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.grow.histogram.packing import Packing, choose_packing, pack_rows, take_digit
 from sapwood.grow.histogram.rows import Partition, partition_rows
 from sapwood.grow.histogram.steps import padded
-from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush, to_add
+from sapwood.grow.histogram.sums import NARROW_BLOCK_ROWS, WIDE_BLOCK_ROWS, flush, move_missing, to_add
 from sapwood.runtime.compiler.intrinsics import add_pair, load_four, prefetch
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.compiler.vectors import aligned_zeros
 from sapwood.runtime.threads import row_ranges, thread_map
 
-FEATURE_STEP = 2
-"""Features are summed this many at a time, so a range of them starts at a multiple of it."""
+BYTE_STEP = 2
+"""A row's bytes are summed this many at a time, so a range of them starts at a multiple of it."""
 
-_TILE = 32  # features whose sums are gathered in one pass over the rows
-_STRIDE, _NARROW_STRIDE = 2 * 260, 264  # not 256 bins, or all features' first bins would share a cache set
-SUMS_LENGTH = _TILE * _STRIDE
+_TILE = 32  # bytes whose sums are gathered in one pass over the rows
+_STRIDE, _NARROW_STRIDE = 2 * 260, 264  # not 256 bins, or all bytes' first bins would share a cache set
+SUMS_LENGTH = (_TILE + 1) * _STRIDE  # the last line is for unpacking
 _AHEAD = 24
 _TASK_ROWS = 2**17
 # A little padding keeps each row within one cache line; on a large table the memory matters more.
@@ -25,12 +26,13 @@ _WHOLE_LINES, _MAX_PADDED_ROWS = {10: 16, 12: 16, 14: 16, 22: 32, 24: 32, 26: 32
 
 
 class DenseBins(NamedTuple):
-    """The same bytes twice: partitioning and routing read one feature of many rows, histograms whole rows."""
+    """The same bins twice: partitioning and routing read one feature of many rows, histograms whole rows."""
 
     columns: np.ndarray  # features x padded rows
-    tiles: np.ndarray  # groups of features x rows x the group's features, and padding
-    width: int  # the features in a group
+    tiles: np.ndarray  # groups of packed bytes x rows x the group's bytes, and padding
+    width: int  # the bytes in a group
     offsets: np.ndarray
+    packing: Packing
 
     def columns_for(self, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Lines of bins that include those that a tree tests, and each feature's line."""
@@ -58,22 +60,25 @@ def empty_columns(n_features: int, n_rows: int) -> np.ndarray:
 
 def make_dense_bins(columns: np.ndarray, n_rows: int, offsets: np.ndarray, n_threads: int) -> DenseBins:
     """Bins for the first `n_rows` rows of `columns`."""
-    n_tiles = max(1, -(-len(columns) // _TILE))
-    width = -(-len(columns) // (n_tiles * FEATURE_STEP)) * FEATURE_STEP
+    packing = choose_packing(columns[:, :n_rows], offsets)
+    n_tiles = max(1, -(-len(packing.n_cells) // _TILE))
+    width = -(-len(packing.n_cells) // (n_tiles * BYTE_STEP)) * BYTE_STEP
     stride = _WHOLE_LINES.get(width, width) if n_tiles * n_rows <= _MAX_PADDED_ROWS else width
-    tiles = aligned_zeros((n_tiles, n_rows, stride), np.uint8)
+    bins = DenseBins(columns, aligned_zeros((n_tiles, n_rows, stride), np.uint8), width, offsets, packing)
     ranges = row_ranges(n_rows, _TASK_ROWS)
-    thread_map(lambda bounds: _transpose(columns, width, tiles, *bounds), ranges, n_threads)
-    return DenseBins(columns, tiles, width, offsets)
+    thread_map(lambda bounds: _fill_tiles(bins, *bounds, np.empty(512, np.uint8)), ranges, n_threads)
+    return bins
 
 
 @kernel
-def _transpose(columns: np.ndarray, width: int, tiles: np.ndarray, start: int, stop: int) -> None:
-    for first in range(start, stop, 512):
-        for feature in range(len(columns)):
-            source, target = columns[feature, first:], tiles[feature // width, first:, feature % width]
-            for row in range(min(512, stop - first)):
-                target[row] = source[row]
+def _fill_tiles(bins: DenseBins, start: int, stop: int, block: np.ndarray) -> None:
+    for first in range(start, stop, len(block)):
+        packed = block[: stop - first]
+        for byte in range(len(bins.packing.n_cells)):
+            pack_rows(bins.packing, byte, bins.columns, first, packed)
+            target = bins.tiles[byte // bins.width, first:, byte % bins.width]
+            for row in range(len(packed)):
+                target[row] = packed[row]
 
 
 @kernel(inner=True)
@@ -125,22 +130,34 @@ def _prefetch_row(
 
 
 @kernel(inner=True)
-def _flush_features(
+def _flush_byte(
     bins: DenseBins,
-    start: int,
-    width: int,
+    byte: int,
+    features: tuple[int, int],
     is_narrow: bool,
     sums: np.ndarray,
     histogram: np.ndarray,
     adds: bool,
 ) -> None:
-    for line in range(width):
-        feature, own = start + line, sums[line * (_NARROW_STRIDE if is_narrow else _STRIDE) :]
-        if feature >= len(bins.columns):
-            own[0] = own[1] = 0
-            continue
-        first = bins.offsets[feature]
-        flush(own, is_narrow, histogram, first, bins.offsets[feature + 1] - first, adds)
+    """Move the sums of those of a byte's features that lie in a range; leaves zeros behind."""
+    packing = bins.packing
+    if byte >= len(packing.n_cells):  # padding
+        sums[0] = sums[1] = 0
+        return
+    members, n_lower = packing.members[packing.starts[byte] : packing.starts[byte + 1]], packing.n_cells[byte]
+    for feature in members:
+        first, radix, own = bins.offsets[feature], packing.radices[feature], sums
+        n_cells = bins.offsets[feature + 1] - first
+        if len(members) == 1:
+            move_missing(sums, is_narrow, n_cells)
+        elif feature != members[-1]:
+            n_lower, own = np.int64(np.uint32(n_lower) // np.uint32(radix)), sums[-_STRIDE:]
+            take_digit(sums, n_lower, radix, is_narrow, own)
+        if features[0] <= feature < features[1]:
+            flush(own, is_narrow, histogram, first, n_cells, adds)
+        else:
+            for word in range((2 - is_narrow) * n_cells):
+                own[word] = 0
 
 
 @kernel(inner=True)
@@ -156,14 +173,18 @@ def build_histogram(
     histogram: np.ndarray,
 ) -> None:
     """A range of features' cells, for a `span` of a node's rows, counted along its `runs` in `rows`."""
-    block_rows, (start, stop), feature = (
-        NARROW_BLOCK_ROWS if is_narrow else WIDE_BLOCK_ROWS,
-        span,
-        features[0],
-    )
-    while feature < features[1]:
-        tile, line = bins.tiles[feature // bins.width], feature % bins.width
-        width = min(bins.width - line, -((feature - features[1]) // FEATURE_STEP) * FEATURE_STEP)
+    block_rows, (start, stop) = NARROW_BLOCK_ROWS if is_narrow else WIDE_BLOCK_ROWS, span
+    stride = _NARROW_STRIDE if is_narrow else _STRIDE
+    byte, end_byte = len(bins.packing.n_cells), 0
+    for feature in range(*features):
+        byte, end_byte = (
+            min(byte, bins.packing.byte_of[feature]),
+            max(end_byte, bins.packing.byte_of[feature] + 1),
+        )
+    byte -= byte % BYTE_STEP
+    while byte < end_byte:
+        tile, line = bins.tiles[byte // bins.width], byte % bins.width
+        width = min(bins.width - line, -((byte - end_byte) // BYTE_STEP) * BYTE_STEP)
         for first in range(start, max(stop, start + 1), block_rows):
             before, end = 0, min(first + block_rows, stop)
             for run in range(len(runs)):
@@ -173,8 +194,11 @@ def build_histogram(
                     _gather_narrow(tile, line, width, part, gradients, sums)
                 else:
                     _gather_wide(tile, line, width, part, gradients, sums)
-            _flush_features(bins, feature, width, is_narrow, sums, histogram, first > start)
-        feature += width
+            for at in range(width):
+                _flush_byte(
+                    bins, byte + at, features, is_narrow, sums[at * stride :], histogram, first > start
+                )
+        byte += width
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.grow.histogram.layout import COUNT
+from sapwood.grow.histogram.layout import COUNT, GRADIENT, HESSIAN
 from sapwood.grow.histogram.splitter import (
     Splitter,
     allowed_cuts,
@@ -22,6 +22,7 @@ from sapwood.grow.histogram.splitter import (
     score_cuts,
     try_categories,
 )
+from sapwood.runtime.compiler.intrinsics import prefetch
 from sapwood.runtime.compiler.jit import kernel
 
 LEVEL_TEST = np.dtype([("gain", np.float64), ("cut", np.int64), ("is_known", np.bool_)], align=True)
@@ -71,6 +72,16 @@ def _take_test(
 
 
 @kernel(inner=True)
+def _prefetch_cells(histogram: np.ndarray, first: int, n_bins: int) -> None:
+    """A level's histograms outgrow the near caches. Of the counts, mostly the ends are read."""
+    for cell in range(first, first + n_bins, 8):
+        prefetch(histogram, GRADIENT * histogram.shape[1] + cell)
+        prefetch(histogram, HESSIAN * histogram.shape[1] + cell)
+    prefetch(histogram, COUNT * histogram.shape[1] + first)
+    prefetch(histogram, COUNT * histogram.shape[1] + first + n_bins - 1)
+
+
+@kernel(inner=True)
 def _score_feature(
     splitter: Splitter,
     nodes: np.ndarray,
@@ -84,8 +95,9 @@ def _score_feature(
     totals, n_bins = splitter.gains[0], splitter.offsets[feature + 1] - splitter.offsets[feature] - 1
     for cut in range(n_bins):
         totals[cut] = 0.0
-    for member in level:
-        node = nodes[member]
+    for at in range(len(level)):
+        node, coming = nodes[level[at]], pool[nodes[level[min(at + 1, len(level) - 1)]].histogram]
+        _prefetch_cells(coming, splitter.offsets[feature], n_bins)
         if splitter.is_category[feature]:
             splitter.node[0] = node
             totals[0] += _take_test(splitter, splitter.node[0], params, pool[node.histogram], feature, 0)

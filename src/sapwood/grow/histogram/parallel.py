@@ -135,14 +135,14 @@ def do_task(
 
 
 @kernel(inner=True)
-def _share_request(parallel: ParallelGrower, n_threads: int, grower: Grower) -> int:
+def _share_request(parallel: ParallelGrower, n_threads: int, grower: Grower, task: TreeTask) -> int:
     """Choose how the threads share the wanted histograms; returns that kind of phase."""
     nodes, counts, bounds = grower.nodes, grower.counts[0], parallel.partition.bounds
     if not counts.splits:
         nodes[0].count = 0
         for stripe in range(n_threads):
             nodes[0].count += bounds[stripe, 0, 1] - bounds[stripe, 0, 0]
-        cut_features(parallel.shares, parallel.loads, n_threads, grower)
+        cut_features(parallel.shares, parallel.loads, n_threads, grower, task.bins.packing)
     if suits_features(n_threads, grower):
         return FEATURES
     cut_pieces(parallel.pieces, parallel.loads, n_threads, grower)
@@ -154,7 +154,7 @@ def next_kind(parallel: ParallelGrower, kind: int, n_threads: int, grower: Growe
     """Do what one thread must do after a phase, and say which comes next."""
     counts = grower.counts[0]
     if kind == ROWS:
-        return _share_request(parallel, n_threads, grower)
+        return _share_request(parallel, n_threads, grower, task)
     if kind == SCORES:
         return FINISHED
     for piece in range(n_threads if kind == PIECES else 0):

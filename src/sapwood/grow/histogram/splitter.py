@@ -13,6 +13,7 @@ from sapwood.table.bins import MISSING_BIN, OTHER_BIN
 # A gain this small beside the node's own score is rounding error.
 _ROUNDING = 1e-13
 _FEW_BINS = 8
+_STRIDE = 8  # cells in a cache line
 # Sums of fewer rows stay under 2**51, and become floats by an integer add to the bits of this number.
 _MAX_PLAIN_ROWS, _ROUNDER, _ROUNDER_BITS = 2**21, 1.5 * 2.0**52, 0x4338000000000000
 
@@ -130,10 +131,16 @@ def allowed_cuts(
     """The range of cuts that leave enough rows and hessian on each side; both only grow from cut to cut."""
     hessians, counts = histogram[HESSIAN, first:], histogram[COUNT, first:]
     min_left, max_left = params.min_leaf_rows - extra[COUNT], node.count - params.min_leaf_rows - extra[COUNT]
-    start = stop = 0
-    for cut in range(n_bins):
-        start += counts[cut] < min_left
-        stop += counts[cut] <= max_left
+    start, stop = 0, n_bins
+    while start + _STRIDE <= stop and counts[np.uint64(start + _STRIDE - 1)] < min_left:
+        start += _STRIDE
+    while start + _STRIDE <= stop and counts[np.uint64(stop - _STRIDE)] > max_left:
+        stop -= _STRIDE
+    lowest, highest = start, stop - 1
+    for step in range(min(_STRIDE - 1, stop - start)):  # with no branch that depends on the counts
+        start += counts[np.uint64(lowest + step)] < min_left
+        stop -= counts[np.uint64(highest - step)] > max_left
+    stop = max(start, stop)
     while start < stop and hessians[start] + extra[HESSIAN] < params.min_hessian:
         start += 1
     while start < stop and node.hessian - hessians[stop - 1] - extra[HESSIAN] < params.min_hessian:

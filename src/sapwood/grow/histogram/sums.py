@@ -50,14 +50,19 @@ _move_narrow = running_totals(
 
 
 @kernel(inner=True)
-def flush(
-    sums: np.ndarray, is_narrow: bool, histogram: np.ndarray, first: int, n_cells: int, adds: bool
-) -> None:
-    """Move one feature's sums, cumulated, into its cells; leaves zeros behind."""
+def move_missing(sums: np.ndarray, is_narrow: bool, n_cells: int) -> None:
+    """Move the sums of a feature's missing values from MISSING_BIN to its last cell."""
     n_words = 2 - is_narrow
     for word in range(n_words):
         missing, sums[n_words * MISSING_BIN + word] = sums[n_words * MISSING_BIN + word], 0
         sums[n_words * (n_cells - 1) + word] = missing
+
+
+@kernel(inner=True)
+def flush(
+    sums: np.ndarray, is_narrow: bool, histogram: np.ndarray, first: int, n_cells: int, adds: bool
+) -> None:
+    """Move one feature's sums, cumulated, into its cells; leaves zeros behind."""
     if is_narrow:
         _move_narrow(sums, n_cells, histogram, first, adds)
     else:
