@@ -15,7 +15,7 @@ from sapwood.neural.execution import chunks_of, map_rows, torch_map
 from sapwood.neural.layers import Random, TransformerConfig, chunk_tokens
 from sapwood.neural.limits import MAX_TOKENS
 from sapwood.neural.precision import Precision, has_bfloat16
-from sapwood.neural.sequence.encoders import PretrainedNetwork, ScratchNetwork, SequenceNetwork
+from sapwood.neural.sequence.encoders import PretrainedNetwork, ScratchNetwork, SequenceNetwork, masked_mean
 from sapwood.neural.sequence.frozen import FrozenEncoder, map_distinct
 from sapwood.neural.sequence.inputs import Sequences, holds_text, read_sequences
 from sapwood.neural.sequence.pretrained_tokenizer import PretrainedTokenizer
@@ -113,13 +113,17 @@ class SequenceScorer(NetworkScorer):
 
         def embed(rows: np.ndarray) -> None:
             if frozen:
-                tokens = frozen.tokens(inputs, rows)
+                embeddings = (
+                    frozen.tokens(inputs, rows).cpu().double().split_with_sizes(inputs.lengths[rows].tolist())
+                )
             else:
                 values, mask = inputs.padded(rows)
-                tokens = torch.cat([network.encode(values, mask)[0] for network in networks], dim=2)[mask]
-            by_row = np.split(tokens.cpu().double().numpy(), np.cumsum(inputs.lengths[rows])[:-1])
-            for row, own in zip(rows.tolist(), by_row, strict=True):
-                found[row] = own.copy() if per_token else own.mean(axis=0)
+                tokens = (
+                    torch.cat([network.encode(values, mask)[0] for network in networks], dim=2).cpu().double()
+                )
+                embeddings = (tokens if per_token else masked_mean(tokens, mask.cpu())).unbind()
+            for row, own in zip(rows.tolist(), embeddings, strict=True):
+                found[row] = own[: inputs.lengths[row]].numpy().copy() if per_token else own.numpy()
 
         torch_map(embed, chunks_of(inputs.lengths, chunk_tokens(self.config)), n_threads)
         return found if per_token else np.array(found).reshape(n_rows, len(networks) * self.config.width)
