@@ -54,6 +54,26 @@ def data():
     return Path(os.environ["SAPWOOD_DATA"])
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_holdout():
+    """Most tests of `train` have small tables and are not about scoring, so they fit twice, not six times.
+
+    The value is the size from which `train` really holds out a fifth; `default_folds` puts it back.
+    """
+    from sapwood.workflow.training import holdout
+
+    with pytest.MonkeyPatch.context() as patch:
+        few_rows = holdout.FEW_ROWS
+        patch.setattr(holdout, "FEW_ROWS", 0)
+        yield few_rows
+
+
+@pytest.fixture
+def default_folds(one_holdout, monkeypatch):
+    """Let `train` cross-validate a small table unasked, as it does for users."""
+    monkeypatch.setattr("sapwood.workflow.training.holdout.FEW_ROWS", one_holdout)
+
+
 @pytest.fixture(params=["threads", "shards"])
 def sharing(request, monkeypatch):
     """Make boosting share even a small table among its threads, in each of its two ways."""

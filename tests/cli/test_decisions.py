@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn import metrics
 
 import sapwood as library
+from sapwood.workflow.training.decisions import DecisionOptions
 
 
 @pytest.fixture
@@ -75,13 +76,15 @@ def test_the_scores_match_scikit_learns(sapwood, train, churn, positive):
 
 @pytest.mark.parametrize("split", ["", "--group shop", "--time shop"])
 def test_a_goal_is_met_on_rows_that_are_not_scored(train, churn, monkeypatch, split):
-    tuned_on, tune = [], library.GradientBoostingClassifier.tune_threshold
+    tuned_on, tune = [], DecisionOptions.learned
 
-    def watched(model, X, y, *more, **keywords):
-        tune(model, X, y, *more, **keywords)
-        tuned_on.append((len(y), metrics.recall_score(y, model.predict(X), pos_label="churned")))
+    def watched(options, model, scores, labels):
+        target = tune(options, model, scores, labels)
+        predicted = target.predicted_codes(model.probabilities_from(scores))
+        tuned_on.append((len(labels), metrics.recall_score(labels.y, predicted, pos_label=target.positive)))
+        return target
 
-    monkeypatch.setattr(library.GradientBoostingClassifier, "tune_threshold", watched)
+    monkeypatch.setattr(DecisionOptions, "learned", watched)
     plain = train(f"churn.csv --target status --json {split}").json()
     found = train(f"churn.csv --target status --json --threshold recall=0.8 {split}").json()
     [(n_rows, recall)] = tuned_on

@@ -187,3 +187,29 @@ def test_auto_is_the_default_and_shows_what_it_tried(sapwood, sales):
 def test_a_column_that_gives_the_target_away_is_named(train, sales):
     sales.with_columns(twin=pl.col("price") * 2).write_csv("t.csv")
     assert "'twin' all but gives away the target" in train("t.csv --target price").err
+
+
+def test_folds_are_shown_and_their_predictions_written(train, sales, tmp_path):
+    lines = (tmp_path / "sales.csv").read_text().splitlines()
+    (tmp_path / "t.csv").write_text("\n".join([*lines[:4], ",,,,,", *lines[4:]]))
+    shown = train("t.csv --target price --cv 3 --oof o.csv").out
+    assert "200 held-out rows, cross-validated in 3 random folds" in shown
+    assert "R2 by fold: 0.9" in shown
+    predictions = pl.read_csv("o.csv")["prediction"]
+    assert (len(predictions), predictions[3]) == (201, None)
+    assert np.corrcoef(predictions.drop_nulls(), sales["price"])[0, 1] > 0.95
+
+
+def test_like_repeats_the_flags_that_info_shows(sapwood, train, sales):
+    first = train(
+        "sales.csv --target sold --ignore price --positive no --threshold 0.3 --seed 2 --cv 2 --json"
+    ).json()
+    assert sapwood("train sales.csv --like m.sapwood --json").json()["metrics"] == first["metrics"]
+    facts, shown = sapwood("info sales.sapwood --json").json(), sapwood("info m.sapwood").out
+    assert (facts["rows"], facts["cv"], facts["recipe"]["ignore"]) == (200, 2, ["price"])
+    assert f"Trained on {facts['date']}, on 200 rows" in sapwood("info sales.sapwood").out
+    assert "cross-validated in 2 random folds" in shown
+    flags = shown.partition("Recipe: ")[2].splitlines()[0]
+    assert sapwood(f"train sales.csv {flags} --json").json()["metrics"] == first["metrics"]
+    sapwood("train sales.csv --like m.sapwood --seed 0")
+    assert (load("m.sapwood").random_state, load("sales.sapwood").random_state) == (2, 0)

@@ -187,6 +187,15 @@ def named_status():
     return sapwood.train(table, "days", model=model, event="status", event_value=2).model, rows
 
 
+def with_recipe():
+    X, number, rows = table_example()
+    table, model = (
+        {**X, "spare": number, "y": number > np.median(number)},
+        small("GradientBoostingClassifier"),
+    )
+    return sapwood.train(table, "y", model=model, ignore="spare", threshold="f1", cv=2).model, rows
+
+
 def continued_with_markers():
     """After a warm start, only the columns hold the markers."""
     size = np.arange(120.0) % 20
@@ -262,6 +271,7 @@ CASES = {
     "aft": [survival_times],
     "spellings": [spelled_file],
     "status": [named_status],
+    "recipe": [with_recipe],
     "markers": [continued_with_markers],
 } | {
     library: [functools.partial(converted, library)]

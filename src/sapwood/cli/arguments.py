@@ -3,8 +3,8 @@
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from sapwood.workflow.commands.keywords import (
     CellValue,
     ClassLabel,
     ColumnNames,
+    FoldCount,
     MetricName,
     OptionalPath,
     Span,
@@ -31,6 +32,7 @@ _FLAG_TYPES: dict[Any, Any] = {
     OptionalPath: Path | None,
     bool: Flag,
     Span: str | None,
+    FoldCount: str | None,
     MetricName: str | None,
     CellValue: Annotated[str | None, Parameter(allow_leading_hyphen=True)],
     ClassLabel: Annotated[str | None, Parameter(name="--positive", allow_leading_hyphen=True)],
@@ -72,6 +74,11 @@ class FileFlags:
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     encoding: str | None = None
 
+    def given(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in asdict(self).items() if value is not None and value is not False
+        }
+
 
 @Parameter(name="*", group=Group("Using a cluster", sort_key=2))
 @dataclass(frozen=True)
@@ -93,10 +100,13 @@ class ClusterFlags(ClusterOptions):
     timeout: Annotated[float, Parameter(validator=validators.Number(gt=0))] = TIMEOUT
 
 
-def flags_from(function: Callable[..., Any]) -> Callable[[Command], Command]:
+def flags_from(
+    function: Callable[..., Any], groups: Mapping[str, str] | None = None
+) -> Callable[[Command], Command]:
     """Give a command's `**keywords` a flag for each keyword of a library function, with its help.
 
-    A parameter that the command declares or describes itself takes precedence.
+    A parameter that the command declares or describes itself takes precedence. `groups` has headings
+    for the help, each with its parameters' names between spaces.
     """
 
     def decorate(command: Command) -> Command:
@@ -111,6 +121,14 @@ def flags_from(function: Callable[..., Any]) -> Callable[[Command], Command]:
             if name not in skipped
         }
         parameters = sorted((derived | own).values(), key=lambda one: one.kind)
+        for position, (heading, names) in enumerate((groups or {}).items()):
+            grouped = Parameter(group=Group(heading, sort_key=position - len(groups or {})))
+            parameters = [
+                one.replace(annotation=Annotated[one.annotation, grouped])
+                if one.name in names.split()
+                else one
+                for one in parameters
+            ]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {one.name: one.annotation for one in parameters}
         command.__doc__ = inspect.getdoc(command) or ""

@@ -8,7 +8,7 @@ from sapwood.cli.arguments import Flag
 
 
 def info(model: Path, /, *, json: Flag = False) -> None:
-    """Describe a saved model: its target, columns, size, score, metadata and Sapwood version.
+    """Describe a saved model: its target, columns, recipe, date, rows, score, metadata and Sapwood version.
 
     Parameters
     ----------

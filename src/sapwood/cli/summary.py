@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sapwood.cli.terminal import say, show_table
 from sapwood.runtime.errors import counted, listed
+from sapwood.workflow.commands.recipe import IN_MODEL
 from sapwood.workflow.frontend import option
 from sapwood.workflow.titles import metric_title
 
@@ -32,6 +33,10 @@ def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> 
         _show_leaderboard(result.model, summary["task"])
     if (scoring := result._scoring) is not None:
         _show_scores(scoring, summary.get("scored_on", scoring.description))
+        if summary.get("folds") and (main := scoring.main_score):
+            values = (fold["metrics"].get(main.name) for fold in summary["folds"])
+            texts = ("none" if value is None else _rounded(value, 3) for value in values)
+            say(f"{metric_title(main.name)} by fold: {', '.join(texts)}")
         if scoring.new_entities is not None:
             column = summary["new_entities"]["column"]
             _show_scores(
@@ -53,20 +58,46 @@ def show_model(facts: dict[str, Any], schema: "Schema") -> None:
         task = f"classification into {listed(facts['classes'])}" if facts["classes"] else facts["task"]
         say(f"Target {'(unnamed)' if facts['target'] is None else repr(facts['target'])}: {task}")
     _show_decision(facts)
+    if facts["date"]:
+        say(f"Trained on {facts['date']}, on {counted(facts['rows'], 'row')}")
+    if facts["recipe"]:
+        say(f"Recipe: {_as_flags(facts['recipe'])}")
     _show_columns(schema.columns, schema.offset_columns)
     say()
     if facts["metrics"]:
         new = facts.get("new_entities")
-        _show_saved_scores(facts, f", with known values of {new['column']!r}" if new else "")
+        known = f", with known values of {new['column']!r}" if new else ""
+        _show_saved_scores(facts, facts["scored_on"] or _held_out(facts) + known)
         if new:
             say()
-            _show_saved_scores(new, f", with new values of {new['column']!r}")
+            _show_saved_scores(new, f"{_held_out(new)}, with new values of {new['column']!r}")
     else:
         say("The file holds no score.")
     if facts["metadata"]:
         say()
         say("Metadata:")
         show_table((key, json.dumps(value, ensure_ascii=False)) for key, value in facts["metadata"].items())
+
+
+def _as_flags(recipe: Mapping[str, Any]) -> str:
+    """As they would be typed."""
+    flags = []
+    for name, value in recipe.items():
+        if name == IN_MODEL:
+            flags.append(f"(and the model's own {listed(value)})")
+        elif isinstance(value, dict):
+            flags += (option(name, f"{key}={own}") for key, own in value.items())
+        else:
+            flag = "positive" if name == "pos_label" else name
+            is_switch = value is True and name != "pos_label"
+            flags += (
+                option(flag, is_switch or str(own)) for own in (value if isinstance(value, list) else [value])
+            )
+    return " ".join(flags)
+
+
+def _held_out(facts: Mapping[str, Any]) -> str:
+    return counted(facts["held_out_rows"], "held-out row")
 
 
 def _show_saved_scores(facts: dict[str, Any], label: str) -> None:
@@ -77,7 +108,7 @@ def _show_saved_scores(facts: dict[str, Any], label: str) -> None:
         ]
         texts = ["" if value is None else _rounded(value, digits) for value, digits in figures]
         rows.append((metric_title(name), *texts))
-    say(f"Scored by `train` on {counted(facts['held_out_rows'], 'held-out row')}{label}:")
+    say(f"Scored by `train` on {label}:")
     show_table(rows)
 
 

@@ -13,16 +13,26 @@ from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, Seed, SetFlag, 
 from sapwood.estimators.families import MODELS
 from sapwood.workflow.commands import train as library
 
+_GROUPS = {
+    "What to learn": "target like task ignore categorical text",
+    "Columns with a role": "weight exposure offset query event event_value",
+    "The model": "model effort set metric seed time_limit checkpoint",
+    "Holding rows out": "cv group time gap split no_score by",
+    "Two classes": "pos_label threshold gain cost calibrate",
+    "Output": "out report oof json force",
+}
 
-@flags_from(library.train)
+
+@flags_from(library.train, _GROUPS)
 def train(
     file: Path,
     /,
     *,
-    model: Annotated[str, Parameter(help=f"One of: {', '.join(MODELS)}.")] = "auto",
+    model: Annotated[str | None, Parameter(help=f"One of: {', '.join(MODELS)}. By default, auto.")] = None,
+    like: Path | None = None,
     out: Path | None = None,
     set: SetFlag = None,
-    seed: Seed = 0,
+    seed: Seed | None = None,
     time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     json: Flag = False,
     reading: FileFlags | None = None,
@@ -30,6 +40,14 @@ def train(
     **keywords: Any,
 ) -> None:
     """Learn to predict one column of a table, score the model on held-out rows, and save it.
+
+    For example:
+
+    ```
+    sapwood train loans.csv --target default --ignore id --report loans.html
+    sapwood train visits.csv --target cost --group patient --cv 5 --oof oof.csv
+    sapwood train february.csv --like january.sapwood
+    ```
 
     Parameters
     ----------
@@ -39,21 +57,32 @@ def train(
         Where to save the model. By default, the file's name with .sapwood, in the current folder.
     set
         A setting of the model as name=value, such as learning_rate=0.05. Repeat for several.
+        `sapwood settings MODEL` lists them.
+    seed
+        Chooses the held-out rows and the model's random draws. By default, 0.
     json
         Print one JSON object in place of the tables.
     """
     from sapwood.workflow.compiling import compiling_in_parallel
 
     out = out or Path(f"{_name_of(file)}.sapwood")
-    keywords |= asdict(reading or FileFlags()) | asdict(cluster or ClusterFlags())
-    with compiling_in_parallel() if model == "auto" else nullcontext():
-        result = library.train(
-            file, model=model, out=out, set=parse_settings(set), seed=seed, time_limit=time_limit, **keywords
-        )
+    # Only the flags that were typed are passed on, since they take precedence over a recipe.
+    own = {
+        "model": model,
+        "like": like,
+        "set": set and parse_settings(set),
+        "seed": seed,
+        "time_limit": time_limit,
+    }
+    keywords |= {name: value for name, value in own.items() if value is not None}
+    keywords |= (reading or FileFlags()).given() | asdict(cluster or ClusterFlags())
+    with compiling_in_parallel() if (model or like or "auto") == "auto" else nullcontext():
+        result = library.train(file, out=out, **keywords)
     summary.show(result, as_json=json, with_columns=True)
     if not json:
         terminal.say()
-        terminal.say(f"Saved the model, fitted on all rows, to {out}")
+        rows = "all but the held-out rows" if result.to_dict()["scored_model"] == "final" else "all rows"
+        terminal.say(f"Saved the model, fitted on {rows}, to {out}")
 
 
 def _name_of(location: Path) -> str:

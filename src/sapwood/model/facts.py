@@ -26,6 +26,10 @@ class TrainingFacts:
     event: str | None = None
     event_value: str | None = None  # what that column holds where the event happened, if not 1
 
+    # How `train` made it: its keywords; and the date, the rows and how they were held out.
+    recipe: dict[str, Any] | None = None
+    run: dict[str, Any] | None = None
+
     # What `train` measured.
     no_skill: list[float] | None = None
     score: dict[str, Any] | None = None

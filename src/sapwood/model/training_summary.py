@@ -134,7 +134,8 @@ def _histograms(
 
 def without_predictions(facts: TrainingFacts) -> TrainingFacts:
     """The facts that still hold for a model whose trees have changed since training."""
-    return replace(facts, summary=facts.summary and {"columns": facts.summary["columns"]}, score=None)
+    summary = facts.summary and {"columns": facts.summary["columns"]}
+    return replace(facts, summary=summary, score=None, run=None)
 
 
 def predictions_from(model: FittedModel, scores: np.ndarray) -> np.ndarray:

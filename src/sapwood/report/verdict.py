@@ -8,6 +8,7 @@ import numpy as np
 
 from sapwood.explain.cells import percent, rounded
 from sapwood.metrics.evaluation import Score, deviance_score, order_scores, regression_scores
+from sapwood.metrics.folds import widened
 from sapwood.metrics.tasks import OrderTask
 from sapwood.report.coverage import interval_cautions
 from sapwood.report.decision_section import money
@@ -78,7 +79,7 @@ def verdict_of(found: Findings) -> Verdict:
         return _verdict_by_ranking(found, n_effective)
     if found.classes:
         scores = [found.scores[name] for name in ("accuracy", "log_loss", "auc") if name in found.scores]
-        cards = [_card(score, n_effective) for score in scores]
+        cards = [_card(found, score, n_effective) for score in scores]
         headline = f"The model predicts {name} correctly in {cards[0].value} of rows."
         comparison = (
             f"Always answering “{found.classes[np.argmax(baseline)]}” would be right in {cards[0].baseline}."
@@ -86,7 +87,7 @@ def verdict_of(found: Findings) -> Verdict:
         guess = np.array(baseline)
     else:
         scores = regression_scores(found.labels.first, found.predictions[:, 0], baseline, groups)
-        cards = [_card(score, n_effective) for score in (scores[1], scores[0], *scores[2:])]
+        cards = [_card(found, score, n_effective) for score in (scores[1], scores[0], *scores[2:])]
         headline = f"The model's predictions of {name} miss by {cards[0].value} on average."
         comparison = f"Always answering {found.amount(baseline[1])} would miss by {cards[0].baseline}."
         guess = np.array(baseline[:1])
@@ -99,7 +100,7 @@ def verdict_of(found: Findings) -> Verdict:
     labels, predicted = found.labels.first, found.predictions[:, 0]
     if deviance := deviance_score(found.model, found.probe.table, labels, predicted, baseline[0], groups):
         # Where most targets are 0, always answering 0 misses least, so the verdict uses the deviance.
-        card, outcome = _card(deviance[0], n_effective), _compare(found, deviance[1])
+        card, outcome = _card(found, deviance[0], n_effective), _compare(found, deviance[1])
         constant = "rate" if found.probe.schema.offsets else "prediction"
         headline = f"The model predicts {name} with a {card.name} of {card.value}."
         comparison = f"That compares with {card.baseline} for a constant {constant}. "
@@ -109,7 +110,7 @@ def verdict_of(found: Findings) -> Verdict:
 
 
 def _verdict_by_ranking(found: Findings, n_effective: float) -> Verdict:
-    cards = {name: _card(own, n_effective) for name, own in found.scores.items() if name in _MEANINGS}
+    cards = {name: _card(found, own, n_effective) for name, own in found.scores.items() if name in _MEANINGS}
     first = ("recall", "precision", "profit" if "profit" in cards else "f1", "auc", "average_precision", "ks")
     shown = [cards.pop(name) for name in first]
     cautions = _cautions(found, list(found.scores.values())) + calibration_cautions(found)
@@ -118,7 +119,7 @@ def _verdict_by_ranking(found: Findings, n_effective: float) -> Verdict:
 
 def _verdict_by_order(found: Findings, task: OrderTask, name: str) -> Verdict:
     [score] = order_scores(task, found.labels.first, found.predictions[:, 0], found.labels.groups)
-    gain, card = score.value - score.baseline, _card(score, 0)
+    gain, card = score.value - score.baseline, _card(found, score, 0)
     margin = math.inf if score.standard_error is None else _Z * score.standard_error + 1e-9
     outcome = "better" if gain > margin else "worse" if gain < -margin else "unclear"
     headline = f"The model orders the rows by {name} with {card.name} of {card.value}."
@@ -145,7 +146,12 @@ def _conclusion(by_error: str, by_loss: str, classifies: bool) -> str:
     return f"The model is {plain}."
 
 
-def _card(score: Score, n_effective: float) -> MetricCard:
+def _card(found: Findings, score: Score, n_effective: float) -> MetricCard:
+    """For a score of the findings' own rows."""
+    return _card_as_given(score if found.provenance.cross_validated is None else widened(score), n_effective)
+
+
+def _card_as_given(score: Score, n_effective: float) -> MetricCard:
     def text(value: float) -> str:
         if score.name in _SHARES:
             return percent(round(value, 12))
@@ -202,7 +208,7 @@ def _entity_cautions(found: Findings) -> list[str]:
         return []
     text = f"These scores are for known values of “{entities.column}”, which training saw too. "
     if entities.known and entities.new:
-        known, new = (_card(score, len(found.y)) for score in (entities.known, entities.new))
+        known, new = (_card_as_given(score, len(found.y)) for score in (entities.known, entities.new))
         interval = f" (95% interval {new.interval})" if new.interval else ""
         text += (
             f"{known.name} is {known.value} on known ones; on new ones, {new.name} is {new.value}{interval}. "

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from sapwood.files.formats.columnar import cast_to, common_type
@@ -190,8 +191,12 @@ def _predicted(
     if classes is None:
         bounds = () if coverage is None else model.predict_interval(X, coverage, n_jobs).T
         return list(map(pl.Series, ("prediction", "lower", "upper"), (model.predict(X, n_jobs), *bounds)))
-    scores, labels = model.scores(X, n_jobs), pl.Series(classes.tolist())
-    chosen, probabilities = model.labels_from(scores), model.probabilities_from(scores)
+    scores = model.scores(X, n_jobs)
+    return class_columns(classes, model.labels_from(scores), model.probabilities_from(scores))
+
+
+def class_columns(classes: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> list[pl.Series]:
+    labels = pl.Series(classes.tolist())
     prediction = pl.Series("prediction", chosen.tolist() if chosen.dtype == object else chosen, labels.dtype)
     names = (f"probability_{label}" for label in labels.cast(pl.String))
     return [prediction, *map(pl.Series, names, probabilities.T)]

@@ -34,6 +34,8 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
             "held_out_rows": score.get("held_out_rows", 0),
             **{key: dict(score.get(key, {})) for key in ("metrics", "standard_errors", "baseline")},
             "new_entities": score.get("new_entities"),
+            **{key: (facts.run or {}).get(key) for key in ("date", "rows", "held_out_by", "scored_on", "cv")},
+            "recipe": facts.recipe,
             "version": version,
             "metadata": dict(saved.metadata),
         }, schema

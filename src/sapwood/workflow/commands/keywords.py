@@ -17,9 +17,10 @@ Span = str | float | datetime.timedelta | None
 MetricName = str | Callable[..., Any] | None
 ClassLabel = str | int | float | bool | None
 CellValue = str | int | float | None
+FoldCount = int | str | None
 OptionalPath = str | os.PathLike[str] | None
 
-MAX_REASONS = 100
+MAX_REASONS, MAX_FOLDS = 100, 100
 _RANGES = {
     "seed": (numbers.Integral, -1, 2**32, "a whole number from 0 to 2**32 - 1"),
     "workers": (numbers.Integral, 0, MAX_WORKERS + 1, f"a whole number from 1 to {MAX_WORKERS}"),
@@ -38,6 +39,17 @@ def check_ranges(keywords: Mapping[str, Any]) -> None:
         is_number = issubclass(type(value), kind) and not isinstance(value, bool)
         if not (is_number and above < value and (value < below or below == math.inf)):
             raise SettingError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def read_fold_count(cv: Any) -> int | None:
+    """From a whole number, or from its digits, as a command gives it."""
+    count = int(cv) if isinstance(cv, str) and cv.isdecimal() else cv
+    if count is not None and not (isinstance(count, numbers.Integral) and 2 <= int(count) <= MAX_FOLDS):
+        raise SettingError(
+            f"{option('cv')} is a number of folds from 2 to {MAX_FOLDS}, not {cv!r}; "
+            f"`train` also takes {option('cv', 'holdout')}, for one split."
+        )
+    return None if count is None else int(count)
 
 
 def check_column_names(keywords: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """`sapwood.train`."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,29 +15,41 @@ from sapwood.workflow.commands.keywords import (
     CellValue,
     ClassLabel,
     ColumnNames,
+    FoldCount,
     MetricName,
     OptionalPath,
     Span,
     as_names,
     check_column_names,
     check_ranges,
+    read_fold_count,
     table_name,
 )
+from sapwood.workflow.commands.recipe import (
+    IfPresent,
+    following_recipes,
+    recipe_of,
+    run_facts,
+    warn_of_other_columns,
+)
 from sapwood.workflow.destinations import check_destinations
-from sapwood.workflow.frontend import option
+from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.models import ModelSpec, OpenedModel
 
 if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation
+    from sapwood.workflow.training.columns import ColumnOptions
 
-_NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".html")
+_NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".feather", ".jsonl", ".html")
 
 
+@following_recipes
 def train(
     data: Any,
-    target: str,
+    target: str | None = None,
     *,
     model: Any = "auto",
+    like: Any = None,
     out: OptionalPath = None,
     task: Literal["classification", "regression"] | None = None,
     ignore: ColumnNames = None,
@@ -47,6 +60,8 @@ def train(
     time: str | None = None,
     gap: Span = None,
     split: Literal["auto", "random"] = "auto",
+    cv: FoldCount = None,
+    oof: OptionalPath = None,
     metric: MetricName = None,
     offset: str | None = None,
     exposure: str | None = None,
@@ -73,7 +88,8 @@ def train(
     """Learn to predict one column of a table, and score the model on held-out rows.
 
     A first fit holds out a fifth of the rows and is scored on them. A second uses all rows, and is the model
-    returned. A table so long that 4% of it give a steady score is fitted once, on the rest.
+    returned. A small table is cross-validated instead, and one so long that 4% of it give a steady score is
+    fitted once, on the rest.
     Every split follows the copies or the dates that would make a random one flatter the model.
     Rows with a missing target or a weight of zero are dropped, with a warning.
     Boosting reads large files a piece at a time. This is the work of `sapwood train`.
@@ -81,12 +97,16 @@ def train(
     Parameters
     ----------
     data : path, list of paths or frame
-        A CSV, TSV, Parquet, xlsx or JSON Lines file, a folder or a glob; or a pandas, polars or Arrow table.
+        A CSV, TSV, Parquet, Arrow, Feather, xlsx or JSON Lines file, a folder or a glob; or a pandas, polars
+        or Arrow table.
     target : str
-        The column to predict.
+        The column to predict, unless a recipe names it.
     model : str or estimator, default "auto"
         "auto", "tree", "optimal-tree", "forest", "extra-trees", "bagging", "adaboost", "boosting",
-        "transformer" or "sequence". Or a Sapwood estimator, which is cloned and left as it is.
+        "transformer" or "sequence". Or a Sapwood estimator, which is cloned and left as it is. If it was
+        fitted to this target, its recipe and threshold hold too.
+    like : estimator, str or path, optional
+        A model that train made, whose recipe is repeated. Anything given beside it takes precedence.
     out : str or path, optional
         Where to save the model. By default it is not saved.
     task : {"classification", "regression"}, optional
@@ -107,6 +127,11 @@ def train(
         The time left out before the held-out rows, such as "7d" or "12h". For dates, a bare number is days.
     split : {"auto", "random"}, default "auto"
         "auto" looks for copied rows, a date that orders the rows, and repeated entities. "random" does not.
+    cv : int or "holdout", optional
+        The number of folds to cross-validate in, or "holdout" for one split. By default, a table too small
+        for a steady fifth gets 5 folds.
+    oof : str or path, optional
+        A table file to write each row's out-of-fold prediction to. It implies cross-validation.
     metric : str or callable, optional
         What stops boosting, in place of its loss: a scikit-learn scorer's name, such as "roc_auc".
     offset : str, optional
@@ -158,6 +183,7 @@ def train(
     -------
     Evaluation
         It has `model`, the dicts `metrics`, `standard_errors` and `baseline`, `report()` and `to_dict()`.
+        After cross-validation, `out_of_fold` is a frame like that of `predict`.
 
     Examples
     --------
@@ -170,92 +196,146 @@ def train(
     'yes'
     """
     keywords, start = dict(locals()), monotonic()
-    check_ranges(keywords)
-    check_column_names(keywords)
-    spec, cluster = ModelSpec.of(model, set or {}, task), ClusterOptions(workers, scheduler, timeout)
-    spec = spec.for_inputs(keywords)
-    spec.check_takes(keywords)
-    spec = spec.stopped_by(metric)
-    if not (isinstance(split, str) and split in ("auto", "random")):
-        raise SettingError(f"{option('split')} is 'auto' or 'random', not {split!r}.")
-    if event_value is not None and event is None:
-        raise SettingError(f"{option('event_value')} goes with {option('event')}, which names its column.")
+    given_spec, cluster = checked_model(keywords), ClusterOptions(workers, scheduler, timeout)
     if report is not None and no_score:
         raise SettingError(
             f"{option('report')} describes the held-out rows, so it cannot go with {option('no_score')}."
         )
 
-    from sapwood.data.gaps import read_gap
-    from sapwood.data.roles import ROLES
-    from sapwood.workflow.frames import numeric_categories
+    from sapwood.files.writing import check_writable, write_table
+    from sapwood.workflow.frames import is_pandas
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
-    from sapwood.workflow.training.columns import ColumnOptions
+    from sapwood.workflow.training.cross_validation import out_of_fold_frame, with_index_of
     from sapwood.workflow.training.decisions import DecisionOptions
     from sapwood.workflow.training.fitting import Fitter, open_checkpoint, open_training
-    from sapwood.workflow.training.tasks import settled_task
 
-    spec = replace(spec, task=settled_task(spec, exposure))
+    also_categorical = reading.pop("as_text", None)  # as `read_table` calls it
+    spec, columns = model_and_columns(given_spec, keywords, also_categorical)
+    folds = _folds_wanted(cv, oof, no_score)
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)
-    categorical = as_names(categorical) + as_names(reading.pop("as_text", None))  # as `read_table` calls it
     files, options = files_of(data), read_options(keywords, **reading)
+    as_read = {
+        "categorical": columns.categorical,
+        "missing": options.missing,
+        "cv": None if cv is None else folds,
+    }
+    recipe = recipe_of(keywords | reading | as_read, default_keywords(), given_spec)
     outputs = {
         "out": (out, result_kinds.model_of(str(target))),
         "report": (report, result_kinds.REPORT),
+        "oof": (oof, result_kinds.predictions(())),
         "checkpoint": (checkpoint, result_kinds.CHECKPOINT),
     }
     check_destinations(outputs, *files, force=force)
     if out is not None and Path(out).suffix.lower() in _NOT_MODELS:
         raise SettingError(f"{option('out')} is where the model goes, so name a .sapwood file, not {out}.")
+    if oof is not None:
+        check_writable(oof)
+        options = replace(options, keep_empty_rows=True)  # so that the two files' lines match
     source = files or open_frame(data, options)
-    declared = [name for name in numeric_categories(data) if name != target or spec.task != "regression"]
-    by_role = {role: str(keywords[role]) for role in ROLES if keywords[role] is not None}
-    columns = ColumnOptions(
-        str(target),
-        by_role,
-        as_names(ignore),
-        categorical + declared,
-        spec.task,
-        as_names(text),
-        gap=read_gap(gap, time),
-        event_value=None if event_value is None else str(event_value),
-        finds_structure=split == "auto",
-    )
-    identity = columns, seed, options
+    identity = columns, seed, options, folds
     progress = open_checkpoint(Path(checkpoint), source, spec, *identity) if checkpoint else None
     deadline = None if time_limit is None else start + time_limit
 
-    with open_training(source, columns, spec, options, cluster) as training:
+    with open_training(source, columns, spec, options, cluster, isinstance(folds, int)) as training:
+        if oof is not None:
+            check_writable(oof, training.n_given)
+        if like is not None:
+            warn_of_other_columns(like.model_, training.roles.features, training.columns)
         fitter = Fitter(spec, training, int(seed), progress, deadline, decision)
-        scoring = None if no_score else fitter.fit_and_score()
+        scoring = None if no_score else fitter.fit_and_score(folds)
         if scoring is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no report.")
         if scoring is None and not no_score:
             warn("There are too few rows to hold any out, so the model is not scored.", kind="not_scored")
         fitted = fitter.final_model(scoring)
         keep_markers(fitted.estimator, training.formats)
-        fitted = OpenedModel(fitted.estimator)
+        fitted, facts = OpenedModel(fitted.estimator), fitter.facts(scoring)
+        fitted.predictor.facts.recipe = recipe
+        fitted.predictor.facts.run = run_facts(fitted.predictor, files, facts)
         if out is not None:
             fitted.estimator.save(out)
     if progress is not None:
         progress.remove()
     fitter.warn_of(scoring)
 
-    facts = {
-        "target": training.roles.target,
-        "rows": len(training.rows),
-        "held_out_rows": len(scoring.examples) if scoring else 0,
-        "held_out_by": fitter.split.ordering if scoring else None,
-        "scored_on": scoring and scoring.label(fitter.structure.facts()["entity"]),
-        "scored_model": scoring and ("final" if scoring.provenance["is_kept"] else "trial"),
-        "found": fitter.structure.facts(),
-        "new_entities": fitter.entity_facts(scoring),
-        "model_file": None if out is None else os.fspath(out),
-    }
+    facts["model_file"] = None if out is None else os.fspath(out)
     if spec.capabilities.tunes_itself:
         facts["leaderboard"] = fitted.estimator.leaderboard_
     result = Evaluation(fitted, scoring, table_name(data, files), facts)
+    result.out_of_fold = None  # type: ignore[attr-defined]
+    if scoring is not None and fitter.cross_validation is not None:
+        frame = out_of_fold_frame(scoring, training.n_given)
+        result.out_of_fold = with_index_of(data, frame) if is_pandas(data) else frame  # type: ignore[attr-defined]
+        if oof is not None:
+            write_table(frame, oof)
+            frontend.get().note(f"Wrote the out-of-fold predictions to {oof}")
     if report is not None:
         result.report(report, force=force)
     return result
+
+
+def default_keywords() -> dict[str, Any]:
+    parameters = inspect.signature(train).parameters.values()
+    return {own.name: own.default for own in parameters if own.default is not own.empty}
+
+
+def checked_model(keywords: Mapping[str, Any]) -> ModelSpec:
+    """The model that these keywords of `train` ask for. No heavy module is loaded to refuse them."""
+    if keywords["target"] is None:
+        raise SettingError(
+            f"Name the column to predict in {option('target')}, or an earlier model in {option('like')}."
+        )
+    check_ranges(keywords)
+    check_column_names(keywords)
+    spec = ModelSpec.of(keywords["model"], keywords["set"] or {}, keywords["task"]).for_inputs(keywords)
+    spec.check_takes(keywords)
+    if not (isinstance(split := keywords["split"], str) and split in ("auto", "random")):
+        raise SettingError(f"{option('split')} is 'auto' or 'random', not {split!r}.")
+    if keywords["event_value"] is not None and keywords["event"] is None:
+        raise SettingError(f"{option('event_value')} goes with {option('event')}, which names its column.")
+    return spec
+
+
+def model_and_columns(
+    given: ModelSpec, keywords: Mapping[str, Any], also_categorical: ColumnNames = None
+) -> tuple[ModelSpec, "ColumnOptions"]:
+    """The model with its metric and its task, and what these keywords of `train` say of the columns."""
+    from sapwood.data.gaps import read_gap
+    from sapwood.data.roles import ROLES
+    from sapwood.workflow.frames import numeric_categories
+    from sapwood.workflow.training.columns import ColumnOptions
+    from sapwood.workflow.training.tasks import settled_task
+
+    spec, target = given.stopped_by(keywords["metric"]), keywords["target"]
+    spec = replace(spec, task=settled_task(spec, keywords["exposure"]))
+    declared = [
+        name for name in numeric_categories(keywords["data"]) if name != target or spec.task != "regression"
+    ]
+    return spec, ColumnOptions(
+        str(target),
+        {role: str(keywords[role]) for role in ROLES if keywords[role] is not None},
+        as_names(keywords["ignore"]),
+        as_names(keywords["categorical"]) + as_names(also_categorical) + declared,
+        spec.task,
+        as_names(keywords["text"]),
+        gap=read_gap(keywords["gap"], keywords["time"]),
+        event_value=None if keywords["event_value"] is None else str(keywords["event_value"]),
+        finds_structure=keywords["split"] == "auto",
+        ignores_if_present=isinstance(keywords["ignore"], IfPresent),
+    )
+
+
+def _folds_wanted(cv: Any, oof: OptionalPath, no_score: bool) -> int | str | None:
+    """A number of folds, "holdout", or None to let the table's size decide."""
+    from sapwood.workflow.training.folds import N_FOLDS
+
+    if no_score and (cv is not None or oof is not None):
+        raise SettingError(f"{option('oof' if cv is None else 'cv')} cannot go with {option('no_score')}.")
+    if not (isinstance(cv, str) and cv == "holdout"):
+        return read_fold_count(cv) or (None if oof is None else N_FOLDS)
+    if oof is not None:
+        raise SettingError(f"{option('oof')} needs folds, so it cannot go with {option('cv', 'holdout')}.")
+    return cv

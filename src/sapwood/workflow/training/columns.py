@@ -16,7 +16,8 @@ from sapwood.workflow.targets import read_class_labels
 class ColumnOptions:
     """`by_role` names a column for some of the keys of `ROLES`.
 
-    `finds_structure` is whether copies, a date and entities are looked for, to split by.
+    `finds_structure` is whether copies, a date and entities are looked for, to split by. With
+    `ignores_if_present`, the table may lack some of `ignore`.
     """
 
     target: str
@@ -28,11 +29,14 @@ class ColumnOptions:
     gap: Gap | None = field(default=None, kw_only=True)
     event_value: str | None = field(default=None, kw_only=True)
     finds_structure: bool = field(default=True, kw_only=True)
+    ignores_if_present: bool = field(default=False, kw_only=True)
 
     def as_named_in(self, table: InputFile) -> "ColumnOptions":
         """The same options, with each column as the table spells it."""
         target = table.column_name(self.target)
-        ignore, categorical = table.column_names(self.ignore), table.column_names(self.categorical)
+        ignore = table.column_names(self.ignore, if_present=self.ignores_if_present)
+        ignore = [name for name in ignore if not (self.ignores_if_present and name == target)]
+        categorical = table.column_names(self.categorical)
         by_role = {role: table.column_name(name) for role, name in self.by_role.items()}
         text = self.text if self.text == ["auto"] else table.column_names(self.text)
         uses = [*by_role.items(), *(("ignore", name) for name in ignore)]

@@ -6,12 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.data.split import Holdout, holdout_of
-from sapwood.metrics.thresholds import Goal, read_threshold
+from sapwood.metrics.base import weight_shares
+from sapwood.metrics.thresholds import (
+    Goal,
+    ThresholdCurve,
+    choose_threshold,
+    read_threshold,
+    require_both_classes,
+)
 from sapwood.model.decision import checked_payoff, with_target
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import DataError, SchemaWarning, SettingError, UnseenCategoryWarning, counted
 from sapwood.runtime.seeds import mix
-from sapwood.table.target import default_positive
+from sapwood.table.target import Target, default_positive
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import option
 from sapwood.workflow.training.holdout import ScoringSplit
@@ -78,7 +87,7 @@ class DecisionOptions:
             threshold = None if isinstance(wanted, Goal) else wanted
             _change_target(estimator, threshold=threshold, payoff=payoff)
 
-    def tune(self, trial: Deciding, held_out: Examples, split: ScoringSplit) -> tuple[Examples, str]:
+    def tune(self, trial: Trainable, held_out: Examples, split: ScoringSplit) -> tuple[Examples, str]:
         """Calibrate the trial model and choose its threshold. Returns the rows left to score, described."""
         if not self.learns:
             return held_out, str(split)
@@ -94,16 +103,28 @@ class DecisionOptions:
         with warnings.catch_warnings():  # these concern only the trial model
             for category in (SchemaWarning, UnseenCategoryWarning):
                 warnings.simplefilter("ignore", category)
-            self._learn(trial, rows)
+            model = trial.model_
+            trial.model_ = with_target(
+                model, self.learned(model, model.scores(rows.X), rows.labels_for(model))
+            )
         return scored, f"half of {split}; the other {counted(len(rows), 'row')} served to {self.purpose}"
 
-    def _learn(self, trial: Deciding, rows: Examples) -> None:
+    def learned(self, model: FittedModel, scores: np.ndarray, labels: Labels) -> Target:
+        """The model's target, calibrated and with its threshold chosen, from raw scores of held-out rows."""
+        from sapwood.learn.calibration import recalibrated  # SciPy is slow to import
+
+        target = model.target
+        target.require_two_classes(f"To {self.purpose}, the model")
         if self.calibrate:
-            fixed, trial.threshold = trial.model_.target.threshold, None
-            trial.calibrate(rows.X, rows.y, rows.weights).threshold = fixed
-        if isinstance(self._wanted, Goal):
-            money = {"gain": self.gain, "cost": self.cost}
-            trial.tune_threshold(rows.X, rows.y, self.threshold, sample_weight=rows.weights, **money)
+            undecided = with_target(model, replace(target, threshold=None))
+            calibrated = recalibrated(undecided, scores, labels.y, weight_shares(labels))
+            target = replace(calibrated, threshold=target.threshold)
+        if isinstance(goal := self._wanted, Goal):
+            require_both_classes(is_positive := labels.y == target.positive, "choosing the threshold")
+            probabilities = with_target(model, target).probabilities_from(scores)[:, target.positive]
+            curve = ThresholdCurve.of(is_positive, probabilities, labels.weight)
+            target = replace(target, threshold=choose_threshold(curve, goal, target.payoff))
+        return target
 
     def finish(self, final: Trainable, trial: Trainable | None) -> None:
         """The model fitted on all rows takes what was learned on the trial model, if there was one."""

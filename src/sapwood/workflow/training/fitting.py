@@ -1,4 +1,4 @@
-"""The work of `train`: opening the rows, a fit that is scored, and usually a fit on all rows."""
+"""The work of `train`: opening the rows, the fits that are scored, and usually a fit on all rows."""
 
 import functools
 import hashlib
@@ -33,9 +33,11 @@ from sapwood.workflow.results import Scoring
 from sapwood.workflow.tables import InputFile, open_files
 from sapwood.workflow.targets import warn_of_sentinels
 from sapwood.workflow.training.columns import ColumnOptions
+from sapwood.workflow.training.cross_validation import CrossValidation
 from sapwood.workflow.training.decisions import DecisionOptions, follow_all_rows
+from sapwood.workflow.training.folds import N_FOLDS, Fold, folds_for
 from sapwood.workflow.training.holdout import ScoringSplit
-from sapwood.workflow.training.rows import TrainingRows
+from sapwood.workflow.training.rows import GatheredRows, TrainingRows
 from sapwood.workflow.training.spool import spool
 from sapwood.workflow.training.structure.sample import sample_rows
 from sapwood.workflow.training.structure.search import Structure, find_structure
@@ -45,6 +47,7 @@ from sapwood.workflow.training.training_data import TrainingData, load_training,
 STREAMED_CELLS = 2**24
 
 _SHARES_OF_TIME = {1: 0.9, 2: 0.4, 3: 0.3}  # of what is left, by the number of fits still to come
+_SHARE_BEFORE_FOLDS = 1 / 3  # for the final fit, which matters more than any one fold's
 _MIN_FIT_SECONDS = 0.1
 _WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
 
@@ -56,6 +59,7 @@ def open_training(
     model: ModelSpec,
     reading: ReadOptions,
     where: ClusterOptions,
+    in_folds: bool = False,
 ) -> Iterator[TrainingData]:
     """Boosting streams large files, and any table on a cluster. Every other model holds its table."""
     files, can = source if isinstance(source, list) else [], model.capabilities
@@ -69,6 +73,9 @@ def open_training(
             cluster = stack.enter_context(where.connect())
             yield load_training(table, columns, reading, can.reads_sequences, cluster)
             return
+        if in_folds:
+            work = f"{option('cv')} holds every row to score it, which"
+            check_table_fits(size, work, f"leave out {option('cv')} and {option('oof')}")
         if where.scheduler is None:
             n_others = 1 + len(",".join(columns.ignore).split(","))
             check_bins_fit(size.rows, size.cells // max(size.rows, 1) - n_others)
@@ -131,9 +138,9 @@ def _require_usable_column(schema: Schema) -> None:
 
 
 class Fitter:
-    """Makes the fit that is scored and the fit on all rows, and a third where rows name repeated entities.
+    """Makes the fits that are scored and the fit on all rows, and one more where rows name repeated entities.
 
-    `deadline` is on the clock of `clock.monotonic`.
+    `deadline` is on the clock of `clock.monotonic`. `cross_validation` is set if the score came from folds.
     """
 
     def __init__(
@@ -147,16 +154,24 @@ class Fitter:
     ) -> None:
         self._model, self._data, self._seed = model, data, seed
         self._checkpoint, self._deadline, self._decision = checkpoint, deadline, decision
+        self.cross_validation: CrossValidation | None = None
         self._labels = data.rows.at_hand()
         decision.check_target(data.task, self._labels)
         self._make_estimator()  # refuses a wrong setting before any step is announced
         is_sequence = model.capabilities.reads_sequences
-        features = [] if is_sequence else self._labels.X.get_columns()
+        features = [] if is_sequence else self._with_features.X.get_columns()
         numbers = [self._labels.y, *features] if data.task == "regression" else features
         warn_of_sentinels([cells for cells in numbers if cells.name not in data.options.categorical])
         self.structure = find_structure(data, is_sequence) if data.options.finds_structure else Structure()
         self.structure.announce()
         self._rows = data.rows.guided(self.structure.guides)
+
+    @functools.cached_property
+    def _with_features(self) -> Examples:
+        """All the rows if they are held, and else a sample."""
+        return (
+            self._labels if self._data.rows.is_held else sample_rows(self._data, self._data.roles.features)[0]
+        )
 
     @functools.cached_property
     def _uncommon_share(self) -> float:
@@ -176,8 +191,57 @@ class Fitter:
     def _n_fits(self) -> int:
         return 1 + (not self.split.is_spared) + (self.structure.entity is not None)
 
-    def fit_and_score(self) -> Scoring | None:
-        """Score on rows that take no part in fitting or early stopping. None if there are too few rows."""
+    def fit_and_score(self, cv: int | str | None) -> Scoring | None:
+        """Score on rows that take no part in fitting or early stopping. None if there are too few rows.
+
+        `cv` is a number of folds, "holdout", or None to let the table's size decide.
+        """
+        if isinstance(cv, int) or (cv is None and self.split.is_rough):
+            rows, folds = self.folds(cv)
+            if len(folds) > 1:
+                return self._cross_validate(rows, folds)
+        return self._score_holdout()
+
+    def folds(self, asked: int | None) -> tuple[GatheredRows, list[Fold]]:
+        """The rows and their folds, of which there may be fewer than two unless a number is `asked` for."""
+        split, rows = self.split, self._rows.gathered(self.split.seed)
+        folds = folds_for(
+            rows.examples,
+            rows.fold_ids,
+            split.ordering,
+            asked or N_FOLDS,
+            classifies=self._data.task == "classification",
+            insists=asked is not None,
+        )
+        if asked is not None and len(folds) < asked:
+            units = {"rows": "rows", "groups": "groups", "time": "distinct times"}[split.ordering]
+            cause = f"too few {units} for {option('cv', asked)}, as each fold must leave something to learn"
+            if len(folds) < 2:
+                raise DataError(f"The table has {cause}; pass {option('cv', 'holdout')}.")
+            warn(f"The table has {cause}, so there are {len(folds)} folds.", kind="fewer_folds")
+        return rows, folds
+
+    def _cross_validate(self, rows: GatheredRows, folds: list[Fold]) -> Scoring:
+        """The fit on all rows comes first, since it settles the classes and the positive one."""
+        final, estimators = self._fit_all_rows(_SHARE_BEFORE_FOLDS), []
+        _require_usable_column(final.model_.schema)
+        target, n_fits = final.model_.target, len(folds) + (self.structure.entity is not None)
+        for done, fold in enumerate(folds):
+            training = rows.where(fold.trains)
+            step = f"Fitting on {counted(len(training), 'row')} for fold {done + 1} of {len(folds)}"
+            with unwarned(), frontend.get().step(step):
+                fitted = self._fit(training, f"fold {done + 1}", 1 / (n_fits - done), target.pos_label)
+            estimators.append(fitted.estimator)
+        self.cross_validation = found = CrossValidation.of(rows.examples, folds, estimators, final.model_)
+        found.settle_decisions(final, self._decision)
+        description = self.split.in_folds(len(folds))
+        if self._decision.learns:
+            description += f"; for each, the others served to {self._decision.purpose}"
+        scoring = found.scoring(final, description)
+        scoring.new_entities = self._score_new_entities(final, _SHARES_OF_TIME[1])
+        return scoring
+
+    def _score_holdout(self) -> Scoring | None:
         if (parts := self._rows.split(self.split)) is None:
             return None
         training, held_out = parts
@@ -185,7 +249,8 @@ class Fitter:
         fitted = self._fit_trial(training, "trial", None if is_kept else "a score", _SHARES_OF_TIME[n_fits])
         held_out, description = self._decision.tune(fitted.estimator, held_out, self.split)
         scoring = _scoring(fitted, training, held_out, description, is_kept)
-        scoring.new_entities = self._score_new_entities(fitted.estimator)
+        share_of_time = _SHARES_OF_TIME[max(n_fits - 1, 1)]
+        scoring.new_entities = self._score_new_entities(fitted.estimator, share_of_time)
         return scoring
 
     def warn_of(self, scoring: Scoring | None) -> None:
@@ -209,7 +274,7 @@ class Fitter:
                 columns=[self._labels.y.name],
             )
 
-    def _score_new_entities(self, trial: Trainable) -> Scoring | None:
+    def _score_new_entities(self, trial: Trainable, share_of_time: float) -> Scoring | None:
         """How a model that is fitted and decides like the trial model does on entities that it never saw."""
         if (entity := self.structure.entity) is None:
             return None
@@ -222,7 +287,7 @@ class Fitter:
             return None
         training, held_out = parts[0].guided({"group": self.structure.copies}), parts[1]
         purpose = f"a score on new values of {entity.column!r}"
-        fitted = self._fit_trial(training, "entities", purpose, _SHARES_OF_TIME[self._n_fits - 1])
+        fitted = self._fit_trial(training, "entities", purpose, share_of_time)
         if fitted.predictor.target.n_classes != trial.model_.target.n_classes:
             return None  # a class lies wholly in the held-out entities
         self._decision.finish(fitted.estimator, trial)
@@ -234,7 +299,7 @@ class Fitter:
         """A fit with no other `purpose` is the one to keep, and only that one gives warnings."""
         step = f"Fitting on {counted(len(training), 'row')}" + (f" for {purpose}" if purpose else "")
         with unwarned() if purpose else nullcontext(), frontend.get().step(step):
-            fitted = self._fit(training, stage, share_of_time)
+            fitted = self._fit(training, stage, share_of_time, self._decision.pos_label)
         if fitted.predictor.target.n_classes == 2:
             follow_all_rows(fitted.estimator, self._labels.baseline_for(fitted.predictor))
         self._decision.fix(fitted.estimator)
@@ -242,19 +307,25 @@ class Fitter:
 
     def final_model(self, scoring: Scoring | None) -> OpenedModel:
         """The scored model if it is to be kept, and else a fit on all rows; with the facts of training."""
-        if scoring is not None and scoring.provenance["is_kept"]:
+        if scoring is not None and (self.cross_validation or scoring.provenance["is_kept"]):
             return self._with_facts(scoring.model.estimator, scoring)
+        estimator = self._fit_all_rows(1.0)
+        self._decision.finish(estimator, None if scoring is None else scoring.model.estimator)
+        return self._with_facts(estimator, scoring)
+
+    def _fit_all_rows(self, share_of_time: float) -> Trainable:
         with frontend.get().step(f"Fitting on all {counted(len(self._rows), 'row')}"):
-            estimator = self._fit(self._rows, "final", 1.0).estimator
-            self._decision.finish(estimator, None if scoring is None else scoring.model.estimator)
-            return self._with_facts(estimator, scoring)
+            estimator: Trainable = self._fit(
+                self._rows, "final", share_of_time, self._decision.pos_label
+            ).estimator
+        return estimator
 
     def _with_facts(self, estimator: Trainable, scoring: Scoring | None) -> OpenedModel:
         fitted, can = OpenedModel(estimator), self._model.capabilities
         model = fitted.predictor
         _require_usable_column(model.schema)
         if scoring is not None and self._data.task == "regression" and can.needs is None:
-            _borrow_intervals(estimator, scoring)
+            _borrow_intervals(estimator, scoring, self.cross_validation)
         # A sequence has no columns to check.
         if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
             options = DatasetOptions(
@@ -266,20 +337,35 @@ class Fitter:
         model.facts.no_skill = self._labels.baseline_for(model)
         if scoring is not None:
             model.facts.score = scoring.figures() | {"held_out_rows": len(scoring.examples)}
-            if (entities := self.entity_facts(scoring)) is not None:
+            if (entities := self._entity_facts(scoring)) is not None:
                 model.facts.score["new_entities"] = entities
         return fitted
 
-    def entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:
+    def facts(self, scoring: Scoring | None) -> dict[str, Any]:
+        """The keys of `--json` that say which rows were learned from, and which were scored."""
+        found, folds = self.structure.facts(), self.cross_validation
+        is_kept = scoring is not None and scoring.provenance["is_kept"]
+        return {
+            "target": self._data.roles.target,
+            "rows": len(self._rows),
+            "held_out_rows": len(scoring.examples) if scoring else 0,
+            "held_out_by": self.split.ordering if scoring else None,
+            "scored_on": scoring and scoring.label(found["entity"]),
+            "scored_model": scoring and ("folds" if folds else "final" if is_kept else "trial"),
+            "cv": folds and len(folds.fits),
+            "folds": folds.fold_facts(scoring) if folds and scoring else None,
+            "found": found,
+            "new_entities": self._entity_facts(scoring),
+        }
+
+    def _entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:
         """The score on new entities, as plain data."""
         if self.structure.entity is None or scoring is None or (new := scoring.new_entities) is None:
             return None
         return {"column": self.structure.entity.column, "held_out_rows": len(new.examples)} | new.figures()
 
     def _rows_at_hand(self, scoring: Scoring | None) -> Examples:
-        if self._rows.is_held:
-            return self._labels
-        return scoring.examples if scoring else sample_rows(self._data, self._data.roles.features)[0]
+        return scoring.examples if scoring and not self._rows.is_held else self._with_features
 
     def _make_estimator(self) -> Trainable:
         data = self._data
@@ -287,10 +373,10 @@ class Fitter:
         estimator: Trainable = self._model.make(data.task, self._seed, categorical, data.options.text)
         return estimator
 
-    def _fit(self, rows: TrainingRows, stage: str, share_of_time: float) -> OpenedModel:
+    def _fit(self, rows: TrainingRows, stage: str, share_of_time: float, pos_label: Any) -> OpenedModel:
         estimator = self._make_estimator()
-        if self._decision.pos_label is not None:
-            estimator.set_params(pos_label=self._decision.pos_label)
+        if pos_label is not None:
+            estimator.set_params(pos_label=pos_label)
         if self._deadline is not None:
             seconds = (self._deadline - clock.monotonic()) * share_of_time
             estimator.set_params(time_limit=max(_MIN_FIT_SECONDS, seconds))
@@ -312,8 +398,8 @@ def _scoring(
         )
 
 
-def _borrow_intervals(estimator: Trainable, scoring: Scoring) -> None:
-    """A model that held no rows out takes its intervals from the errors of the model that was scored."""
+def _borrow_intervals(estimator: Trainable, scoring: Scoring, folds: CrossValidation | None) -> None:
+    """A model that held no rows out takes its intervals from the errors of the models that were scored."""
     model, examples = estimator.model_, scoring.examples
     if model.is_trees and model.intervals is None:
         groups, time = (
@@ -321,14 +407,14 @@ def _borrow_intervals(estimator: Trainable, scoring: Scoring) -> None:
             for cells in map(examples.by_role.get, ("group", "time"))
         )
         with unwarned():
-            scored = scoring.model.predictor
+            scores = folds.raw_scores() if folds else scoring.model.predictor.scores(examples.X)
             estimator.model_ = with_held_out_intervals(
                 estimator,
-                scored.scores(examples.X),
+                scores,
                 examples.X,
                 examples.y,
                 examples.weights,
                 groups,
                 time,
-                is_refitted=scored is not model,
+                is_refitted=not scoring.provenance["is_kept"],
             )

@@ -13,6 +13,9 @@ _SHARE = 0.2
 _ENOUGH_ROWS, _MIN_WIDE_ROWS, _ENOUGH_CELLS = 200_000, 20_000, 2**24
 # A table is fitted once if this share of it holds so many rows, and so many outside the largest class.
 _STEADY_ROWS, _STEADY_UNCOMMON_ROWS, _SPARE_SHARE = 15_000, 1000, 0.04
+# With fewer rows in all, or outside the largest class, a fifth gives too rough a score: the standard error
+# of an accuracy, or of a recall, passes 0.02 or 0.07. A long table is not fitted six times unasked.
+FEW_ROWS, _FEW_UNCOMMON_ROWS, _UNCOMMON_REACH = 2000, 200, 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,12 @@ class ScoringSplit:
     def is_spared(self) -> bool:
         """Whether so few rows are held out that the scored model is kept, with no second fit."""
         return self.ordering == "rows" and self._steady_rows <= _SPARE_SHARE * self.n_rows
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether a fifth is too few rows for a steady score, so that the default is to cross-validate."""
+        has_few_uncommon = 0 < self.uncommon_share * self.n_rows < _FEW_UNCOMMON_ROWS
+        return _MIN_ROWS <= self.n_rows < FEW_ROWS * (_UNCOMMON_REACH if has_few_uncommon else 1)
 
     @property
     def _steady_rows(self) -> int:
@@ -66,7 +75,21 @@ class ScoringSplit:
         return "groups" if self.keeps_copies and self.roles.time is None else self.roles.ordering
 
     def __str__(self) -> str:
-        return self._by_roles() + (", with copies kept together" if self.keeps_copies else "")
+        return self._by_roles() + self._of_copies
+
+    def in_folds(self, count: int) -> str:
+        """What a cross-validation's folds follow, in words."""
+        roles, gap = self.roles, "" if self.roles.gap is None else ", after a gap"
+        if roles.time is not None:
+            held = "later rows" if roles.kept_whole is None else f"new groups of {roles.kept_whole!r}"
+            return f"{count} folds of {held} by {roles.time!r}, with rolling origins{gap}{self._of_copies}"
+        if roles.kept_whole is not None:
+            return f"{count} folds of whole groups of {roles.kept_whole!r}{self._of_copies}"
+        return f"{count} random folds{self._of_copies}"
+
+    @property
+    def _of_copies(self) -> str:
+        return ", with copies kept together" if self.keeps_copies else ""
 
     def _by_roles(self) -> str:
         share = self.holdout.stop / N_FOLD_IDS

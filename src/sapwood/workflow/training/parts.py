@@ -141,5 +141,16 @@ class TrainingPart(TablePart):
         return cells.where(self.holdout.trains(fold_ids_of(cells, self.info)))
 
 
+@dataclass(frozen=True, eq=False)
+class MaskedPart(TablePart):
+    """The rows that a fold learns from."""
+
+    part: TablePart
+    mask: np.ndarray
+
+    def cells(self, names: Sequence[str]) -> Cells:
+        return self.part.cells(names).where(self.mask)
+
+
 def fold_ids_of(cells: Cells, info: PartitionInfo) -> np.ndarray:
     return info.fold_ids_of(info.rows_of(cells.frame(info.roles.without_features().columns)))

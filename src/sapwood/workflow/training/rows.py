@@ -25,6 +25,7 @@ from sapwood.workflow.training.parts import (
     Guide,
     GuidedPart,
     HeldPart,
+    MaskedPart,
     TablePart,
     TrainingPart,
     fold_ids_of,
@@ -115,6 +116,15 @@ class TrainingRows:
         )
         return replace(self, parts=parts, roles=roles, n_rows=n_training).through(views), scored
 
+    def gathered(self, seed: int) -> "GatheredRows":
+        with unwarned():
+            parts, infos = scan_parts(self.parts, self.roles, self.task == "classification", None, seed)
+        pieces, fold_ids = zip(
+            *parts.map(functools.partial(_with_fold_ids, info) for info in infos), strict=True
+        )
+        rows, ends = replace(self, parts=parts), np.cumsum([info.n_rows for info in infos])
+        return GatheredRows(rows, concatenate_examples(pieces), np.concatenate(fold_ids), ends)
+
     def fit(self, estimator: Trainable) -> None:
         # A survival model's `time` is its target, and its own splits follow no other.
         roles = self.roles if self.roles.event is None else replace(self.roles, time=None)
@@ -130,6 +140,29 @@ class TrainingRows:
             from sapwood.distributed.fitting import fit_trees
 
             fit_trees(self.cluster, estimator, examples.X, examples.y, examples.weights, **arguments)
+
+
+class GatheredRows(NamedTuple):
+    """All the `rows` in memory, as `examples`, with their fold ids and where each part ends."""
+
+    rows: TrainingRows
+    examples: Examples
+    fold_ids: np.ndarray
+    ends: np.ndarray
+
+    def where(self, mask: np.ndarray) -> TrainingRows:
+        """Some rows to fit on, which are streamed if the table is."""
+        rows, by_role = self.rows, self.examples.by_role
+        # With one group or one time left, inner splits can only go by rows.
+        spent = [
+            role
+            for role in by_role
+            if ROLES[role].guides_splits and by_role[role].filter(mask).n_unique() < 2
+        ]
+        views = map(MaskedPart, cast(list[TablePart], rows.parts.members), np.split(mask, self.ends[:-1]))
+        return replace(rows, roles=rows.roles.naming(dict.fromkeys(spent)), n_rows=int(mask.sum())).through(
+            views
+        )
 
 
 def held_parts(columns: Sequence[pl.Series]) -> Parts:
@@ -167,6 +200,11 @@ def _sides(split: ScoringSplit, info: PartitionInfo, part: Any) -> _Sides:
         if ROLES[role].guides_splits
     }
     return _Sides(examples.where(split.is_scored(fold_ids, info.first_row)), int(trains.sum()), values)
+
+
+def _with_fold_ids(info: PartitionInfo, part: Any) -> tuple[Examples, np.ndarray]:
+    cells = part.cells(info.roles.columns)
+    return cells.examples(info.roles.features, info.roles), fold_ids_of(cells, info)
 
 
 def _on_examples(

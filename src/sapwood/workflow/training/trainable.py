@@ -19,8 +19,3 @@ class Deciding(Trainable, Protocol):
     """A classifier of two classes."""
 
     pos_label: Any
-    threshold: float | None
-
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self: ...
-
-    def tune_threshold(self, X: Any, y: Any, goal: str | None = None, **options: Any) -> Self: ...

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 class TrainingData:
     """`columns` are all of the table's, and `target_read_as` is the target's type as it was read.
 
-    The rows can also be scanned for the `ignored` columns, which no model may see.
+    The rows can also be scanned for the `ignored` columns, which no model may see. `n_given` counts
+    the table's rows, usable or not.
     """
 
     rows: TrainingRows
@@ -45,6 +46,7 @@ class TrainingData:
     formats: ColumnFormats
     target_read_as: pl.DataType
     ignored: list[str]
+    n_given: int
 
     @property
     def roles(self) -> Roles:
@@ -83,7 +85,13 @@ def load_training(
     names, markers = [cells.name for cells in ignored], markers_in(table, typed[roles.target])
     rows, read_as = _usable_rows(parts, roles, names, options, table.reader.formats, markers)
     return TrainingData(
-        replace(rows, cluster=cluster), options, columns, table.reader.formats, read_as, names
+        replace(rows, cluster=cluster),
+        options,
+        columns,
+        table.reader.formats,
+        read_as,
+        names,
+        table.source.frame.height,
     )
 
 
@@ -102,7 +110,9 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     ]
     parts = Parts(members, [chunk.name for chunk in chunks], executor)
     rows, read_as = _usable_rows(parts, roles, ignored, options, table.formats, table.target_markers)
-    return TrainingData(rows, options, table.columns, table.formats, read_as, ignored)
+    return TrainingData(
+        rows, options, table.columns, table.formats, read_as, ignored, sum(chunk.n_rows for chunk in chunks)
+    )
 
 
 def _is_in_every_file(table: Spooled, name: str) -> bool:
