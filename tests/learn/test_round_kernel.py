@@ -32,6 +32,7 @@ BY_GRADIENT = {"subsample": 0.5, "subsample_method": "gradient"}
         (GradientBoostingClassifier(scoring="roc_auc"), amount > 1, {"sample_weight": weight}),
         (GradientBoostingClassifier(), np.digitize(amount, [0.8, 1.2]), {"sample_weight": weight}),
         (GradientBoostingSurvival(loss="aft"), amount, {"event": X[:, 2] > -1}),
+        (GradientBoostingSurvival(), amount.round(1), {"event": X[:, 2] > -1, "sample_weight": weight}),
     ],
 )
 @pytest.mark.parametrize("n_jobs", [1, 3])

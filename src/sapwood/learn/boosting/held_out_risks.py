@@ -1,5 +1,6 @@
 """Out-of-fold risks for a survival booster's curves."""
 
+import contextlib
 import functools
 import math
 import operator
@@ -15,8 +16,12 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.model.fitted import FittedModel
+from sapwood.runtime import progress
+from sapwood.runtime.threads import thread_map
 
-_N_FOLDS = 5
+# A fit to fewer rows is noisier than the model, which makes the curves too modest. With many events thirds
+# are within about half a point of fifths, for half the work.
+_N_FOLDS, _N_FOLDS_IF_MANY, _MANY_EVENTS = 5, 3, 1000
 _EVENTS_WANTED = 5000  # with these, a curve's standard error is under a point
 
 
@@ -50,12 +55,20 @@ def held_out_risks(
         return float(mean), math.sqrt(np.average(np.square(risks - mean), weights=labels.weight))
 
     (level, spread), scores = moments_of(model), np.full((source.n_rows, 1), np.nan)
-    for fold in folds:  # one at a time, as a streamed table has no memory for more
-        trial = context.trial(boosted.plan, [fold], Stopping(n_rounds, is_early=False), "Fitting the curves")
-        fold_level, fold_spread = moments_of(context.model(trial.ensembles[0], context.encoder(fold).schema))
+    # A streamed table has no memory for more than one fit.
+    n_at_once = min(n_threads, len(folds)) if isinstance(source, MemorySource) else 1
+    context, stopping = context.on_threads(n_threads // n_at_once), Stopping(n_rounds, is_early=False)
+
+    def score(index: int) -> None:
+        with progress.reporting(None) if index % n_at_once else contextlib.nullcontext():
+            trial = context.trial(boosted.plan, [folds[index]], stopping, "Fitting the curves")
+        fitted = context.model(trial.ensembles[0], context.encoder(folds[index]).schema)
+        fold_level, fold_spread = moments_of(fitted)
         scores[trial.rows] = level + (trial.scores - fold_level) * (
             spread / fold_spread if fold_spread else 0
         )
+
+    thread_map(score, range(len(folds)), n_at_once)
     return OutOfFold.of_scored(scores, tuple(folds))
 
 
@@ -69,8 +82,10 @@ def _with_fold_ids(source: Source, seed: int) -> Source:
 def _folds(source: Source, labels: Labels) -> list[Holdout]:
     assert labels.event is not None
     split = Split(np.concatenate(source.reduce(_fold_ids_of, operator.add)), source.ordering)
-    folds = [fold for fold in split.folds(_N_FOLDS) if labels.event[fold.trains(split.fold_ids)].any()]
-    return folds[: math.ceil(_N_FOLDS * _EVENTS_WANTED / labels.event.sum())]
+    n_events = int(labels.event.sum())
+    n_folds = _N_FOLDS if n_events < _MANY_EVENTS else _N_FOLDS_IF_MANY
+    folds = [fold for fold in split.folds(n_folds) if labels.event[fold.trains(split.fold_ids)].any()]
+    return folds[: math.ceil(n_folds * _EVENTS_WANTED / n_events)]
 
 
 def _fold_ids_of(batch: Batch) -> list[np.ndarray]:

@@ -92,10 +92,12 @@ def run_rounds(
         # No step passes `last_round`, which only grows, so the clock has no say in the result.
         pace = (done - start) / max(clock.monotonic() - started, 1e-9) * _SECONDS_PER_STEP
         count = 1 if len(callbacks) > 2 else max(1, min(int(pace), last_round() - done))
-        by_fold = thread_map(functools.partial(_advance, count, monitor), boosters, n_threads)
+        by_fold = thread_map(
+            functools.partial(_advance, count, monitor, stopping.is_early), boosters, n_threads
+        )
         for values in _averaged(by_fold, sizes, count):
             done += 1
-            score = values["validation"][judged.name] if first.validation else None
+            score = values["validation"][judged.name] if "validation" in values else None
             if stopping.is_early and score is not None:
                 best.update(done, score, values["validation"][loss.name])
             total = None if stopping.is_early else stopping.max_rounds
@@ -115,9 +117,11 @@ def run_rounds(
     return RunResult(float(curve[best.round - start - 1]), curve, history)
 
 
-def _advance(n_rounds: int, monitor: Monitor | None, booster: Booster) -> _Curves:
+def _advance(n_rounds: int, monitor: Monitor | None, is_early: bool, booster: Booster) -> _Curves:
     sets = {"train": booster.training_sample} if monitor else {}
-    for index, rows in enumerate(booster.validation if monitor else booster.validation[:1]):
+    for index, rows in enumerate(
+        booster.validation if monitor else booster.validation[: 1 if is_early else 0]
+    ):
         sets[f"validation_{index + 1}" if index else "validation"] = rows
     link = booster.objectives[0].link
     metrics = {booster.objectives[0].metric.name: [own.metric for own in booster.objectives]}

@@ -24,11 +24,19 @@ from sapwood.learn.objectives.regression import (
     clipped_gradients,
     poisson_gradients,
 )
-from sapwood.learn.objectives.survival import AftObjective, aft_gradients
+from sapwood.learn.objectives.survival import (
+    AftObjective,
+    CoxObjective,
+    CoxSums,
+    aft_gradients,
+    cox_gradients,
+    make_cox_sums,
+    sum_hazards,
+)
 from sapwood.learn.objectives.tweedie import GammaObjective, TweedieObjective, tweedie_gradients
 from sapwood.runtime.compiler.jit import kernel
 
-_NONE, _SQUARED, _LOG_LOSS, _POISSON, _TWEEDIE, _AFT = range(6)
+_NONE, _SQUARED, _LOG_LOSS, _POISSON, _TWEEDIE, _AFT, _COX = range(7)
 
 # By exact type, since a subclass has gradients of its own.
 _KINDS: dict[type[Objective], int] = {
@@ -38,6 +46,7 @@ _KINDS: dict[type[Objective], int] = {
     TweedieObjective: _TWEEDIE,
     GammaObjective: _TWEEDIE,
     AftObjective: _AFT,
+    CoxObjective: _COX,
 }
 
 
@@ -52,6 +61,7 @@ class CompiledLoss(NamedTuple):
     classes: np.ndarray
     event: np.ndarray
     weight: np.ndarray
+    cox: CoxSums
     work: np.ndarray  # a block for each thread
 
 
@@ -69,8 +79,16 @@ def compiled_loss(objectives: Sequence[Objective], labels: Labels, n_threads: in
         labels.y if kind == _LOG_LOSS else np.empty(0, np.uint16),
         np.empty(0, bool) if labels.event is None else labels.event,
         weights_for_kernel(labels),
+        make_cox_sums(labels if kind == _COX else None),
         np.stack([softmax_work(objective.n_outputs)] * n_threads),
     )
+
+
+@kernel(inner=True)
+def start_round(loss: CompiledLoss, scores: np.ndarray) -> None:
+    """What one thread must do before any writes gradients."""
+    if loss.kind == _COX:
+        sum_hazards(loss.cox, loss.weight, scores[0])
 
 
 @kernel(inner=True)
@@ -88,6 +106,8 @@ def write_gradients(
         tweedie_gradients(y, weight, score, loss.power, loss.per_unit, loss.log_unit, pairs)
     elif loss.kind == _AFT:
         aft_gradients(y, loss.event[start:stop], weight, score, loss.per_unit, pairs)
+    elif loss.kind == _COX:
+        cox_gradients(loss.cox, start, pairs)
     elif len(scores) == 1:
         logistic_gradients(loss.classes[start:stop], weight, score, pairs)
     else:

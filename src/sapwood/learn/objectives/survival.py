@@ -1,22 +1,21 @@
 """Losses for a right-censored time. The score is a risk: higher is sooner."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sapwood.data.labels import Labels
 from sapwood.learn.objectives.base import GradientFunction, LabelStats, Objective
-from sapwood.learn.objectives.kernels import fast_exp, store_gradient, weights_for_kernel
+from sapwood.learn.objectives.kernels import fast_exp, store_gradient, unpack_gradients, weights_for_kernel
 from sapwood.metrics.base import Metric
-from sapwood.metrics.survival import AftLoss, CoxLoss, log_times, risk_sets_of
+from sapwood.metrics.survival import AftLoss, CoxLoss, RiskSets, log_times, risk_sets_of
 from sapwood.runtime.compiler.jit import from_python, kernel
-from sapwood.runtime.threads import row_ranges, thread_map
 
 # A leaf of early events has almost no hessian, and its Newton step would be huge.
 _MAX_STEP = 5.0
-_TASK_ROWS = 2**16
 _SCALE_BINS, _MIN_SCALE, _MAX_SCALE = 512, 1e-3, 10.0
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
@@ -47,7 +46,7 @@ class CoxObjective(SurvivalObjective):
         return np.zeros(1)
 
     def gradient_function(self, labels: Labels, n_threads: int) -> GradientFunction:
-        return _CoxGradients(labels, n_threads)
+        return functools.partial(_cox_gradients_of, make_cox_sums(labels), weights_for_kernel(labels))
 
 
 @dataclass(frozen=True)
@@ -98,48 +97,50 @@ def _scale_without_features(logs: np.ndarray, labels: Labels) -> float:
     return float(f"{math.exp(best[1]):.2g}")
 
 
-class _CoxGradients:
-    """Sums run in one fixed order on one thread; only the work on single rows is shared."""
+class CoxSums(NamedTuple):
+    """The training rows' risk sets, and memory for the sums over them.
 
-    def __init__(self, labels: Labels, n_threads: int) -> None:
-        sets, self._labels, self._n_threads = risk_sets_of(labels), labels, n_threads
-        self._n_times, self._events = sets.n_times.astype(np.uint32), sets.events
-        self._row_events = sets.row_events
-        self._ranges = [slice(*bounds) for bounds in row_ranges(len(labels), _TASK_ROWS)]
-        self._ratios, self._at_risk = np.empty(len(labels)), np.empty(len(sets.times) + 1)
-        self._hazards = np.zeros((len(sets.times) + 1, 2))
-        self._out = np.empty((2, 1, len(labels)), np.float32)
+    `hazards[n]` sums, over the first `n` times, the events over the total at risk and over its square.
+    """
 
-    def __call__(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels, ratios = self._labels, self._ratios
-
-        def exponentiate(rows: slice) -> None:
-            _hazard_ratios(scores[0, rows], weights_for_kernel(labels, rows), ratios[rows])
-
-        def differentiate(rows: slice) -> None:
-            own = ratios[rows], self._n_times[rows], self._row_events[rows]
-            _cox_gradients(*own, self._hazards, *self._out[:, 0, rows])
-
-        thread_map(exponentiate, self._ranges, self._n_threads)
-        _accumulate_hazards(ratios, self._n_times, self._events, self._at_risk, self._hazards)
-        thread_map(differentiate, self._ranges, self._n_threads)
-        return self._out[0], self._out[1]
+    n_times: np.ndarray
+    events: np.ndarray
+    row_events: np.ndarray
+    ratios: np.ndarray
+    at_risk: np.ndarray
+    hazards: np.ndarray
 
 
-@kernel
-def _hazard_ratios(scores: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(scores)):
-        out[row] = fast_exp(scores[row])
+def make_cox_sums(labels: Labels | None) -> CoxSums:
+    """Without labels, empty arrays of the same types."""
+    sets = RiskSets(*np.empty((4, 0))) if labels is None else risk_sets_of(labels)
+    return CoxSums(
+        sets.n_times.astype(np.uint32),
+        sets.events.astype(np.float64),
+        sets.row_events.astype(np.float64),
+        np.empty(len(sets.n_times)),
+        np.empty(len(sets.events) + 1),
+        np.zeros((len(sets.events) + 1, 2)),
+    )
+
+
+def _cox_gradients_of(sums: CoxSums, weight: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    packed = np.empty(scores.shape, np.int64)
+    _sum_hazards(sums, weight, scores[0])
+    _cox_gradients(sums, 0, packed[0])
+    return unpack_gradients(packed)
+
+
+@kernel(inner=True)
+def sum_hazards(sums: CoxSums, weight: np.ndarray, scores: np.ndarray) -> None:
+    """The sums run in one fixed order, so they take one thread."""
+    ratios, n_times, events, at_risk = sums.ratios, sums.n_times, sums.events, sums.at_risk
+    for row in range(len(ratios)):
+        ratios[row] = fast_exp(scores[row])
     for row in range(len(weight)):
-        out[row] *= weight[row]
-
-
-@kernel
-def _accumulate_hazards(
-    ratios: np.ndarray, n_times: np.ndarray, events: np.ndarray, at_risk: np.ndarray, hazards: np.ndarray
-) -> None:
-    """`hazards[n]` sums, over the first `n` times, the events over the total at risk and over its square."""
-    at_risk[:] = 0
+        ratios[row] *= weight[row]
+    for time in range(len(at_risk)):
+        at_risk[time] = 0.0
     for row in range(len(ratios)):
         at_risk[n_times[row]] += ratios[row]
     total = 0.0
@@ -150,23 +151,18 @@ def _accumulate_hazards(
     for time in range(len(events)):
         step = events[time] * at_risk[time + 1]
         first, second = first + step, second + step * at_risk[time + 1]
-        hazards[time + 1, 0], hazards[time + 1, 1] = first, second
+        sums.hazards[time + 1, 0], sums.hazards[time + 1, 1] = first, second
 
 
-@kernel
-def _cox_gradients(
-    ratios: np.ndarray,
-    n_times: np.ndarray,
-    row_events: np.ndarray,
-    hazards: np.ndarray,
-    gradient: np.ndarray,
-    hessian: np.ndarray,
-) -> None:
-    for row in range(len(ratios)):
-        ratio, first, second = ratios[row], hazards[n_times[row], 0], hazards[n_times[row], 1]
+@kernel(inner=True)
+def cox_gradients(sums: CoxSums, start: int, out: np.ndarray) -> None:
+    """After `sum_hazards`, for the rows from `start`. Their weights are in the sums already."""
+    ratios, n_times, row_events = sums.ratios[start:], sums.n_times[start:], sums.row_events[start:]
+    for row in range(len(out)):
+        ratio, first, second = ratios[row], sums.hazards[n_times[row], 0], sums.hazards[n_times[row], 1]
         expected = ratio * first
-        gradient[row] = expected - row_events[row]
-        hessian[row] = expected - ratio * ratio * second
+        hessian = expected - ratio * ratio * second
+        store_gradient(out, row, ratios[:0], expected - row_events[row], 0.0 if hessian <= 0 else hessian)
 
 
 @kernel(inner=True)
@@ -197,4 +193,5 @@ def _fast_log(value: float) -> float:
     return float(np.int32(exponent) * math.log(2.0) + ratio * series)
 
 
+_sum_hazards, _cox_gradients = from_python(sum_hazards), from_python(cox_gradients)
 _aft_gradients = from_python(aft_gradients)

@@ -18,7 +18,7 @@ from sapwood.grow.histogram.routing import set_counts
 from sapwood.grow.histogram.task import TreeTask
 from sapwood.learn.boosting.engine.scaling import STATS_SHAPE, add_stats, measure, start_tree
 from sapwood.learn.boosting.engine.score_log import ScoreLog, log_round
-from sapwood.learn.objectives.compiled import CompiledLoss, write_gradients
+from sapwood.learn.objectives.compiled import CompiledLoss, start_round, write_gradients
 from sapwood.runtime.compiler.intrinsics import add_shared, raise_shared, read_shared
 from sapwood.runtime.compiler.jit import kernel
 from sapwood.runtime.compiler.vectors import aligned_zeros
@@ -135,6 +135,7 @@ def next_kind(shop: Workshop, kind: int, n_threads: int) -> int:
     elif job.n_grown == job.n_trees:
         return FINISHED
     elif job.computes_gradients and job.n_grown % len(shop.settings) == 0:
+        start_round(shop.loss, shop.task.training.scores)
         return GRADIENTS
     is_finite = start_tree(
         shop.grower, shop.settings, shop.stats[0], job.first + job.n_grown, shop.task.spec[0]
