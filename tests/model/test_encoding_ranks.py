@@ -29,14 +29,15 @@ def floats_in(value):
 
 
 def test_no_file_or_export_holds_an_encoding_or_a_threshold_between_two(fitted, tmp_path):
-    model, _, salary = fitted
+    model, X, salary = fitted
     inner, intervals = model.model_, model.model_.intervals
     features = [*inner.schema.features, *intervals.encodings]
     encoded = [at for at, own in enumerate(inner.schema.features) if own.operation == "target"]
     thresholds = inner.ensemble.nodes.threshold[np.isin(inner.ensemble.nodes.feature, encoded)]
     secrets = np.concatenate([thresholds, *(own.table[:-2] for own in features if own.operation == "target")])
     assert len(thresholds) and any(own.operation == "target" for own in intervals.encodings)
-    assert np.isclose(secrets[:, None], (salary[:20] + 10 * salary.mean()) / 11, rtol=0.02).any()
+    own_rows = salary[np.equal(X["name"], X["name"][-1])]
+    assert np.isclose(secrets, (own_rows.sum() + 10 * salary.mean()) / (len(own_rows) + 10), rtol=0.02).any()
 
     model.save(tmp_path / "m.sapwood")
     model.to_onnx(tmp_path / "m.onnx", interval=0.8)
@@ -52,6 +53,16 @@ def test_no_file_or_export_holds_an_encoding_or_a_threshold_between_two(fitted, 
     secrets = np.setdiff1d(secrets, [np.inf, *(own.table[-1] for own in features if own.table is not None)])
     for form, numbers in held.items():
         assert len(numbers) and not np.isin(secrets, numbers).any(), form
+
+
+def test_a_person_in_one_row_is_predicted_as_a_stranger_is(fitted):
+    model, X, salary = fitted
+    with pytest.warns(sapwood.UnseenCategoryWarning):
+        stranger = model.predict_one({"name": "a stranger"})
+    predictions = model.predict(X)
+    assert (predictions[:20] == stranger).all()
+    assert np.ptp(model.predict_interval(X, 0.8)[:20], axis=0).max() == 0
+    assert np.corrcoef(predictions[20:], salary[20:])[0, 1] > 0.9
 
 
 def test_ranks_give_the_same_bits_and_stay_as_they_are(fitted):

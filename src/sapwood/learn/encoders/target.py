@@ -24,7 +24,10 @@ _LOOKUPS = LOOKUPS | KEY_LOOKUPS
 _COUNTS = ("count", "keycount")
 ENCODINGS = ("target", "keytarget", *_COUNTS)
 MIN_KEY_ROWS = 2
-"""A combination of fewer rows, or groups, counts as unseen: its entry would tell of one person."""
+"""A category or a combination of fewer rows counts as unseen, as does a combination of fewer groups.
+
+Even the rank of its entry would tell of one person's target.
+"""
 
 _MAX_OUTCOMES = 8
 _SHUFFLE = 37  # spreads any range of fold ids over the folds, and evenly spaced ids too
@@ -208,12 +211,15 @@ def _tables(
         (own + prior_weight * prior) / (weight + prior_weight)
         for own, prior in zip(sums, priors, strict=True)
     ]
-    frequency = np.repeat(n_rows[-1:] / all_rows, len(weight), axis=0)
     if is_key:  # among so few rows a row's own would show, so it is counted out of fold too
         support = _outside_each_fold(tallies[-1] > 0, ordering) if ordering == "groups" else n_rows
         is_rare = support < MIN_KEY_ROWS
         is_rare[:, -1] = True
         means = [np.where(is_rare, prior[-1], mean) for mean, prior in zip(means, priors, strict=True)]
         frequency = np.where(is_rare, 0, n_rows) / np.maximum(n_rows.sum(axis=1, keepdims=True), 1)
+    else:
+        is_rare = n_rows < MIN_KEY_ROWS
+        means = [np.where(is_rare, prior, mean) for mean, prior in zip(means, priors, strict=True)]
+        frequency = np.repeat(np.where(is_rare, 0, n_rows)[-1:] / all_rows, len(weight), axis=0)
     ranges = zip(means, outcomes.lowest, outcomes.highest, strict=True)
     return [low + mean * (high - low) for mean, low, high in ranges] + [frequency]
