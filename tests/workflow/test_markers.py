@@ -82,6 +82,17 @@ def test_the_check_notices_an_export_that_takes_a_marker_for_a_value(folder, for
     assert main(command) == 0
 
 
+@pytest.mark.parametrize("form", [["sql", "--dialect", "sqlite"], ["onnx"]])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_check_notices_a_spelling_that_only_the_commands_match(tmp_path, form, suffix, capsys):
+    model, rows, out = (str(tmp_path / name) for name in ("m.sapwood", f"rows.{suffix}", "export"))
+    sapwood.DecisionTreeRegressor().fit({"town": ["Oslo", "Bergen", "Bergen"]}, [5, 1, 1]).save(model)
+    for town, status in (("OSLO", 1), ("Oslo", 0), ("Molde", 0)):
+        getattr(pl.DataFrame({"town": [town, "Bergen"]}), f"write_{suffix}")(rows)
+        assert main(["export", model, "--check", rows, "--out", out, "--to", *form]) == status
+    assert "exactly, but column 'town' has 'OSLO' for 'Oslo'" in capsys.readouterr().err
+
+
 def test_a_matrix_and_an_offset_have_markers_too():
     x = np.arange(200.0) % 20
     table = {"x": np.where(x < 4, -999, x), "base": x % 2, "y": np.where(x < 4, 50, x)}

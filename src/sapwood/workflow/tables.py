@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from sapwood.files.cells.categories import in_own_spelling
 from sapwood.files.cells.columns import ColumnReader, Expected
 from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.files.cells.text import CELLS, restored
@@ -187,13 +188,15 @@ class InputFile:
         # With every column set aside, the rows must still be counted.
         return pl.DataFrame(typed) if typed else self.source.frame
 
-    def with_markers(self, features: pl.DataFrame, model: FittedModel) -> pl.DataFrame:
-        """The result of `features_for` with cells such as -999 back in it, as a database would hold them."""
-        markers, found = self.reader.formats.missing, self.matches_for(model)
-        if not (markers and found):
+    def as_stored(self, features: pl.DataFrame, model: FittedModel) -> pl.DataFrame:
+        """The result of `features_for` as a database would hold it, with cells such as -999 and `north`."""
+        markers, found = self.reader.formats.missing or (), self.matches_for(model)
+        if not found:
             return features
-        written = (self.source.frame[found[cells.name]] for cells in features)
-        return pl.DataFrame([restored(*own, markers) for own in zip(features, written, strict=True)])
+        pairs = ((cells, self.source.frame[found[cells.name]]) for cells in features)
+        return pl.DataFrame(
+            [restored(in_own_spelling(cells, written), written, markers) for cells, written in pairs]
+        )
 
     def as_categories(self, name: str) -> pl.Series:
         """A column as labels: whole numbers stay numbers, and anything else is kept as it is written."""

@@ -39,6 +39,15 @@ def in_known_case(name: str, cells: pl.Series, categories: Collection[object]) -
     return _respelled(name, cells, known, (_folded,)) if len(known) else cells
 
 
+def in_own_spelling(cells: pl.Series, written: pl.Series) -> pl.Series:
+    """Undo the matching of `north` to `North`, and nothing else that reading does to text."""
+    if cells.dtype != pl.String or not isinstance(written.dtype, pl.String | pl.Categorical | pl.Enum):
+        return cells
+    written = written.cast(pl.String)
+    read, given = (tidied(pl.select(trimmed(pl.lit(text))).to_series()) for text in (cells, written))
+    return cells.zip_with((read == given).fill_null(True), written)
+
+
 def _respelled(
     name: str, text: pl.Series, known: pl.Series, keyings: Sequence[Callable[[pl.Series], pl.Series]]
 ) -> pl.Series:

@@ -14,6 +14,8 @@ from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import option
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from sapwood.export.check import Agreement
 
 _FORMS_TAKING = {
@@ -124,7 +126,7 @@ def export(
         options, runner = read_options(keep_empty_rows=True, **reading), database.name
         opened = open_files(files_of(check), options, fitted)
         rows = opened.features_for(fitted)
-        marked = opened.with_markers(rows, fitted)
+        marked = opened.as_stored(rows, fitted)
         if to == "onnx":
             runner, agreement = "onnxruntime", check_onnx(fitted, rows, content, interval, marked)
         else:
@@ -139,6 +141,7 @@ def export(
             )
         found = _described(agreement, is_classifier=fitted.target.classes is not None)
         if not agreement.holds:
+            found += _respelled_note(rows, marked)
             raise SapwoodError(
                 f"In {runner} the export differs from the model, so it was not written: {found}."
             )
@@ -186,6 +189,19 @@ def _one_tree(path: Path, form: str, max_depth: int | None, tree: int | None) ->
         return "".join(f"{rule}\n" for rule in estimator.rules())
     show = estimator.to_svg if form == "svg" else estimator.to_text
     return str(show(max_depth=max_depth) if tree is None else show(tree=tree, max_depth=max_depth))
+
+
+def _respelled_note(read: "pl.DataFrame", stored: "pl.DataFrame") -> str:
+    import polars as pl
+
+    for cells, written in zip(read, stored, strict=True):
+        if cells.dtype == pl.String and len(differing := (cells != written).arg_true()):
+            row = differing[0]
+            return (
+                f". An export matches categories exactly, but column {cells.name!r} has "
+                f"{written[row]!r} for {cells[row]!r}"
+            )
+    return ""
 
 
 def _described(agreement: "Agreement", *, is_classifier: bool) -> str:
