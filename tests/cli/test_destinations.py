@@ -59,6 +59,12 @@ def test_predictions_are_replaced_until_someone_adds_to_them(sapwood, model, suf
         assert library.read_table(f"p.{suffix}").columns == names
 
 
+def test_effects_do_not_replace_bare_predictions(sapwood, model):
+    sapwood("predict m.sapwood sales.csv --out p.csv")
+    sapwood("explain m.sapwood sales.csv --out p.csv", status=1)
+    assert library.read_table("p.csv").columns == ["prediction"]
+
+
 def test_force_spares_inputs_and_other_sheets(sapwood, model):
     packed = io.BytesIO()
     with xlsxwriter.Workbook(packed, {"constant_memory": True}) as book:

@@ -67,6 +67,13 @@ def test_a_dropped_marker_is_named_and_the_advice_keeps_it(train):
     assert sapwood.evaluate(model, "t.csv").to_dict()["rows"] == 120
 
 
+@pytest.mark.filterwarnings("ignore:The number -1 recurs")
+def test_minus_one_among_positive_amounts_stops_training_but_not_among_floors(train):
+    with pytest.raises(sapwood.DataError, match="'y' is -1 in 10 rows"):
+        train(["-1", *(f"{2.5 + 9 * n}" for n in range(11))])
+    assert train(["-1", *map(str, range(1, 12))]).to_dict()["rows"] == 120
+
+
 @pytest.mark.filterwarnings("ignore:The number -200 recurs")
 def test_a_sentinel_stops_training_and_the_advice_drops_or_keeps_it(train):
     cells = ["-200", *(f"{3 + n / 2}" for n in range(11))]

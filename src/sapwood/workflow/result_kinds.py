@@ -39,7 +39,7 @@ def _matching(noun: str, start: bytes, end: bytes = b"") -> ResultKind:
 
 
 def _picture(noun: str, label: bytes) -> ResultKind:
-    return _matching(noun, rb'<svg [^>]*DejaVu Sans Mono[^>]*aria-label="%b"' % label, b"</svg>")
+    return _matching(noun, rb'<svg (?=[^>]*DejaVu Sans Mono)[^>]*aria-label="%b"' % label, b"</svg>")
 
 
 REPORT = _matching("a report", rb"\s*<!doctype html>.{,200}default-src 'none'.{,400}<title>Predicting ")
@@ -110,7 +110,9 @@ def predictions(copied: Iterable[str]) -> ResultKind:
 
 
 def effects(copied: Iterable[str]) -> ResultKind:
-    return table_of("effects", "prediction", r"probability_.*|explained|base_value|effect_.*", copied)
+    """They start as predictions do, and always have a base value."""
+    table = table_of("effects", "prediction", r"probability_.*|explained|base_value|effect_.*", copied)
+    return ResultKind(table.noun, lambda path: table.is_in(path) and "base_value" in _header(path))
 
 
 def embeddings(copied: Iterable[str]) -> ResultKind:

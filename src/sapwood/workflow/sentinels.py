@@ -88,5 +88,5 @@ def _lone_negative(counts: dict[float, int], n_rows: int, task: str) -> list[flo
     if value >= 0 or value % 1 or not _MIN_REPEATS <= counts[value] <= _MAX_SHARE * n_rows:
         return []
     is_total_loss = value in (-1, -100) and low < 0  # among returns
-    is_far = low >= -10 * value or (low - value > 3 * (high - low) and not is_total_loss)
+    is_far = low > -value or (low - value > 3 * (high - low) and not is_total_loss)
     return [value] if is_far else []

@@ -137,6 +137,9 @@ def _database(path):
         (lambda path: pd.DataFrame({"a": [1]}).to_stata(path, version=114), "Stata"),
         (lambda path: pd.DataFrame({"a": [1]}).to_stata(path, version=118, compression="gzip"), "Stata"),
         (_database, "SQLite"),
+        (lambda path: path.write_bytes(b"checksumDUCK\xe7\x03\0\0"), "DuckDB"),
+        (lambda path: pd.DataFrame({"a": [1]}).to_orc(path), "ORC"),
+        (lambda path: pd.DataFrame({"a": [1]}).to_html(path), "web page"),
         (
             lambda path: dump_svmlight_file([[0, 1.5, 0], [2, 0, 1]], [1, -1], str(path), comment="a"),
             "libsvm",

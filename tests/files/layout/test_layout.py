@@ -148,3 +148,16 @@ def test_a_wide_file_is_trimmed_as_a_narrow_one_is(in_blocks):
     cells = np.random.default_rng(0).choice(["1", " 2", "", " ", "3 "], (4, 1100))
     text = "\n".join(map(",".join, [[f"c{n}" for n in range(1100)], *cells]))
     assert in_blocks(text) == [tuple(cell.strip() or None for cell in row) for row in cells]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| id | town | rent |\n|---:|:-----|------|\n| 1 | Le Mans | 400 |\n| 2 | Metz | 410 |\n",
+        " id |  town   | rent\n----+---------+-----\n  1 | Le Mans |  400\n  2 | Metz    |  410\n(2 rows)\n",
+    ],
+    ids=["Markdown", "psql"],
+)
+def test_the_rules_of_a_printed_table_are_not_data(saved, text):
+    with pytest.warns(SapwoodWarning, match="Skipped"):
+        assert reading.read_table(saved(text)).rows() == [(1, "Le Mans", 400), (2, "Metz", 410)]

@@ -26,7 +26,8 @@ _FORMATS = (
     _Format(rb".{40}ASCII SPSS PORT FILE", "a portable SPSS file"),
     _Format(rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", "a SAS file", _through("pandas.read_sas")),
     _Format(rb"SQLite format 3\0", "a SQLite database", _through("pandas.read_sql")),
-    _Format(rb".{8}DUCK.\0", "a DuckDB database"),
+    _Format(rb".{8}DUCK.{1,7}\0", "a DuckDB database"),
+    _Format(rb"ORC[^\0]{0,64}\0", "an ORC file", _through("pandas.read_orc")),
     _Format(rb"(?:%[^\n]*+|\s)*+(?i:@relation)\s", "an ARFF file", _through("scipy.io.arff.loadarff")),
     _Format(  # one pair a line could be a number and a time of day
         rb"(?:#[^\n]*+\n)*+(?:%b){0,20}?%b" % (_SPARSE_ROW % b"*", _SPARSE_ROW % b"{2,}"),
@@ -41,7 +42,7 @@ _FORMATS = (
     _Format(rb"\x93NUMPY", "a NumPy file", "load it with numpy.load, and pass the array"),
     _Format(rb"\x80[\x02-\x05]", "a Python pickle"),
     _Format(rb"%PDF-", "a PDF document"),
-    _Format(rb"(?i:\s*<(?:!doctype html|html)[\s>])", "a web page"),
+    _Format(rb"(?i:\s*<(?:!doctype html|html|table)[\s>])", "a web page"),
     _Format(rb".{257}ustar[ \0]{1,2}[0\0]", "a tar archive", _UNPACK),
     _Format(rb"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", _UNPACK),
     _Format(rb"Rar!\x1a\x07", "a RAR archive", _UNPACK),

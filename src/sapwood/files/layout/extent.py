@@ -1,5 +1,6 @@
 """Finding the table in a grid of cells: its header, and the rows around it that are not data."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -15,7 +16,9 @@ from sapwood.runtime.errors import DataError, counted, listed, warn
 
 _ROWS_EXAMINED, _COLUMNS_EXAMINED = 60, 500
 _MAX_UNIT_ROWS = 2
-_REMARK = "^(#( |$)|//|```)"
+# The last two are the borders and the count that a database's shell prints.
+_REMARK = r"^(#( |$)|//|```|[-+]*--\+[-+]*$|\(\d+ rows?\)$)"
+_RULE = re.compile(r"[-:=]{3,}")  # below each name in Markdown
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,8 @@ class TableFinder:
                 kind="joined_header_rows",
             )
         end = last + 1
+        if end < len(head) and all(cell and _RULE.fullmatch(cell) for cell in head[end]):
+            end += 1
         while end <= last + _MAX_UNIT_ROWS and end + 1 < len(head) and is_units(head[end], head[end + 1 :]):
             end += 1
         is_skipped[rows[:top]] = is_doubtful[rows[last + 1 : end]] = True
