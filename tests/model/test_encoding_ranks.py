@@ -5,9 +5,12 @@ import re
 
 import numpy as np
 import onnx
+import polars as pl
 import pytest
 
 import sapwood
+from sapwood.export.check import check_onnx, check_sql
+from sapwood.export.sql.query import dialect_named
 from sapwood.model.file.container import read_document
 
 
@@ -74,3 +77,21 @@ def test_ranks_give_the_same_bits_and_stay_as_they_are(fitted):
         assert np.array_equal(opened.predict(rows), model.predict(rows))
         assert np.array_equal(opened.predict_interval(rows, 0.8), model.predict_interval(rows, 0.8))
         assert opened.to_sql(interval=0.8) == model.to_sql(interval=0.8)
+
+
+@pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
+def test_extra_trees_in_auto_do_not_single_out_a_person(tmp_path):
+    random = np.random.default_rng(2)
+    who = np.append(np.arange(10, 16), random.integers(10, size=150))
+    X = pl.DataFrame({"name": [f"person {at}" for at in who], "age": random.normal(size=156)})
+    salary = random.normal(6e4, 9e3, 16)[who] + random.normal(0, 500, 156)
+    fitted = sapwood.AutoRegressor(random_state=0).fit(X, salary)
+    assert any(entry.weight for entry in fitted.leaderboard_ if entry.name == "Extra trees")
+    fitted.save(path := tmp_path / "m.sapwood")
+    model, predictions = sapwood.load(path), fitted.predict(X)
+    assert np.array_equal(predictions[:6], model.predict(X[:6].with_columns(name=pl.lit("a stranger"))))
+    assert np.corrcoef(predictions[6:], salary[6:])[0, 1] > 0.99
+    assert [model.predict_one(row) for row in X[:9].to_dicts()] == predictions[:9].tolist()
+    assert check_sql(model.model_, X, dialect_named("sqlite")).holds
+    model.to_onnx(tmp_path / "m.onnx")
+    assert check_onnx(model.model_, X, (tmp_path / "m.onnx").read_bytes()).holds
