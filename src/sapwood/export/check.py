@@ -43,7 +43,7 @@ def check_sql(
 ) -> Agreement:
     """Run the model's query on the rows. PostgreSQL needs the address of a `server`.
 
-    `marked` is the frame with its markers of missing values and its own spellings, which the export then gets.
+    `marked` is the frame with its own spellings and markers of missing values, for the export to read.
     """
     frame, is_remote = _as_inputs(model, frame), dialect.name == "PostgreSQL"
     schema = "pg_temp" if is_remote else None

@@ -540,3 +540,8 @@ def test_a_wide_table_is_typed_as_a_column_at_a_time(saved, monkeypatch, seed):
         return found, reader.formats, [str(warning.message) for warning in caught]
 
     assert outcomes(1) == outcomes(100)
+
+
+def test_true_and_false_are_one_and_zero_where_numbers_are_expected(saved):
+    source = open_table(saved("flag,x\nTrue,1\nNA,2\nFALSE,3\n"), ReadOptions())
+    assert ColumnReader(source, ReadOptions()).read("flag", Expected("float")).to_list() == [1, None, 0]

@@ -180,6 +180,9 @@ class ColumnReader:
         kind = expected.kind if expected else self._likely_kind(name, filled.drop_nulls(), distinct)
         if kind is None:
             return None
+        if kind == "number" and len(distinct) and distinct.str.to_lowercase().is_in(list(_BOOLEANS)).all():
+            # Other libraries' models know a column of booleans only as numbers.
+            return (filled.str.to_lowercase() == "true").cast(pl.Int64)
         if kind == "datetime" and (spelled := self._spelled_serials(name, distinct)):
             filled, distinct = filled.replace(spelled), distinct.replace(spelled).unique(maintain_order=True)
         parsed = parse_dates(distinct) if kind == "datetime" else None
