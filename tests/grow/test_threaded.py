@@ -10,7 +10,7 @@ import pytest
 from sapwood import GradientBoostingRegressor
 from sapwood.grow.histogram import parallel
 from sapwood.learn.boosting.engine import threaded
-from sapwood.runtime.contention import CoreGauge, ThreadTuner
+from sapwood.runtime.contention import CoreGauge
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -22,7 +22,6 @@ def growers(monkeypatch):
     monkeypatch.setattr(threaded.ThreadedGrower, "__init__", lambda *own: made.append(own[0]) or start(*own))
     monkeypatch.setattr("sapwood.learn.boosting.engine.builders._MIN_THREAD_ROWS", 64)
     monkeypatch.setattr(CoreGauge, "threads", lambda gauge: nullcontext(gauge._max_threads))
-    monkeypatch.setattr(ThreadTuner, "threads", lambda _, limit, n_trees: nullcontext(limit))
     return made
 
 

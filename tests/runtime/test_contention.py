@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sapwood
-from sapwood.runtime.contention import CoreGauge, ThreadTuner
+from sapwood.runtime.contention import CoreGauge
 
 
 @pytest.fixture
@@ -49,32 +49,6 @@ def test_threads_on_one_core_of_an_idle_machine_keep_working(work):
 def test_a_passing_hitch_costs_a_short_break(work):
     gauge = CoreGauge(2)
     assert 0 < (work(gauge, 7, 1) + work(gauge, 100, 2)).count(1) <= 7
-
-
-def tuned(monkeypatch, tuner, n_tasks, milliseconds, limit):
-    """The threads that each task used, where `milliseconds` gives a task's time by their number."""
-    elapsed, used = [0.0], []
-    monkeypatch.setattr("sapwood.runtime.contention.time", SimpleNamespace(perf_counter=lambda: sum(elapsed)))
-    for _ in range(n_tasks):
-        with tuner.threads(limit) as n_threads:
-            used.append(n_threads)
-            elapsed.append(milliseconds(n_threads) / 1000)
-    return used
-
-
-@pytest.mark.parametrize(("wanted", "quickest"), [(1, 1), (2, 1), (2, 2), (16, 4), (16, 16), (7, 3)])
-def test_short_tasks_settle_on_the_quickest_count_and_follow_a_change(monkeypatch, wanted, quickest):
-    tuner = ThreadTuner(wanted)
-    assert tuned(monkeypatch, tuner, 1000, lambda n: 1 + abs(n - quickest) / 20, wanted).count(quickest) > 950
-    assert tuned(monkeypatch, tuner, 2000, lambda n: 1 / n, wanted)[-500:].count(wanted) > 480
-
-
-def test_long_tasks_are_never_tried_on_fewer_threads(monkeypatch):
-    assert set(tuned(monkeypatch, ThreadTuner(8), 1200, lambda n: 100 / n, 8)) == {8}
-
-
-def test_the_tuner_keeps_to_a_limit(monkeypatch):
-    assert set(tuned(monkeypatch, ThreadTuner(8), 100, lambda n: 1 / n, 3)) == {3}
 
 
 @pytest.mark.parametrize("shape", ["best_first", "symmetric"])

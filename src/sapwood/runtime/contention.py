@@ -9,8 +9,6 @@ from pathlib import Path
 _WINDOW_SECONDS = 0.06  # several of the system's time slices, and of the ticks that count idle time
 _LONGEST_PAUSE_SECONDS = 2.0
 _MIN_CORE_SHARE = 0.6
-_SHORT_TASK_SECONDS = 0.003
-_TIMED_TASKS, _FIRST_WAIT, _LONGEST_WAIT = 4, 48, 512
 
 
 class CoreGauge:
@@ -51,45 +49,6 @@ class CoreGauge:
         self._reduced_threads = max(1, round(cores))
         self._pause_ends = time.perf_counter() + self._next_pause
         self._next_pause = min(3 * self._next_pause, _LONGEST_PAUSE_SECONDS)
-
-
-class ThreadTuner:
-    """Now and then times a few short tasks on half or twice as many threads, and keeps the quicker count.
-
-    Between cores that share no cache, passing data can cost more than a short task gains from them.
-    """
-
-    def __init__(self, n_threads: int) -> None:
-        self._counts = [n_threads >> halvings for halvings in range(n_threads.bit_length())]
-        self._current, self._rival = 0, 1  # places in `_counts`
-        self._seconds: list[float] = []
-        self._wait, self._next_wait = 0, _FIRST_WAIT
-
-    @contextlib.contextmanager
-    def threads(self, limit: int, n_tasks: int = 1) -> Iterator[int]:
-        """How many threads the enclosed tasks should use. Under a limit, nothing is learned."""
-        if self._wait > 0 or limit < self._counts[0] or limit == 1:
-            self._wait -= n_tasks
-            yield min(limit, self._counts[self._current])
-            return
-        start = time.perf_counter()
-        yield self._counts[self._current if len(self._seconds) < _TIMED_TASKS else self._rival]
-        self._seconds.append((time.perf_counter() - start) / n_tasks)
-        own, rival = self._seconds[:_TIMED_TASKS], self._seconds[_TIMED_TASKS:]
-        if len(own) == _TIMED_TASKS and not rival and min(own) > _SHORT_TASK_SECONDS and not self._current:
-            self._seconds, self._wait = [], _LONGEST_WAIT
-        elif len(rival) >= _TIMED_TASKS:
-            self._compare(min(own), min(rival))
-
-    def _compare(self, own: float, rival: float) -> None:
-        step = self._rival - self._current
-        if rival < own:
-            self._current, self._next_wait = self._rival, _FIRST_WAIT
-        goes_on = rival < own and 0 <= self._current + step < len(self._counts)
-        turns = not goes_on and 0 <= self._current - step < len(self._counts)
-        self._rival = self._current + (-step if turns else step)
-        self._seconds, self._wait = [], 0 if goes_on else self._next_wait
-        self._next_wait = min(2 * self._next_wait, _LONGEST_WAIT)
 
 
 def _idle_seconds() -> float:

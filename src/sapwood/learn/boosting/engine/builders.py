@@ -31,7 +31,7 @@ from sapwood.learn.boosting.params import TreeParams
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.compiled import compiled_loss
 from sapwood.runtime.compiler.jit import from_python
-from sapwood.runtime.contention import CoreGauge, ThreadTuner
+from sapwood.runtime.contention import CoreGauge
 from sapwood.runtime.threads import stop_if_cancelled, thread_map
 from sapwood.table.schema import Schema
 
@@ -169,7 +169,7 @@ class LocalBuilder:
         limits: _CallLimits,
     ) -> None:
         self._shard, self._growth, self._leaf_values, self._limits = shard, growth, leaf_values, limits
-        self._gauge, self._tuner = CoreGauge(limits.n_threads), ThreadTuner(limits.n_threads)
+        self._gauge = CoreGauge(limits.n_threads)
         self._settings = growth.settings(objectives)
         self._loss = compiled_loss(objectives, shard.training.labels, limits.n_threads)
         n_rounds = limits.max_trees // len(self._settings)
@@ -193,7 +193,7 @@ class LocalBuilder:
 
     def _grow(self, stats: np.ndarray | None, logs_sample: bool, numbers: range) -> list[GrownTree]:
         threaded = self._take_grower()
-        with self._gauge.threads() as n_free, self._tuner.threads(n_free, len(numbers)) as n_threads:
+        with self._gauge.threads() as n_threads:
             trees = threaded.grow(numbers, stats, logs_sample, n_threads)
         if trees and self._leaf_values is not None:
             tree = trees[0] = trees[0]._replace(values=self._leaf_values(trees[0].output, trees[0].nodes))
