@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         SettingError,
         UnseenCategoryWarning,
     )
+    from sapwood.workflow.commands.compare import compare
     from sapwood.workflow.commands.evaluate import evaluate
     from sapwood.workflow.commands.predict import predict
     from sapwood.workflow.commands.train import train
@@ -89,6 +90,7 @@ __all__ = [
     "TableTransformerClassifier",
     "TableTransformerRegressor",
     "UnseenCategoryWarning",
+    "compare",
     "convert",
     "evaluate",
     "load",
@@ -112,6 +114,7 @@ _MODULES = {
     "RandomForest": "estimators.forest",
     "SequenceTransformer": "estimators.sequence",
     "TableTransformer": "estimators.table_transformer",
+    "compare": "workflow.commands.compare",
     "convert": "estimators.converted",
     "evaluate": "workflow.commands.evaluate",
     "load": "estimators.loading",

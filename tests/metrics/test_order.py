@@ -21,7 +21,9 @@ def test_ndcg_with_ties_and_queries_that_have_no_relevant_row(depth, n_levels):
     counted = [query == code for code in range(8) if y[query == code].any()]
     each = [ndcg_score([2.0 ** y[rows] - 1], [scores[rows]], k=depth) for rows in counted]
     metric, scores = Ndcg(depth=depth), scores[:, None] * 1.0
-    assert metric.estimate(Labels(y * 1.0, query=query), scores) == pytest.approx((np.mean(each), sem(each)))
+    assert tuple(metric.estimate(Labels(y * 1.0, query=query), scores)) == pytest.approx(
+        (np.mean(each), sem(each))
+    )
     weighted = np.average(each, weights=[query[rows][0] + 1 for rows in counted])
     assert metric(Labels(y * 1.0, query + 1.0, query=query), scores) == pytest.approx(weighted)
 

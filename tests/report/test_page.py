@@ -77,7 +77,9 @@ def test_a_regressors_figures(loans):
     held = np.mean((bounds[:, 0] <= y) & (y <= bounds[:, 1]))
     assert f"The 90% intervals held {100 * held:.3g}% of" in section(page, "quality")
     in_bern = (X["town"] == "Bern").to_numpy()
-    assert f"town Bern {in_bern.sum()} {errors[in_bern].mean():.0f}" in section(page, "errors")
+    loss, baseline = np.sqrt(np.mean(errors[in_bern] ** 2)), np.std(np.asarray(y)[in_bern])
+    line = f"town Bern {in_bern.sum()} {loss:.0f} {baseline:.0f} {loss / baseline:.2f}"
+    assert line in section(page, "errors")
     assert f"income town {errors.argmax()} {y[errors.argmax()]:,.0f}" in section(page, "errors")
     row, predicted = re.search(r"For row (\d+) the model predicts ([\d,.-]+)", section(page, "row")).groups()
     assert float(predicted.replace(",", "")) == pytest.approx(model.predict(X)[int(row)], abs=0.5)

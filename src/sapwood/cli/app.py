@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from sapwood import __version__
 from sapwood.cli import terminal
+from sapwood.cli.compare import WorseChallengerError, compare
 from sapwood.cli.compile import compile
 from sapwood.cli.convert import convert
 from sapwood.cli.drift import DriftFoundError, drift
@@ -26,6 +27,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     train,
     predict,
     evaluate,
+    compare,
     drift,
     explain,
     export,
@@ -57,7 +59,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
             command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
         sys.stdout.flush()
-    except DriftFoundError:
+    except (DriftFoundError, WorseChallengerError):
         return 3
     except UnusedCliTokensError as error:
         return _fail(

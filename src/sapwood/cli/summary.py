@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sapwood.cli.terminal import say, show_table
+from sapwood.cli.terminal import say, show_parts, show_table
+from sapwood.metrics.titles import metric_title
 from sapwood.runtime.errors import counted, listed
 from sapwood.workflow.commands.recipe import IN_MODEL
 from sapwood.workflow.frontend import option
-from sapwood.workflow.titles import metric_title
 
 if TYPE_CHECKING:
     from sapwood.explain.drift import Drift
@@ -44,6 +44,7 @@ def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> 
                 f"{scoring.new_entities.description}; these have new values of {column!r}",
             )
             say(f"If the model is meant for new ones, trust this score, and pass {option('group', column)}.")
+    show_parts(result.segments._display().parts)
     if "drift" in summary:
         _show_drift(result.drift)
 

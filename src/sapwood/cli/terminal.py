@@ -4,15 +4,18 @@ import io
 import re
 import shlex
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
 from rich.cells import cell_len
 
+from sapwood.runtime.display import Table
 from sapwood.runtime.progress import compiling, reporting
 from sapwood.workflow.frontend import Frontend
 
+_NOTE_WIDTH = 100
 # Control characters, and the marks that reorder the text around them.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -39,6 +42,17 @@ def show_table(rows: Iterable[Sequence[str]]) -> None:
     for row in cells:
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         print(("  " + "  ".join(padded)).rstrip())
+
+
+def show_parts(parts: Iterable[str | Table]) -> None:
+    """The sentences and tables of a result, each after an empty line."""
+    for part in parts:
+        say()
+        say(part.title if isinstance(part, Table) else part)
+        if isinstance(part, Table):
+            show_table([part.header, *part.rows])
+            for line in textwrap.wrap(part.note, _NOTE_WIDTH):
+                say(line)
 
 
 def exact_output() -> IO[bytes]:

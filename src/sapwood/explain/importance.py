@@ -3,16 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sapwood.explain.labels import EvaluationLabels
 from sapwood.explain.probe import Probe
+from sapwood.metrics.titles import metric_title
+from sapwood.plots.bars import bar_plot
+from sapwood.plots.document import Plot
 from sapwood.runtime import progress
+from sapwood.runtime.display import Display, Displayed, Table, figure, with_error
+from sapwood.runtime.errors import counted, listed
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-@dataclass(frozen=True, eq=False)
-class Importance:
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(Displayed):
     """What `permutation_importance` returns.
 
     Attributes
@@ -33,6 +42,37 @@ class Importance:
     standard_errors: np.ndarray
     metric: str
     loss: float
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A polars table with each `column`'s `importance` and `standard_error`, the most important first."""
+        import polars as pl
+
+        columns = {"column": self.columns, "importance": self.values, "standard_error": self.standard_errors}
+        return pl.DataFrame(columns)[self._ranked()]
+
+    def plot(self) -> Plot:
+        """Draw the largest values. The result has `svg` and `save(path)`, and notebooks display it."""
+        ranked = self._ranked()
+        return bar_plot(
+            "Permutation importance",
+            "The lines are 95% intervals.",
+            f"{metric_title(self.metric)}, worse by",
+            [self.columns[at] for at in ranked],
+            self.values[ranked],
+            self.standard_errors[ranked],
+        )
+
+    def _ranked(self) -> list[int]:
+        return list(np.argsort(-self.values, kind="stable").tolist())
+
+    def _display(self) -> Display:
+        rows = [
+            (self.columns[at], with_error(self.values[at], self.standard_errors[at])) for at in self._ranked()
+        ]
+        first = listed([name for name, _ in rows[:3]])
+        title = f"With nothing shuffled, {metric_title(self.metric)} is {figure(self.loss)}."
+        table = Table(("Shuffled column", "Worse by"), rows, (1,), title, "± is one standard error.")
+        return Display(f"Of {counted(len(rows), 'column')}, the most important: {first}.", [table])
 
 
 def permutation_importance(

@@ -4,8 +4,9 @@ A metric takes labels, scores as rows x outputs, and the link that turns the sco
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,11 +14,29 @@ from sapwood.data.labels import Labels
 from sapwood.model.trees.ensemble import Link
 
 
-class Estimate(NamedTuple):
-    """A value, and how far it would move on another sample of as many rows, or of as many groups."""
+@dataclass(frozen=True)
+class Estimate:
+    """A value, and how far it would move on another sample of as many rows, or of as many groups.
+
+    It unpacks as those two. `influences` say how far each row moves the value; two estimates on the same rows
+    are compared by the differences of these.
+    """
 
     value: float
     standard_error: float | None = None
+    influences: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.value, self.standard_error))
+
+    @classmethod
+    def of(cls, value: float, influences: np.ndarray, shares: np.ndarray, groups: np.ndarray | None) -> Self:
+        return cls(value, standard_error(influences, shares, groups), influences)
+
+    def mapped(self, value: float, slope: float) -> "Estimate":
+        """A function of this estimate, which has this value and slope here: the delta method."""
+        influences = None if self.influences is None else self.influences * slope
+        return Estimate(value, self.standard_error and self.standard_error * abs(slope), influences)
 
 
 @dataclass(frozen=True)
@@ -63,8 +82,10 @@ class MeanMetric(Metric):
     def estimate(
         self, labels: Labels, scores: np.ndarray, link: Link = "identity", groups: np.ndarray | None = None
     ) -> Estimate:
-        mean, error = weighted_mean(self.row_values(labels, scores, link), weight_shares(labels), groups)
-        return Estimate(self.from_mean(mean), error and error * self._slope(mean))
+        mean = weighted_mean(self.row_values(labels, scores, link), weight_shares(labels), groups)
+        return mean.mapped(
+            self.from_mean(mean.value), self._slope(mean.value) if mean.standard_error else 0.0
+        )
 
     def _slope(self, mean: float) -> float:
         return self.from_mean(1.0)
@@ -79,7 +100,7 @@ def weight_shares(labels: Labels) -> np.ndarray:
 def weighted_mean(values: np.ndarray, shares: np.ndarray, groups: np.ndarray | None) -> Estimate:
     # Measured from the first value, so that equal values give exactly that value and no error.
     mean = float(values[0] + shares @ np.subtract(values, values[0], dtype=np.float64))
-    return Estimate(mean, standard_error(shares * (values - mean), shares, groups))
+    return Estimate.of(mean, shares * (values - mean), shares, groups)
 
 
 def standard_error(influences: np.ndarray, shares: np.ndarray, groups: np.ndarray | None) -> float | None:
@@ -88,3 +109,8 @@ def standard_error(influences: np.ndarray, shares: np.ndarray, groups: np.ndarra
         influences, shares = np.bincount(groups, influences), np.bincount(groups, shares)
     count = np.count_nonzero(shares)
     return math.sqrt(np.sum(influences**2) * count / (count - 1)) if count > 1 else None
+
+
+def finite(value: float | None) -> float | None:
+    """A figure as JSON can hold it."""
+    return float(value) if value is not None and math.isfinite(value) else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics.base import Estimate, Metric, standard_error, weight_shares, weighted_mean
+from sapwood.metrics.base import Estimate, Metric, weight_shares, weighted_mean
 from sapwood.metrics.classification import AveragePrecision
 from sapwood.metrics.evaluation import Score
 from sapwood.metrics.thresholds import ThresholdCurve
@@ -16,6 +16,7 @@ from sapwood.model.trees.ensemble import Link
 from sapwood.table.target import Target
 
 _ROWS_PER_BIN = 15
+_ROWS_TO_COMPARE = 5  # a ratio of fewer rows is often 0 or 1, and then seems to have no error
 
 
 def binned_means(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +114,8 @@ class _HitRatio(BinaryMetric):
         if not (total := float(shares @ totals)):
             return Estimate(0.0)
         ratio = min(float(shares @ hits) / total, 1.0)
-        return Estimate(ratio, standard_error(shares * (hits - ratio * totals) / total, shares, groups))
+        found = Estimate.of(ratio, shares * (hits - ratio * totals) / total, shares, groups)
+        return found if np.count_nonzero(totals) >= _ROWS_TO_COMPARE else replace(found, influences=None)
 
     def baseline(self, rows: Outcomes, shares: list[float]) -> float:
         positive, flagged = (weight_shares(rows.labels) @ own for own in (rows.is_positive, rows.is_flagged))
@@ -149,8 +151,8 @@ class Profit(BinaryMetric):
     def measure(self, rows: Outcomes, groups: np.ndarray | None) -> Estimate:
         amounts, weight = self.amounts(rows), rows.labels.weight
         weight = np.ones(len(amounts)) if weight is None else weight
-        error = weighted_mean(amounts, weight_shares(rows.labels), groups).standard_error
-        return Estimate(float(weight @ amounts), error and error * float(weight.sum()))
+        mean = weighted_mean(amounts, weight_shares(rows.labels), groups)
+        return mean.mapped(float(weight @ amounts), float(weight.sum()))
 
     def amounts(self, rows: Outcomes) -> np.ndarray:
         gain, cost = self.target.payoff
@@ -168,10 +170,14 @@ class Profit(BinaryMetric):
 
 class _RankingMetric(BinaryMetric):
     def measure(self, rows: Outcomes, groups: np.ndarray | None) -> Estimate:
-        curve = rows.curve()
-        return Estimate(self.of_curve(curve) if curve.has_both_classes else math.nan)
+        curve, shares = rows.curve(), weight_shares(rows.labels)
+        if not curve.has_both_classes:
+            return Estimate(math.nan)
+        value, slopes = self.of_curve(curve, rows, float(shares @ rows.is_positive))
+        return Estimate.of(value, shares * (slopes - shares @ slopes), shares, groups)
 
-    def of_curve(self, curve: ThresholdCurve) -> float:
+    def of_curve(self, curve: ThresholdCurve, rows: Outcomes, rate: float) -> tuple[float, np.ndarray]:
+        """The value, and its slope in each row's share of the weight. `rate` is the positive rows' share."""
         raise NotImplementedError
 
 
@@ -180,7 +186,7 @@ class PositiveAveragePrecision(BinaryMetric):
 
     def measure(self, rows: Outcomes, groups: np.ndarray | None) -> Estimate:
         return AveragePrecision().estimate(
-            replace(rows.labels, y=rows.is_positive), rows.probabilities[:, None]
+            replace(rows.labels, y=rows.is_positive), rows.probabilities[:, None], groups=groups
         )
 
 
@@ -189,8 +195,13 @@ class KolmogorovSmirnov(_RankingMetric):
 
     name = "ks"
 
-    def of_curve(self, curve: ThresholdCurve) -> float:
-        return float(np.abs(curve.recall - curve.false_positive_rate).max())
+    def of_curve(self, curve: ThresholdCurve, rows: Outcomes, rate: float) -> tuple[float, np.ndarray]:
+        gaps = curve.recall - curve.false_positive_rate
+        at = np.abs(gaps).argmax()
+        is_above = rows.probabilities >= curve.thresholds[at]
+        if_positive = (is_above - curve.recall[at]) / rate
+        if_negative = (curve.false_positive_rate[at] - is_above) / max(1 - rate, 1e-16)
+        return abs(float(gaps[at])), np.sign(gaps[at]) * np.where(rows.is_positive, if_positive, if_negative)
 
 
 class Lift(_RankingMetric):
@@ -198,8 +209,17 @@ class Lift(_RankingMetric):
 
     name = "lift"
 
-    def of_curve(self, curve: ThresholdCurve) -> float:
-        return curve.deciles()[0].lift
+    def of_curve(self, curve: ThresholdCurve, rows: Outcomes, rate: float) -> tuple[float, np.ndarray]:
+        top = curve.deciles()[0]
+        last = curve.positions(np.array(top.probability))
+        # Rows that tie across the boundary are shared. One that enters the tenth pushes out one at its edge.
+        share_of_ties = np.interp(top.share, curve.flagged[[last - 1, last]], [0, 1])
+        is_tied = rows.probabilities == top.probability
+        inside = np.where(is_tied, share_of_ties, rows.probabilities > top.probability)
+        low, high = np.interp([top.share / 2, top.share * 3 / 2], curve.flagged, curve.recall)
+        at_edge = (high - low) * rate / top.share
+        slopes = inside * (rows.is_positive - at_edge) - top.recall * rows.is_positive
+        return top.lift, slopes / (rate * top.share)
 
 
 class Brier(BinaryMetric):
@@ -209,10 +229,8 @@ class Brier(BinaryMetric):
         return weighted_mean((rows.probabilities - rows.is_positive) ** 2, weight_shares(rows.labels), groups)
 
 
-def with_binary_scores(
-    scores: list[Score], target: Target, rows: Outcomes, shares: list[float], groups: np.ndarray | None
-) -> list[Score]:
-    """Any classifier's scores, with accuracy at the target's threshold and the metrics above."""
+def binary_metrics(target: Target) -> list[BinaryMetric]:
+    """Those that two classes add, and accuracy again where the target has a threshold."""
     kinds: list[type[BinaryMetric]] = [
         PositiveAveragePrecision,
         KolmogorovSmirnov,
@@ -226,8 +244,15 @@ def with_binary_scores(
         kinds.append(Profit)
     if target.threshold is not None:
         kinds.append(ThresholdAccuracy)
+    return [kind(target=target) for kind in kinds]
+
+
+def with_binary_scores(
+    scores: list[Score], target: Target, rows: Outcomes, shares: list[float], groups: np.ndarray | None
+) -> list[Score]:
+    """Any classifier's scores, with the `binary_metrics`."""
     by_name = {score.name: score for score in scores}
-    for metric in (kind(target=target) for kind in kinds):
+    for metric in binary_metrics(target):
         value, error = metric.measure(rows, groups)
         if not math.isnan(value):
             by_name[metric.name] = Score(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.metrics.base import Estimate, MeanMetric, Metric, standard_error, weight_shares, weighted_mean
+from sapwood.metrics.base import Estimate, MeanMetric, Metric, weight_shares, weighted_mean
 from sapwood.model.trees.ensemble import Link
 
 _SMALLEST_PROBABILITY = 1e-15
@@ -35,6 +35,16 @@ class LogLoss(MeanMetric):
         for odds in np.exp(shifted):  # in a fixed order, however many rows there are
             total += odds
         return np.asarray(np.log(total) - shifted[own])
+
+
+class MulticlassBrier(MeanMetric):
+    """The squared error of all the classes' probabilities, halved to match the Brier score of two."""
+
+    name, needs_classes = "brier", None
+
+    def row_values(self, labels: Labels, scores: np.ndarray, link: Link) -> np.ndarray:
+        misses = scores - (labels.y[:, None] == np.arange(scores.shape[1]))
+        return np.asarray(np.square(misses).sum(axis=1) / 2)
 
 
 class ExponentialLoss(MeanMetric):
@@ -74,8 +84,8 @@ class RocAuc(Metric):
         if positive_error is None or negative_error is None:
             return Estimate(auc)
         if groups is None:
-            return Estimate(auc, math.hypot(positive_error, negative_error))
-        return Estimate(auc, standard_error(influences, weights, groups))
+            return Estimate(auc, math.hypot(positive_error, negative_error), influences)
+        return Estimate.of(auc, influences, weights, groups)
 
 
 class AveragePrecision(Metric):
@@ -90,5 +100,11 @@ class AveragePrecision(Metric):
         positives = np.bincount(ranks, weights * (labels.y == 1))
         if not positives.any():
             return Estimate(math.nan)
-        precisions = np.cumsum(positives) / np.maximum(np.cumsum(np.bincount(ranks, weights)), 1e-300)
-        return Estimate(min(float(positives @ precisions / positives.sum()), 1.0))
+        flagged, is_positive = np.maximum(np.cumsum(np.bincount(ranks, weights)), 1e-300), labels.y == 1
+        precisions = np.cumsum(positives) / flagged
+        value = min(float(positives @ precisions / positives.sum()), 1.0)
+        # A row also moves the precision of each positive row that is ranked with it or below it.
+        pulls = positives / flagged
+        up, down = (np.cumsum(own[::-1])[::-1][ranks] for own in (pulls, pulls * precisions))
+        slopes = (is_positive * (precisions[ranks] - value + up) - down) / positives.sum()
+        return Estimate.of(value, weights * slopes, weights, groups)

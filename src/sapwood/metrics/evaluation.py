@@ -81,8 +81,8 @@ def deviance_score(
         shares = weight_shares(labels)
         baseline = exposure * (shares @ labels.y) / (shares @ exposure)
     own, theirs = (metric.row_values(labels, one, "identity") for one in (predictions[:, None], baseline))
-    estimate = metric.estimate(labels, predictions[:, None], groups=groups)
-    return Score(metric.name, *estimate, metric(labels, baseline), False), theirs - own
+    value, error = metric.estimate(labels, predictions[:, None], groups=groups)
+    return Score(metric.name, value, error, metric(labels, baseline), False), theirs - own
 
 
 def order_scores(

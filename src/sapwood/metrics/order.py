@@ -31,4 +31,5 @@ class OrderMetric(Metric):
         self, labels: Labels, scores: np.ndarray, link: Link = "identity", groups: np.ndarray | None = None
     ) -> Estimate:
         value, influences = self.influences(labels, scores[:, 0])
-        return Estimate(value, None if math.isnan(value) else self.error_from(influences, labels, groups))
+        error = None if math.isnan(value) else self.error_from(influences, labels, groups)
+        return Estimate(value, error, influences)

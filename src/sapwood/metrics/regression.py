@@ -98,8 +98,8 @@ class RSquared(Metric):
         variance = float(weights @ deviations)
         unexplained = weighted_mean(squares, weights, None).value / variance
         # The delta method for a ratio of two means.
-        error = weighted_mean((squares - deviations * unexplained) / variance, weights, groups).standard_error
-        return Estimate(1 - unexplained, error)
+        ratio = weighted_mean((squares - deviations * unexplained) / variance, weights, groups)
+        return ratio.mapped(1 - unexplained, -1.0)
 
 
 def log_predictions(scores: np.ndarray, link: Link) -> np.ndarray:

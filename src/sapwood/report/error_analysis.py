@@ -4,22 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.explain.cells import cell_texts, groups_of, percent
+from sapwood.explain.cells import by_kind, cell_texts, percent
+from sapwood.explain.segments import OTHERS, levels_of
+from sapwood.metrics.segments import losses_by_segment, threshold_for
+from sapwood.metrics.titles import metric_title
 from sapwood.report.findings import Findings
+from sapwood.runtime.display import Table, figure
 
 _MAX_SEGMENTS, _MAX_ROWS, _MAX_COLUMNS_BESIDE = 6, 8, 3
-_MAX_COLUMNS_SEARCHED = 40
-_MIN_ROWS = 10
-# In standard errors. Many segments are tried, so two would often be reached by chance.
-_CLEARLY_WORSE = 3
-
-
-class Segment(NamedTuple):
-    column: str
-    cells: str
-    rows: int
-    error: str
-    times: float
+_MAX_COLUMNS_SEARCHED, _MAX_LEVELS = 40, 50
+_LEAST_EXCESS = 0.1  # of the baseline's loss; on many rows, far less would be beyond chance
 
 
 class WorstRow(NamedTuple):
@@ -29,27 +23,36 @@ class WorstRow(NamedTuple):
     cells: list[str]
 
 
-def worst_segments(found: Findings) -> list[Segment]:
-    """For each column at most one range or category: that whose error is most significantly above average."""
-    errors, weights = found.errors, found.labels.weights
-    overall = found.labels.mean(errors)[0]
-    spread, candidates = np.sqrt(found.labels.mean((errors - overall) ** 2)[0]), []
-    for column in found.ranked[:_MAX_COLUMNS_SEARCHED] if spread > 0 else ():
-        codes, names = groups_of(found.probe.cells(column), 5)
-        large = np.flatnonzero(np.bincount(codes) >= _MIN_ROWS)
-        total, squares, wrong = (
-            np.bincount(codes, own)[large] for own in (weights, weights**2, weights * errors)
+def worst_segments(found: Findings) -> Table:
+    """For each column at most one band or label: that in which the model gains least on its own baseline."""
+    rows, tried = found.scored_rows, []
+    for at in found.ranked[:_MAX_COLUMNS_SEARCHED]:
+        if (tested := found.probe.schema.columns[at]).kind != "text":
+            levels = levels_of(by_kind(tested, found.probe.cells(at)), _MAX_LEVELS)
+            losses = losses_by_segment(map(rows.take, levels.values()))
+            tried += [
+                (tested.name, name, len(levels[name]), own) for name, own in zip(levels, losses, strict=True)
+            ]
+    threshold, metric = threshold_for(losses.excess for *_, losses in tried), rows.loss_metric
+    clear = [
+        (column, name, n_rows, own)
+        for column, name, n_rows, own in tried
+        if own.excess.p_value < threshold and own.excess.value >= _LEAST_EXCESS and name != OTHERS
+    ]
+    lines: dict[str, list[str]] = {}
+    for column, name, n_rows, own in sorted(clear, key=lambda segment: -segment[-1].excess.value):
+        ratios = (f"{ratio:.2f}" for ratio in (own.ratio.value, own.ratio.value - own.excess.value))
+        lines.setdefault(
+            column, [column, name, f"{n_rows:,}", figure(own.loss, 3), figure(own.baseline, 3), *ratios]
         )
-        excess = (wrong / total - overall) / spread * total / np.sqrt(squares)
-        if excess.max(initial=0) > _CLEARLY_WORSE:
-            at = excess.argmax()
-            error, rows = wrong[at] / total[at], int(np.count_nonzero(codes == large[at]))
-            name = found.probe.schema.columns[column].name
-            candidates.append(
-                (excess[at], Segment(name, names[large[at]], rows, found.error_text(error), error / overall))
-            )
-    clearest = [segment for _, segment in sorted(candidates, reverse=True)[:_MAX_SEGMENTS]]
-    return sorted(clearest, key=lambda segment: -segment.times)
+    loss = ("1 - " if metric.higher_is_better else "") + metric_title(metric.name)
+    return Table(
+        ("Column", "Values", "Rows", loss, "Own baseline", "Ratio", "Elsewhere"),
+        list(lines.values())[:_MAX_SEGMENTS],
+        range(2, 7),
+        "Each segment's baseline is the best constant for it. At a ratio of 1 the model adds nothing.",
+        "Chance does not explain these, allowing for the number of segments that were tried.",
+    )
 
 
 def worst_rows(found: Findings) -> tuple[list[str], list[WorstRow]]:

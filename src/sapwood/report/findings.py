@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.explain.cells import cell_text, percent, rounded
+from sapwood.explain.cells import cell_text, rounded
 from sapwood.explain.dependence import Dependence
 from sapwood.explain.drift import Drift
 from sapwood.explain.importance import Importance
@@ -18,8 +18,10 @@ from sapwood.explain.reasons import Reasons
 from sapwood.export.rules import Rule
 from sapwood.metrics.binary import Outcomes, with_binary_scores
 from sapwood.metrics.evaluation import Score, baseline_of, classification_scores
+from sapwood.metrics.scored import ScoredRows
 from sapwood.metrics.thresholds import ThresholdCurve
 from sapwood.model.fitted import FittedModel
+from sapwood.runtime.display import Table
 from sapwood.table.target import Target
 
 UNNAMED = "the target"
@@ -65,6 +67,7 @@ class Provenance:
     target_name: str | None = None
     groups: np.ndarray | None = None
     new_entities: EntityScores | None = None
+    segments: Sequence[Table] = ()
     cross_validated: CrossValidated | None = None
 
 
@@ -151,6 +154,19 @@ class Findings:
         """Only for two classes."""
         return Outcomes.of(self.target, Labels(self.y, self.weights), self.predictions, self.predicted_codes)
 
+    @property
+    def scored_rows(self) -> ScoredRows:
+        labels, decisions = self.labels, self.predicted_codes if self.classes else None
+        return ScoredRows.of(
+            self.model,
+            self.probe.table,
+            labels.first,
+            self.predictions,
+            labels.groups,
+            decisions,
+            self.quantile,
+        )
+
     @functools.cached_property
     def threshold_curve(self) -> ThresholdCurve | None:
         """None unless there are two classes, and the rows hold both."""
@@ -190,9 +206,6 @@ class Findings:
     def amount(self, value: float) -> str:
         """A value of a regressor's target."""
         return rounded(value, self._scale)
-
-    def error_text(self, error: float) -> str:
-        return percent(round(error, 12)) if self.classes else rounded(error)
 
     def answer(self, row: int) -> str:
         """A row's true target, as text."""

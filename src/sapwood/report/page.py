@@ -16,13 +16,14 @@ from markupsafe import Markup
 
 import sapwood
 from sapwood.explain.drift import NO_SUMMARY, drift_lines
+from sapwood.plots.document import Plot
 from sapwood.report import error_analysis, model_section, quality
 from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
 from sapwood.report.verdict import verdict_of
 from sapwood.runtime.atomic import write_file
-from sapwood.runtime.display import escape_unprintable
+from sapwood.runtime.display import Display, escape_unprintable
 from sapwood.runtime.errors import counted
 
 _MAX_DRIFTED = 20
@@ -65,39 +66,61 @@ def render(found: Findings) -> Report:
     verdict, steps = verdict_of(found), found.reasons.steps
     decision = decision_section(found)
     script = files("sapwood.report").joinpath("templates", "slider.js").read_text("utf-8")
-    page = _template().render(
-        decision=decision,
-        script=Markup(script),
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        found=found,
-        version=sapwood.__version__,
-        verdict=verdict,
-        columns=model_section.column_lines(found),
-        leaderboard=model_section.leaderboard_lines(found),
-        training=model_section.training_chart(found),
-        tree=found.small_tree and Markup(found.small_tree.svg),  # tree_svg has escaped its text
-        tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
-        rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
-        importance=model_section.importance_lines(found),
-        effects=model_section.effect_charts(found),
-        confusion=quality.confusion_of(found) if found.classes else None,
-        quality=order_charts(found)
-        if found.labels.task
-        else ()
-        if decision
-        else (quality.class_charts if found.classes else quality.residual_charts)(found),
-        overall_error=found.error_text(found.labels.mean(found.errors)[0]),
-        segments=error_analysis.worst_segments(found),
-        worst_rows=error_analysis.worst_rows(found),
-        step_bars=model_section.bars_for(
-            [step.amount for step in steps], stacked=found.reasons.start is not None
-        ),
-        drift_summary=str(found.drift or NO_SUMMARY),
-        drifted=found.drift and drift_lines(found.drift, _MAX_DRIFTED, only_drifted=True)[1:],
-        commands=_commands(found),
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            decision=decision,
+            script=Markup(script),
+            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            found=found,
+            version=sapwood.__version__,
+            verdict=verdict,
+            columns=model_section.column_lines(found),
+            leaderboard=model_section.leaderboard_lines(found),
+            training=model_section.training_chart(found),
+            tree=found.small_tree and Markup(found.small_tree.svg),  # tree_svg has escaped its text
+            tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
+            rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
+            importance=model_section.importance_lines(found),
+            effects=model_section.effect_charts(found),
+            confusion=quality.confusion_of(found) if found.classes else None,
+            quality=order_charts(found)
+            if found.labels.task
+            else ()
+            if decision
+            else (quality.class_charts if found.classes else quality.residual_charts)(found),
+            segments=error_analysis.worst_segments(found),
+            worst_rows=error_analysis.worst_rows(found),
+            step_bars=model_section.bars_for(
+                [step.amount for step in steps], stacked=found.reasons.start is not None
+            ),
+            drift_summary=str(found.drift or NO_SUMMARY),
+            drifted=found.drift and drift_lines(found.drift, _MAX_DRIFTED, only_drifted=True)[1:],
+            commands=_commands(found),
+        )
     )
     summary = " ".join([verdict.headline, verdict.comparison, verdict.validation, *verdict.cautions])
     return Report(escape_unprintable(summary), page)
+
+
+def render_comparison(target: str, file: str | None, verdict: str, display: Display, picture: Plot) -> Report:
+    scores, changes = display.parts
+    page = (
+        _environment()
+        .get_template("comparison.html")
+        .render(
+            target=target,
+            file=file,
+            verdict=verdict,
+            headline=display.headline,
+            scores=scores,
+            changes=changes,
+            picture=Markup(picture.svg),  # its text is escaped
+            version=sapwood.__version__,
+        )
+    )
+    return Report(escape_unprintable(display.headline), page)
 
 
 def _commands(found: Findings) -> list[tuple[str, str]]:
@@ -126,7 +149,7 @@ def _commands(found: Findings) -> list[tuple[str, str]]:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     def visible(value: Any) -> Any:
         return (
             escape_unprintable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -141,4 +164,4 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals.update(zip=zip, counted=counted)
-    return environment.get_template("report.html")
+    return environment

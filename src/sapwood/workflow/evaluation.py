@@ -1,7 +1,9 @@
 """The work of `evaluate`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import polars as pl
 
 from sapwood.data.roles import ROLES
 from sapwood.files.cells.columns import Expected
@@ -68,6 +70,29 @@ def score_table(fitted: OpenedModel, table: InputFile, keywords: Mapping[str, An
     if task is not None and not scoring.scores:
         raise task.metric.undefined()
     return scoring
+
+
+def shared_roles(
+    models: Sequence[FittedModel], table: InputFile, keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What the keywords leave open, as in the first model that has it, so that all are scored alike."""
+    shared: dict[str, Any] = {}
+    for model in reversed(models):
+        trained = {role: model.facts.role_column(role) for role in ROLES}
+        shared |= {role: name for role, name in trained.items() if name and match_column(table.source, name)}
+        if model.facts.event_value is not None:
+            shared["event_value"] = model.facts.event_value
+    return {name: value for name, value in shared.items() if keywords[name] is None}
+
+
+def segment_columns(table: InputFile, names: Sequence[str], scoring: Scoring) -> list[pl.Series]:
+    """The scored rows' cells. A column that the model reads is taken as the model read it."""
+    examples = scoring.examples
+    features = {theirs: ours for ours, theirs in table.matches_for(scoring.model.predictor).items()}
+    return [
+        examples.X[features[name]] if name in features else table.read(name).gather(examples.positions)
+        for name in names
+    ]
 
 
 def _expected_target(model: FittedModel) -> Expected:

@@ -1,13 +1,18 @@
 """What `train` and `evaluate` return."""
 
-import math
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from sapwood.data.labels import Labels
+from sapwood.explain.calibration import actual_against_expected
+from sapwood.explain.cells import by_kind
+from sapwood.explain.segments import Segments, measure_segments, segment_tables
+from sapwood.metrics.base import finite
 from sapwood.metrics.binary import Outcomes, with_binary_scores
 from sapwood.metrics.classification import Accuracy, LogLoss
 from sapwood.metrics.evaluation import (
@@ -19,18 +24,22 @@ from sapwood.metrics.evaluation import (
     scores_by,
 )
 from sapwood.metrics.regression import MeanAbsoluteError, PinballLoss, RootMeanSquaredError
+from sapwood.metrics.scored import ScoredRows
 from sapwood.metrics.tasks import order_task
+from sapwood.metrics.titles import metric_title
 from sapwood.model.decision import decision_facts
 from sapwood.model.file.summary import column_facts
 from sapwood.model.fitted import FittedModel
-from sapwood.runtime.errors import SapwoodError, unwarned
+from sapwood.plots.document import Plot
+from sapwood.runtime.display import Display, Displayed, Table, figure, with_error
+from sapwood.runtime.errors import SapwoodError, counted, unwarned
+from sapwood.table.frames import as_column
 from sapwood.workflow import result_kinds
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.models import OpenedModel
 from sapwood.workflow.skill import gains_on, has_skill, is_clearly_better
-from sapwood.workflow.titles import metric_title
 
 if TYPE_CHECKING:
     from sapwood.explain.drift import Drift
@@ -127,16 +136,50 @@ class Scoring:
         """Which rows were scored. `entity` names a column whose values training has seen too."""
         return self.description + ("" if entity is None else f"; these have known values of {entity!r}")
 
+    def table(self, label: str) -> Table:
+        rows = [
+            (
+                metric_title(score.name),
+                figure(score.value),
+                figure(score.standard_error, 2),
+                figure(score.baseline),
+                "higher is better" if score.higher_is_better else "lower is better",
+            )
+            for score in self.scores
+        ]
+        return Table(("", "Model", "Standard error", "Baseline", ""), rows, (1, 2, 3), f"Scored on {label}:")
+
+    def scored_rows(self) -> ScoredRows:
+        model, estimator, examples = self.model.predictor, self.model.estimator, self.examples
+        task = order_task(model.target)
+        with unwarned():  # scoring has warned of unknown classes
+            labels = examples.labels_for(model, *([task.row_input] if task else []))
+        assert self.predictions is not None
+        quantile = estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None
+        return ScoredRows.of(
+            model, examples.X, labels, self.predictions, examples.group_ids, self.decisions, quantile
+        )
+
+    def segments(self, columns: Sequence[pl.Series]) -> Segments:
+        """By the levels of these columns, which hold the scored rows' cells."""
+        known = {column.name: column for column in self.model.predictor.schema.columns}
+        cells = {}
+        for own in columns:
+            raw = as_column(own, own.name)
+            cells[own.name] = by_kind(known[own.name], raw) if own.name in known else raw
+        rows = self.scored_rows()
+        return measure_segments(rows, cells, "auc" if rows.target.n_classes == 2 else rows.metrics()[0].name)
+
     def figures(self) -> dict[str, Any]:
         """The `metrics`, `standard_errors` and `baseline`, each by the metric's name."""
         return {
-            "metrics": {score.name: _finite(score.value) for score in self.scores},
-            "standard_errors": {score.name: _finite(score.standard_error) for score in self.scores},
-            "baseline": {score.name: _finite(score.baseline) for score in self.scores},
+            "metrics": {score.name: finite(score.value) for score in self.scores},
+            "standard_errors": {score.name: finite(score.standard_error) for score in self.scores},
+            "baseline": {score.name: finite(score.baseline) for score in self.scores},
         }
 
 
-class Evaluation:
+class Evaluation(Displayed):
     """A model and its scores.
 
     Attributes
@@ -160,6 +203,11 @@ class Evaluation:
         `baseline` on `held_out_rows` of entities that the model never saw. `metrics` above is for known ones.
     drift : Drift or None
         From `evaluate`, what the model's `drift` gives on the scored rows; None if it holds no summary.
+    out_of_fold : DataFrame or None
+        After cross-validation, a frame like that of `predict`, in the order of the table's rows.
+    segments : dict
+        For each column in `by`, and each of its levels: the `rows`, `metrics`, `standard_errors`, `actual`,
+        `expected` and more, and what is `marked` as beyond chance. It has `to_frame()` and `plot()`.
     """
 
     def __init__(
@@ -174,9 +222,8 @@ class Evaluation:
         self.beats_baseline: bool | None = scoring.beats_baseline if scoring else None
         self.new_entities: dict[str, Any] | None = facts.get("new_entities")
         self.drift: Drift | None = facts.get("drift")
-
-    def __repr__(self) -> str:
-        return f"Evaluation(metrics={self.metrics}, baseline={self.baseline})"
+        self.out_of_fold: Any = None
+        self.segments: Segments = facts.get("segments", Segments())
 
     @property
     def model(self) -> Any:
@@ -199,9 +246,49 @@ class Evaluation:
         summary |= decision_facts(model.target) | (self._scoring.tables if self._scoring else {})
         if self.drift is not None:
             summary["drift"] = self.drift.to_dict()
+        if "segments" in summary:
+            summary["segments"] = dict(self.segments)
         if "leaderboard" in summary:
             summary["leaderboard"] = list(map(asdict, summary["leaderboard"]))
         return summary
+
+    def to_frame(self) -> pl.DataFrame:
+        """A polars table with each `metric`'s `value`, `standard_error` and `baseline`."""
+        rows = [
+            (name, own, self.standard_errors[name], self.baseline[name]) for name, own in self.metrics.items()
+        ]
+        types = {"metric": str, "value": float, "standard_error": float, "baseline": float}
+        return pl.DataFrame(rows, types, orient="row")
+
+    def plot(self) -> Plot:
+        """Draw the predictions against the actual values.
+
+        Returns
+        -------
+        Plot
+            Has `svg` and `save(path)`. Notebooks display it.
+        """
+        if self._scoring is None:
+            raise SapwoodError("No rows were held out and scored, so there is nothing to draw.")
+        return actual_against_expected(self._scoring.scored_rows())
+
+    def _display(self) -> Display:
+        target, rows = repr(self._facts["target"]), counted(self._facts["rows"], "row")
+        if (scoring := self._scoring) is None or (main := scoring.main_score) is None:
+            return Display(f"A model of {target} from {rows}, not scored.")
+        score = f"{metric_title(main.name)} {with_error(main.value, main.standard_error)}"
+        scored = counted(len(scoring.examples), "row")
+        parts: list[str | Table] = [scoring.table(self._facts.get("scored_on", scoring.description))]
+        if not scoring.beats_baseline:
+            parts.append("On these rows the model is no better than its baseline.")
+        if self.new_entities and (new := scoring.new_entities):
+            parts.append(
+                new.table(f"{new.description}; these have new values of {self.new_entities['column']!r}")
+            )
+        parts += segment_tables(self.segments)
+        if self.drift is not None and self.drift.drifted:
+            parts.append(str(self.drift))
+        return Display(f"{score} (baseline {figure(main.baseline, 3)}) for {target}, on {scored}.", parts)
 
     def report(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Report":
         """A page on how well the model predicts the scored rows, and why.
@@ -240,6 +327,7 @@ class Evaluation:
             target_name=examples.y.name,
             groups=examples.group_ids,
             new_entities=entities,
+            segments=segment_tables(self.segments),
             **scoring.provenance,
         )
         with unwarned(), frontend.get().step("Making the report"):
@@ -250,7 +338,3 @@ class Evaluation:
             page.save(path)
             frontend.get().note(f"Wrote the report to {path}")
         return page
-
-
-def _finite(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None

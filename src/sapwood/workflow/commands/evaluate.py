@@ -7,7 +7,9 @@ from sapwood.workflow import result_kinds
 from sapwood.workflow.commands.keywords import (
     CellValue,
     ClassLabel,
+    ColumnNames,
     OptionalPath,
+    as_names,
     check_column_names,
     table_name,
 )
@@ -23,7 +25,9 @@ def evaluate(
     data: Any,
     *,
     target: str | None = None,
+    by: ColumnNames = None,
     weight: str | None = None,
+    group: str | None = None,
     offset: str | None = None,
     exposure: str | None = None,
     query: str | None = None,
@@ -47,8 +51,12 @@ def evaluate(
         A table with the model's columns and its target. Rows that it was trained on flatter the score.
     target : str, optional
         The column of true labels, if not named as in training.
+    by : str or list of str, optional
+        Columns in each of whose levels or bands to score the model too. They need not be features.
     weight : str, optional
         The column that says how much each row counts, if not named as in training.
+    group : str, optional
+        The column whose rows are not independent, such as a patient's, if not named as in training.
     offset : str, optional
         The column of offsets, if not named as in training.
     exposure : str, optional
@@ -92,7 +100,7 @@ def evaluate(
     check_column_names(keywords)
 
     from sapwood.explain.drift import drift_if_summarised
-    from sapwood.workflow.evaluation import score_table
+    from sapwood.workflow.evaluation import score_table, segment_columns
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, open_files, open_frame, read_options
 
@@ -104,9 +112,12 @@ def evaluate(
     table = (
         open_files(files, options, fitted.predictor) if files else open_frame(data, options, fitted.predictor)
     )
+    names = table.column_names(as_names(by))
     scoring = score_table(fitted, table, keywords)
-    facts = {"target": scoring.examples.y.name, "rows": len(scoring.examples)}
+    facts: dict[str, Any] = {"target": scoring.examples.y.name, "rows": len(scoring.examples)}
     drift = drift_if_summarised(fitted.predictor, scoring.examples.X)
+    if names:
+        facts["segments"] = scoring.segments(segment_columns(table, names, scoring))
     result = Evaluation(fitted, scoring, table_name(data, files), facts | {"drift": drift})
     if report is not None:
         result.report(report, force=force)

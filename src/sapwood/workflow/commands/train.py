@@ -73,6 +73,7 @@ def train(
     time_limit: float | None = None,
     checkpoint: OptionalPath = None,
     no_score: bool = False,
+    by: ColumnNames = None,
     report: OptionalPath = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -154,6 +155,8 @@ def train(
         A file in which auto or boosting keeps its progress. If training is killed, run it again to resume.
     no_score : bool, default False
         Fit only on all the rows, and give no score. This about halves the time, except on a long table.
+    by : str or list of str, optional
+        Columns in each of whose levels or bands to score the model too. They may be ignored ones.
     report : str or path, optional
         An HTML file to write, which shows how good the model is and why.
     workers : int, optional
@@ -197,10 +200,9 @@ def train(
     """
     keywords, start = dict(locals()), monotonic()
     given_spec, cluster = checked_model(keywords), ClusterOptions(workers, scheduler, timeout)
-    if report is not None and no_score:
-        raise SettingError(
-            f"{option('report')} describes the held-out rows, so it cannot go with {option('no_score')}."
-        )
+    if (report is not None or as_names(by)) and no_score:
+        asked = option("by" if report is None else "report")
+        raise SettingError(f"{asked} describes the held-out rows, so it cannot go with {option('no_score')}.")
 
     from sapwood.files.writing import check_writable, write_table
     from sapwood.workflow.frames import is_pandas
@@ -212,6 +214,7 @@ def train(
 
     also_categorical = reading.pop("as_text", None)  # as `read_table` calls it
     spec, columns = model_and_columns(given_spec, keywords, also_categorical)
+    columns = replace(columns, by=as_names(by))
     folds = _folds_wanted(cv, oof, no_score)
     decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
     decision.check(no_score)
@@ -257,6 +260,8 @@ def train(
         fitted.predictor.facts.run = run_facts(fitted.predictor, files, facts)
         if out is not None:
             fitted.estimator.save(out)
+        if scoring is not None and training.options.by:
+            facts["segments"] = scoring.segments(training.segment_columns(scoring.examples))
     if progress is not None:
         progress.remove()
     fitter.warn_of(scoring)
@@ -265,10 +270,9 @@ def train(
     if spec.capabilities.tunes_itself:
         facts["leaderboard"] = fitted.estimator.leaderboard_
     result = Evaluation(fitted, scoring, table_name(data, files), facts)
-    result.out_of_fold = None  # type: ignore[attr-defined]
     if scoring is not None and fitter.cross_validation is not None:
         frame = out_of_fold_frame(scoring, training.n_given)
-        result.out_of_fold = with_index_of(data, frame) if is_pandas(data) else frame  # type: ignore[attr-defined]
+        result.out_of_fold = with_index_of(data, frame) if is_pandas(data) else frame
         if oof is not None:
             write_table(frame, oof)
             frontend.get().note(f"Wrote the out-of-fold predictions to {oof}")

@@ -30,6 +30,8 @@ class ColumnOptions:
     event_value: str | None = field(default=None, kw_only=True)
     finds_structure: bool = field(default=True, kw_only=True)
     ignores_if_present: bool = field(default=False, kw_only=True)
+    # The columns of segments. They do not change the model, so a checkpoint does not record them.
+    by: list[str] = field(default_factory=list, kw_only=True, repr=False)
 
     def as_named_in(self, table: InputFile) -> "ColumnOptions":
         """The same options, with each column as the table spells it."""
@@ -50,7 +52,14 @@ class ColumnOptions:
                 raise SettingError(f"The target {target!r} cannot also be in {option(keyword)}.")
         task = self.task or ("classification" if target in categorical else None)
         return replace(
-            self, target=target, by_role=by_role, ignore=ignore, categorical=categorical, task=task, text=text
+            self,
+            target=target,
+            by_role=by_role,
+            ignore=ignore,
+            categorical=categorical,
+            task=task,
+            text=text,
+            by=table.column_names(self.by),
         )
 
     @property
@@ -60,7 +69,7 @@ class ColumnOptions:
         return self.categorical + [name for name in self.by_role.values() if name not in typed]
 
     def needs(self, name: str) -> bool:
-        return name not in self.ignore or name in self.by_role.values()
+        return name not in self.ignore or name in self.by_role.values() or name in self.by
 
     def read(self, table: InputFile, name: str) -> pl.Series:
         if name in self.read_as_categories:

@@ -72,7 +72,7 @@ def _spool_text(
             markers |= markers_in(block, next(cells for cells in typed if cells.name == here.target))
             if not any(file.n_rows for file in files):
                 searched = possible_entities(source, here, options)
-            typed += read_ignored(block, searched)
+            typed += read_ignored(block, [own for own in searched if not here.needs(own)])
             copy = folder / f"{len(files)}.parquet"
             write_scratch_parquet(pl.DataFrame(typed), copy)
             place = f"{name} from row {source.row_numbers[0]:,}" if number and source.frame.height else name

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from sapwood.data.parts import Executor, Parts
@@ -17,7 +18,7 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.limits import MAX_CLASSES
 from sapwood.workflow.events import check_statuses
-from sapwood.workflow.examples import Dropped, usable_rows
+from sapwood.workflow.examples import Dropped, Examples, concatenate_examples, usable_rows
 from sapwood.workflow.sentinels import extremes_of, refuse_sentinel
 from sapwood.workflow.tables import InputFile, no_rows_error, record_file
 from sapwood.workflow.targets import choose_task, distinct_values, is_duration, markers_in, plain_target
@@ -56,6 +57,13 @@ class TrainingData:
     def task(self) -> str:
         return self.rows.task
 
+    def segment_columns(self, scored: Examples) -> list[pl.Series]:
+        """The cells of these rows in the columns of `by`."""
+        found = concatenate_examples(
+            self.rows.scan(self.options.by, functools.partial(_cells_at, scored.positions))
+        )
+        return found.X[np.searchsorted(found.positions, scored.positions)].get_columns()
+
     def record_in(self, facts: TrainingFacts) -> None:
         """What a model keeps of its table, to read others like it."""
         record_file(facts, self.formats, self.columns)
@@ -81,7 +89,7 @@ def load_training(
         features = pl.DataFrame([typed[name] for name in roles.features])
         roles = replace(roles, features=sequence_columns(features, roles.time))
     ignored = read_ignored(table, possible_entities(table.source, options, reading))
-    parts = held_parts([*(typed[name] for name in roles.columns), *ignored])
+    parts = held_parts([*ignored, *(typed[name] for name in (*roles.columns, *options.by))])
     names, markers = [cells.name for cells in ignored], markers_in(table, typed[roles.target])
     rows, read_as = _usable_rows(parts, roles, names, options, table.reader.formats, markers)
     return TrainingData(
@@ -101,7 +109,9 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     ignored = [name for name in table.ignored if _is_in_every_file(table, name)]
     labels = [*options.read_as_categories, *ignored]
     labels += [roles.target] if options.task == "classification" else []
-    chunks = [chunk for chunk in chunks_of(table.files, [*roles.columns, *ignored], labels) if chunk.n_rows]
+    chunks = [
+        chunk for chunk in chunks_of(table.files, _offered(roles, ignored, options), labels) if chunk.n_rows
+    ]
     if not chunks:
         raise no_rows_error(table.files[0].name)
     starts = itertools.accumulate((chunk.n_rows for chunk in chunks), initial=0)
@@ -113,6 +123,14 @@ def stream_training(table: Spooled, executor: Executor) -> TrainingData:
     return TrainingData(
         rows, options, table.columns, table.formats, read_as, ignored, sum(chunk.n_rows for chunk in chunks)
     )
+
+
+def _offered(roles: Roles, ignored: list[str], options: ColumnOptions) -> list[str]:
+    return list(dict.fromkeys([*roles.columns, *ignored, *options.by]))
+
+
+def _cells_at(positions: np.ndarray, rows: Examples) -> Examples:
+    return rows.where(np.isin(rows.positions, positions))
 
 
 def _is_in_every_file(table: Spooled, name: str) -> bool:
@@ -145,7 +163,7 @@ def _usable_rows(
     refuse_sentinel(roles.target, extremes, dropped.n_left, task, formats.missing)
     if roles.event is not None:
         check_statuses(pl.concat([own for survey in surveys for own in survey.statuses]), options.event_value)
-    rows = TrainingRows(parts, (*roles.columns, *ignored), roles, roles, task, dropped.n_left)
+    rows = TrainingRows(parts, tuple(_offered(roles, ignored, options)), roles, roles, task, dropped.n_left)
     return rows.through(
         UsablePart(part, roles, dtype, options.event_value) for part in parts.members
     ), read_as
