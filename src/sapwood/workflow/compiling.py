@@ -92,7 +92,13 @@ def _sharded_boosting() -> None:
     cells = np.column_stack([X["real"], X["whole"] * (X["real"] > 1.5)])
     sapwood.GradientBoostingRegressor(n_estimators=2).fit(sparse.csr_array(cells), y)
     with patch("sapwood.learn.boosting.engine.builders._MAX_CALL_CELLS", 0):  # so that a small table will do
-        sapwood.GradientBoostingRegressor(n_estimators=2).fit(X, y)
+        # Shards have kernels of their own for the losses that one call computes on a smaller table.
+        for loss in ("squared_error", "poisson", "tweedie"):
+            sapwood.GradientBoostingRegressor(loss=loss, n_estimators=2).fit(X, y)
+        sampled = sapwood.GradientBoostingClassifier(n_estimators=2, subsample=0.5, subsample_method="gradient")
+        for labels in (y > 1, np.digitize(y, [0.9, 1.1])):
+            sampled.fit(X, labels)
+        sapwood.GradientBoostingSurvival(n_estimators=2).fit(X, y, X["real"] > 0)
 
 
 def _optimal_tree() -> None:

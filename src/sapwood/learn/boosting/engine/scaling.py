@@ -70,9 +70,9 @@ def gradient_stats(gradients: np.ndarray, rows: slice) -> np.ndarray:
 
 
 def merge_stats(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    merged = one.copy()
-    _add_stats(merged, other)
-    return merged
+    merged = one + other
+    merged[:, _LARGEST] = np.maximum(one[:, _LARGEST], other[:, _LARGEST])
+    return np.asarray(merged)
 
 
 def check_finite(stats: np.ndarray) -> None:
@@ -183,6 +183,7 @@ def measure(gradients: np.ndarray, start: int, stop: int, stats: np.ndarray) -> 
 
 @kernel(inner=True)
 def add_stats(total: np.ndarray, part: np.ndarray) -> None:
+    """`merge_stats`, in place."""
     for output in range(len(total)):
         for side in range(2):
             total[output, _LARGEST, side] = max(total[output, _LARGEST, side], part[output, _LARGEST, side])
@@ -196,4 +197,4 @@ def _fixed(size: np.float32) -> Any:
     return np.uint32(np.int32(scaled if scaled < _MAX_FIXED else _MAX_FIXED))
 
 
-_measure, _add_stats = from_python(measure), from_python(add_stats, brief=True)
+_measure = from_python(measure)
