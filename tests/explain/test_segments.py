@@ -42,6 +42,13 @@ def test_a_level_that_the_model_overrates_is_marked(kind):
     assert "actual" in marks(scored(np.where(codes == 2, overrated, signal)), codes)[2]
 
 
+def test_one_odd_level_does_not_get_the_others_marked():
+    signal, _, scored = draw("two classes", np.random.default_rng(0), 20_000)
+    codes = np.arange(20_000) % 4
+    found = marks(scored(signal + (codes == 2)), codes)
+    assert list(found) == [2] and {"flagged", "false_positive_rate", "false_negative_rate"} < set(found[2])
+
+
 def test_a_true_model_is_neither_biased_nor_worse_in_the_bands_of_its_own_signal():
     random, alarms = np.random.default_rng(0), []
     for kind in ["number", "skewed", "counts", "two classes", "survival"] * 12:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 OTHERS = "(all others)"
 
 _N_BANDS, _MAX_WHOLE_LEVELS, _MAX_LEVELS = 5, 31, 1000
-_RATE_TITLES = ("Flagged", "To highest", "False positives", "False negatives")
+_RATE_TITLES = ("Flagged", "To highest", "False positive rate", "False negative rate")
 _MARK = " *"
 
 Level = dict[str, Any]
@@ -124,7 +124,7 @@ def _cells(level: Level, metric: str) -> list[str]:
     texts = {
         "rows": f"{level['rows']:,}",
         "metric": with_error(level["metrics"][metric], level["standard_errors"][metric]),
-        "relative_loss": "" if level["relative_loss"] is None else figure(round(level["relative_loss"], 2)),
+        "relative_loss": "" if level["relative_loss"] is None else f"{level['relative_loss']:.2f}",
         "actual": figure(level["actual"], 3),
         "expected": figure(level["expected"], 3),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from sapwood.metrics.base import Estimate
 
 FALSE_ALARM_RATE = 0.05
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 
 
 class Difference(NamedTuple):
@@ -35,7 +35,7 @@ def paired_difference(
     `shares` add up to 1, and say how much of the evidence each row holds.
     """
     value = second.value - first.value
-    if abs(value) <= _ROUNDING * abs(first.value):
+    if abs(value) <= ROUNDING * abs(first.value):
         value = 0.0
     if math.isnan(value) or first.influences is None or second.influences is None:
         return Difference(value)

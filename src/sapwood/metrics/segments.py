@@ -12,12 +12,12 @@ import numpy as np
 
 from sapwood.metrics.base import Estimate, weight_shares, weighted_mean
 from sapwood.metrics.expectations import Expectations, like_values, means_within
-from sapwood.metrics.paired import FALSE_ALARM_RATE, Difference, tested
+from sapwood.metrics.paired import FALSE_ALARM_RATE, ROUNDING, Difference, tested
 from sapwood.metrics.scored import ScoredRows
 
 RATES = ("flagged", "false_positive_rate", "false_negative_rate")
 
-_MIN_UNITS = 5
+_MIN_UNITS, _MAX_ODD = 5, 10
 _UNTESTED = Difference(math.nan)
 
 
@@ -84,20 +84,31 @@ def rates_of(rows: ScoredRows) -> dict[str, Figure]:
 
 
 def against_the_others(figures: Sequence[Figure]) -> list[Difference]:
-    """Each figure less the pooled figure of the other segments."""
+    """Each figure less the pooled figure of the other segments.
+
+    One odd segment would make all the rest differ from the pool, so the clearly odd ones leave it in turn.
+    """
     known = [at for at, own in enumerate(figures) if own.standard_error is not None]
     differences = [_UNTESTED] * len(figures)
     if len(known) < 2:
         return differences
     values, errors, weights, units = np.array([figures[at] for at in known]).T
+    weights = weights / weights.max()
     usual_variance = np.average(errors**2 * units, weights=weights)  # of one unit
     variances = np.maximum(errors**2, usual_variance / units)
-    for own, at in enumerate(known):
-        others = np.arange(len(known)) != own
-        shares, fewest = weights[others] / weights[others].sum(), min(units[own], units[others].sum())
-        if fewest >= _MIN_UNITS:
-            error = math.sqrt(variances[own] + shares**2 @ variances[others])
-            differences[at] = tested(round(values[own] - shares @ values[others], 12), error, fewest - 1)
+    others = 1 - np.eye(len(known))  # for each segment, those in its pool
+    for n_left in range(min((len(known) - 1) // 2, _MAX_ODD), -1, -1):
+        totals = others @ weights
+        gaps = values - others @ (weights * values) / totals
+        gaps[np.abs(gaps) <= ROUNDING * np.abs(values)] = 0
+        spreads = np.sqrt(variances + others @ (weights**2 * variances) / totals**2)
+        for at, gap, spread, fewest in zip(known, gaps, spreads, np.minimum(units, others @ units), strict=True):
+            differences[at] = tested(gap, spread, fewest - 1) if fewest >= _MIN_UNITS else _UNTESTED
+        pooled = np.flatnonzero(others.any(axis=0))
+        oddest = min(pooled, key=lambda own: differences[known[own]].p_value)
+        if not n_left or differences[known[oddest]].p_value >= threshold_for(differences):
+            break
+        others[:, oddest] = 0
     return differences
 
 

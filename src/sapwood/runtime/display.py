@@ -11,8 +11,9 @@ from typing import NamedTuple
 from sapwood.runtime.errors import shortened
 
 _MAX_ROWS, _MAX_CELL_LENGTH, _MAX_REPR_LENGTH = 30, 120, 200
+_SHORT_CELL_LENGTH = 30
 # No colours but a grey that is half clear, so that the notebook's own theme decides, light or dark.
-_CELL = "padding: 3px 10px; border-bottom: 1px solid #8884; unicode-bidi: isolate"
+_CELL = "padding: 3px 8px; vertical-align: bottom; border-bottom: 1px solid #8884; unicode-bidi: isolate"
 # Jupyter would otherwise set the text between two dollar signs as mathematics.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 
@@ -85,8 +86,9 @@ def _paragraph(text: str, style: str = "") -> str:
 def _table(table: Table) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         styles = (
-            "text-align: right; white-space: nowrap" if at in table.numbers else "text-align: left"
-            for at in range(len(cells))
+            f"text-align: {'right' if at in table.numbers else 'left'}; "
+            f"white-space: {'nowrap' if tag == 'td' and len(cell) <= _SHORT_CELL_LENGTH else 'normal'}"
+            for at, cell in enumerate(cells)
         )
         written = (
             f'<{tag} style="{_CELL}; {style}">{_escaped(shortened(cell, _MAX_CELL_LENGTH))}</{tag}>'

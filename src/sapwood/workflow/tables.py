@@ -131,9 +131,13 @@ class InputFile:
             source = _named_by_position(source, model)
         if model is not None and source.keys is not None and model.schema.named:
             source = _with_lacked_keys(source, model)
-        self.source, self._faults = source, faults or {}
+        self.source, self._options, self._faults = source, options, faults or {}
         formats, options = _as_in_training(options, model)
         self.reader = ColumnReader(source, options, remembered or formats)
+
+    def as_read_by(self, model: FittedModel) -> "InputFile":
+        """The same table for another model, without opening it again: it may be a pipe."""
+        return InputFile(self.source, self._options, model, faults=self._faults)
 
     def read(self, name: str, expected: Expected | None = None) -> pl.Series:
         self._check_sound(name)

@@ -120,12 +120,9 @@ def compare(
         )
     inputs = [*files, *(Path(fitted.path) for fitted in models if fitted.path)]
     check_destinations({"report": (report, result_kinds.REPORT)}, *inputs, force=force)
-    table, its_own = (
-        open_files(files, options, own.predictor) if files else open_frame(data, options, own.predictor)
-        for own in models
-    )
+    table = open_files(files, options, old.predictor) if files else open_frame(data, options, old.predictor)
     keywords |= shared_roles([old.predictor, new.predictor], table, keywords)
-    scorings = score_table(old, table, keywords), score_table(new, its_own, keywords)
+    scorings = score_table(old, table, keywords), score_table(new, table.as_read_by(new.predictor), keywords)
     pair = on_equal_terms(*scorings, pos_label, gain, cost)
     result = Comparison(scorings[0], pair, metric, table_name(data, files))
     if report is not None:
