@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from sapwood.workflow.commands.compare import compare
     from sapwood.workflow.commands.evaluate import evaluate
     from sapwood.workflow.commands.predict import predict
+    from sapwood.workflow.commands.select_columns import select_columns
     from sapwood.workflow.commands.train import train
 
 __version__ = "0.2.0"
@@ -96,6 +97,7 @@ __all__ = [
     "load",
     "predict",
     "read_table",
+    "select_columns",
     "train",
 ]
 
@@ -120,6 +122,7 @@ _MODULES = {
     "load": "estimators.loading",
     "predict": "workflow.commands.predict",
     "read_table": "files",
+    "select_columns": "workflow.commands.select_columns",
     "train": "workflow.commands.train",
 }
 

@@ -116,10 +116,12 @@ def test_a_date_with_drift_acts_as_the_time(table):
     assert train(table, split="random")[0].to_dict()["held_out_by"] == "rows"
 
 
-def test_the_score_of_a_dated_table_holds_on_the_days_that_follow():
+@pytest.mark.usefixtures("default_folds")
+@pytest.mark.parametrize("cv", [None, "holdout"])
+def test_the_score_of_a_dated_table_holds_on_the_days_that_follow(cv):
     days = np.arange(750)
     table = plus(independent(750), days / 25, day=START + days)
-    result, _ = train(table.head(600))
+    result, _ = train(table.head(600), cv=cv)
     assert result.metrics["rmse"] == pytest.approx(fresh_score(result, table.tail(150), "rmse"), rel=0.3)
 
 

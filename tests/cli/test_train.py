@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sapwood import load
+from sapwood import DecisionTreeRegressor, load
 
 
 def test_classification(train, sales):
@@ -213,3 +213,20 @@ def test_like_repeats_the_flags_that_info_shows(sapwood, train, sales):
     assert sapwood(f"train sales.csv {flags} --json").json()["metrics"] == first["metrics"]
     sapwood("train sales.csv --like m.sapwood --seed 0")
     assert (load("m.sapwood").random_state, load("sales.sapwood").random_state) == (2, 0)
+
+
+def test_select_columns_prints_the_flags_to_train_with(sapwood, train, sales):
+    train("sales.csv --target sold --ignore price,day --no-score")
+    flags = sapwood("select-columns m.sapwood sales.csv --cv 2").out.partition("pass ")[2]
+    assert list(sapwood(f"train sales.csv --like m.sapwood --json {flags}").json()["columns"]) == ["size"]
+
+
+def test_the_settings_of_a_model_are_listed(sapwood):
+    tree = DecisionTreeRegressor(ccp_alpha="cv").get_params()
+    assert {
+        name: own["default"] for name, own in sapwood("settings tree --json").json()["regression"].items()
+    } == tree
+    assert all(words in sapwood("settings boosting").out for words in ("\nlearning_rate=", "(survival)"))
+    assert all(
+        words in sapwood("train --help").out for words in ("Holding rows out", "--like january.sapwood")
+    )

@@ -19,6 +19,8 @@ from sapwood.cli.explain import explain
 from sapwood.cli.export import export
 from sapwood.cli.info import info
 from sapwood.cli.predict import predict
+from sapwood.cli.select_columns import select_columns
+from sapwood.cli.settings import settings
 from sapwood.cli.train import train
 from sapwood.runtime.errors import SapwoodError, SapwoodWarning, listed
 from sapwood.workflow.frontend import frontend
@@ -28,12 +30,14 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     predict,
     evaluate,
     compare,
+    select_columns,
     drift,
     explain,
     export,
     embed,
     convert,
     info,
+    settings,
     compile,
 )
 

@@ -181,6 +181,7 @@ def test_a_checkpoint_resumes_among_the_folds(tmp_path, monkeypatch):
     [
         (table(300), {}, 5),
         (table(300), {"cv": "holdout"}, None),
+        (table(300), {"time": "row"}, 3),
         (table(3000), {}, None),
         (classes(3000), {}, None),
         (classes(3000, above=2.7), {}, 5),

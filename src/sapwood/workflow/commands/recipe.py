@@ -110,6 +110,7 @@ def _inferred(model: "FittedModel") -> dict[str, Any]:
 
     facts = model.facts
     roles = {role: name for role in ROLES if (name := facts.role_column(role))}
+    roles |= {kind: model.schema.columns[at].name for at, kind in model.schema.offset_columns.items()}
     used = {model.target.name, *roles.values(), *(column.name for column in model.schema.columns)}
     ignored = [name for name in facts.file_columns or () if name not in used]
     found = {"target": model.target.name, "ignore": ignored, "event_value": facts.event_value} | roles

@@ -130,7 +130,7 @@ def train(
         "auto" looks for copied rows, a date that orders the rows, and repeated entities. "random" does not.
     cv : int or "holdout", optional
         The number of folds to cross-validate in, or "holdout" for one split. By default, a table too small
-        for a steady fifth gets 5 folds.
+        for a steady fifth is cross-validated.
     oof : str or path, optional
         A table file to write each row's out-of-fold prediction to. It implies cross-validation.
     metric : str or callable, optional
@@ -242,7 +242,7 @@ def train(
     progress = open_checkpoint(Path(checkpoint), source, spec, *identity) if checkpoint else None
     deadline = None if time_limit is None else start + time_limit
 
-    with open_training(source, columns, spec, options, cluster, isinstance(folds, int)) as training:
+    with open_training(source, columns, spec, options, cluster, folds not in (None, "holdout")) as training:
         if oof is not None:
             check_writable(oof, training.n_given)
         if like is not None:
@@ -333,13 +333,11 @@ def model_and_columns(
 
 
 def _folds_wanted(cv: Any, oof: OptionalPath, no_score: bool) -> int | str | None:
-    """A number of folds, "holdout", or None to let the table's size decide."""
-    from sapwood.workflow.training.folds import N_FOLDS
-
+    """A number of folds, "folds" for the usual ones, "holdout", or None to let the table's size decide."""
     if no_score and (cv is not None or oof is not None):
         raise SettingError(f"{option('oof' if cv is None else 'cv')} cannot go with {option('no_score')}.")
     if not (isinstance(cv, str) and cv == "holdout"):
-        return read_fold_count(cv) or (None if oof is None else N_FOLDS)
+        return read_fold_count(cv) or (None if oof is None else "folds")
     if oof is not None:
         raise SettingError(f"{option('oof')} needs folds, so it cannot go with {option('cv', 'holdout')}.")
     return cv

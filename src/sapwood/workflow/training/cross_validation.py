@@ -107,25 +107,27 @@ class CrossValidation:
 
     def fold_facts(self, scoring: Scoring) -> list[dict[str, Any]]:
         """Each fold's rows and metrics, as plain data."""
-        assert scoring.predictions is not None
         facts = []
         for fit in self.fits:
-            is_own = np.isin(np.arange(len(self.examples)), fit.rows)
-            with unwarned():
-                own = Scoring(
-                    scoring.model,
-                    self.examples.where(is_own),
-                    self.baseline,
-                    "",
-                    predictions=scoring.predictions[is_own],
-                    decisions=None if scoring.decisions is None else scoring.decisions[is_own],
-                )
+            own = scoring_among(scoring, np.isin(np.arange(len(self.examples)), fit.rows))
             counts = {"learned_rows": fit.n_learned, "held_out_rows": len(fit.rows)}
             facts.append(counts | {"metrics": own.figures()["metrics"]})
         return facts
 
     def _in_order(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
         return np.asarray(np.concatenate(pieces)[np.argsort(np.concatenate([fit.rows for fit in self.fits]))])
+
+
+def scoring_among(scoring: Scoring, mask: np.ndarray) -> Scoring:
+    """The scores of some of the rows."""
+    predictions, decisions = (
+        None if own is None else own[mask] for own in (scoring.predictions, scoring.decisions)
+    )
+    rows = scoring.examples.where(mask)
+    with unwarned():
+        return Scoring(
+            scoring.model, rows, scoring.baseline, "", predictions=predictions, decisions=decisions
+        )
 
 
 def out_of_fold_frame(scoring: Scoring, n_rows: int) -> pl.DataFrame:

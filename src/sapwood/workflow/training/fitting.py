@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +35,7 @@ from sapwood.workflow.targets import warn_of_sentinels
 from sapwood.workflow.training.columns import ColumnOptions
 from sapwood.workflow.training.cross_validation import CrossValidation
 from sapwood.workflow.training.decisions import DecisionOptions, follow_all_rows
-from sapwood.workflow.training.folds import N_FOLDS, Fold, folds_for
+from sapwood.workflow.training.folds import Fold, folds_for
 from sapwood.workflow.training.holdout import ScoringSplit
 from sapwood.workflow.training.rows import GatheredRows, TrainingRows
 from sapwood.workflow.training.spool import spool
@@ -194,32 +194,40 @@ class Fitter:
     def fit_and_score(self, cv: int | str | None) -> Scoring | None:
         """Score on rows that take no part in fitting or early stopping. None if there are too few rows.
 
-        `cv` is a number of folds, "holdout", or None to let the table's size decide.
+        `cv` is a number of folds, "folds" for the usual ones, "holdout", or None to go by the table's size.
         """
-        if isinstance(cv, int) or (cv is None and self.split.is_rough):
-            rows, folds = self.folds(cv)
+        if cv != "holdout" and (cv is not None or self.split.is_rough):
+            rows, folds = self.folds(cv if isinstance(cv, int) else None)
             if len(folds) > 1:
                 return self._cross_validate(rows, folds)
+            if cv is not None:
+                return self.fit_and_score(2)  # which reaches further back in time, or says why it cannot
         return self._score_holdout()
 
-    def folds(self, asked: int | None) -> tuple[GatheredRows, list[Fold]]:
-        """The rows and their folds, of which there may be fewer than two unless a number is `asked` for."""
-        split, rows = self.split, self._rows.gathered(self.split.seed)
+    def folds(self, asked: int | None, among: TrainingRows | None = None) -> tuple[GatheredRows, list[Fold]]:
+        """All rows, or those `among`, and their folds: two or more if a number is `asked` for."""
+        split, rows = self.split, (among or self._rows).gathered(self.split.seed)
         folds = folds_for(
             rows.examples,
             rows.fold_ids,
-            split.ordering,
-            asked or N_FOLDS,
+            rows.rows.roles.ordering,
+            asked,
             classifies=self._data.task == "classification",
-            insists=asked is not None,
         )
         if asked is not None and len(folds) < asked:
             units = {"rows": "rows", "groups": "groups", "time": "distinct times"}[split.ordering]
             cause = f"too few {units} for {option('cv', asked)}, as each fold must leave something to learn"
             if len(folds) < 2:
-                raise DataError(f"The table has {cause}; pass {option('cv', 'holdout')}.")
+                raise DataError(
+                    f"The table has {cause}. `train` can score it with {option('cv', 'holdout')}."
+                )
             warn(f"The table has {cause}, so there are {len(folds)} folds.", kind="fewer_folds")
         return rows, folds
+
+    def fit_with_columns(self, rows: TrainingRows, columns: Collection[str], pos_label: Any) -> Trainable:
+        pos_label = self._decision.pos_label if pos_label is None else pos_label
+        estimator: Trainable = self._fit(rows.using(columns), "columns", 1.0, pos_label).estimator
+        return estimator
 
     def _cross_validate(self, rows: GatheredRows, folds: list[Fold]) -> Scoring:
         """The fit on all rows comes first, since it settles the classes and the positive one."""

@@ -1,7 +1,7 @@
 """The rows that `train` learns from: parts that are read again for each pass, or one part in memory."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
@@ -45,6 +45,7 @@ class TrainingRows:
     """`table_roles` name the table's own columns; `roles` may also name those that guides made.
 
     `columns` are all that the parts offer. A `cluster` grows the trees of rows that are held.
+    A fit sees the `flattened` features as constants.
     """
 
     parts: Parts
@@ -54,6 +55,7 @@ class TrainingRows:
     task: str
     n_rows: int
     cluster: "Cluster | None" = None
+    flattened: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, examples: Examples, task: str) -> "TrainingRows":
@@ -125,6 +127,11 @@ class TrainingRows:
         rows, ends = replace(self, parts=parts), np.cumsum([info.n_rows for info in infos])
         return GatheredRows(rows, concatenate_examples(pieces), np.concatenate(fold_ids), ends)
 
+    def using(self, columns: Collection[str]) -> "TrainingRows":
+        """Held rows whose other features are constant, so that any setting that names them still holds."""
+        needed = {*columns, self.roles.offset, self.roles.exposure}
+        return replace(self, flattened=tuple(name for name in self.roles.features if name not in needed))
+
     def fit(self, estimator: Trainable) -> None:
         # A survival model's `time` is its target, and its own splits follow no other.
         roles = self.roles if self.roles.event is None else replace(self.roles, time=None)
@@ -132,6 +139,9 @@ class TrainingRows:
             fit_parts(cast(Streaming, estimator), self.parts, roles)
             return
         examples = replace(self, roles=roles).at_hand()
+        if self.flattened:
+            constants = [examples.X[name].new_from_index(0, len(examples)) for name in self.flattened]
+            examples = replace(examples, X=examples.X.with_columns(constants))
         check_trees_fit(estimator, self.task, examples.X)
         arguments = _arguments_for(estimator, examples, roles)
         if self.cluster is None:

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, Self
 
+from sapwood.explain.importance import Importance
 from sapwood.model.fitted import FittedModel
 
 
@@ -13,6 +14,8 @@ class Trainable(Protocol):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **row_inputs: Any) -> Self: ...
 
     def set_params(self, **params: Any) -> Self: ...
+
+    def permutation_importance(self, X: Any, y: Any, **options: Any) -> Importance: ...
 
 
 class Deciding(Trainable, Protocol):
