@@ -1,6 +1,7 @@
 """Default settings beside CatBoost's on ten real tables, and what each of boosting's levers is worth.
 
-`python -m benchmarks.accuracy [defaults] [unseen] [levers]`; TABLES="adult ames" narrows the run.
+`python -m benchmarks.accuracy [defaults] [unseen] [levers] [arena]`; TABLES="adult ames" narrows the run, and
+EFFORTS="low normal high" widens the last.
 """
 
 import functools
@@ -9,20 +10,22 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import catboost
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
-from sklearn.model_selection import KFold
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import sapwood
 from benchmarks.harness import THREADS, data_folder, real_table, run_chosen
 
 LEVERS: dict[str, dict[str, Any]] = {
     "best-first trees only": {"tree_shape": "best_first"},
-    "no column pairs": {"column_pairs": False},
+    "no generated features": {"column_pairs": False},
     "no target statistics": {"target_statistics": False},
     "all features at each node": {"max_features": None},
     "70% of rows a round": {"subsample": 0.7},
@@ -56,16 +59,20 @@ class Result(NamedTuple):
 
 
 def tables() -> Iterator[Table]:
-    """Dates are spelled out as numbers, since CatBoost takes none."""
     chosen = os.environ.get("TABLES", "").split()
     for entry in json.loads((data_folder() / "manifest.json").read_text()):
         if entry["kind"] != "table" or entry["task"] == "anomaly" or (chosen and entry["name"] not in chosen):
             continue
         X, y = real_table(entry["name"], entry["target"])
-        for name, dates in X.select_dtypes(["datetime", "datetimetz"]).items():
-            parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("hour", "dayofweek", "month")}
-            X = X.assign(**parts, **{name: (dates - dates.min()).dt.total_seconds()})
-        yield as_table(entry["name"], X, y, entry["task"] == "regression")
+        yield as_table(entry["name"], with_plain_dates(X), y, entry["task"] == "regression")
+
+
+def with_plain_dates(X: pd.DataFrame) -> pd.DataFrame:
+    """Dates spelled out as numbers, since CatBoost takes none."""
+    for name, dates in X.select_dtypes(["datetime", "datetimetz"]).items():
+        parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("hour", "dayofweek", "month")}
+        X = X.assign(**parts, **{name: (dates - dates.min()).dt.total_seconds()})
+    return X
 
 
 def unseen_tables() -> Iterator[Table]:
@@ -187,6 +194,52 @@ def levers() -> None:
             print(f"{table.name:20}{name:28}{ratio:7.3f}", flush=True)
 
 
+def arena_error(table: Table, effort: str) -> tuple[float, float]:
+    """As in TabArena: two thirds train, and the error is 1 - AUC, log-loss or RMSE. Then CPU seconds."""
+    _, X, y, kind = table
+    train, test = next(
+        (KFold if kind == "Regressor" else StratifiedKFold)(3, shuffle=True, random_state=0).split(X, y)
+    )
+    model, start = (
+        getattr(sapwood, f"Auto{kind}")(effort=effort, n_jobs=1, random_state=0),
+        time.process_time(),
+    )
+    model.fit(X.iloc[train], y[train])
+    seconds, X, y = time.process_time() - start, X.iloc[test], y[test]
+    if kind == "Regressor":
+        return float(np.sqrt(np.mean((model.predict(X) - y) ** 2))), seconds
+    shares = model.predict_proba(X)
+    return float(1 - roc_auc_score(y, shares[:, 1]) if shares.shape[1] == 2 else log_loss(y, shares)), seconds
+
+
+def arena() -> None:
+    """Auto's error over the stored one of a bag of eight CatBoost models, on tables of TabArena."""
+    if "SAPWOOD_ARENA" not in os.environ:
+        print("Set SAPWOOD_ARENA to the folder of TabArena's tables; docs/benchmarks/README.md lists them.")
+        return
+    load_kernels()
+    folder, chosen = Path(os.environ["SAPWOOD_ARENA"]), os.environ.get("TABLES", "").split()
+    entries = [
+        own
+        for own in json.loads((folder / "manifest.json").read_text())
+        if not chosen or own["name"] in chosen
+    ]
+    for effort in os.environ.get("EFFORTS", "normal").split() if entries else ():
+        ratios, total = [], 0.0
+        for entry in entries:
+            X = pd.read_parquet(folder / entry["file"])
+            y = X.pop(entry["target"])
+            table = as_table(entry["name"], with_plain_dates(X), y, entry["task"] == "regression")
+            error, seconds = arena_error(table, effort)
+            ratios.append(error / entry["errors"]["catboost_bagged"])
+            total += seconds
+            print(f"{table.name:26}{error:11.5g}{ratios[-1]:7.3f}{seconds:7.1f} s", flush=True)
+        print(
+            f"Auto at {effort} effort: median ratio {np.median(ratios):.3f}, geometric mean "
+            f"{np.exp(np.log(ratios).mean()):.3f}, worst {max(ratios):.3f}, {total:.0f} s"
+        )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_chosen([defaults, unseen, levers])
+    run_chosen([defaults, unseen, levers, arena])

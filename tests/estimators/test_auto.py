@@ -14,12 +14,12 @@ from sapwood.files.cells.spellings import ColumnFormats
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.auto import blend
 from sapwood.learn.auto.member import FittedMember
-from sapwood.learn.auto.weights import best_sharpness, blend_weights
+from sapwood.learn.auto.weights import Judge, best_sharpness, blend_weights, reweighted
 from sapwood.learn.boosting import context, probes
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.trees.cart import fit_tree
 from sapwood.metrics.classification import LogLoss
-from sapwood.metrics.regression import RootMeanSquaredError
+from sapwood.metrics.regression import MeanAbsoluteError, RootMeanSquaredError
 from sapwood.model.predictors.engine import Engine
 from sapwood.workflow.tables import keep_markers
 
@@ -79,8 +79,8 @@ def test_a_blend_saves_and_explains_like_any_tree_model(model, tmp_path):
     )
 
 
-@pytest.mark.parametrize("limit", [100, 400])
-def test_the_time_limit_is_kept(monkeypatch, limit):
+@pytest.mark.parametrize(("limit", "effort"), [(100, "normal"), (400, "normal"), (400, "high")])
+def test_the_time_limit_is_kept(monkeypatch, limit, effort):
     """On a clock that ticks once for each round of boosting."""
     now, add_rounds = [0], context.Booster.add_rounds
 
@@ -90,7 +90,7 @@ def test_the_time_limit_is_kept(monkeypatch, limit):
 
     monkeypatch.setattr(context.Booster, "add_rounds", ticking)
     monkeypatch.setattr("sapwood.runtime.clock.monotonic", lambda: float(now[0]))
-    fitted = sapwood.AutoClassifier(time_limit=limit, random_state=0, n_jobs=1).fit(X, y > 0)
+    fitted = sapwood.AutoClassifier(effort=effort, time_limit=limit, random_state=0, n_jobs=1).fit(X, y > 0)
     assert limit / 5 < now[0] <= limit
     assert fitted.score(X_new, y_new > 0) > 0.6
 
@@ -127,6 +127,52 @@ def test_a_monotone_constraint_holds_through_the_blend():
     fitted = sapwood.AutoRegressor(monotonic_cst={"a": 1}, random_state=0).fit(X[:300], y[:300])
     curves = [fitted.predict(X_new[:200].assign(a=value)) for value in np.linspace(-3, 3, 25)]
     assert np.diff(curves, axis=0).min() >= -1e-12
+
+
+def test_more_effort_runs_more_members_on_more_folds_and_gains_on_new_rows():
+    fits = [
+        sapwood.AutoRegressor(effort=effort, random_state=0).fit(X[:420], y[:420])
+        for effort in ("low", "high")
+    ]
+    assert len(fits[0].leaderboard_) < len(fits[1].leaderboard_)
+    assert 4 * fits[0].model_.ensemble.n_trees < fits[1].model_.ensemble.n_trees
+    assert fits[0].score(X_new, y_new) < fits[1].score(X_new, y_new)
+    with pytest.raises(sapwood.SettingError, match="effort"):
+        sapwood.AutoRegressor(effort="max").fit(X, y)
+
+
+@pytest.mark.parametrize("transform", [None, "log"])
+def test_a_metric_weighs_the_members_and_orders_the_leaderboard(transform):
+    def fit(scoring):
+        model = sapwood.AutoRegressor(
+            scoring=scoring, target_transform=transform, effort="low", random_state=0
+        )
+        return model.fit(X[:500], y[:500] + 9)
+
+    fitted = fit("neg_mean_absolute_error")
+    scores = {entry.name: entry.score for entry in fitted.leaderboard_}
+    assert list(scores.values()) == sorted(scores.values()) and scores["Blend"] == min(scores.values())
+    assert scores["Blend"] == pytest.approx(np.abs(fitted.predict(X_new) - y_new - 9).mean(), rel=0.15)
+    assert scores["No skill"] == pytest.approx(np.abs(y[:500] - y[:500].mean()).mean(), rel=0.05)
+    with pytest.raises(sapwood.SettingError, match="needs classes"):
+        fit("accuracy")
+
+
+def test_a_metric_moves_the_weights_to_the_member_that_it_favours():
+    errors = np.random.default_rng(0).normal(size=(2, 4000, 1))
+    errors[1] *= np.where(np.arange(4000) % 100, 0.1, 20)[:, None]  # mostly right, and now and then far off
+    labels, members = Labels(np.zeros(4000)), list(errors)
+    by_loss = blend_weights(members, functools.partial(RootMeanSquaredError(), labels))
+    by_metric = reweighted(members, by_loss, Judge(MeanAbsoluteError(), labels, "identity").cost)
+    assert by_loss[1] < 0.5 < 0.8 < by_metric[1]
+
+
+def test_the_metric_follows_the_positive_class():
+    labels = np.where(y[:300] > 2, "a rare one", "usual")
+    fitted = sapwood.AutoClassifier(scoring="recall", effort="low", random_state=0).fit(X[:300], labels)
+    scores = [entry.score for entry in fitted.leaderboard_]
+    assert scores == sorted(scores, reverse=True)
+    assert {entry.name: entry.score for entry in fitted.leaderboard_}["No skill"] == 0
 
 
 def test_weights_find_the_best_mix():

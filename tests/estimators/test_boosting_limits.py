@@ -45,7 +45,7 @@ def columns_on_paths(model):
         for node in np.flatnonzero(nodes.feature == LEAF):
             path = set()
             while (node := parents[node]) >= 0:
-                path |= {features[nodes.feature[node]].column, features[nodes.feature[node]].other} - {None}
+                path |= set(features[nodes.feature[node]].columns)
             yield frozenset(path)
 
 

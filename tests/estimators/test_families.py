@@ -37,6 +37,7 @@ def test_capabilities_agree_with_the_estimator(family, task, name):
         assert (role.argument in can.takes) == (role.argument in beside_the_target), role
     assert ("text" in can.takes) == ("text_features" in arguments)
     assert ("metric" in can.takes) == ("scoring" in arguments)
+    assert ("effort" in can.takes) == ("effort" in arguments)
     assert "time_limit" in arguments or "time_limit" not in can.takes
     assert can.streams == hasattr(model, "_fit_source")
     assert can.averages_trees == hasattr(model, "_fit_with")

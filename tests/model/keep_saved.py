@@ -151,6 +151,18 @@ def trending():
     }
 
 
+def generated():
+    X, number, rows = with_column("floor", (np.arange(120) % 3).tolist())
+    listed = [("colour", "&", "floor"), ("size", "+", "floor", "*", "size")]
+    model = small("GradientBoostingRegressor", column_pairs=listed, n_estimators=8)
+    return model.fit(X, number * (np.array(X["floor"]) - 1)), rows
+
+
+def scored():
+    X, number, rows = table_example()
+    return small("AutoClassifier", effort="low", scoring="roc_auc").fit(X, number > 1), rows
+
+
 def grouped():
     X, number, rows = table_example()
     return small("BaggingRegressor", n_estimators=8).fit(X, number, groups=np.arange(120) // 4), rows
@@ -267,6 +279,8 @@ CASES = {
     ],
     "trend": [trending],
     "groups": [grouped],
+    "generated": [generated],
+    "scored": [scored],
     "bfloat16": [encoded_in_bfloat16],
     "aft": [survival_times],
     "spellings": [spelled_file],

@@ -177,13 +177,19 @@ def _show_leaderboard(estimator: Any, task: str) -> None:
     ):
         metric = "Loss"
     names = {"No skill": "Baseline"}  # programs look the entry up by its released name
+    titles = [metric, "Score"] if any(own.score is not None for own in candidates) else [metric]
     rows = [
-        (names.get(own.name, own.name), _rounded(own.loss), f"{own.weight:.0%}", f"{own.seconds:.1f}")
+        (
+            names.get(own.name, own.name),
+            *map(_rounded, (own.loss, own.score)[: len(titles)]),
+            f"{own.weight:.0%}",
+            f"{own.seconds:.1f}",
+        )
         for own in candidates
     ]
     say()
     say("Candidates; their losses are optimistic, since the same rows chose the rounds and the weights:")
-    show_table([("Candidate", metric, "Weight", "Seconds"), *rows])
+    show_table([("Candidate", *titles, "Weight", "Seconds"), *rows])
 
 
 def _rounded(value: float, digits: int = 4) -> str:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from sapwood.data.dataset import Dataset
 from sapwood.data.gaps import with_gap
 from sapwood.data.leaks import warn_of_leaks
 from sapwood.data.source import MemorySource, Source
@@ -16,6 +17,7 @@ from sapwood.estimators.shared.boosting_params import has_log_target, make_objec
 from sapwood.estimators.tree_methods import TreeEstimator
 from sapwood.learn.auto.blend import fit_blend
 from sapwood.learn.auto.member import ExternalModel
+from sapwood.learn.auto.policy import EFFORTS
 from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams
@@ -23,6 +25,7 @@ from sapwood.learn.encoders.rare import without_rare_categories
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source_summary import keep_source_summary
+from sapwood.metrics.base import Metric
 from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.file.records import from_plain, to_plain
 from sapwood.model.file.store import Saved
@@ -95,7 +98,7 @@ class _Auto(TreeEstimator):
         has_own_loss = getattr(self, "loss", "squared_error") != "squared_error" or params.log_target
         if self.neural and (has_own_loss or dataset.schema.offsets):
             raise SettingError("loss, target_transform, offset and exposure need neural=False.")
-        networks = None
+        effort, scoring, networks = EFFORTS[checked(self, "effort")], self._scoring_metric(dataset), None
         if checked(self, "neural"):
             from sapwood.estimators.table_transformer import fold_networks
 
@@ -103,7 +106,7 @@ class _Auto(TreeEstimator):
         warn_of_leaks(dataset, by_group=groups is not None or time is not None)
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
-            blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external)
+            blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external, effort, scoring)
         trees = without_rare_categories(blend.model, dataset.features)
         self.model_, self.validation_loss_ = trees, blend.curve
         self.leaderboard_ = Leaderboard(blend.leaderboard)
@@ -113,6 +116,13 @@ class _Auto(TreeEstimator):
         if isinstance(self, Regressor) and blend.out_of_fold is not None:
             self._keep_errors(dataset, split, blend.out_of_fold)
         return self
+
+    def _scoring_metric(self, dataset: Dataset) -> Metric | None:
+        if self.scoring is None or (isinstance(self.scoring, str) and self.scoring == "loss"):
+            return None
+        from sapwood.metrics.scorers import metric_for
+
+        return metric_for(self.scoring, dataset.targets[0], dataset.y[:, 0])
 
     def _as_learned(self, source: Source) -> Source:
         return as_learned(source, self._boosting_params(source.target.n_classes))
@@ -163,11 +173,17 @@ class _Auto(TreeEstimator):
 class AutoClassifier(Classifier, _Auto):
     """The most accurate classifier without tuning: a blend of cross-validated boosters.
 
-    Boosters of three tree shapes, and extra trees, are bagged over folds and weighted by out-of-fold loss.
+    Unlike boosters, with and without generated features, are bagged over folds and weighted out of fold.
     Takes numeric, categorical, text and date columns with missing values, without preprocessing.
 
     Parameters
     ----------
+    effort : "low", "normal" or "high", default="normal"
+        How much time to spend on accuracy. "low" takes under half the usual time. "high" takes up to ten
+        times as long, on more folds, rounds, features and members, and gives a larger model.
+    scoring : str, callable or None, default=None
+        The metric that weighs the members and orders the leaderboard: a scikit-learn name, a scorer or a
+        function `f(y_true, y_pred)`. None uses the loss, by which the members always learn.
     time_limit : float or None, default=None
         The seconds that `fit` may take, not counting first-time compilation. With a limit, the model depends
         on the machine's speed; without one, it is reproducible.
@@ -197,7 +213,8 @@ class AutoClassifier(Classifier, _Auto):
     leaderboard_ : list
         The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out-of-fold log-loss or RMSE. It is slightly optimistic,
-        since the same rows chose the rounds and the weights. Empty for under 20 rows.
+        since the same rows chose the rounds and the weights. With `scoring`, that metric is each one's
+        `score`, and sets the order. Empty for under 20 rows.
     validation_loss_ : ndarray
         The out-of-fold loss after each round, for the booster with the most weight.
     classes_ : ndarray
@@ -232,6 +249,8 @@ class AutoClassifier(Classifier, _Auto):
     def __init__(
         self,
         *,
+        effort: str = "normal",
+        scoring: Any = None,
         time_limit: float | None = None,
         neural: bool = False,
         categorical_features: Any = None,
@@ -249,7 +268,7 @@ class AutoClassifier(Classifier, _Auto):
 class AutoRegressor(Regressor, _Auto):
     """The most accurate regressor without tuning: a blend of cross-validated boosters.
 
-    Boosters of three tree shapes, and extra trees, are bagged over folds and weighted by out-of-fold loss.
+    Unlike boosters, with and without generated features, are bagged over folds and weighted out of fold.
     Takes numeric, categorical, text and date columns with missing values, without preprocessing.
 
     Parameters
@@ -262,6 +281,12 @@ class AutoRegressor(Regressor, _Auto):
         For the Tweedie loss, the power of the mean that the variance follows, between 1 and 2.
     target_transform : "log" or None, default=None
         Fit the logarithm of a positive target. Predictions are then geometric means, near the median.
+    effort : "low", "normal" or "high", default="normal"
+        How much time to spend on accuracy. "low" takes under half the usual time. "high" takes up to ten
+        times as long, on more folds, rounds, features and members, and gives a larger model.
+    scoring : str, callable or None, default=None
+        The metric that weighs the members and orders the leaderboard: a scikit-learn name, a scorer or a
+        function `f(y_true, y_pred)`. None uses the loss, by which the members always learn.
     time_limit : float or None, default=None
         The seconds that `fit` may take, not counting first-time compilation. With a limit, the model depends
         on the machine's speed; without one, it is reproducible.
@@ -286,7 +311,8 @@ class AutoRegressor(Regressor, _Auto):
     leaderboard_ : list
         The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out of fold, by default the RMSE. It is slightly
-        optimistic, since the same rows chose the rounds and the weights. Empty for under 20 rows.
+        optimistic, since the same rows chose the rounds and the weights. With `scoring`, that metric is each
+        one's `score`, and sets the order. Empty for under 20 rows.
     validation_loss_ : ndarray
         The out-of-fold loss after each round, for the booster with the most weight.
     feature_importances_ : ndarray
@@ -317,6 +343,8 @@ class AutoRegressor(Regressor, _Auto):
         alpha: float = 0.9,
         power: float = 1.5,
         target_transform: str | None = None,
+        effort: str = "normal",
+        scoring: Any = None,
         time_limit: float | None = None,
         neural: bool = False,
         categorical_features: Any = None,

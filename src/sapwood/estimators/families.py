@@ -14,7 +14,7 @@ class Capabilities:
     """What `train`, a cluster and the commands may ask of a family."""
 
     takes: tuple[str, ...] = ()
-    """Per-row inputs, as `fit` names them, and any of `train`'s text, metric, checkpoint and time_limit."""
+    """Per-row inputs, as `fit` names them, and those of `train`'s keywords that not all families can use."""
     needs: str | None = None
     """The per-row input without which it cannot fit, and which sets a task of its own."""
     several_targets: tuple[str, ...] = ()
@@ -69,7 +69,7 @@ FAMILIES = (
         "auto",
         _pair("Auto"),
         Capabilities(
-            (*_SPLITTING, "offset", "exposure", "text", "checkpoint", "time_limit"),
+            (*_SPLITTING, "offset", "exposure", "text", "metric", "effort", "checkpoint", "time_limit"),
             tunes_itself=True,
             binned_copies=2,
         ),

@@ -1,4 +1,4 @@
-"""Whether trees that are already grown keep the constraints that a warm start asks for."""
+"""Whether the features that a user lists, and trees that are already grown, keep the constraints."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,21 @@ import numpy as np
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF, TreeEnsemble
 from sapwood.runtime.errors import SettingError, listed
+from sapwood.table.schema import Feature, Schema
 
 _ROUNDING = 1e-9  # as a share of the largest leaf
+
+
+def check_features(schema: Schema, features: Sequence[Feature], monotonic: np.ndarray) -> None:
+    """Trees give a feature the direction of its first column, which only sums and differences pass on."""
+    for feature in features:
+        is_sum = not feature.is_keyed and set(feature.recipe[1::2]) <= {"+", "-"}
+        for at in feature.columns[is_sum:]:
+            if monotonic[at]:
+                raise SettingError(
+                    f"monotonic_cst could not hold for {schema.columns[at].name!r}, since one of the "
+                    "column_pairs reads it; leave that one out."
+                )
 
 
 def check_kept(model: FittedModel, monotonic: np.ndarray, interactions: Sequence[Sequence[int]] = ()) -> None:

@@ -102,7 +102,9 @@ def against_the_others(figures: Sequence[Figure]) -> list[Difference]:
         gaps = values - others @ (weights * values) / totals
         gaps[np.abs(gaps) <= ROUNDING * np.abs(values)] = 0
         spreads = np.sqrt(variances + others @ (weights**2 * variances) / totals**2)
-        for at, gap, spread, fewest in zip(known, gaps, spreads, np.minimum(units, others @ units), strict=True):
+        for at, gap, spread, fewest in zip(
+            known, gaps, spreads, np.minimum(units, others @ units), strict=True
+        ):
             differences[at] = tested(gap, spread, fewest - 1) if fewest >= _MIN_UNITS else _UNTESTED
         pooled = np.flatnonzero(others.any(axis=0))
         oddest = min(pooled, key=lambda own: differences[known[own]].p_value)

@@ -14,7 +14,8 @@ from sapwood.runtime.errors import DataError, counted, folded, listed, nearest, 
 from sapwood.table.city_hash import OTHER_HASH, hash_names_of
 from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
 from sapwood.table.features import OPERATIONS, OperationName
-from sapwood.table.features.keys import KEY_LOOKUPS, Key
+from sapwood.table.features.arithmetic import OPERATION_OF_SIGN, PAIR_SIGNS
+from sapwood.table.features.keys import KEY_LOOKUPS, KEY_SIGN, Key
 from sapwood.table.frames import RawTable
 from sapwood.table.markers import Markers
 from sapwood.table.text import TextModel
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["number", "category", "date", "text"]
 Dtype = Literal["float", "integer", "boolean", "string", "datetime", "duration"]
+Generated = Literal["formulas", "keys"]
 OffsetKind = Literal["offset", "exposure"]
 
 _NUMBER_DETAILS = {"integer": "whole numbers", "boolean": "true or false", "duration": "durations"}
@@ -152,6 +154,19 @@ class Feature:
         return (self.column,) if self.other is None else (self.column, self.other, *self.further)
 
     @property
+    def generated(self) -> Generated | None:
+        """Which kind of generated feature it is, if any."""
+        return "keys" if self.is_keyed else None if self.other is None else "formulas"
+
+    @property
+    def recipe(self) -> tuple[int | str, ...]:
+        """A generated feature's columns, with the signs between them. Those of a key have `KEY_SIGN`."""
+        signs = (
+            KEY_SIGN * (len(self.columns) - 1) if self.is_keyed else PAIR_SIGNS[self.operation] + self.signs
+        )
+        return (self.column, *(part for step in zip(signs, self.columns[1:], strict=True) for part in step))
+
+    @property
     def is_keyed(self) -> bool:
         return self.operation in KEY_LOOKUPS
 
@@ -160,6 +175,17 @@ class Feature:
         given = {"other": self.other is not None, "table": self.table is not None, "index": self.index != 0}
         given |= {"further": bool(self.further), "signs": bool(self.signs)}
         return {name for name, is_given in given.items() if is_given}
+
+
+def formula_feature(columns: Sequence[int], signs: Sequence[str]) -> Feature:
+    """The columns, joined from left to right by the signs between them."""
+    operation, further = OPERATION_OF_SIGN[signs[0]], tuple(columns[2:])
+    return Feature(columns[0], operation, columns[1], further=further, signs="".join(signs[1:]))
+
+
+def key_feature(columns: Sequence[int]) -> Feature:
+    """What stands for a key until a learner gives it its combinations and encodings."""
+    return Feature(columns[0], "keycount", columns[1] if columns[1:] else None, further=tuple(columns[2:]))
 
 
 def rank_feature(column: int, categories: Sequence[Level], order: Sequence[Level]) -> Feature:

@@ -80,6 +80,8 @@ def _boosting() -> None:
         survival = sapwood.GradientBoostingSurvival(loss=loss, n_estimators=2).fit(X, y, X["real"] > 0)
         survival.score(X, y, X["real"] > 0)
     sapwood.AutoClassifier().fit(_head(X, 100), y[:100] > 1)
+    paired = sapwood.GradientBoostingRegressor(column_pairs=[("real", "*", "whole")], n_estimators=2)
+    paired.fit(X, y).explain(_head(X, 1))
 
 
 def _sharded_boosting() -> None:
@@ -95,7 +97,9 @@ def _sharded_boosting() -> None:
         # Shards have kernels of their own for the losses that one call computes on a smaller table.
         for loss in ("squared_error", "poisson", "tweedie"):
             sapwood.GradientBoostingRegressor(loss=loss, n_estimators=2).fit(X, y)
-        sampled = sapwood.GradientBoostingClassifier(n_estimators=2, subsample=0.5, subsample_method="gradient")
+        sampled = sapwood.GradientBoostingClassifier(
+            n_estimators=2, subsample=0.5, subsample_method="gradient"
+        )
         for labels in (y > 1, np.digitize(y, [0.9, 1.1])):
             sampled.fit(X, labels)
         sapwood.GradientBoostingSurvival(n_estimators=2).fit(X, y, X["real"] > 0)

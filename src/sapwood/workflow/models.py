@@ -22,7 +22,7 @@ from sapwood.workflow.frontend import option
 
 _CLUSTER_KEYWORDS = ("workers", "scheduler")
 # The keywords of `train` that only some families can use.
-_LIMITED_KEYWORDS = ("offset", "exposure", "metric", "checkpoint", "time_limit", "text")
+_LIMITED_KEYWORDS = ("offset", "exposure", "metric", "effort", "checkpoint", "time_limit", "text")
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,14 @@ class ModelSpec:
         arguments: dict[str, Any] = {} if self.template is None else self.template.get_params(deep=False)
         return arguments | self.settings
 
-    def stopped_by(self, metric: Any) -> "ModelSpec":
+    def with_effort(self, effort: str | None) -> "ModelSpec":
+        if effort is None:
+            return self
+        if self.settings.get("effort", effort) != effort:
+            raise SettingError(f"Give the effort in {option('effort')} or in {option('set')}, not in both.")
+        return replace(self, settings=self.settings | {"effort": effort})
+
+    def judged_by(self, metric: Any) -> "ModelSpec":
         if metric is None:
             return self
         if self.arguments.get("scoring") is not None:

@@ -19,10 +19,15 @@ class Leaderboard(Displayed, list[LeaderboardEntry]):
     """A list of the candidates, best first, that a notebook shows as a table."""
 
     def to_frame(self) -> "pl.DataFrame":
-        """A polars table with each candidate's `name`, `loss`, `weight` and `seconds`."""
+        """A polars table with each candidate's `name`, `loss`, `weight`, `seconds` and any `score`."""
         import polars as pl
 
-        return pl.DataFrame(list(map(asdict, self)))
+        frame = pl.DataFrame(list(map(asdict, self)))
+        return frame if self._has_scores else frame.drop("score", strict=False)
+
+    @property
+    def _has_scores(self) -> bool:
+        return any(entry.score is not None for entry in self)
 
     def plot(self) -> Plot:
         """Draw each candidate's loss. The result has `svg` and `save(path)`, and notebooks display it."""
@@ -34,10 +39,21 @@ class Leaderboard(Displayed, list[LeaderboardEntry]):
         return ["Baseline" if entry.name == "No skill" else entry.name for entry in self]
 
     def _display(self) -> Display:
+        titles = ("Loss", "Score") if self._has_scores else ("Loss",)
         rows = [
-            (name, figure(entry.loss), f"{entry.weight:.0%}", f"{entry.seconds:.1f}")
+            (
+                name,
+                *(figure(own) for own in (entry.loss, entry.score) if own is not None),
+                f"{entry.weight:.0%}",
+                f"{entry.seconds:.1f}",
+            )
             for name, entry in zip(self._names(), self, strict=True)
         ]
         best = f"; the best is {rows[0][0]}, with a loss of {rows[0][1]}" if rows else ""
-        table = Table(("Candidate", "Loss", "Weight", "Seconds"), rows, (1, 2, 3), note=_OPTIMISTIC)
+        table = Table(
+            ("Candidate", *titles, "Weight", "Seconds"),
+            rows,
+            tuple(range(1, len(titles) + 3)),
+            note=_OPTIMISTIC,
+        )
         return Display(f"{counted(len(self), 'candidate')}{best}.", [table])

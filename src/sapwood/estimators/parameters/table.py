@@ -152,6 +152,13 @@ PARAMETERS = {
             "Fit the logarithm of a positive target. Predictions are then geometric means, near the median.",
         )
     ),
+    "effort": Parameter(
+        Meaning(
+            one_of("low", "normal", "high"),
+            'How much time to spend on accuracy. "low" takes under half the usual time. "high" takes up to '
+            "ten times as long, on more folds, rounds, features and members, and gives a larger model.",
+        )
+    ),
     "neural": Parameter(
         Meaning(
             FLAG,
@@ -213,9 +220,9 @@ PARAMETERS = {
     "column_pairs": Parameter(
         Meaning(
             Kind(("bool", "list"), checks.flag) | "auto",
-            'Whether to add differences, sums, products and ratios of the strongest numeric columns. "auto" '
-            'keeps them if they lower the validation loss. A list such as `[("debt", "/", "income")]` names '
-            "them.",
+            "Whether to generate features from the strongest columns: arithmetic on a few numbers, and "
+            'target-encoded keys. "auto" keeps them if they lower the validation loss. A list such as '
+            '`[("debt", "/", "income"), ("shop", "&", "item")]` names them.',
         )
     ),
     "max_bins": Parameter(
@@ -581,6 +588,12 @@ PARAMETERS = {
         Meaning(real("[0, inf)"), "The smallest decrease in validation loss that counts as an improvement.")
     ),
     "scoring": Parameter(
+        Meaning(
+            described("str", "callable", "None"),
+            "The metric that weighs the members and orders the leaderboard: a scikit-learn name, a scorer "
+            "or a function `f(y_true, y_pred)`. None uses the loss, by which the members always learn.",
+            of="AutoClassifier AutoRegressor",
+        ),
         Meaning(
             described("str", "callable", "None"),
             'The metric that stops the fit: a scikit-learn name such as "roc_auc", a scorer, or a function '

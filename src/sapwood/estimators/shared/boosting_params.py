@@ -15,9 +15,10 @@ from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
-from sapwood.table.features.arithmetic import PAIR_SIGNS
+from sapwood.table.features.arithmetic import OPERATION_OF_SIGN
+from sapwood.table.features.keys import KEY_SIGN
 from sapwood.table.inference import column_positions
-from sapwood.table.schema import Feature, Schema
+from sapwood.table.schema import Feature, Schema, formula_feature, key_feature
 from sapwood.table.target import Target
 
 Auto = Literal["auto"]
@@ -70,7 +71,7 @@ def boosting_params(
         shape=shape,
         max_features=max_features,
         column_pairs=column_pairs,
-        given_pairs=tuple(_pair(own, schema) for own in estimator.column_pairs) if is_listed else (),
+        given_features=tuple(_generated(own, schema) for own in estimator.column_pairs) if is_listed else (),
         max_set_categories=given("max_set_categories", none=UNLIMITED),
         l2=given("l2_regularization"),
         max_bins=given("max_bins"),
@@ -110,7 +111,9 @@ def chosen_arguments(
     """The arguments with which a fit without early stopping grows the same trees."""
     plan, trees = boosted.plan, boosted.plan.tree_params
     names = [column.name for column in boosted.model.schema.columns]
-    pairs = [[names[own.column], PAIR_SIGNS[own.operation], names[own.other or 0]] for own in boosted.pairs]
+    pairs = [
+        [part if isinstance(part, str) else names[part] for part in own.recipe] for own in boosted.generated
+    ]
     max_categories = max_set_categories(params, plan.shape)
     is_encoded = params.target_statistics is None and params.stops_early and not is_sparse
     held_out = {"refit": False, "validation_fraction": boosted.unseen.stop / N_FOLD_IDS}
@@ -151,16 +154,29 @@ def _interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
     return (*groups, tuple(sorted(set(used).difference(*groups))))
 
 
-def _pair(given: Any, schema: Schema) -> Feature:
-    operations = {sign: operation for operation, sign in PAIR_SIGNS.items()}
-    if not (isinstance(given, list | tuple) and len(given) == 3):
-        raise SettingError(f"Each of the column_pairs must read like ('debt', '/', 'income'), not {given!r}.")
-    sign = checks.one_of("The sign in column_pairs", given[1], operations)
-    names = [column.name for column in schema.columns]
-    first, second = (column_positions([name], names, "column_pairs")[0] for name in given[::2])
-    for column in (schema.columns[first], schema.columns[second]):
-        if not column.is_plain_number or column.set_aside:
-            raise SettingError(f"column_pairs needs columns of plain numbers, which {column.name!r} is not.")
-    if kind := schema.offset_columns.get(first) or schema.offset_columns.get(second):
-        raise SettingError(f"column_pairs cannot use the {kind}'s column, which trees never split on.")
-    return Feature(first, operations[sign], second)
+def _generated(given: Any, schema: Schema) -> Feature:
+    """From columns with a sign between each two."""
+    if not (isinstance(given, list | tuple) and len(given) % 2):
+        raise SettingError(
+            f"Each of the column_pairs must read like ('debt', '/', 'income') or ('shop', '&', 'item'), "
+            f"not {given!r}."
+        )
+    signs = [
+        checks.one_of("The sign in column_pairs", own, [*OPERATION_OF_SIGN, KEY_SIGN]) for own in given[1::2]
+    ]
+    names, is_key = [column.name for column in schema.columns], set(signs) <= {KEY_SIGN}
+    if KEY_SIGN in signs and not is_key:
+        raise SettingError(
+            f"One of the column_pairs cannot have both {KEY_SIGN!r} and arithmetic, as {given!r} does."
+        )
+    positions = [column_positions([name], names, "column_pairs")[0] for name in given[::2]]
+    for at in positions:
+        column, takes_categories = schema.columns[at], is_key and bool(signs)
+        if column.set_aside or not (
+            column.is_plain_number or (takes_categories and column.kind == "category")
+        ):
+            wanted = "plain numbers or categories" if takes_categories else "plain numbers"
+            raise SettingError(f"column_pairs needs columns of {wanted}, which {column.name!r} is not.")
+        if kind := schema.offset_columns.get(at):
+            raise SettingError(f"column_pairs cannot use the {kind}'s column, which trees never split on.")
+    return key_feature(positions) if is_key else formula_feature(positions, signs)

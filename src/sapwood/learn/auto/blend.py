@@ -14,8 +14,15 @@ from sapwood.learn.auto.baselines import baseline_scores, scores_under, small_tr
 from sapwood.learn.auto.boosters import FittedBooster, fit_boosters
 from sapwood.learn.auto.extra_trees import fit_extra_trees
 from sapwood.learn.auto.member import ExternalModel, FittedMember, Job, Member, share_of_time
-from sapwood.learn.auto.policy import AUTO
-from sapwood.learn.auto.weights import LeaderboardEntry, best_sharpness, blend_weights, weighted_sum
+from sapwood.learn.auto.policy import AUTO, NORMAL, Effort
+from sapwood.learn.auto.weights import (
+    Judge,
+    LeaderboardEntry,
+    best_sharpness,
+    blend_weights,
+    reweighted,
+    weighted_sum,
+)
 from sapwood.learn.balance import balanced
 from sapwood.learn.boosting.context import TrainingContext
 from sapwood.learn.boosting.fit import check_link, fit_boosting, schema_for
@@ -23,7 +30,8 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.encoders.target import filled_encodings
 from sapwood.learn.out_of_fold import OutOfFold
-from sapwood.learn.relabelling import log_labels
+from sapwood.learn.relabelling import UntransformedMetric, log_labels
+from sapwood.metrics.base import Metric
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble, concatenate
 from sapwood.runtime import clock
@@ -53,10 +61,12 @@ def fit_blend(
     n_threads: int,
     deadline: float,
     external: ExternalModel | None = None,
+    effort: Effort = NORMAL,
+    scoring: Metric | None = None,
 ) -> Blend:
-    """`deadline` is a reading of `clock.monotonic`, or infinity."""
+    """`deadline` is a reading of `clock.monotonic`, or infinity. `scoring` is of the target as given."""
     classes, source = dataset.targets[0].classes, MemorySource(dataset, *split)
-    n_classes, objective, folds = source.target.n_classes, params.objective, _folds(dataset, split)
+    n_classes, objective, folds = source.target.n_classes, params.objective, _folds(dataset, split, effort)
     check_link(source, params)
     can_learn = dataset.schema.features and (classes is None or len(classes) > 1)
     if dataset.n_rows < AUTO.min_rows or not folds or not can_learn:
@@ -78,7 +88,7 @@ def fit_blend(
     if math.isfinite(deadline):
         small_tree()
     context = TrainingContext(source, schema_for(source, params), params, dataset.monotonic, seed, n_threads)
-    members = _fit_members(Job(dataset, split, folds, context), deadline, external)
+    members = _fit_members(Job(dataset, split, folds, context, effort), deadline, external)
     boosters = [member for member in members if isinstance(member, FittedBooster)]
     context, rows, used = boosters[0].context, boosters[0].trial.rows, boosters[0].trial.holdouts
 
@@ -86,27 +96,33 @@ def fit_blend(
     metric = objective.metric if n_classes else objective.metric.in_units_of(labels.y)
     loss_of = functools.partial(metric, labels, link=objective.link)
     scores = [member.out_of_fold.scores for member in members]
-    weights = blend_weights(scores, loss_of)
+    if scoring is not None and params.log_target:
+        scoring = UntransformedMetric(metric=scoring)
+    judge, weights = scoring and Judge(scoring, labels, objective.link), blend_weights(scores, loss_of)
+    cost_of = judge.cost if judge else loss_of
+    weights = reweighted(scores, weights, cost_of) if judge else weights
     blended, weight_of = weighted_sum(scores, weights), dict(zip(members, weights.tolist(), strict=True))
     ensemble = _weighted_trees(weight_of, boosters[0].trial.ensembles[0])
     external_weight = sum(weight for member, weight in weight_of.items() if member.trees is None)
     constant = scores_under(objective, dataset, lambda net: baseline_scores(net, split, folds))[rows]
     if n_classes and not external_weight and not dataset.schema.offsets:
         factor = best_sharpness(blended, centre := constant.mean(axis=0), loss_of)
+        if judge and judge.cost(factor * blended + (1 - factor) * centre) > judge.cost(blended):
+            factor = 1.0
         blended, ensemble = factor * blended + (1 - factor) * centre, ensemble.scaled(factor)
         ensemble = replace(ensemble, base=ensemble.base + (1 - factor) * centre)
 
     tree_scores, tree_seconds = small_tree()
-    leaderboard = [
-        LeaderboardEntry("Blend", loss_of(blended), 1.0, clock.monotonic() - started),
-        *(
-            LeaderboardEntry(member.name, loss_of(member.out_of_fold.scores), weight, member.seconds)
-            for member, weight in weight_of.items()
-        ),
-        LeaderboardEntry("Small pruned tree", loss_of(tree_scores[rows]), 0.0, tree_seconds),
-        LeaderboardEntry("No skill", loss_of(constant), 0.0, 0.0),
+    lines = [
+        ("Blend", blended, 1.0, clock.monotonic() - started),
+        *((own.name, own.out_of_fold.scores, weight, own.seconds) for own, weight in weight_of.items()),
+        ("Small pruned tree", tree_scores[rows], 0.0, tree_seconds),
+        ("No skill", constant, 0.0, 0.0),
     ]
-    leaderboard.sort(key=lambda entry: entry.loss)
+    leaderboard = [
+        LeaderboardEntry(name, loss_of(own), weight, seconds, judge.score(own) if judge else None)
+        for name, own, weight, seconds in sorted(lines, key=lambda line: cost_of(line[1]))
+    ]
     curve = max(boosters, key=weight_of.__getitem__).trial.curve
     schema = context.schema_of(used)
     model = context.model(ensemble, schema, filled_encodings(schema))
@@ -114,12 +130,13 @@ def fit_blend(
     return Blend(model, leaderboard, curve, out_of_fold, external_weight)
 
 
-def _folds(dataset: Dataset, split: Split) -> list[Holdout]:
+def _folds(dataset: Dataset, split: Split, effort: Effort = NORMAL) -> list[Holdout]:
     if dataset.n_rows < AUTO.small_table:
         # The text scores' own folds, so that held-out scores are as new as shipped ones.
         if dataset.schema.text_columns:
             return split.folds(n_crossing_folds("rows"))
-        return split.folds(AUTO.tiny_folds if dataset.n_rows < AUTO.tiny_table else AUTO.small_folds)
+        count = AUTO.tiny_folds if dataset.n_rows < AUTO.tiny_table else AUTO.small_folds
+        return split.folds(max(round(count * effort.folds_factor), AUTO.min_folds))
     classes = dataset.targets[0].classes
     n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
     is_heavy = dataset.n_rows * len(dataset.schema.features) * n_scores > AUTO.heavy_table
@@ -128,7 +145,7 @@ def _folds(dataset: Dataset, split: Split) -> list[Holdout]:
         n_uncommon = int(np.count_nonzero(dataset.y != np.median(dataset.y)))
         n_rows = min(dataset.n_rows, AUTO.rows_per_uncommon_row * n_uncommon)
         count = min(max(count, n_used * n_rows // AUTO.enough_held_out), AUTO.max_folds)
-    return split.folds(count)[:n_used]
+    return split.folds(count)[: max(round(n_used * effort.folds_factor), 2)]
 
 
 def _fit_members(job: Job, deadline: float, external: Member | None) -> list[FittedMember]:

@@ -6,25 +6,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sapwood.data.split import Holdout, leaves_rows_out
+from sapwood.data.split import leaves_rows_out
 from sapwood.learn.auto.member import FittedMember, Job, share_of_time
 from sapwood.learn.auto.policy import AUTO
 from sapwood.learn.boosting import defaults
 from sapwood.learn.boosting.context import Plan, TrainingContext, Trial
+from sapwood.learn.boosting.generating import with_screened
+from sapwood.learn.boosting.holdouts import probing_holdouts
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
-from sapwood.learn.boosting.probes import Probe, probe, useful_pairs
+from sapwood.learn.boosting.probes import Probe, probe
 from sapwood.learn.boosting.rounds import Stopping
 from sapwood.model.predictors.binned import MAX_LEAVES
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime import clock
+from sapwood.table.schema import Generated
 
 _NAMES = {"best_first": "best-first trees", "symmetric": "symmetric trees", "random_cuts": "random cuts"}
 
 
 @dataclass(frozen=True, eq=False)
 class FittedBooster(FittedMember):
-    """Its `context` has the job's features, and then any pairs that the probes found."""
+    """Its `context` has the job's features, and then any generated ones."""
 
     context: TrainingContext
     trial: Trial
@@ -32,86 +35,115 @@ class FittedBooster(FittedMember):
 
 def fit_boosters(job: Job, earlier: Sequence[FittedMember], deadline: float) -> list[FittedMember]:
     """At least one, however little time there is."""
-    context, trials = _run_boosters(job.context, job.folds, deadline)
+    context, source = job.context, job.context.source
+    shapes = defaults.shapes_to_try(context.params, source.is_sparse, bool(context.monotonic.any()))
+    shapes = shapes if len(shapes) > 1 else ("best_first", "random_cuts")
+    run = _run_without_probes if source.n_rows < AUTO.tiny_table else _run_after_probes
+    context, trials = run(job, shapes, deadline)
     return [
         FittedBooster(
-            _name(trial.plan),
-            trial.out_of_fold,
-            trial.seconds,
-            functools.partial(_bagged, context, trial),
-            context,
-            trial,
+            name, trial.out_of_fold, trial.seconds, functools.partial(_bagged, context, trial), context, trial
         )
-        for trial in trials
+        for name, trial in trials.items()
     ]
 
 
-def _run_boosters(
-    context: TrainingContext, folds: list[Holdout], deadline: float
-) -> tuple[TrainingContext, list[Trial]]:
-    """A large table with one score gets larger trees if a probe favours them, or else a longer first run."""
-    source = context.source
-    shapes = defaults.shapes_to_try(context.params, source.is_sparse, bool(context.monotonic.any()))
-    if len(shapes) == 1:
-        shapes = ("best_first", "random_cuts")
-    if source.n_rows < AUTO.tiny_table:
-        return _run_without_probes(context, shapes, folds, deadline)
-    context, probes = probe(
-        context, shapes, folds[: AUTO.probe_folds], share_of_time(deadline, AUTO.probing_share)
-    )
-    is_small, is_sampled, best = (
-        source.n_rows < AUTO.small_table,
-        probes[0].share < 1,
-        probes[0].unpaired_loss,
-    )
-    if is_sampled:
-        probes = [own for own in probes if own.unpaired_loss <= best + abs(best) * AUTO.furthest_behind]
-    # With many classes, a tree has too few rows of its own class to gain from either.
-    grows = not is_small and context.n_outputs == 1
-    enlarges = grows and _wants_larger_trees(context, probes, deadline)
-    members, lengthens = _choose_members(context, probes, enlarges), grows and not enlarges
+def _run_after_probes(
+    job: Job, shapes: Sequence[Shape], deadline: float
+) -> tuple[TrainingContext, dict[str, Trial]]:
+    """Where members are dear, the probes choose the features. Elsewhere members of the best shape do."""
+    effort, source = job.effort, job.context.source
+    is_dear = probing_holdouts(source, job.folds) != job.folds and not effort.spares_nothing
+    policy = None if is_dear else effort.screen
+    probed = job.folds[: AUTO.probe_folds] if policy else job.folds  # each fold needs features of its own
+    due = share_of_time(deadline, AUTO.probing_share)
+    context, probes = probe(job.context, shapes, probed, due, screens=policy is None)
+    best, *others = probes[: effort.n_shapes]
+    if is_dear:
+        others = [own for own in others if _is_within(own.plain_loss, best.plain_loss, AUTO.furthest_behind)]
+    runs = _Runs(job, context, [best, *others], deadline)
+    if runs.enlarges and others and others[-1].trial.plan.shape == "symmetric" and not effort.spares_nothing:
+        others.pop()  # last already, and the others are about to gain
 
-    trials: list[Trial] = []
-    for index, (coarse, plan) in enumerate(members):
-        wanted = defaults.rounds_wanted(source.n_rows, context.n_outputs)
-        if lengthens and not index:
+    runs.add(best, best.trial.plan.generated, 1 + len(others) + bool(policy))
+    if not runs.trials:
+        return context, {_name(own.trial.plan): own.trial for own in probes}
+    if policy and clock.monotonic() < deadline:
+        runs.context = with_screened(context, next(iter(runs.trials.values())), policy)
+        for done, generated in enumerate(feature_sets := _feature_sets(runs.context)):
+            runs.add(best, generated, len(feature_sets) - done + len(others))
+    first, *rest = sorted(runs.trials.values(), key=lambda trial: trial.loss)
+    rivals = [own.plan.generated for own in rest if _is_within(own.loss, first.loss, effort.rival_share)]
+    wanted = [(own, first.plan.generated, False) for own in others]
+    if effort.spares_nothing:
+        wanted += [(own, generated, False) for generated in rivals for own in others]
+        wanted += [(own, first.plan.generated, True) for own in (best, *others)]
+    else:
+        wanted += [(own, generated, False) for generated in rivals[:1] for own in others[:1]]
+    for done, (coarse, generated, is_varied) in enumerate(wanted):
+        runs.add(coarse, generated, len(wanted) - done, is_varied)
+    return runs.context, runs.trials
+
+
+def _feature_sets(context: TrainingContext) -> list[tuple[Generated, ...]]:
+    """Formulas, and then keys too. A key that does not help does harm, so it has members of its own."""
+    return [context.generated[:count] for count in range(1, len(context.generated) + 1)]
+
+
+def _is_within(loss: float, best: float, share: float) -> bool:
+    return loss <= best + abs(best) * share
+
+
+class _Runs:
+    """The members so far, by name. A large table with one score gets larger trees if a probe favours them,
+    or else longer runs of its best shape."""
+
+    def __init__(self, job: Job, context: TrainingContext, probes: list[Probe], deadline: float) -> None:
+        self.context, self.trials = context, dict[str, Trial]()
+        self._job, self._best, self._deadline = job, probes[0], deadline
+        self._is_small = context.source.n_rows < AUTO.small_table
+        # With many classes, a tree has too few rows of its own class to gain from either.
+        self._grows = not self._is_small and context.n_outputs == 1
+        self.enlarges = self._grows and _wants_larger_trees(context, probes, deadline)
+
+    def add(
+        self, coarse: Probe, generated: tuple[Generated, ...], n_left: int, is_varied: bool = False
+    ) -> None:
+        """Unless the time is too short for it. `n_left` members, with this one, are still to run."""
+        context, folds, effort = self.context, self._job.folds, self._job.effort
+        wanted = defaults.rounds_wanted(context.source.n_rows, context.n_outputs) * effort.rounds_factor
+        if self._grows and not self.enlarges and coarse is self._best and not is_varied:
             wanted *= AUTO.first_run_factor
-        affordable = max(deadline - clock.monotonic(), 1e-6) / (coarse.round_seconds * len(folds))
-        if affordable <= coarse.n_rounds and (trials or not is_sampled):
-            break
+        plan = self._plan(coarse.trial.plan.shape, generated, is_varied)
+        widening = len(plan.features) / len(coarse.trial.plan.features)
+        seconds_left = max(self._deadline - clock.monotonic(), 1e-6)
+        affordable = seconds_left / (coarse.round_seconds * len(folds) * widening)
+        has_fallback = coarse.trial.holdouts[0] == folds[0]  # a probe of a sample cannot stand in for it
+        if affordable <= coarse.n_rounds and (self.trials or has_fallback):
+            return
         # One member that converges is worth more than several that do not.
-        n_sharing = int(np.clip(affordable / wanted, 1, len(members) - index))
+        n_sharing = int(np.clip(affordable / wanted, 1, n_left))
         rounds = min(wanted, affordable / n_sharing / BOOSTING.overrun)
+        tolerance = (AUTO.small_tolerance if self._is_small else AUTO.tolerance) / effort.rounds_factor
         stopping = Stopping(
             round(BOOSTING.overrun * wanted),
-            tolerance=(AUTO.small_tolerance if is_small else AUTO.tolerance) * abs(coarse.trial.loss),
-            deadline=share_of_time(deadline, 1 / n_sharing),
+            tolerance=tolerance * abs(coarse.trial.loss),
+            deadline=share_of_time(self._deadline, 1 / n_sharing),
         )
-        plan = plan.at_rate(max(defaults.rate_for(coarse.n_rounds, rounds), AUTO.lowest_rate))
-        trials.append(context.trial(plan, folds, stopping, f"{_name(plan)} ({index + 1} of {len(members)})"))
-    return context, trials or [own.trial for own in probes]
+        rate = max(defaults.rate_for(coarse.n_rounds, rounds), AUTO.lowest_rate / effort.rounds_factor)
+        name = _name(plan, is_varied)
+        label = f"{name} (member {len(self.trials) + 1})"
+        self.trials[name] = context.trial(plan.at_rate(rate), folds, stopping, label)
 
-
-def _choose_members(
-    context: TrainingContext, probes: list[Probe], enlarges: bool
-) -> list[tuple[Probe, Plan]]:
-    """Each shape, with pairs if they helped, and the best shape the other way too; each beside its probe."""
-    best, is_small = probes[0].trial.plan, context.source.n_rows < AUTO.small_table
-    members = [(own, context.plan(own.trial.plan.shape, best.with_pairs)) for own in probes]
-    if is_small:
-        members = [
-            (own, _decorrelated(plan) if plan.shape == "best_first" else plan) for own, plan in members
-        ]
-    has_pairs = any(feature.other is not None for feature in context.schema.features)
-    # On many rows, the probes are right that pairs help. On very many, a like member is not worth its time.
-    if has_pairs and (is_small or not best.with_pairs) and probes[0].share == 1:
-        members.insert(2, (probes[0], context.plan(best.shape, not best.with_pairs)))
-    if not enlarges:
-        return members
-    if len(probes) > 1 and probes[-1].trial.plan.shape == "symmetric":  # and the others are about to gain
-        members = [(own, plan) for own, plan in members if own is not probes[-1]]
-    shrinkage = context.params.shrinkage
-    return [(own, plan if plan.shape == "symmetric" else _enlarged(plan, shrinkage)) for own, plan in members]
+    def _plan(self, shape: Shape, generated: tuple[Generated, ...], is_varied: bool) -> Plan:
+        plan, shrinkage = self.context.plan(shape, generated), self.context.params.shrinkage
+        if shape == "symmetric":
+            return _shallow(plan) if is_varied else plan
+        if self._is_small and shape == "best_first":
+            return _shallow(plan) if is_varied else _decorrelated(plan)
+        if is_varied:
+            return _decorrelated(plan)
+        return _enlarged(plan, shrinkage) if self.enlarges else plan
 
 
 def _wants_larger_trees(context: TrainingContext, probes: list[Probe], deadline: float) -> bool:
@@ -133,33 +165,43 @@ def _enlarged(plan: Plan, shrinkage: float = 1.0) -> Plan:
 def _decorrelated(plan: Plan) -> Plan:
     tree_params = replace(
         plan.tree_params,
-        max_leaves=AUTO.decorrelated_leaf_factor * plan.tree_params.max_leaves,
+        max_leaves=min(AUTO.decorrelated_leaf_factor * plan.tree_params.max_leaves, MAX_LEAVES),
         feature_fraction=plan.tree_params.feature_fraction / AUTO.decorrelated_feature_divisor,
         subsample=AUTO.decorrelated_subsample,
     )
     return plan._replace(tree_params=tree_params)
 
 
-def _run_without_probes(
-    context: TrainingContext, shapes: Sequence[Shape], folds: list[Holdout], deadline: float
-) -> tuple[TrainingContext, list[Trial]]:
-    """Each shape at one rate, and then the best of them with pairs."""
-    wanted = defaults.rounds_wanted(context.source.n_rows, 1) * AUTO.tiny_rounds_share
-    n_rounds = round(wanted / min(context.n_outputs, AUTO.tiny_sharing_outputs))
-    trials: list[Trial] = []
+def _shallow(plan: Plan) -> Plan:
+    leaves = max(plan.tree_params.max_leaves // AUTO.shallow_leaf_divisor, AUTO.min_shallow_leaves)
+    return plan._replace(tree_params=replace(plan.tree_params, max_leaves=leaves))
 
-    def run(context: TrainingContext, shape: Shape, with_pairs: bool) -> None:
-        plan, n_left = context.plan(shape, with_pairs).at_rate(AUTO.tiny_rate), len(shapes) + 1 - len(trials)
-        stopping = Stopping(n_rounds, deadline=share_of_time(deadline, 1 / n_left))
-        trials.append(context.trial(plan, folds, stopping, _name(plan)))
+
+def _run_without_probes(
+    job: Job, shapes: Sequence[Shape], deadline: float
+) -> tuple[TrainingContext, dict[str, Trial]]:
+    """Each shape at one rate, and then the best of them with generated features."""
+    context, effort, shapes = job.context, job.effort, shapes[: job.effort.n_shapes]
+    wanted = defaults.rounds_wanted(context.source.n_rows, 1) * AUTO.tiny_rounds_share * effort.rounds_factor
+    n_rounds = round(wanted / min(context.n_outputs, AUTO.tiny_sharing_outputs))
+    trials: dict[str, Trial] = {}
+
+    def run(shape: Shape, generated: tuple[Generated, ...]) -> None:
+        if not trials or clock.monotonic() < deadline:
+            plan = context.plan(shape, generated).at_rate(AUTO.tiny_rate / effort.rounds_factor)
+            due = share_of_time(deadline, 1 / max(len(shapes) + 1 - len(trials), 1))
+            trials[_name(plan)] = context.trial(
+                plan, job.folds, Stopping(n_rounds, deadline=due), _name(plan)
+            )
 
     for shape in shapes:
-        if not trials or clock.monotonic() < deadline:
-            run(context, shape, False)
-    best = min(trials, key=lambda trial: trial.loss)
-    if clock.monotonic() < deadline and (pairs := useful_pairs(context, best, folds[0], deadline)):
-        context = context.with_pairs(pairs)
-        run(context, best.plan.shape, True)
+        run(shape, ())
+    best = min(trials.values(), key=lambda trial: trial.loss)
+    if effort.screen and clock.monotonic() < deadline:
+        context = with_screened(context, best, effort.screen)
+    for generated in _feature_sets(context):
+        for shape in shapes if effort.spares_nothing else [best.plan.shape]:
+            run(shape, generated)
     return context, trials
 
 
@@ -170,5 +212,6 @@ def _bagged(context: TrainingContext, trial: Trial) -> list[TreeEnsemble]:
     return context.members(trial)
 
 
-def _name(plan: Plan) -> str:
-    return f"Boosting: {_NAMES[plan.shape]}" + (", column pairs" if plan.with_pairs else "")
+def _name(plan: Plan, is_varied: bool = False) -> str:
+    name = f"Boosting: {_NAMES[plan.shape]}" + (" of another size" if is_varied else "")
+    return f"{name}, {' and '.join(plan.generated)}" if plan.generated else name

@@ -35,7 +35,10 @@ def fit_extra_trees(job: Job, earlier: Sequence[FittedMember], deadline: float) 
     dataset, features = with_few_categories(job.dataset)
     if not (len(features) and _suits(job.dataset, context.params.objective)):
         return []
-    forests, scores = _fit_folds(dataset, job.split, list(held.folds), context.seed, context.n_threads)
+    n_trees = round(AUTO.extra_trees * job.effort.folds_factor * job.effort.rounds_factor)
+    forests, scores = _fit_folds(
+        dataset, job.split, list(held.folds), n_trees, context.seed, context.n_threads
+    )
     forests = [renumbered(forest, features) for forest in forests]
     unseen = OutOfFold(held.rows, scores, held.folds)
     return [FittedMember("Extra trees", unseen, clock.monotonic() - started, lambda: forests)]
@@ -49,7 +52,7 @@ def _suits(dataset: Dataset, objective: Objective) -> bool:
 
 
 def _fit_folds(
-    dataset: Dataset, split: Split, folds: list[Holdout], seed: int, n_threads: int
+    dataset: Dataset, split: Split, folds: list[Holdout], n_in_all: int, seed: int, n_threads: int
 ) -> tuple[list[TreeEnsemble], np.ndarray]:
     """Each fold's trees, and the held-out rows' scores in order."""
     n_classes = dataset.targets[0].n_classes
@@ -68,10 +71,10 @@ def _fit_folds(
     forests, found = [], np.full((dataset.n_rows, n_classes or 1), np.nan)
     for number, (trains, held) in enumerate(split.sides(folds)):
         progress.report("Extra trees", number, len(folds))
-        forests.append(grow(dataset.take(trains), number, AUTO.extra_trees // len(folds)))
+        forests.append(grow(dataset.take(trains), number, n_in_all // len(folds)))
         found[held] = Engine(forests[-1]).scores(dataset.features.take(held), n_threads)
     if leaves_rows_out(folds, split.ordering):
-        forests = [grow(dataset, len(folds), AUTO.extra_trees)]
+        forests = [grow(dataset, len(folds), n_in_all)]
     rows = np.flatnonzero(~np.isnan(found[:, 0]))
     if not n_classes:
         return forests, found[rows]

@@ -9,6 +9,7 @@ import numpy as np
 
 from sapwood.data.dataset import Dataset
 from sapwood.data.split import Holdout, Split
+from sapwood.learn.auto.policy import Effort
 from sapwood.learn.boosting.context import TrainingContext
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.model.trees.ensemble import TreeEnsemble
@@ -22,6 +23,7 @@ class Job(NamedTuple):
     split: Split
     folds: list[Holdout]
     context: TrainingContext
+    effort: Effort
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """Every tuned number of Auto, with its reason. Its boosters start from those in `boosting/policy.py`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from sapwood.learn.generation.policy import THOROUGH, ScreenPolicy
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,9 @@ class AutoPolicy:
     heavy_table: int = 2**22
 
     # --- Folds
+    min_folds: int = 3
     tiny_folds: int = 4
-    small_folds: int = 6
+    small_folds: int = 8
     # A large table needs only some of its rows held out, and each fold then learns from more. As (used, of).
     large_folds: tuple[int, int] = (4, 10)
     heavy_folds: tuple[int, int] = (2, 12)
@@ -53,6 +56,9 @@ class AutoPolicy:
     decorrelated_leaf_factor: int = 4
     decorrelated_feature_divisor: int = 3
     decorrelated_subsample: float = 0.7
+    # Small trees, which find few interactions and little noise.
+    shallow_leaf_divisor: int = 8
+    min_shallow_leaves: int = 4
     # On a tiny table, slow steps would gain less than their noise. Up to so many outputs share rounds.
     tiny_rate: float = 0.15
     tiny_rounds_share: float = 2 / 3
@@ -66,12 +72,14 @@ class AutoPolicy:
     intercept_penalty: float = 0.1
 
     # --- Weights
-    # On fewer held-out rows, equal weights predict better than fitted ones, as a poor showing may be luck.
-    rows_to_vote: int = 5000
-    votes: int = 12
-    # Drop a member if that adds under this share to the loss or, on few rows, saves this many rows' loss.
-    drop_cost: float = 2e-4
-    drop_saving: int = 3
+    votes: int = 20
+    # In rows' worth of loss, for the sum of the squared shares.
+    uneven_penalty: float = 8.0
+    # From this many held-out rows, drop a member if that adds under this share to the loss.
+    rows_to_drop: int = 2500
+    drop_cost: float = 1e-4
+    # A metric casts up to so many votes, and the weights by the loss count as many.
+    metric_votes: int = 8
     # A blend that loses to its best member gives that one these multiples of all the votes, in turn.
     top_ups: tuple[int, ...] = (1, 3)
     # The temperature's factors are these powers of a step. Most exceed 1, as a mean is often too unsure.
@@ -92,3 +100,35 @@ class AutoPolicy:
 
 
 AUTO = AutoPolicy()
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much time buys accuracy. The factors multiply the numbers above."""
+
+    folds_factor: float = 1.0
+    # More rounds go with a lower rate, and with more extra trees.
+    rounds_factor: float = 1.0
+    n_shapes: int = 3
+    # None leaves it to the probes, which take only clear winners.
+    screen: ScreenPolicy | None = THOROUGH
+    # Features whose member trails the best by up to this share get further members.
+    rival_share: float = 0.01
+    # Whether every shape runs on each of those, and in two sizes, however large the table.
+    spares_nothing: bool = False
+
+
+NORMAL = Effort()
+EFFORTS = {
+    "low": Effort(folds_factor=0.5, rounds_factor=0.6, n_shapes=2, screen=None),
+    "normal": NORMAL,
+    "high": Effort(
+        folds_factor=2.0,
+        rounds_factor=1.7,
+        screen=replace(
+            THOROUGH, max_rows=40_000, max_formula_rows=20_000, max_columns=24, max_formulas=18, max_keys=32
+        ),
+        rival_share=0.03,
+        spares_nothing=True,
+    ),
+}

@@ -1,43 +1,88 @@
 """Weighing several models by their raw scores on held-out rows."""
 
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.learn.auto.policy import AUTO
+from sapwood.metrics.base import Metric
+from sapwood.model.trees.ensemble import Link
 
 
 @dataclass(frozen=True)
 class LeaderboardEntry:
-    """A line of a leaderboard: out-of-fold log-loss or RMSE, the share in the blend, and the time taken."""
+    """A line of a leaderboard: out-of-fold log-loss or RMSE, the share in the blend, and the time taken.
+
+    `score` is the value of the metric that `scoring` names, if any.
+    """
 
     name: str
     loss: float
     weight: float
     seconds: float
+    score: float | None = None
+
+
+class Judge(NamedTuple):
+    """The user's metric, on the held-out rows."""
+
+    metric: Metric
+    labels: Labels
+    link: Link
+
+    def score(self, scores: np.ndarray) -> float:
+        with warnings.catch_warnings(action="ignore"):  # scikit-learn's, of the baseline that flags no row
+            return self.metric(self.labels, scores, self.link)
+
+    def cost(self, scores: np.ndarray) -> float:
+        """Lower is better, and no value is worst."""
+        score = self.score(scores)
+        return math.inf if math.isnan(score) else -score if self.metric.higher_is_better else score
 
 
 def blend_weights(members: list[np.ndarray], loss_of: Callable[[np.ndarray], float]) -> np.ndarray:
     """Shares that add up to 1, and that give no more loss than any member alone.
 
-    Each member starts with a vote, and further votes go where they help most (Caruana and others, 2004).
+    Each vote goes where it helps most (Caruana and others, 2004). Uneven shares are penalised, since on few
+    rows a member's good showing may be luck.
     """
 
     def loss_by(votes: np.ndarray) -> float:
         return loss_of(weighted_sum(members, votes / votes.sum()))
 
-    alone, has_many_rows = np.eye(len(members)), len(members[0]) >= AUTO.rows_to_vote
-    drop_below = 1 + AUTO.drop_cost if has_many_rows else 1 - AUTO.drop_saving / len(members[0])
-    votes = np.ones(len(members))
-    for _ in range(AUTO.votes if has_many_rows else 0):
-        votes = min(votes + alone, key=loss_by)
-    while np.count_nonzero(votes) > 1:
+    alone, votes = np.eye(len(members)), np.zeros(len(members))
+    penalty = AUTO.uneven_penalty * abs(min(map(loss_by, alone))) / len(members[0])
+    for _ in range(AUTO.votes):
+        votes = min(votes + alone, key=lambda own: loss_by(own) + penalty * np.sum((own / own.sum()) ** 2))
+    while np.count_nonzero(votes) > 1 and len(members[0]) >= AUTO.rows_to_drop:
         fewer = min((votes * (1 - alone))[votes > 0], key=loss_by)
-        if not loss_by(fewer) <= loss_by(votes) * drop_below:
+        if not loss_by(fewer) - loss_by(votes) <= AUTO.drop_cost * abs(loss_by(votes)):
             break
         votes = fewer
-    best = min(alone, key=loss_by)
+    return _no_worse_than_any(votes, loss_by)
+
+
+def reweighted(
+    members: list[np.ndarray], weights: np.ndarray, cost_of: Callable[[np.ndarray], float]
+) -> np.ndarray:
+    """The shares after further votes that help a metric. It is noisier than the loss, so they are few."""
+
+    def cost_by(votes: np.ndarray) -> float:
+        return cost_of(weighted_sum(members, votes / votes.sum()))
+
+    votes = weights * AUTO.metric_votes
+    for _ in range(AUTO.metric_votes):
+        votes = min([votes, *(votes + np.eye(len(members)))], key=cost_by)
+    return _no_worse_than_any(votes, cost_by)
+
+
+def _no_worse_than_any(votes: np.ndarray, loss_by: Callable[[np.ndarray], float]) -> np.ndarray:
+    best = min(np.eye(len(votes)), key=loss_by)
     for own in (votes + extra * votes.sum() * best for extra in (0, *AUTO.top_ups)):
         if loss_by(own) <= loss_by(best):
             return np.asarray(own / own.sum())

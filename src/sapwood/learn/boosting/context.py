@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,9 @@ from sapwood.learn.boosting.engine.binning import choose_binning
 from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
+from sapwood.learn.encoders.keys import with_generated
 from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_target_encoder
+from sapwood.learn.objectives.base import Objective
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import net_of_exposure
 from sapwood.model.facts import TrainingFacts
@@ -27,19 +29,23 @@ from sapwood.model.trees.ensemble import TreeEnsemble, renumbered
 from sapwood.runtime import clock, progress
 from sapwood.runtime.seeds import mix
 from sapwood.runtime.threads import thread_map
-from sapwood.table.schema import Feature, Schema
+from sapwood.table.schema import Feature, Generated, Schema
 
 # On fewer cells a round is mostly Python, and threads only queue for the GIL.
 _CELLS_FOR_THREADS = 2**14
+_BINNED_AT_ONCE = 32  # generated features, whose sample is in memory
 
 ALL_ROWS = Holdout()
 
 
 class Plan(NamedTuple):
-    """One way to boost: the trees' shape and settings, and the features that they may test."""
+    """One way to boost: the trees' shape and settings, and the features that they may test.
+
+    Those include the `generated` kinds, of which a holdout may have features of its own.
+    """
 
     shape: Shape
-    with_pairs: bool
+    generated: tuple[Generated, ...]
     tree_params: TreeParams
     features: np.ndarray
 
@@ -61,6 +67,7 @@ class Trial:
     rows: np.ndarray
     scores: np.ndarray
     holdouts: tuple[Holdout, ...]
+    objectives: list[list[Objective]]  # of each holdout, for each target
     n_training: float
     seconds: float
 
@@ -70,10 +77,15 @@ class Trial:
 
 
 def encoder_for(
-    source: Source, schema: Schema, params: BoostingParams, holdout: Holdout, seed: int
+    source: Source,
+    schema: Schema,
+    params: BoostingParams,
+    holdout: Holdout,
+    seed: int,
+    skipped: Collection[int] = (),
 ) -> TargetEncoder:
     net = net_of_exposure(source, params.objective.link, params.objective.is_censored)
-    return fit_target_encoder(net, schema, holdout, mix(seed, holdout.first))
+    return fit_target_encoder(net, schema, holdout, mix(seed, holdout.first), skipped)
 
 
 def _run_to(n_rounds: int, booster: Booster, plan: Plan, monitor: Monitor | None = None) -> RunResult:
@@ -104,6 +116,7 @@ class TrainingContext:
         )
         self.n_outputs = params.objective.n_outputs * len(source.targets)
         self._encoders: dict[Holdout, TargetEncoder] = {}
+        self._offered: dict[Holdout, list[int]] = {}
         self._binning = choose_binning(source, self.encoder(Holdout()), params.max_bins, n_threads)
         # An earlier fit's encodings may have seen these rows' targets, so only its own trees test them.
         self.closed = filled_encodings(schema)
@@ -113,19 +126,52 @@ class TrainingContext:
         if params.stops_early and isinstance(source, MemorySource) and not source.is_sparse:
             self._binned = BinnedDataset(source, n_threads)
 
-    def with_pairs(self, pairs: Sequence[Feature]) -> "TrainingContext":
-        """The context with further features, sharing all that has been computed for the present ones."""
+    def with_generated(self, by_holdout: Mapping[Holdout, Sequence[Feature]]) -> "TrainingContext":
+        """The context with further features for each holdout. Any other holdout gets those of the first.
+
+        It shares all that has been computed for the present features.
+        """
         other, n_features = copy.copy(self), len(self.schema.features)
-        other.schema = self.schema.with_features([*self.schema.features, *pairs])
-        other._encoders = {holdout: encoder.with_added(pairs) for holdout, encoder in self._encoders.items()}
-        encoder = other.encoder(Holdout()).of(np.arange(n_features, len(other.schema.features)))
-        added = choose_binning(self.source, encoder, self.params.max_bins, self.n_threads, n_features)
-        other._binning, other._binned = self._binning.joined(added), self._binned and self._binned.fork()
+        distinct = {own.recipe: own for features in by_holdout.values() for own in features}
+        other.schema = with_generated(self.source, self.schema, list(distinct.values()))
+        added = np.arange(n_features, len(other.schema.features))
+        other._offered = {
+            holdout: [
+                at
+                for recipe in dict.fromkeys(own.recipe for own in features)
+                for at in added.tolist()
+                if other.schema.features[at].recipe == recipe
+            ]
+            for holdout, features in by_holdout.items()
+        }
+        formulas = other.schema.features[n_features:]
+        reusable = {} if other.schema.keys else self._encoders
+        other._encoders = {holdout: encoder.with_added(formulas) for holdout, encoder in reusable.items()}
+        for start in range(0, len(added), _BINNED_AT_ONCE):
+            encoder = other.encoder(ALL_ROWS).of(added[start : start + _BINNED_AT_ONCE])
+            binning = choose_binning(self.source, encoder, self.params.max_bins, self.n_threads, n_features)
+            other._binning = other._binning.joined(binning)
+        other._binned = self._binned and self._binned.fork()
         return other
 
+    def offered(self, holdout: Holdout = ALL_ROWS) -> list[int]:
+        """The generated features that a holdout's trees may test."""
+        return self._offered.get(holdout, next(iter(self._offered.values()), []))
+
+    @property
+    def generated(self) -> tuple[Generated, ...]:
+        """The kinds of generated feature that there are."""
+        return tuple(
+            dict.fromkeys(filter(None, (self.schema.features[at].generated for at in self.offered())))
+        )
+
     def encoder(self, holdout: Holdout) -> TargetEncoder:
+        """Only that of all rows, which gives the bins, fills in the keys of other holdouts."""
         if holdout not in self._encoders:
-            self._encoders[holdout] = encoder_for(self.source, self.schema, self.params, holdout, self.seed)
+            others = {at for own in self._offered.values() for at in own} - set(self.offered(holdout))
+            self._encoders[holdout] = encoder_for(
+                self.source, self.schema, self.params, holdout, self.seed, others if holdout else ()
+            )
         return self._encoders[holdout]
 
     def with_params(self, **measured: Any) -> "TrainingContext":
@@ -139,13 +185,26 @@ class TrainingContext:
         other.n_threads = max(1, n_threads)
         return other
 
-    def plan(self, shape: Shape, with_pairs: bool = True, share: float = 1.0) -> Plan:
-        """The settings for a run on this share of the rows."""
-        features = features_for(self.params, shape, self.schema, with_pairs)
+    def plan(self, shape: Shape, generated: tuple[Generated, ...] | None = None, share: float = 1.0) -> Plan:
+        """The settings for a run on this share of the rows; by default, with all generated features."""
+        generated = self.generated if generated is None else generated
+        features = np.append(
+            features_for(self.params, shape, self.schema), self._offered_of(generated, ALL_ROWS)
+        )
         if self.earlier is not None:
             features = np.arange(len(self.schema.features))
         tree_params = choose_tree_params(self.params, shape, round(share * self.source.n_rows), len(features))
-        return Plan(shape, with_pairs, tree_params, features)
+        return Plan(shape, generated, tree_params, features)
+
+    def _offered_of(self, kinds: tuple[Generated, ...], holdout: Holdout) -> np.ndarray:
+        return np.array(
+            [at for at in self.offered(holdout) if self.schema.features[at].generated in kinds], np.int64
+        )
+
+    def _features(self, plan: Plan, holdout: Holdout) -> np.ndarray:
+        """The plan's features, with the holdout's own generated ones."""
+        shared = plan.features[~np.isin(plan.features, self.offered())]
+        return np.append(shared, self._offered_of(plan.generated, holdout))
 
     def fit(
         self, plan: Plan, n_rounds: int, monitor: Monitor | None = None, holdout: Holdout = ALL_ROWS
@@ -153,7 +212,7 @@ class TrainingContext:
         """`n_rounds` rounds on the rows outside the holdout."""
         with self._booster(plan, holdout, self.seed, self.n_threads) as booster:
             result = _run_to(n_rounds, booster, plan, monitor)
-            return renumbered(booster.ensemble(), plan.features), result
+            return renumbered(booster.ensemble(), self._features(plan, holdout)), result
 
     def refit_beside(
         self, plan: Plan, search: Callable[["TrainingContext"], tuple[Trial, int]], likely_rounds: int
@@ -198,7 +257,10 @@ class TrainingContext:
             result = run_rounds(boosters, plan.tree_params.learning_rate, stopping, label, monitor, n_threads)
             rows = np.concatenate([booster.validation[0].validation_rows() for booster in boosters])
             scores = np.hstack([booster.validation[0].scores() for booster in boosters]).T
-            ensembles = [renumbered(booster.ensemble(), plan.features) for booster in boosters]
+            ensembles = [
+                renumbered(booster.ensemble(), self._features(plan, holdout))
+                for booster, holdout in zip(boosters, holdouts, strict=True)
+            ]
         order = np.argsort(rows)
         return Trial(
             plan,
@@ -208,6 +270,7 @@ class TrainingContext:
             rows[order],
             scores[order],
             tuple(holdouts),
+            [booster.objectives for booster in boosters],
             n_training=float(np.mean([booster.n_training for booster in boosters])),
             seconds=clock.monotonic() - started,
         )
@@ -235,29 +298,31 @@ class TrainingContext:
         return list(filter(self.encoder(Holdout()).is_fitted, range(len(self.schema.features))))
 
     def model(self, ensemble: TreeEnsemble, schema: Schema, spare: Collection[int] = ()) -> FittedModel:
-        """The model of trees that test `schema`, without the pairs and `spare` features that they do not."""
+        """The model of trees that test `schema`, without untested features that are generated or `spare`."""
         if self.source.target.n_classes == 1:
             ensemble = replace(ensemble, base=np.ones(1), link="identity")
         elif self.params.log_target:
             ensemble = replace(ensemble, link="exp")
         facts = TrainingFacts(deviance_power=self.params.objective.variance_power)
-        kept = np.array([feature.other is None for feature in schema.features], bool)
+        kept = np.array([not feature.generated for feature in schema.features], bool)
         kept[list(spare)] = False
         kept[ensemble.nodes.feature[ensemble.nodes.feature >= 0]] = True
-        schema = schema.with_features(f for f, keeps in zip(schema.features, kept, strict=True) if keeps)
+        schema = schema.with_features(
+            f for f, keeps in zip(schema.features, kept, strict=True) if keeps
+        ).with_trimmed_keys()
         return FittedModel(
             schema, self.source.targets, TreeScorer(renumbered(ensemble, np.cumsum(kept) - 1)), facts
         )
 
     def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
-        source, encoder = self.source, self.encoder(holdout)
+        source, encoder, features = self.source, self.encoder(holdout), self._features(plan, holdout)
         spec = ShardSpec(
-            encoder.of(plan.features),
-            self._binning.of(plan.features),
+            encoder.of(features),
+            self._binning.of(features),
             source.is_sparse,
             source.target.n_classes > 0,
             None if self.earlier is None else self.earlier.ensemble,
-            None if self._binned is None else self._binned.columns(encoder, self._binning, plan.features),
+            None if self._binned is None else self._binned.columns(encoder, self._binning, features),
         )
         objective, sets = self.params.objective, self.validation_sets
         return Booster(source, spec, objective, plan.tree_params, self.monotonic, seed, n_threads, sets)

@@ -112,9 +112,9 @@ def max_set_categories(params: BoostingParams, shape: Shape) -> int:
     return 0 if shape == "symmetric" else BOOSTING.max_categories_in_sets
 
 
-def features_for(params: BoostingParams, shape: Shape, schema: Schema, with_pairs: bool) -> np.ndarray:
-    """The features that trees of a shape may test."""
+def features_for(params: BoostingParams, shape: Shape, schema: Schema) -> np.ndarray:
+    """The features that trees of a shape may test, beside any generated ones."""
     limit = max_set_categories(params, shape)
     replaced = np.isin(schema.feature_columns, [f.column for f in schema.features if f.operation == "target"])
-    allowed = [with_pairs or feature.other is None for feature in schema.features]
+    allowed = [not feature.generated for feature in schema.features]
     return np.flatnonzero(np.array(allowed, bool) & ~(replaced & (schema.category_counts > limit)))

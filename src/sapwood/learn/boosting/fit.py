@@ -16,27 +16,28 @@ from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.probes import probe
 from sapwood.learn.boosting.rounds import MAX_ROUNDS, Monitor, RunResult, Stopping
+from sapwood.learn.constraints import check_features
 from sapwood.learn.encoders.target import filled_encodings, with_target_encodings
 from sapwood.learn.out_of_fold import OutOfFold
 from sapwood.learn.relabelling import UntransformedMetric, net_of_exposure, with_log_target
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.errors import SettingError
-from sapwood.table.schema import Feature, Schema
+from sapwood.table.schema import Feature, Schema, key_feature
 
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
     """A fitted model, how its trees were grown, and the validation loss after each round that was tried.
 
-    `schema` is what the plan refers to, before its encodings were learned. `pairs` are the pair
-    features that its trees were offered.
+    `schema` is what the plan refers to, before its encodings were learned. `generated` has the
+    formulas and keys that its trees were offered.
     """
 
     model: FittedModel
     schema: Schema
     plan: Plan
-    pairs: tuple[Feature, ...]
+    generated: tuple[Feature, ...]
     validation_loss: np.ndarray
     history: History
     unseen: Holdout  # the rows that its trees did not learn from
@@ -82,7 +83,7 @@ def fit_boosting(
     monitor: Monitor | None = None,
 ) -> Boosted:
     """Boost, on top of `earlier` if there is one. The first of any `validation_sets` stops the fit."""
-    if source.is_sparse and (params.column_pairs or params.given_pairs or params.target_statistics):
+    if source.is_sparse and (params.column_pairs or params.given_features or params.target_statistics):
         raise SettingError("column_pairs and target_statistics need a dense table, but X is sparse.")
     check_link(source, params)
     if params.log_target:
@@ -94,8 +95,9 @@ def fit_boosting(
     if earlier is not None:
         earlier, schema = unbalanced(earlier), _continued_schema(earlier, source, params, holdouts, seed)
     context = TrainingContext(source, schema, params, monotonic, seed, n_threads, validation_sets, earlier)
-    if params.given_pairs and earlier is None:
-        context = context.with_pairs(params.given_pairs)
+    if params.given_features and earlier is None:
+        check_features(schema, params.given_features, monotonic)
+        context = context.with_generated({ALL_ROWS: params.given_features})
     shapes = defaults.shapes_to_try(params, source.is_sparse, bool(monotonic.any()))
     plan, can_learn = context.plan(shapes[0]), source.target.n_classes != 1 and bool(schema.features)
 
@@ -105,8 +107,8 @@ def fit_boosting(
         model = context.model(ensemble, context.encoder(holdout).schema, context.closed)
         if params.objective.variance_power != 1:  # Poisson's gradients are the errors, which it zeroes itself
             model, unseen = balanced(model, source, unseen, n_threads)
-        pairs = _pairs_of(context, plan)
-        return Boosted(model, context.schema, plan, pairs, run.curve, run.history, holdout, unseen)
+        generated = _generated(context, plan)
+        return Boosted(model, context.schema, plan, generated, run.curve, run.history, holdout, unseen)
 
     if not (params.stops_early and holdouts and can_learn):
         n_rounds = (params.n_rounds or BOOSTING.plain_rounds) if can_learn else 0
@@ -131,7 +133,7 @@ def fit_boosting(
             max_rounds = round(rounds if context.params.shrinkage > 1 else BOOSTING.overrun * rounds)
         rate = max(defaults.rate_for(best.n_rounds, rounds), BOOSTING.lowest_lone_rate if is_lone else 0)
         rate = params.learning_rate or rate
-        plan = context.plan(best.trial.plan.shape, best.trial.plan.with_pairs).at_rate(rate)
+        plan = context.plan(best.trial.plan.shape, best.trial.plan.generated).at_rate(rate)
         reach = BOOSTING.likely_reach * best.n_rounds * BOOSTING.probe_rate
         likely_rounds = min(round(reach / rate), max_rounds)
 
@@ -166,7 +168,7 @@ def _continued_schema(
     longer = with_target_encodings(schema, columns, source.targets)
     if not (added := longer.features[len(schema.features) :]):
         return schema
-    latest = filled_encodings(schema)[-len(added) :]
+    latest = [at for at in filled_encodings(schema) if not schema.features[at].is_keyed][-len(added) :]
     emptied = schema.with_features(
         replace(own, table=None) if at in latest else own for at, own in enumerate(schema.features)
     )
@@ -175,6 +177,10 @@ def _continued_schema(
     return emptied if all(np.array_equal(old, new) for old, new in tables) else longer
 
 
-def _pairs_of(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
+def _generated(context: TrainingContext, plan: Plan) -> tuple[Feature, ...]:
     features = (context.schema.features[index] for index in plan.features)
-    return tuple(feature for feature in features if feature.other is not None)
+    return tuple(
+        own if not own.is_keyed else key_feature(own.columns)
+        for own in features
+        if own.generated and own.operation != "keytarget"
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.data.source import Batch, MemorySource, Source
 from sapwood.data.split import NEVER_HELD, Holdout, Split, split_of
-from sapwood.learn.boosting.context import TrainingContext
+from sapwood.learn.boosting.context import ALL_ROWS, TrainingContext
 from sapwood.learn.boosting.fit import Boosted
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.rounds import Stopping
@@ -45,9 +45,11 @@ def held_out_risks(
     source = _with_fold_ids(source, seed)
     if not n_rounds or not (folds := _folds(source, labels)):
         return None
-    unpaired = boosted.schema.with_features(own for own in boosted.schema.features if own.other is None)
-    context = TrainingContext(source, unpaired, params, monotonic, seed, n_threads)
-    context = context.with_pairs(boosted.pairs) if boosted.pairs else context
+    plain = boosted.schema.with_features(
+        own for own in boosted.schema.features if not own.generated
+    ).with_trimmed_keys()
+    context = TrainingContext(source, plain, params, monotonic, seed, n_threads)
+    context = context.with_generated({ALL_ROWS: boosted.generated}) if boosted.generated else context
 
     def moments_of(fitted: FittedModel) -> tuple[float, float]:
         risks = np.concatenate(source.reduce(functools.partial(_risks_of, fitted, n_threads), operator.add))

@@ -42,7 +42,7 @@ class BoostingParams:
     target_statistics: bool | None = None
     max_set_categories: int | None = None
     column_pairs: bool | None = None
-    given_pairs: tuple[Feature, ...] = ()
+    given_features: tuple[Feature, ...] = ()  # the formulas and keys that `column_pairs` lists
     validation_fraction: float | None = None
     patience: int | None = None
     tolerance: float = 0.0

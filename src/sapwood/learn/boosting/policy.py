@@ -117,22 +117,11 @@ class BoostingPolicy:
     # One huge amount among the held-out rows must not forbid all learning.
     min_effective_rows: int = 100
 
-    # --- Column pairs grow with the square of the columns, so only the strongest are paired, and few kept.
-    paired_columns: int = 6
-    max_pairs: int = 8
-    # The run that screens them is short and coarse. Drawing features gives like pairs each a turn.
-    pair_trees: int = 60
-    min_pair_rounds: int = 12
-    pair_rate: float = 0.25
-    pair_leaves: int = 16
-    pair_feature_share: float = 0.5
-    # Its first rounds chase main effects, for which a pair is only a stand-in. At most one in so many.
-    skipped_pair_rounds: int = 4
-    rounds_per_skipped: int = 3
-    # Pairs must lower the loss by this over the root of the held-out rows, which chance seldom does.
-    pair_margin: float = 0.4
-    # On a table of more cells, pairs would cost more memory than the user can be expected to have.
-    max_cells_for_pairs: int = 2**26
+    # --- Generated features. The screen's own numbers are in `generation/policy.py`.
+    # They must lower the loss by this over the root of the held-out rows, which chance seldom does.
+    generated_margin: float = 0.4
+    # On a table of more cells, they would cost more memory than the user can be expected to have.
+    max_cells_to_generate: int = 2**26
 
 
 BOOSTING = BoostingPolicy()

@@ -1,7 +1,6 @@
-"""Short, coarse runs that find which shape of tree suits a table, how noisy it is, and which pairs help."""
+"""Short, coarse runs that find the shape of tree for a table, how noisy it is, and which features help."""
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -14,17 +13,17 @@ from sapwood.data.source import Batch
 from sapwood.data.split import Holdout
 from sapwood.learn.boosting.context import TrainingContext, Trial
 from sapwood.learn.boosting.defaults import rounds_wanted
+from sapwood.learn.boosting.generating import with_screened
 from sapwood.learn.boosting.holdouts import probing_holdouts, training_share
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import Stopping
+from sapwood.learn.generation.policy import QUICK
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
 from sapwood.runtime import clock
 from sapwood.runtime.threads import thread_map
-from sapwood.table.features.arithmetic import PAIR_SIGNS
-from sapwood.table.schema import Feature, Schema
 
 _STAGE = "Trying kinds of tree"
 
@@ -36,7 +35,7 @@ class Probe:
     trial: Trial
     share: float
     n_rounds: int
-    unpaired_loss: float  # by which shapes compare, as only the best is tried with pairs
+    plain_loss: float  # by which shapes compare, as only the best is tried with generated features
 
     @property
     def round_seconds(self) -> float:
@@ -45,11 +44,16 @@ class Probe:
 
 
 def probe(
-    context: TrainingContext, shapes: Sequence[Shape], holdouts: Sequence[Holdout], deadline: float = math.inf
+    context: TrainingContext,
+    shapes: Sequence[Shape],
+    holdouts: Sequence[Holdout],
+    deadline: float = math.inf,
+    *,
+    screens: bool = True,
 ) -> tuple[TrainingContext, list[Probe]]:
-    """The context with any pairs added, and a probe of each shape, best first.
+    """The context with any generated features added, and a probe of each shape, best first.
 
-    The best shape's probe has pairs only if they helped, or were asked for.
+    The best shape's probe has those only if they helped, or were asked for.
     """
     longest = round(rounds_wanted(context.source.n_rows, context.n_outputs) / BOOSTING.probe_rounds_divisor)
     longest = min(longest, context.params.n_rounds or longest)
@@ -57,38 +61,39 @@ def probe(
     share = 1.0 if probed == list(holdouts) else training_share(probed[0])
     n_rounds = longest if len(probed) > 1 else min(longest, BOOSTING.max_lone_probe_rounds)
 
-    def run(context: TrainingContext, shape: Shape, with_pairs: bool, steps_left: int) -> Trial:
+    def run(context: TrainingContext, shape: Shape, steps_left: int) -> Trial:
         due = clock.monotonic() + (deadline - clock.monotonic()) / steps_left
-        plan = context.plan(shape, with_pairs, share).at_rate(BOOSTING.probe_rate)
+        plan = context.plan(shape, share=share).at_rate(BOOSTING.probe_rate)
         return context.trial(plan, probed, Stopping(n_rounds, deadline=due), _STAGE)
 
     def each_shape(context: TrainingContext) -> list[Trial]:
         n_at_once = min(context.n_threads, len(shapes)) if len(probed) == 1 else 1
-        own, with_pairs = context.on_threads(context.n_threads // n_at_once), bool(context.params.given_pairs)
+        own = context.on_threads(context.n_threads // n_at_once)
 
         def unless_late(index: int) -> Trial | None:
             is_late = index and clock.monotonic() > deadline
-            return None if is_late else run(own, shapes[index], with_pairs, len(shapes) + 2 - index)
+            return None if is_late else run(own, shapes[index], len(shapes) + 2 - index)
 
         context.encoder(probed[0])
         return list(filter(None, thread_map(unless_late, range(len(shapes)), n_at_once)))
 
-    def for_all_rows(trial: Trial, unpaired_loss: float) -> Probe:
+    def for_all_rows(trial: Trial, plain_loss: float) -> Probe:
         is_cut_short = n_rounds < longest and len(trial.curve) == n_rounds
         wanted = longest if is_cut_short else min(round(trial.n_rounds / share), longest)
-        return Probe(trial, share, wanted, unpaired_loss)
+        return Probe(trial, share, wanted, plain_loss)
 
     trials = each_shape(context)
     if (noise := _noise(context, trials[0])) > BOOSTING.usual_noise and context.params.noise == 1:
-        return probe(context.with_params(noise=noise), shapes, holdouts, deadline)
+        return probe(context.with_params(noise=noise), shapes, holdouts, deadline, screens=screens)
     trials.sort(key=lambda trial: trial.loss)
     losses = [trial.loss for trial in trials]
-    if clock.monotonic() <= deadline and (pairs := useful_pairs(context, trials[0], probed[0], deadline)):
-        context = context.with_pairs(pairs)
-        paired = run(context, trials[0].plan.shape, True, 1)
-        margin = BOOSTING.pair_margin / math.sqrt(len(paired.rows) / context.params.noise)
-        if paired.loss < trials[0].loss - abs(trials[0].loss) * margin or context.params.column_pairs:
-            trials[0] = paired
+    if screens and clock.monotonic() <= deadline:
+        context = with_screened(context, trials[0], QUICK)
+    if context.generated != trials[0].plan.generated:
+        generated = run(context, trials[0].plan.shape, 1)
+        margin = BOOSTING.generated_margin / math.sqrt(len(generated.rows) / context.params.noise)
+        if generated.loss < trials[0].loss - abs(trials[0].loss) * margin or context.params.column_pairs:
+            trials[0] = generated
     if share < 1 and isinstance(context.params.objective, LogLossObjective):
         total_loss = context.source.n_rows * trials[0].loss / context.n_outputs
         context = context.with_params(shrinkage=max(1, round(total_loss * BOOSTING.l2_per_log_loss)))
@@ -117,54 +122,3 @@ def _noise(context: TrainingContext, trial: Trial) -> float:
 
 def _labels_at(rows: np.ndarray, batch: Batch) -> list[Labels]:
     return [batch.labels.take(batch.positions_of(rows))]
-
-
-def useful_pairs(context: TrainingContext, best: Trial, holdout: Holdout, deadline: float) -> list[Feature]:
-    """Offer small trees every pair of the strongest columns, and take those that they use most."""
-    schema, asked = context.schema, context.params.column_pairs
-    too_large = context.source.n_rows * len(schema.features) > BOOSTING.max_cells_for_pairs
-    if (
-        asked is False
-        or context.source.is_sparse
-        or (asked is None and (too_large or context.params.is_warm))
-    ):
-        return []
-    gains = best.ensembles[0].gains(len(schema.features))
-    columns = [
-        schema.features[index].column
-        for index in np.argsort(-gains, kind="stable")
-        if gains[index] > 0 and _may_pair(schema, schema.features[index], context.monotonic)
-    ][: BOOSTING.paired_columns]
-    offered = [
-        Feature(one, sign, other) for one, other in itertools.combinations(columns, 2) for sign in PAIR_SIGNS
-    ]
-    if not offered:
-        return []
-    wide = context.with_pairs(offered)
-    plan = wide.plan("best_first")
-    plan = plan._replace(
-        tree_params=replace(
-            plan.tree_params,
-            learning_rate=BOOSTING.pair_rate,
-            max_leaves=BOOSTING.pair_leaves,
-            feature_fraction=BOOSTING.pair_feature_share,
-        )
-    )
-    n_outputs = context.n_outputs
-    n_rounds = min(
-        max(BOOSTING.pair_trees // n_outputs, BOOSTING.min_pair_rounds),
-        context.params.n_rounds or BOOSTING.pair_trees,
-    )
-    trees = wide.trial(plan, [holdout], Stopping(n_rounds, n_rounds, deadline=deadline), _STAGE).ensembles[0]
-    skipped = min(BOOSTING.skipped_pair_rounds, trees.n_trees // n_outputs // BOOSTING.rounds_per_skipped)
-    later = trees.select(skipped * n_outputs, trees.n_trees)
-    used = later.gains(len(wide.schema.features))[len(schema.features) :]
-    return [
-        offered[index] for index in np.argsort(-used, kind="stable")[: BOOSTING.max_pairs] if used[index] > 0
-    ]
-
-
-def _may_pair(schema: Schema, feature: Feature, monotonic: np.ndarray) -> bool:
-    column = schema.columns[feature.column]
-    is_plain = column.kind == "number" and column.dtype != "duration" and not column.origin
-    return is_plain and feature.operation == "value" and not monotonic[feature.column]

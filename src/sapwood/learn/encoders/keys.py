@@ -17,11 +17,6 @@ _SAMPLE_ROWS, _SAMPLE_SEED = 2**17, 1
 _MAX_COMBINATIONS = 2**14
 
 
-def key_feature(columns: Sequence[int]) -> Feature:
-    """What stands for a key until `with_generated` gives it its combinations and encodings."""
-    return Feature(columns[0], "keycount", columns[1], further=tuple(columns[2:]))
-
-
 def with_generated(source: Source, schema: Schema, generated: Sequence[Feature]) -> Schema:
     """The schema with these features after its own. A key brings encodings, as yet without tables."""
     features, keys = list(schema.features), list(schema.keys)

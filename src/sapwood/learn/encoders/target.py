@@ -6,7 +6,7 @@ A held-out row, like any new row, uses the table made from all training rows.
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -89,9 +89,17 @@ def filled_encodings(schema: Schema) -> list[int]:
     return [at for at, own in features if own.operation in ENCODINGS and own.table is not None]
 
 
-def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: int) -> TargetEncoder:
-    """Fill the schema's empty lookup tables from the rows that train under `holdout`."""
-    counts = [own for own in schema.features if own.operation in _COUNTS and own.table is None]
+def fit_target_encoder(
+    source: Source, schema: Schema, holdout: Holdout, seed: int, skipped: Collection[int] = ()
+) -> TargetEncoder:
+    """Fill the schema's empty tables, except the `skipped`, from the rows that train under `holdout`."""
+    features = enumerate(schema.features)
+    empty = {
+        at: own
+        for at, own in features
+        if own.operation in ENCODINGS and own.table is None and at not in skipped
+    }
+    counts = [own for own in empty.values() if own.operation in _COUNTS]
     if not counts:
         return TargetEncoder(schema, schema, holdout, source.ordering, seed)
     outcomes = _outcomes(source, holdout)
@@ -102,10 +110,8 @@ def fit_target_encoder(source: Source, schema: Schema, holdout: Holdout, seed: i
         for own, sums in zip(counts, tallies, strict=True)
     }
     folded = [
-        replace(feature, table=next(tables[feature.columns]))
-        if feature.operation in ENCODINGS and feature.table is None
-        else feature
-        for feature in schema.features
+        replace(feature, table=next(tables[feature.columns])) if at in empty else feature
+        for at, feature in enumerate(schema.features)
     ]
     final = [
         f if f.table is None or f.table.ndim == 1 else replace(f, table=f.table[-1].copy()) for f in folded

@@ -101,7 +101,7 @@ def learn_spread(
     source = MemorySource(Dataset(rows, (Target(),), labels, np.zeros(len(block), np.int8)), *split)
     encoded = with_target_encodings(plain, categories, source.targets)
     settings = TreeParams(_RATE, 6, 3, max(_MIN_LEAF_ROWS, len(sizes) // 100), 2, 1.0, 1.0, 5.0)
-    plan = Plan("best_first", False, settings, np.flatnonzero(~encoded.is_category))
+    plan = Plan("best_first", (), settings, np.flatnonzero(~encoded.is_category))
     with logging_to(None), progress.reporting(None):
         params = BoostingParams(_SizeObjective(), max_bins=32)
         context = TrainingContext(source, encoded, params, source.dataset.monotonic, 0, 1)

@@ -34,7 +34,11 @@ _FOREST_REGRESSOR = _FOREST | {"criterion": "squared_error", "max_features": 1 /
 _MEMBERS = _SEEDED | _all(None, "estimator text_features")
 _BAGGING = _MEMBERS | _AVERAGE | {"n_estimators": 10, "max_features": 1.0, "bootstrap_features": False}
 _ADABOOST = _MEMBERS | {"n_estimators": 50, "learning_rate": 1.0}
-_AUTO = _SEEDED | _COLUMNS | {"time_limit": None, "neural": False, "verbose": 0}
+_AUTO = (
+    _SEEDED
+    | _COLUMNS
+    | {"effort": "normal", "scoring": None, "time_limit": None, "neural": False, "verbose": 0}
+)
 _BOOSTING = {
     **_SEEDED,
     **_COLUMNS,

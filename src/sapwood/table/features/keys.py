@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from sapwood.table.encoded import Encoded
     from sapwood.table.schema import Feature, Schema
 
+KEY_SIGN = "&"
+
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
@@ -84,7 +86,7 @@ class KeyLookup(Lookup):
     fields = ("other", "further", "table", "index")
 
     def name(self, feature: Feature, schema: Schema) -> str:
-        return " & ".join(schema.columns[at].name for at in feature.columns) + self.suffix
+        return f" {KEY_SIGN} ".join(schema.columns[at].name for at in feature.columns) + self.suffix
 
     def n_entries(self, feature: Feature, schema: Schema) -> int:
         return len(schema.keys[feature.index]) + 1

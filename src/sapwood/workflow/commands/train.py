@@ -70,6 +70,7 @@ def train(
     event_value: CellValue = None,
     set: Mapping[str, Any] | None = None,
     seed: int = 0,
+    effort: Literal["low", "normal", "high"] | None = None,
     time_limit: float | None = None,
     checkpoint: OptionalPath = None,
     no_score: bool = False,
@@ -134,7 +135,7 @@ def train(
     oof : str or path, optional
         A table file to write each row's out-of-fold prediction to. It implies cross-validation.
     metric : str or callable, optional
-        What stops boosting, in place of its loss: a scikit-learn scorer's name, such as "roc_auc".
+        What weighs auto's members, or stops boosting: a scikit-learn scorer's name, such as "roc_auc".
     offset : str, optional
         The column that auto or boosting adds to each row's raw score.
     exposure : str, optional
@@ -149,6 +150,8 @@ def train(
         Arguments of the estimator, such as `{"learning_rate": 0.05}`.
     seed : int, default 0
         Chooses the held-out rows, and the model's random draws unless it has a random_state.
+    effort : {"low", "normal", "high"}, optional
+        How much time auto spends on accuracy. "high" takes up to ten times as long as "normal", the default.
     time_limit : float, optional
         The seconds that training may take, for auto, the optimal tree and the transformers.
     checkpoint : str or path, optional
@@ -313,7 +316,8 @@ def model_and_columns(
     from sapwood.workflow.training.columns import ColumnOptions
     from sapwood.workflow.training.tasks import settled_task
 
-    spec, target = given.stopped_by(keywords["metric"]), keywords["target"]
+    spec = given.judged_by(keywords["metric"]).with_effort(keywords["effort"])
+    target = keywords["target"]
     spec = replace(spec, task=settled_task(spec, keywords["exposure"]))
     declared = [
         name for name in numeric_categories(keywords["data"]) if name != target or spec.task != "regression"
