@@ -30,9 +30,9 @@ for line in [
     "explain rows.sapwood rows.csv",
     "predict rows.sapwood rows.csv",
 ]:
-    assert main(line.split()) == 0, line
+    assert main(line.split() + ["--force"] * line.startswith("train")) == 0, line
 sapwood.learn.boosting.engine.builders._MAX_CALL_CELLS = 0  # as on a cluster
-assert main("train rows.csv --target shop --model boosting --set n_estimators=3".split()) == 0
+assert main("train rows.csv --target shop --model boosting --set n_estimators=3 --force".split()) == 0
 assert not needed, needed
 """
 
