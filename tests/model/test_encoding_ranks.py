@@ -95,3 +95,14 @@ def test_extra_trees_in_auto_do_not_single_out_a_person(tmp_path):
     assert check_sql(model.model_, X, dialect_named("sqlite")).holds
     model.to_onnx(tmp_path / "m.onnx")
     assert check_onnx(model.model_, X, (tmp_path / "m.onnx").read_bytes()).holds
+
+
+def test_sets_of_categories_do_not_single_out_a_person():
+    random = np.random.default_rng(0)
+    who = np.append(np.arange(40, 60), random.integers(40, size=500))
+    X, salary = {"name": [f"person {at}" for at in who]}, random.normal(6e4, 9e3, 60)[who]
+    predictions = (
+        sapwood.GradientBoostingRegressor(loss="absolute_error", random_state=0).fit(X, salary).predict(X)
+    )
+    assert np.ptp(predictions[:20]) == 0
+    assert np.corrcoef(predictions[20:], salary[20:])[0, 1] > 0.9

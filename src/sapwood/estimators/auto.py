@@ -21,7 +21,6 @@ from sapwood.learn.auto.policy import EFFORTS
 from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.learn.boosting.fit import as_learned
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.encoders.rare import without_rare_categories
 from sapwood.learn.objectives import REGRESSION_LOSSES
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.source_summary import keep_source_summary
@@ -107,11 +106,10 @@ class _Auto(TreeEstimator):
         with progress.printing(self.verbose):
             external = None if networks is None else ExternalModel("Table transformer", networks.fit)
             blend = fit_blend(dataset, params, split, seed, n_threads, deadline, external, effort, scoring)
-        trees = without_rare_categories(blend.model, dataset.features)
-        self.model_, self.validation_loss_ = trees, blend.curve
+        self.model_, self.validation_loss_ = blend.model, blend.curve
         self.leaderboard_ = Leaderboard(blend.leaderboard)
         if networks is not None and blend.external_weight:
-            self.model_ = networks.beside(trees, blend.external_weight)
+            self.model_ = networks.beside(blend.model, blend.external_weight)
         keep_source_summary(self.model_, MemorySource(dataset, *split), n_threads)
         if isinstance(self, Regressor) and blend.out_of_fold is not None:
             self._keep_errors(dataset, split, blend.out_of_fold)

@@ -101,9 +101,8 @@ class _Runs:
     def __init__(self, job: Job, context: TrainingContext, probes: list[Probe], deadline: float) -> None:
         self.context, self.trials = context, dict[str, Trial]()
         self._job, self._best, self._deadline = job, probes[0], deadline
-        self._is_small = context.source.n_rows < AUTO.small_table
         # With many classes, a tree has too few rows of its own class to gain from either.
-        self._grows = not self._is_small and context.n_outputs == 1
+        self._grows = context.source.n_rows >= AUTO.small_table and context.n_outputs == 1
         self.enlarges = self._grows and _wants_larger_trees(context, probes, deadline)
 
     def add(
@@ -124,7 +123,7 @@ class _Runs:
         # One member that converges is worth more than several that do not.
         n_sharing = int(np.clip(affordable / wanted, 1, n_left))
         rounds = min(wanted, affordable / n_sharing / BOOSTING.overrun)
-        tolerance = (AUTO.small_tolerance if self._is_small else AUTO.tolerance) / effort.rounds_factor
+        tolerance = AUTO.tolerance / effort.rounds_factor
         stopping = Stopping(
             round(BOOSTING.overrun * wanted),
             tolerance=tolerance * abs(coarse.trial.loss),
@@ -139,8 +138,6 @@ class _Runs:
         plan, shrinkage = self.context.plan(shape, generated), self.context.params.shrinkage
         if shape == "symmetric":
             return _shallow(plan) if is_varied else plan
-        if self._is_small and shape == "best_first":
-            return _shallow(plan) if is_varied else _decorrelated(plan)
         if is_varied:
             return _decorrelated(plan)
         return _enlarged(plan, shrinkage) if self.enlarges else plan

@@ -10,7 +10,7 @@ class AutoPolicy:
     # --- Sizes of table, in rows
     # Fewer cannot weigh members, and get default boosting.
     min_rows: int = 20
-    # Fewer cannot tell one setting from another, and get no probes.
+    # Fewer get no probes, which would treble the time for 1% of a loss that is far noisier than that.
     tiny_table: int = 400
     # Under this, members are cheap, so every row is held out in turn and more kinds are fitted.
     small_table: int = 10_000
@@ -42,9 +42,8 @@ class AutoPolicy:
     # --- Boosters
     # Averaging over folds and members removes the noise that a lone booster needs lower rates for.
     lowest_rate: float = 0.05
-    # Later rounds are kept only if they lower the loss by this share, which is noisier on a small table.
+    # Later rounds are kept only if they lower the loss by this share.
     tolerance: float = 1e-4
-    small_tolerance: float = 3e-4
     # Where probes need only a sample, members are dear, and one that trails by this share wins no weight.
     furthest_behind: float = 0.015
     # A large table's best shape, unless it gets larger trees, spends its time on more rounds at a lower rate.
@@ -80,8 +79,6 @@ class AutoPolicy:
     drop_cost: float = 1e-4
     # A metric casts up to so many votes, and the weights by the loss count as many.
     metric_votes: int = 8
-    # A blend that loses to its best member gives that one these multiples of all the votes, in turn.
-    top_ups: tuple[int, ...] = (1, 3)
     # The temperature's factors are these powers of a step. Most exceed 1, as a mean is often too unsure.
     sharpness_step: float = 1.05
     sharpness_powers: range = range(-6, 13)

@@ -82,11 +82,7 @@ def reweighted(
 
 
 def _no_worse_than_any(votes: np.ndarray, loss_by: Callable[[np.ndarray], float]) -> np.ndarray:
-    best = min(np.eye(len(votes)), key=loss_by)
-    for own in (votes + extra * votes.sum() * best for extra in (0, *AUTO.top_ups)):
-        if loss_by(own) <= loss_by(best):
-            return np.asarray(own / own.sum())
-    return np.asarray(best)
+    return np.asarray(min([votes / votes.sum(), *np.eye(len(votes))], key=loss_by))
 
 
 def weighted_sum(members: list[np.ndarray], weights: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.learn.boosting.params import BoostingParams, Shape, TreeParams
 from sapwood.learn.boosting.rounds import Monitor, RunResult, Stopping, run_rounds
 from sapwood.learn.encoders.keys import with_generated
+from sapwood.learn.encoders.rare import without_rare_categories
 from sapwood.learn.encoders.target import TargetEncoder, filled_encodings, fit_target_encoder
 from sapwood.learn.objectives.base import Objective
 from sapwood.learn.out_of_fold import OutOfFold
@@ -310,9 +311,11 @@ class TrainingContext:
         schema = schema.with_features(
             f for f, keeps in zip(schema.features, kept, strict=True) if keeps
         ).with_trimmed_keys()
-        return FittedModel(
-            schema, self.source.targets, TreeScorer(renumbered(ensemble, np.cumsum(kept) - 1)), facts
-        )
+        scorer = TreeScorer(renumbered(ensemble, np.cumsum(kept) - 1))
+        model = FittedModel(schema, self.source.targets, scorer, facts)
+        # As their encodings do. A warm start must find the trees as they were grown.
+        hides_rare = bool(self._fitted_features) and not self.params.is_warm
+        return without_rare_categories(model, self.source) if hides_rare else model
 
     def _booster(self, plan: Plan, holdout: Holdout, seed: int, n_threads: int) -> Booster:
         source, encoder, features = self.source, self.encoder(holdout), self._features(plan, holdout)
