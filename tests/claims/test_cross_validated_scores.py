@@ -1,6 +1,6 @@
 """A cross-validated score and its standard error, against the saved model's score on fresh rows.
 
-With more tables, `python tests/claims/test_cross_validated_scores.py 100` gives the figures in the docs.
+With more tables, `python tests/claims/test_cross_validated_scores.py 60` gives the figures in the docs.
 """
 
 import sys
