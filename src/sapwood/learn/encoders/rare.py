@@ -15,7 +15,7 @@ from sapwood.table.schema import Schema
 def without_rare_categories(model: FittedModel, source: Source) -> FittedModel:
     """The model in which a category of one training row goes wherever an unseen one does.
 
-    Sets of categories, and leaves of one row, would otherwise lead from a person's name to that person's target.
+    Sets of categories, and leaves of one row, would otherwise lead from a person's name to their target.
     """
     schema, ensemble = model.schema, model.ensemble
     nodes = ensemble.nodes
