@@ -1,5 +1,7 @@
 """What is marked in a segment, on known processes."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -47,6 +49,15 @@ def test_one_odd_level_does_not_get_the_others_marked():
     codes = np.arange(20_000) % 4
     found = marks(scored(signal + (codes == 2)), codes)
     assert list(found) == [2] and {"flagged", "false_positive_rate", "false_negative_rate"} < set(found[2])
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_marks_do_not_depend_on_the_size_of_the_target(size):
+    signal, noise, scored = draw("number", np.random.default_rng(0), 3000)
+    codes = np.arange(3000) % 3
+    rows = scored(np.where(codes == 2, noise() + 1, signal))
+    scaled = replace(rows, labels=replace(rows.labels, y=rows.labels.y * size), outputs=rows.outputs * size)
+    assert marks(scaled, codes) == marks(rows, codes) == {2: ["relative_loss", "actual"]}
 
 
 def test_a_true_model_is_neither_biased_nor_worse_in_the_bands_of_its_own_signal():

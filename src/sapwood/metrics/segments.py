@@ -13,6 +13,7 @@ import numpy as np
 from sapwood.metrics.base import Estimate, weight_shares, weighted_mean
 from sapwood.metrics.expectations import Expectations, like_values, means_within
 from sapwood.metrics.paired import FALSE_ALARM_RATE, ROUNDING, Difference, tested
+from sapwood.metrics.regression import PinballLoss
 from sapwood.metrics.scored import ScoredRows
 
 RATES = ("flagged", "false_positive_rate", "false_negative_rate")
@@ -86,36 +87,47 @@ def rates_of(rows: ScoredRows) -> dict[str, Figure]:
 def against_the_others(figures: Sequence[Figure]) -> list[Difference]:
     """Each figure less the pooled figure of the other segments.
 
-    One odd segment would make all the rest differ from the pool, so the clearly odd ones leave it in turn.
+    One odd segment would make all the rest differ from the pool, so a difference must also hold once the
+    clearly odd ones have left it.
     """
     known = [at for at, own in enumerate(figures) if own.standard_error is not None]
     differences = [_UNTESTED] * len(figures)
     if len(known) < 2:
         return differences
     values, errors, weights, units = np.array([figures[at] for at in known]).T
-    weights = weights / weights.max()
+    unit = float(np.abs(values).max()) or 1.0  # so that squares fit in a float
+    values, errors, weights = values / unit, errors / unit, weights / weights.max()
     usual_variance = np.average(errors**2 * units, weights=weights)  # of one unit
     variances = np.maximum(errors**2, usual_variance / units)
-    others = 1 - np.eye(len(known))  # for each segment, those in its pool
-    for n_left in range(min((len(known) - 1) // 2, _MAX_ODD), -1, -1):
+
+    def against(pool: np.ndarray) -> list[Difference]:
+        others = (1 - np.eye(len(known))) * pool
         totals = others @ weights
         gaps = values - others @ (weights * values) / totals
         gaps[np.abs(gaps) <= ROUNDING * np.abs(values)] = 0
         spreads = np.sqrt(variances + others @ (weights**2 * variances) / totals**2)
-        for at, gap, spread, fewest in zip(
-            known, gaps, spreads, np.minimum(units, others @ units), strict=True
-        ):
-            differences[at] = tested(gap, spread, fewest - 1) if fewest >= _MIN_UNITS else _UNTESTED
-        pooled = np.flatnonzero(others.any(axis=0))
-        oddest = min(pooled, key=lambda own: differences[known[own]].p_value)
-        if not n_left or differences[known[oddest]].p_value >= threshold_for(differences):
+        return [
+            tested(gap * unit, spread * unit, fewest - 1) if fewest >= _MIN_UNITS else _UNTESTED
+            for gap, spread, fewest in zip(gaps, spreads, np.minimum(units, others @ units), strict=True)
+        ]
+
+    pool = np.ones(len(known), bool)
+    against_all = against_usual = against(pool)
+    for _ in range(min((len(known) - 1) // 2, _MAX_ODD)):
+        p_values = np.where(pool, [own.p_value for own in against_usual], 1)
+        if p_values.min() >= threshold_for(against_all):
             break
-        others[:, oddest] = 0
+        pool[p_values.argmin()] = False
+        against_usual = against(pool)
+    for at, first, last in zip(known, against_all, against_usual, strict=True):
+        differences[at] = first._replace(p_value=max(first.p_value, last.p_value))
     return differences
 
 
 def biases(rows: ScoredRows, found: Expectations, members: Sequence[np.ndarray]) -> list[Difference]:
     """Actual less expected, in each segment. Its usual error is that of rows with like expectations."""
+    if isinstance(rows.own_loss, PinballLoss):  # a quantile is not meant to match the mean
+        return [_UNTESTED] * len(members)
     unit = float(np.abs([found.actual, found.expected]).max()) or 1.0
     misses, weights = (found.actual - found.expected) / unit, _weights(rows)
     variances = means_within(like_values(found.expected), misses**2, weights)

@@ -196,6 +196,8 @@ class Comparison(Displayed):
     def _display(self) -> Display:
         main = self._scores[self.metric]
         difference = with_error(main.difference.value, main.difference.standard_error, "+")
+        if main.difference.standard_error is None:
+            difference += ", on too few rows or groups to tell"
         headline = (
             f"The challenger {_CLAIMS[self.verdict]}: {metric_title(self.metric)} {figure(main.challenger)} "
             f"against {figure(main.champion)}, a difference of {difference}."
