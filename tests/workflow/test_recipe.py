@@ -62,6 +62,13 @@ def test_settings_are_merged_unless_the_family_changes(saved):
     )
 
 
+def test_a_keyword_and_its_setting_replace_each_other():
+    first = sapwood.train(month(0), "y", model="boosting", set=QUICK, metric="f1", no_score=True).model
+    second = sapwood.train(month(0), like=first, set={"scoring": "recall"}, no_score=True).model
+    third = sapwood.train(month(0), like=second, metric="roc_auc", no_score=True).model
+    assert (second.scoring, third.scoring) == ("recall", "roc_auc")
+
+
 def test_an_estimator_s_arguments_are_part_of_the_recipe(tmp_path):
     model = sapwood.BaggingClassifier(sapwood.DecisionTreeClassifier(max_depth=2), n_estimators=3)
     first = sapwood.train(month(0), "y", model=model, ignore="leak", out=tmp_path / "m")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter, validators
+from cyclopts import CycloptsError, Parameter, validators
 
 from sapwood.cli import summary, terminal
 from sapwood.cli.arguments import ClusterFlags, FileFlags, Flag, Seed, SetFlag, flags_from, parse_settings
@@ -65,6 +65,8 @@ def train(
     """
     from sapwood.workflow.compiling import compiling_in_parallel
 
+    if like is None and "target" not in keywords:
+        raise CycloptsError(msg="Name the column to predict in --target, or an earlier model in --like.")
     out = out or Path(f"{_name_of(file)}.sapwood")
     # Only the flags that were typed are passed on, since they take precedence over a recipe.
     own = {

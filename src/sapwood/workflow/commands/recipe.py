@@ -28,6 +28,7 @@ _OF_ONE_RUN = (
 )
 _OF_ONE_FAMILY = ("set", "metric", "time_limit", "effort")
 _IN_ARGUMENTS = ("model", "set", "metric", "text", "effort")  # an estimator from `train` holds these itself
+_SETTING_OF = {"metric": "scoring", "effort": "effort", "text": "text_features"}  # two ways to say one thing
 _OF_ONE_FORMAT = ("sheet", "header", "no_header", "header_row", "separator", "encoding")
 IN_MODEL = "set_in_model"  # names the settings that JSON cannot hold, which the estimator's arguments do
 
@@ -91,6 +92,11 @@ def _repeatable(like: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         spent += _OF_ONE_FAMILY
     elif in_model:
         recipe["set"] = recipe.get("set", {}) | _from_arguments(like, in_model, given)
+    for keyword, setting in _SETTING_OF.items():
+        if keyword in given and "set" in recipe:
+            recipe["set"] = {name: value for name, value in recipe["set"].items() if name != setting}
+        if isinstance(given.get("set"), Mapping) and setting in given["set"]:
+            spent.append(keyword)
     if given.get("no_score") or (given.get("oof") and recipe.get("cv") == "holdout"):
         spent.append("cv")
     if _format_of(files_of(given["data"])) != (model.facts.run or {}).get("format"):
