@@ -28,7 +28,7 @@ class ColumnSelection(Displayed):
     metric : str
         The name of the score, as in the `metrics` of `train`.
     score, standard_error : float
-        On rows that helped to choose neither the columns nor their number.
+        Each fold is scored with columns that were ranked without it, and as many as the other folds favour.
     score_of_all : float
         With every column, in the same folds.
     path : list of dict

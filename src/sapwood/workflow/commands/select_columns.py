@@ -42,7 +42,7 @@ def select_columns(
     """Find the fewest columns whose score is within one standard error of the best.
 
     The least important columns are dropped step by step, and the model is fitted again at each step. Each
-    fold does this without its held-out rows, so the choice cannot flatter the score. It takes some dozens
+    fold does this without its held-out rows, so as not to flatter the score. It takes some dozens
     of fits, and holds the table in memory. This is the work of `sapwood select-columns`.
 
     Parameters

@@ -1,6 +1,6 @@
 """Recursive elimination of columns, nested in cross-validation.
 
-Each fold ranks the columns, and chooses how many to keep, without the rows that it is scored on.
+Each fold ranks the columns without the rows that it is scored on, and keeps as many as the others favour.
 """
 
 from collections.abc import Sequence
