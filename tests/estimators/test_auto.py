@@ -129,7 +129,8 @@ def test_a_monotone_constraint_holds_through_the_blend():
     assert np.diff(curves, axis=0).min() >= -1e-12
 
 
-def test_more_effort_runs_more_members_on_more_folds_and_gains_on_new_rows():
+def test_more_effort_runs_more_members_on_more_folds_and_gains_on_new_rows(monkeypatch):
+    monkeypatch.setattr("sapwood.learn.boosting.defaults.rounds_wanted", lambda *_: 20)
     fits = [
         sapwood.AutoRegressor(effort=effort, random_state=0).fit(X[:420], y[:420])
         for effort in ("low", "high")

@@ -37,6 +37,8 @@ def with_screened(context: TrainingContext, trial: Trial, policy: ScreenPolicy) 
         policy,
         max_formulas=policy.max_formulas if "formulas" in kinds else 0,
         max_keys=policy.max_keys if "keys" in kinds else 0,
+        min_formula_scores=(policy.min_formula_scores[1],) * 2,
+        min_key_scores=(policy.min_key_scores[1],) * 2,
     )
     others = thread_map(
         lambda index: found_by(index, policy), range(1, len(trial.holdouts)), context.n_threads

@@ -29,7 +29,7 @@ class ScreenPolicy:
     later_share: float = 0.55
     max_keys: int = 24
     # A weak key's encodings are noise that the trees fit. The pair of scores is as for formulas.
-    min_key_scores: tuple[float, float] = (4.0, 2.0)
+    min_key_scores: tuple[float, float] = (3.0, 2.0)
     # A column that has more distinct values, as a share of the rows, repeats too few.
     max_distinct_share: float = 0.6
     # Columns of more categories get further keys, in proportion to their share of the trees' gain.
