@@ -26,7 +26,7 @@ class ScreenPolicy:
 
     # --- Keys hold what trees cannot learn, so they are sought in what this share of the rounds leaves. By
     # the last round, the trees have learned their training rows by heart.
-    later_share: float = 0.55
+    later_share: float = 0.4
     max_keys: int = 24
     # A weak key's encodings are noise that the trees fit. The pair of scores is as for formulas.
     min_key_scores: tuple[float, float] = (3.0, 2.0)
@@ -45,7 +45,7 @@ class ScreenPolicy:
 
 
 THOROUGH = ScreenPolicy()
-# For default boosting, whose whole fit may take half a second.
+# For default boosting, whose whole fit may take half a second. Its probes stop sooner than a member does.
 QUICK = ScreenPolicy(
     max_rows=10_000,
     max_columns=8,
