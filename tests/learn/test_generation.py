@@ -120,7 +120,8 @@ def test_they_save_explain_and_export_without_any_encoding(model, tmp_path):
 
 def test_a_folds_features_do_not_depend_on_its_held_out_targets():
     estimator = sapwood.AutoRegressor()
-    dataset = estimator._dataset(X[:1200].drop(columns="shop"), y[:1200], None)
+    # With a clear key, since the first fold says which kinds there are. Categories would share their bins.
+    dataset = estimator._dataset(X[:1200].assign(shop=X["shop"].str[1:].astype(int)), y[:1200], None)
     split, params = split_of(dataset, 0), estimator._boosting_params(0)
     folds = split.folds(3)
 
@@ -137,7 +138,7 @@ def test_a_folds_features_do_not_depend_on_its_held_out_targets():
         found(y[:1200]),
         found(y[:1200] + folds[1].validates(split.fold_ids) * (X["c"] * X["d"])[:1200].to_numpy() / 3),
     )
-    assert before[1] and before[1] == after[1] and before[0] != after[0]
+    assert (4, "&", 5) in before[1] and before[1] == after[1] and before[0] != after[0]
 
 
 def test_among_many_columns_of_noise_the_leaderboard_does_not_flatter():
