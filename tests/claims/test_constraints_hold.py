@@ -35,7 +35,7 @@ def test_a_streamed_table_and_external_members_follow_the_positive_class(tmp_pat
     rows, _ = draw(first_class_positive)
     booster = sapwood.GradientBoostingClassifier(n_estimators=30, monotonic_cst={"arrears": 1})
     bagged = sapwood.BaggingClassifier(booster, 2, pos_label="bad").fit(rows.X, rows.y)
-    monkeypatch.setattr("sapwood.workflow.training.fitting.STREAMED_CELLS", 0)
+    monkeypatch.setattr("sapwood.workflow.training.opening.STREAMED_CELLS", 0)
     pl.DataFrame(rows.X | {"y": rows.y}).write_parquet(tmp_path / "t.parquet")
     streamed = sapwood.train(tmp_path / "t.parquet", "y", model=booster, pos_label="bad", no_score=True).model
     for model in (bagged, streamed):

@@ -9,7 +9,7 @@ import pytest
 
 import sapwood
 from sapwood.explain.drift import measure_drift
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -201,7 +201,7 @@ def test_train_keeps_the_same_summary_in_memory_and_streamed(tmp_path, monkeypat
         part.write_parquet(tmp_path / f"{number}.parquet")
     options = {"target": "sold", "time": "day", "text": "note", "model": "boosting", "set": QUICK}
     models = [sapwood.train(tmp_path, **options).model]
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     monkeypatch.delattr("sapwood.learn.source_summary.keep_summary")  # so that only streaming can pass
     models.append(sapwood.train(tmp_path, **options).model)
     assert models[0].model_.facts.summary == models[1].model_.facts.summary

@@ -9,7 +9,7 @@ from scipy import stats
 
 import sapwood
 from sapwood import GradientBoostingSurvival
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 from tests.data.streaming.tables import write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning", "error::RuntimeWarning")
@@ -152,7 +152,7 @@ def test_a_streamed_table_gives_the_same_curves(loss, tmp_path, monkeypatch):
     write_parts(table, tmp_path, [7, 400])
     options = {"event": "died", "group": "clinic", "weight": "w", "set": {"loss": loss, "n_estimators": 8}}
     whole = sapwood.train(table, "t", **options).model.predict_survival(table, [0.3, 2])
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     streamed = sapwood.train(tmp_path, "t", **options).model.predict_survival(table, [0.3, 2])
     np.testing.assert_array_equal(streamed, whole)
     assert np.ptp(whole[:, 0]) > 0.1

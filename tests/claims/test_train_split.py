@@ -12,7 +12,7 @@ from sapwood.cli import main
 from sapwood.data.labels import Labels
 from sapwood.metrics.evaluation import Score
 from sapwood.workflow.skill import has_skill
-from sapwood.workflow.training import fitting, training_data
+from sapwood.workflow.training import opening, training_data
 from sapwood.workflow.training.structure import sample
 
 QUICK = {"model": "boosting", "set": {"n_estimators": 40, "learning_rate": 0.3, "early_stopping": False}}
@@ -183,7 +183,7 @@ def test_an_ignored_identifier_still_gives_the_score_on_new_entities(suffix, nam
     assert abs(new["metrics"]["rmse"] - fresh) < 3 * new["standard_errors"]["rmse"]
     assert new["metrics"]["rmse"] > 1.5 * result.metrics["rmse"]
     assert list(result.model.feature_names_in_) == ["a", "b", "height"]
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     assert train(files, ignore="unit")[0].to_dict() == result.to_dict()
 
 
@@ -231,7 +231,7 @@ def test_faulty_or_many_ignored_columns_stop_nothing(suffix, streamed_cells, tmp
     second = table.tail(600).with_columns(user_id=-1, site=pl.lit([1] if suffix == "parquet" else "x"))
     for name, rows in (("a", first), ("b", second)):
         getattr(rows, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", streamed_cells)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", streamed_cells)
     read, with_ignored = [], sample.TableSample.with_ignored
     monkeypatch.setattr(
         sample.TableSample, "with_ignored", lambda self: read.extend(self.data.ignored) or with_ignored(self)
@@ -323,7 +323,7 @@ def test_a_sample_of_streamed_rows_gives_what_rows_in_memory_do(name, tmp_path, 
     table.tail(-half).write_parquet(tmp_path / "b.parquet")
     monkeypatch.setattr(sample, "_MAX_ROWS", 700)
     held, _ = train(table, **keywords)
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     streamed, _ = train(tmp_path, **keywords)
     assert streamed.to_dict()["found"][name.split()[0]]
     assert streamed.to_dict() == held.to_dict()

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from sapwood.workflow import tables
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 
 def loaded_by(arguments):
@@ -82,8 +82,8 @@ def test_sigterm_leaves_no_scratch_files(train, sales, monkeypatch, tmp_path, in
             time.sleep(0.01)
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
-    monkeypatch.setattr(fitting, "stream_training", terminate)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "stream_training", terminate)
     handler = signal.getsignal(signal.SIGTERM)
     assert train("sales.csv --target sold", status=143).err.endswith("Interrupted.\n")
     assert [path.name for path in tmp_path.iterdir()] == ["sales.csv"]

@@ -12,7 +12,7 @@ from sapwood.files import reading
 from sapwood.files.formats import columnar
 from sapwood.learn.boosting.engine.booster import Booster
 from sapwood.workflow import memory
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 from tests.data.streaming.tables import SETTLED, assert_same_model, mixed_table, write_parts
 
 
@@ -21,7 +21,7 @@ def in_chunks(monkeypatch):
     """From the call on, every file counts as large."""
 
     def shrink():
-        monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+        monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
         monkeypatch.setattr(columnar, "CHUNK_CELLS", 2**12)
         monkeypatch.setattr(columnar, "_MIN_CHUNK_ROWS", 1)
         monkeypatch.setattr(reading, "BLOCK_BYTES", 2**15)

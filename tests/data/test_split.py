@@ -77,7 +77,7 @@ def test_streaming_splits_by_groups_and_time_as_memory_does(span, tmp_path, monk
         "metric": "neg_mean_absolute_error",
     }
     in_memory = sapwood.train(tmp_path, "y", set=settings, **keywords)
-    monkeypatch.setattr("sapwood.workflow.training.fitting.STREAMED_CELLS", 0)
+    monkeypatch.setattr("sapwood.workflow.training.opening.STREAMED_CELLS", 0)
     streamed = sapwood.train(tmp_path, "y", set=settings, **keywords)
     assert streamed.metrics == in_memory.metrics
     assert np.array_equal(streamed.model.predict(table), in_memory.model.predict(table))

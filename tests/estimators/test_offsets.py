@@ -299,7 +299,7 @@ def test_train_evaluate_and_predict_take_the_column(valued, tmp_path, capsys):
 def test_train_streams_a_file_with_an_exposure(tmp_path, monkeypatch):
     TABLE.with_columns(claims=CLAIMS).write_parquet(path := tmp_path / "claims.parquet")
     whole = sapwood.train(path, "claims", model=poisson(), exposure="years")
-    monkeypatch.setattr("sapwood.workflow.training.fitting.STREAMED_CELLS", 0)
+    monkeypatch.setattr("sapwood.workflow.training.opening.STREAMED_CELLS", 0)
     streamed = sapwood.train(path, "claims", model=poisson(), exposure="years", ignore="years")
     assert streamed.metrics == whole.metrics
     assert np.array_equal(streamed.model.predict(TABLE), whole.model.predict(TABLE))

@@ -4,7 +4,7 @@ import pytest
 
 import sapwood
 from sapwood.cli import main
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is no better")
 
@@ -30,7 +30,7 @@ def plain():
 )
 def test_the_events_value_is_named_once(plain, tmp_path, monkeypatch, event, censored, value, is_streamed):
     if is_streamed:
-        monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+        monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     (table := trial(event, censored)).write_csv(path := tmp_path / "t.csv")
     result = sapwood.train(path, "days", event_value=value, out=tmp_path / "m.sapwood", **QUICK)
     assert result.metrics == plain.metrics

@@ -90,7 +90,7 @@ def test_train_scores_the_levels_of_an_ignored_column_on_its_cross_validated_row
 
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
 def test_train_finds_the_cells_of_its_scored_rows_and_fits_the_same_model(form, tmp_path, monkeypatch):
-    monkeypatch.setattr("sapwood.workflow.training.fitting.STREAMED_CELLS", 100)
+    monkeypatch.setattr("sapwood.workflow.training.opening.STREAMED_CELLS", 100)
     rows = table("number", 0).with_columns(amount=pl.when(pl.col("z") < 1).then("amount"))
     data = rows = rows.with_columns(sign=pl.when(pl.col("amount") > 0).then(pl.lit("up")))
     if form != "frame":

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sapwood import GradientBoostingRanker, GradientBoostingSurvival, SettingError, evaluate, load, train
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 from tests.cli.conftest import sapwood  # noqa: F401
 from tests.data.streaming.tables import SETTLED, assert_same_model, write_parts
 
@@ -53,7 +53,7 @@ def test_parts_give_the_model_of_the_whole_table(tmp_path, monkeypatch, target, 
     table = table_for(target, column)
     write_parts(table, tmp_path, [7, 400])
     whole = train(table, target, set=QUICK, **{role: column})
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     streamed = train(tmp_path, target, set=QUICK, **{role: column})
     assert_same_model(streamed.model, whole.model)
     assert streamed.metrics == pytest.approx(whole.metrics)

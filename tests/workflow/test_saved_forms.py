@@ -10,7 +10,7 @@ import pytest
 import sapwood
 from sapwood.files import reading
 from sapwood.runtime.errors import SchemaWarning
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.runtime.errors.SapwoodWarning")
 
@@ -86,7 +86,7 @@ def test_streaming_compressed_text_or_arrow_gives_the_same_model(stacked, tmp_pa
     stacked.to_feather(tmp_path / "rows.feather")
     options = {"target": "y", "model": "boosting", "no_score": True, "set": {"n_estimators": 3}}
     expected = sapwood.train(stacked, **options).model.predict(stacked)
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     monkeypatch.setattr(reading, "BLOCK_BYTES", 2000)
     for name in ("rows.csv.gz", "rows.feather"):
         model = sapwood.train(tmp_path / name, **options).model

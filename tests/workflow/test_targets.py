@@ -8,7 +8,7 @@ import sapwood
 from sapwood.files import reading
 from sapwood.workflow.sentinels import extremes_of, refuse_sentinel
 from sapwood.workflow.targets import infer_task, warn_of_sentinels
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 QUICK = {"n_estimators": 20, "learning_rate": 0.5, "early_stopping": False, "min_samples_leaf": 2}
 
@@ -20,7 +20,7 @@ def train(request, tmp_path, monkeypatch):
     """Train on t.csv, in which x gives away which of the cells the target holds."""
     monkeypatch.chdir(tmp_path)
     if request.param == "streamed":
-        monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+        monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
         monkeypatch.setattr(reading, "BLOCK_BYTES", 2**9)
 
     def run(cells, **keywords):

@@ -15,7 +15,7 @@ import sapwood
 from sapwood.cli import main
 from sapwood.runtime.progress import reporting
 from sapwood.workflow.frames import as_polars
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 from tests.data.streaming.tables import assert_same_model
 
 QUICK = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}
@@ -95,7 +95,7 @@ def test_reports(table, tmp_path):
 @pytest.mark.parametrize("form", ["streamed", "frame"])
 def test_an_interrupted_fit_resumes_from_its_checkpoint(table, tmp_path, monkeypatch, form):
     data, expected, rounds = "part-*.parquet" if form == "streamed" else table, train(table), []
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
 
     def interrupt(stage, done, total):
         rounds.append(stage)
@@ -183,9 +183,9 @@ def test_a_warning_points_at_the_call(table):
     assert {warning.filename for warning in caught} == {__file__}
 
 
-@pytest.mark.parametrize("streamed_cells", [0, fitting.STREAMED_CELLS])
+@pytest.mark.parametrize("streamed_cells", [0, opening.STREAMED_CELLS])
 def test_one_column_of_dates_can_be_both_group_and_time(table, monkeypatch, streamed_cells):
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", streamed_cells)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", streamed_cells)
     table.with_columns(pl.col("shop").cast(pl.Date)).write_csv("days.csv")
     by_both = train("days.csv", group="shop", time="shop")
     assert by_both.metrics == train("days.csv", time="shop", ignore="shop").metrics

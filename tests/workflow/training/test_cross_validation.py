@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import sapwood
 from sapwood.workflow import memory
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import fitting, opening
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -139,11 +139,11 @@ def test_streamed_folds_are_those_of_memory(tmp_path, monkeypatch):
         data[part * 100 :][:100].write_parquet(tmp_path / f"{part}.parquet")
     keywords = {"cv": 3, "group": "site", "calibrate": True, **BOOSTING}
     held = sapwood.train(tmp_path, "y", **keywords)
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     assert_frame_equal(
         sapwood.train(tmp_path, "y", **keywords).out_of_fold, held.out_of_fold, check_exact=True
     )
-    monkeypatch.setattr(fitting, "size_of", lambda files: memory.Size(200, 1000, 1e18))
+    monkeypatch.setattr(opening, "size_of", lambda files: memory.Size(200, 1000, 1e18))
     with pytest.raises(sapwood.SapwoodError, match="cv= holds every row"):
         sapwood.train(tmp_path, "y", **keywords)
 
@@ -152,7 +152,7 @@ def test_streamed_features_get_the_warning_of_codes(tmp_path, monkeypatch):
     table().with_columns(b=pl.when(pl.col("row") % 9 == 0).then(-999).otherwise("b")).write_parquet(
         tmp_path / "t.parquet"
     )
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", 0)
     with pytest.warns(sapwood.SapwoodWarning, match="-999 recurs in 'b'"):
         sapwood.train(tmp_path, "y", no_score=True, **BOOSTING)
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import sapwood
-from sapwood.workflow.training import fitting
+from sapwood.workflow.training import opening
 
 QUICK = {"model": "boosting", "set": {"n_estimators": 5, "early_stopping": False}, "split": "random"}
 X = np.random.default_rng(0).normal(size=200)
@@ -17,7 +17,7 @@ TABLE = pl.DataFrame({"x": X, "y": X + np.arange(200) % 3, "w": 1.0 + np.arange(
 
 @pytest.fixture(params=[2**24, 0], ids=["in memory", "streamed"])
 def train(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "STREAMED_CELLS", request.param)
+    monkeypatch.setattr(opening, "STREAMED_CELLS", request.param)
 
     def train(table, **keywords):
         table.head(100).write_parquet(tmp_path / "a.parquet")

@@ -213,7 +213,9 @@ def train(
     from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
     from sapwood.workflow.training.cross_validation import out_of_fold_frame, with_index_of
     from sapwood.workflow.training.decisions import DecisionOptions
-    from sapwood.workflow.training.fitting import Fitter, open_checkpoint, open_training
+    from sapwood.workflow.training.fitting import Fitter
+    from sapwood.workflow.training.opening import open_training
+    from sapwood.workflow.training.resuming import open_checkpoint
 
     also_categorical = reading.pop("as_text", None)  # as `read_table` calls it
     spec, columns = model_and_columns(given_spec, keywords, also_categorical)

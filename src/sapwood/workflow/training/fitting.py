@@ -1,140 +1,40 @@
-"""The work of `train`: opening the rows, the fits that are scored, and usually a fit on all rows."""
+"""The fits of `train`: those that are scored, and usually one on all rows."""
 
 import functools
-import hashlib
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from sapwood import __version__
-from sapwood.data.dataset import DatasetOptions, make_dataset
-from sapwood.data.leaks import warn_of_leaks
-from sapwood.data.parts import Executor, ThreadExecutor
-from sapwood.estimators.regressor import with_held_out_intervals
-from sapwood.files.formats.columnar import is_columnar
-from sapwood.files.source import ReadOptions
-from sapwood.files.writing import write_scratch_parquet
 from sapwood.learn.checkpoint import Checkpoint
 from sapwood.runtime import clock
-from sapwood.runtime.errors import DataError, LeakageWarning, SettingError, counted, unwarned, warn
-from sapwood.runtime.threads import thread_count
-from sapwood.table.schema import Schema
-from sapwood.workflow.clusters import ClusterOptions
+from sapwood.runtime.errors import DataError, counted, unwarned, warn
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend, option
-from sapwood.workflow.memory import check_bins_fit, check_table_fits, size_of
 from sapwood.workflow.models import ModelSpec, OpenedModel
 from sapwood.workflow.results import Scoring
-from sapwood.workflow.tables import InputFile, open_files
 from sapwood.workflow.targets import warn_of_sentinels
-from sapwood.workflow.training.columns import ColumnOptions
 from sapwood.workflow.training.cross_validation import CrossValidation
 from sapwood.workflow.training.decisions import DecisionOptions, follow_all_rows
+from sapwood.workflow.training.finishing import (
+    borrow_intervals,
+    check_for_leaks,
+    entity_facts,
+    record_scores,
+    require_usable_column,
+    warn_of_scores,
+)
 from sapwood.workflow.training.folds import Fold, folds_for
 from sapwood.workflow.training.holdout import ScoringSplit
 from sapwood.workflow.training.rows import GatheredRows, TrainingRows
-from sapwood.workflow.training.spool import spool
 from sapwood.workflow.training.structure.sample import sample_rows
 from sapwood.workflow.training.structure.search import Structure, find_structure
 from sapwood.workflow.training.trainable import Trainable
-from sapwood.workflow.training.training_data import TrainingData, load_training, stream_training
-
-STREAMED_CELLS = 2**24
+from sapwood.workflow.training.training_data import TrainingData
 
 _SHARES_OF_TIME = {1: 0.9, 2: 0.4, 3: 0.3}  # of what is left, by the number of fits still to come
 _SHARE_BEFORE_FOLDS = 1 / 3  # for the final fit, which matters more than any one fold's
 _MIN_FIT_SECONDS = 0.1
-_WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the model, so a resumed fit may change them
-
-
-@contextmanager
-def open_training(
-    source: list[Path] | InputFile,
-    columns: ColumnOptions,
-    model: ModelSpec,
-    reading: ReadOptions,
-    where: ClusterOptions,
-    in_folds: bool = False,
-) -> Iterator[TrainingData]:
-    """Boosting streams large files, and any table on a cluster. Every other model holds its table."""
-    files, can = source if isinstance(source, list) else [], model.capabilities
-    size = size_of(files)
-    with ExitStack() as stack:
-        if not (can.streams and (where.is_wanted or size.cells > STREAMED_CELLS)):
-            work = f"The model {model.name!r} holds the whole table, which"
-            advice = f"pass {option('model', 'boosting')}, which reads the rows a piece at a time"
-            check_table_fits(size, work, advice, can.binned_copies)
-            table = source if isinstance(source, InputFile) else open_files(files, reading)
-            cluster = stack.enter_context(where.connect())
-            yield load_training(table, columns, reading, can.reads_sequences, cluster)
-            return
-        if in_folds:
-            work = f"{option('cv')} holds every row to score it, which"
-            check_table_fits(size, work, f"leave out {option('cv')} and {option('oof')}")
-        if where.scheduler is None:
-            n_others = 1 + len(",".join(columns.ignore).split(","))
-            check_bins_fit(size.rows, size.cells // max(size.rows, 1) - n_others)
-        elif not (files and all(map(is_columnar, files))):
-            raise SettingError(
-                f"With {option('scheduler')} the workers read the table, so give Parquet files."
-            )
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sapwood-")))
-        if isinstance(source, InputFile):
-            files, needs = [folder / "table.parquet"], columns.as_named_in(source).needs
-            typed = [source.read(own.name) if needs(own.name) else own for own in source.source.frame]
-            write_scratch_parquet(pl.DataFrame(typed), files[0])
-        with frontend.get().step("Reading"):
-            spooled = spool(files, reading, columns, folder)
-            executor: Executor = ThreadExecutor(thread_count(model.arguments.get("n_jobs")))
-            if cluster := stack.enter_context(where.connect()):
-                from sapwood.distributed.executor import DaskExecutor
-
-                executor = DaskExecutor(cluster)
-            training = stream_training(spooled, executor)
-        yield training
-
-
-def open_checkpoint(
-    path: Path, source: list[Path] | InputFile, model: ModelSpec, *options: object
-) -> Checkpoint:
-    """`options` are all that decides the model, beside the table and the estimator's arguments."""
-    for name, value in model.arguments.items():
-        if callable(value) or (name == "callbacks" and value):
-            raise SettingError(
-                f"{option('checkpoint')} cannot go with a function in {name}, "
-                "since a resumed fit could not tell whether the function has changed."
-            )
-    arguments = sorted(
-        (name, repr(own)) for name, own in model.arguments.items() if name not in _WITHOUT_EFFECT
-    )
-    identity = hashlib.sha256(repr((__version__, model.name, arguments, options)).encode())
-    if isinstance(source, InputFile):
-        frame = source.source.frame
-        identity.update(repr(frame.schema).encode() + frame.hash_rows().to_numpy().tobytes())
-    for file in source if isinstance(source, list) else ():
-        if not file.is_file():
-            raise SettingError(
-                f"{option('checkpoint')} needs files that can be read again, but {file} is a pipe."
-            )
-        with file.open("rb") as content:
-            identity.update(hashlib.file_digest(content, "sha256").digest())
-    checkpoint = Checkpoint(path, identity.hexdigest())
-    if checkpoint.n_trees:
-        frontend.get().note(f"Resuming from the {counted(checkpoint.n_trees, 'tree')} in {path}")
-    return checkpoint
-
-
-def _require_usable_column(schema: Schema) -> None:
-    if not schema.used:
-        reasons = "; ".join(f"{own.name!r} is {own.set_aside}" for own in schema.columns[:3])
-        has_text = any(column.kind == "text" for column in schema.columns)
-        advice = f" To learn from the words of free text, name it in {option('text')}." if has_text else ""
-        raise DataError(f"Every column was set aside, so the model would know nothing ({reasons}).{advice}")
 
 
 class Fitter:
@@ -232,7 +132,7 @@ class Fitter:
     def _cross_validate(self, rows: GatheredRows, folds: list[Fold]) -> Scoring:
         """The fit on all rows comes first, since it settles the classes and the positive one."""
         final, estimators = self._fit_all_rows(_SHARE_BEFORE_FOLDS), []
-        _require_usable_column(final.model_.schema)
+        require_usable_column(final.model_.schema)
         target, n_fits = final.model_.target, len(folds) + (self.structure.entity is not None)
         for done, fold in enumerate(folds):
             training = rows.where(fold.trains)
@@ -263,24 +163,7 @@ class Fitter:
 
     def warn_of(self, scoring: Scoring | None) -> None:
         """What the user must know before trusting the score, or the model."""
-        if (entity := self.structure.entity) is not None:
-            figures = ""
-            if scoring is not None and (new := scoring.new_entities) is not None:
-                figures = f" ({new.headline} on new ones, against {scoring.headline} on known ones)"
-            warn(
-                f"Column {entity.column!r} seems to name repeated entities, and new ones are harder to "
-                f"predict{figures}. If the model is meant for new ones, "
-                f"pass {option('group', entity.column)}.",
-                LeakageWarning,
-                kind="repeated_entities",
-                columns=[entity.column],
-            )
-        if scoring is not None and not scoring.beats_baseline and self._labels.y.n_unique() > 1:
-            warn(
-                f"The model is no better than its baseline on the held-out rows ({scoring.comparison}).",
-                kind="no_skill",
-                columns=[self._labels.y.name],
-            )
+        warn_of_scores(scoring, self._labels.y, self.structure)
 
     def _score_new_entities(self, trial: Trainable, share_of_time: float) -> Scoring | None:
         """How a model that is fitted and decides like the trial model does on entities that it never saw."""
@@ -316,10 +199,20 @@ class Fitter:
     def final_model(self, scoring: Scoring | None) -> OpenedModel:
         """The scored model if it is to be kept, and else a fit on all rows; with the facts of training."""
         if scoring is not None and (self.cross_validation or scoring.provenance["is_kept"]):
-            return self._with_facts(scoring.model.estimator, scoring)
-        estimator = self._fit_all_rows(1.0)
-        self._decision.finish(estimator, None if scoring is None else scoring.model.estimator)
-        return self._with_facts(estimator, scoring)
+            estimator = scoring.model.estimator
+        else:
+            estimator = self._fit_all_rows(1.0)
+            self._decision.finish(estimator, None if scoring is None else scoring.model.estimator)
+        fitted, can = OpenedModel(estimator), self._model.capabilities
+        require_usable_column(fitted.predictor.schema)
+        if scoring is not None and self._data.task == "regression" and can.needs is None:
+            borrow_intervals(estimator, scoring, self.cross_validation)
+        if not (can.tunes_itself or can.reads_sequences):  # a sequence has no columns to check
+            seen = scoring.examples if scoring and not self._rows.is_held else self._with_features
+            check_for_leaks(fitted.predictor, seen, by_group=self.split.ordering != "rows")
+        self._data.record_in(fitted.predictor.facts)
+        record_scores(fitted.predictor, self._labels, scoring, self.structure)
+        return fitted
 
     def _fit_all_rows(self, share_of_time: float) -> Trainable:
         with frontend.get().step(f"Fitting on all {counted(len(self._rows), 'row')}"):
@@ -327,27 +220,6 @@ class Fitter:
                 self._rows, "final", share_of_time, self._decision.pos_label
             ).estimator
         return estimator
-
-    def _with_facts(self, estimator: Trainable, scoring: Scoring | None) -> OpenedModel:
-        fitted, can = OpenedModel(estimator), self._model.capabilities
-        model = fitted.predictor
-        _require_usable_column(model.schema)
-        if scoring is not None and self._data.task == "regression" and can.needs is None:
-            _borrow_intervals(estimator, scoring, self.cross_validation)
-        # A sequence has no columns to check.
-        if not (can.tunes_itself or can.reads_sequences) and (seen := self._rows_at_hand(scoring)):
-            options = DatasetOptions(
-                self._data.task == "classification", schema=model.schema, targets=model.targets
-            )
-            dataset = make_dataset(seen.X, seen.y, seen.weights, options)
-            warn_of_leaks(dataset, by_group=self.split.ordering != "rows")
-        self._data.record_in(model.facts)
-        model.facts.no_skill = self._labels.baseline_for(model)
-        if scoring is not None:
-            model.facts.score = scoring.figures() | {"held_out_rows": len(scoring.examples)}
-            if (entities := self._entity_facts(scoring)) is not None:
-                model.facts.score["new_entities"] = entities
-        return fitted
 
     def facts(self, scoring: Scoring | None) -> dict[str, Any]:
         """The keys of `--json` that say which rows were learned from, and which were scored."""
@@ -363,17 +235,8 @@ class Fitter:
             "cv": folds and len(folds.fits),
             "folds": folds.fold_facts(scoring) if folds and scoring else None,
             "found": found,
-            "new_entities": self._entity_facts(scoring),
+            "new_entities": entity_facts(self.structure, scoring),
         }
-
-    def _entity_facts(self, scoring: Scoring | None) -> dict[str, Any] | None:
-        """The score on new entities, as plain data."""
-        if self.structure.entity is None or scoring is None or (new := scoring.new_entities) is None:
-            return None
-        return {"column": self.structure.entity.column, "held_out_rows": len(new.examples)} | new.figures()
-
-    def _rows_at_hand(self, scoring: Scoring | None) -> Examples:
-        return scoring.examples if scoring and not self._rows.is_held else self._with_features
 
     def _make_estimator(self) -> Trainable:
         data = self._data
@@ -404,25 +267,3 @@ def _scoring(
             f"{counted(len(held_out), 'held-out row')}, {description}",
             {"held_out": True, "n_learned": len(training), "split": description, "is_kept": is_kept},
         )
-
-
-def _borrow_intervals(estimator: Trainable, scoring: Scoring, folds: CrossValidation | None) -> None:
-    """A model that held no rows out takes its intervals from the errors of the models that were scored."""
-    model, examples = estimator.model_, scoring.examples
-    if model.is_trees and model.intervals is None:
-        groups, time = (
-            cells if cells is not None and cells.n_unique() > 1 else None
-            for cells in map(examples.by_role.get, ("group", "time"))
-        )
-        with unwarned():
-            scores = folds.raw_scores() if folds else scoring.model.predictor.scores(examples.X)
-            estimator.model_ = with_held_out_intervals(
-                estimator,
-                scores,
-                examples.X,
-                examples.y,
-                examples.weights,
-                groups,
-                time,
-                is_refitted=not scoring.provenance["is_kept"],
-            )
