@@ -112,9 +112,7 @@ ORDERED = {
 
 
 @pytest.mark.parametrize("kind", ORDERED)
-def test_only_order_matters(learner, kind, request):
-    if (learner.name, kind) == ("Auto", "a step to infinity"):
-        known_fault(request, "Auto's boosters, each fitted without a fold, put row 76 beyond the step")
+def test_only_order_matters(learner, kind):
     X = ORDERED[kind][:, None]
     model = learner.learns(X, STEP)
     assert [model.predict_one({"x0": X[row, 0]}) for row in (0, 76, 77, 199)] == list(
