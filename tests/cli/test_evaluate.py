@@ -32,7 +32,10 @@ def test_labels_of_any_type_are_matched(sapwood, train, sales, labels):
 def test_unknown_classes_count_as_wrong(sapwood, train, sales):
     train("sales.csv --target sold")
     sales.with_columns(pl.col("sold").replace("yes", "YES")).write_csv("t.csv")
+    as_trained = sapwood("evaluate m.sapwood sales.csv --json").json()["metrics"]
+    assert sapwood("evaluate m.sapwood t.csv --json").json()["metrics"] == as_trained
+    sales.with_columns(pl.col("sold").replace("yes", "maybe")).write_csv("t.csv")
     result = sapwood("evaluate m.sapwood t.csv --json")
-    assert "'YES'" in result.err
+    assert "'maybe'" in result.err
     assert result.json()["metrics"]["accuracy"] <= (sales["sold"] == "no").mean() + 1e-9
     assert "the model's classes are" in sapwood("evaluate m.sapwood t.csv --target city", status=1).err

@@ -94,7 +94,7 @@ def test_formulas_are_guarded_unless_asked(sapwood, train, sales):
         ("m.sapwood less.csv --no-header --out p.csv", "no header to match"),
         ("m.sapwood sales.csv --out sales.csv", "replace an input"),
         ("m.sapwood sales.csv --out m.sapwood", "replace an input"),
-        ("m.sapwood sales.csv --out p.docx", ".csv, .tsv, .parquet or .xlsx"),
+        ("m.sapwood sales.csv --out p.docx", ".csv, .tsv, .parquet, .arrow, .feather or .xlsx"),
         ("m.sapwood sales.csv --keep di --out p.csv", "no column 'di'"),
         ("m.sapwood sales.csv --interval 0.9 --out p.csv", "predicts classes"),
         ("sales.csv m.sapwood --out p.csv", "not a Sapwood model"),

@@ -551,7 +551,7 @@ PARAMETERS = {
         Meaning(
             FLAG | "auto",
             'Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` '
-            "is given without `n_iter_no_change` or `X_val`, or the table has under 60 rows.",
+            "is given without `n_iter_no_change` or `X_val`, or the table has under 10 rows.",
             of=_BOOSTING,
         ),
     ),

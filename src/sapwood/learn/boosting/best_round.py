@@ -21,12 +21,12 @@ class BestRound:
         self._metric, self._loss = _Curve(metric, tolerance), _Curve(loss, tolerance)
         self._n_excused = 0
 
-    def last_round(self, patience: int | None, rate: float) -> int:
+    def last_round(self, patience: int | None, rate: float, share: float = BOOSTING.patient_share) -> int:
         """Where to stop, unless a later round is better. It only grows."""
         patience = patience or max(
             BOOSTING.min_patience,
             math.ceil(BOOSTING.patient_reach / max(rate, 1e-6)),
-            int(self.round * BOOSTING.patient_share),
+            int(self.round * share),
         )
         return self.round + self._n_excused + patience
 

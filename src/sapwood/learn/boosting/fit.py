@@ -138,7 +138,8 @@ def fit_boosting(
         likely_rounds = min(round(reach / rate), max_rounds)
 
     def search(context: TrainingContext) -> tuple[Trial, int]:
-        stopping = Stopping(max_rounds, params.patience, params.tolerance)
+        share = BOOSTING.patient_share if len(holdouts) == 1 else BOOSTING.folds_patient_share
+        stopping = Stopping(max_rounds, params.patience, params.tolerance, patient_share=share)
         trial = context.trial(plan, holdouts, stopping, "Choosing the number of rounds", monitor)
         growth = min(source.n_rows / trial.n_training, BOOSTING.max_refit_growth)
         return trial, min(round(trial.n_rounds * growth), params.n_rounds or MAX_ROUNDS)

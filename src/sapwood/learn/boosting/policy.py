@@ -57,6 +57,8 @@ class BoostingPolicy:
     min_patience: int = 20
     patient_reach: int = 2
     patient_share: float = 0.2
+    # The mean of several folds is steadier, and a refit goes further still, so their search waits less.
+    folds_patient_share: float = 0.125
     # With no probe to go by, the rate is a power of the rows over a divisor, since large tables' rounds cost.
     unprobed_rate_power: float = 0.25
     unprobed_rate_divisor: int = 250

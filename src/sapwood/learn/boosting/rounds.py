@@ -19,6 +19,7 @@ from sapwood.learn.boosting.callbacks import (
     ReportProgress,
 )
 from sapwood.learn.boosting.engine.booster import Booster
+from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.metrics.base import Metric
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError
@@ -41,6 +42,7 @@ class Stopping:
     tolerance: float = 0.0
     deadline: float = math.inf
     is_early: bool = True
+    patient_share: float = BOOSTING.patient_share
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,9 @@ def run_rounds(
     best, started = BestRound(first.n_rounds, judged, loss, stopping.tolerance), clock.monotonic()
 
     def last_round() -> int:
-        patient = best.last_round(stopping.patience, rate) if stopping.is_early else stopping.max_rounds
-        return min(patient, stopping.max_rounds)
+        if not stopping.is_early:
+            return stopping.max_rounds
+        return min(best.last_round(stopping.patience, rate, stopping.patient_share), stopping.max_rounds)
 
     start = done = first.n_rounds
     is_stopped = False

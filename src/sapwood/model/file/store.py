@@ -55,6 +55,8 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
     """A file's content, and the version of Sapwood that saved it."""
     document = read_document(path)
     with reading(path):
+        if not isinstance(document, dict):
+            raise TypeError("its document is of the wrong kind")
         for column, markers in _noted_markers(model_section(document)):
             column.setdefault("markers", markers)
         saved = from_plain(Saved, document)

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from sapwood.files.cells.text import CELLS
 from sapwood.learn.checkpoint import Checkpoint
 from sapwood.runtime import clock
 from sapwood.runtime.errors import DataError, counted, unwarned, warn
@@ -76,7 +77,7 @@ class Fitter:
     @functools.cached_property
     def _uncommon_share(self) -> float:
         outcomes = self._labels.by_role.get("event", self._labels.y)
-        return float(1 - outcomes.unique_counts().to_numpy().max() / len(outcomes))
+        return float(1 - outcomes.alias(CELLS).unique_counts().to_numpy().max() / len(outcomes))
 
     @property
     def split(self) -> ScoringSplit:
