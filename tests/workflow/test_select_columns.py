@@ -89,3 +89,24 @@ def test_free_text_can_be_dropped():
 def test_refusals(model, message):
     with pytest.raises(sapwood.SettingError, match=message):
         sapwood.select_columns(model, raw_table(50), "y")
+
+
+def test_a_quantile_keeps_the_column_that_tells_only_the_spread():
+    level, spread, spare, noise = np.random.default_rng(0).normal(size=(4, 1500))
+    table = {"level": level, "spread": spread, "spare": spare, "y": level + np.exp(0.7 * spread) * noise}
+    settings = QUICK | {"loss": "quantile", "alpha": 0.9}
+    found = sapwood.select_columns("boosting", table, target="y", cv=2, set=settings, split="random")
+    assert (found.metric, sorted(found.columns)) == ("pinball_loss", ["level", "spread"])
+
+
+def test_a_few_sure_misses_do_not_rank_the_columns():
+    """A tree's pure leaves give probabilities of 0, where one miss would swamp the log-loss."""
+    gaps = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        table = pl.DataFrame(random.normal(size=(600, 4)), ["strong", "weak", "spare", "other"])
+        table = table.with_columns(y=2 * table["strong"] + table["weak"] - 1 > random.logistic(size=600))
+        found = sapwood.select_columns("tree", table, "y", cv=2, set={"max_depth": 3}, split="random")
+        assert found.columns[0] == "strong"
+        gaps.append((found.score_of_all - found.score) / found.standard_error)
+    assert max(gaps) < 2

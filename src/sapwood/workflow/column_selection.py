@@ -12,6 +12,10 @@ from sapwood.runtime.errors import counted, listed
 if TYPE_CHECKING:
     import polars as pl
 
+_NOTE_ON_PATH = (
+    "These fits left out more rows, to rank the columns by, so their scores differ from those above."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class ColumnSelection(Displayed):
@@ -71,7 +75,7 @@ class ColumnSelection(Displayed):
             scores,
             errors,
             marked=chosen,
-            reference=self.score_of_all,
+            reference=scores[0],
         )
 
     def _headline(self) -> str:
@@ -92,6 +96,6 @@ class ColumnSelection(Displayed):
         parts: list[str | Table] = [
             f"Keep {listed(self.columns, len(self.columns))}.",
             f"Scored on {self.scored_on}; each fold chose its columns without those rows.",
-            Table(("Columns", metric_title(self.metric), ""), rows, (0, 1)),
+            Table(("Columns", metric_title(self.metric), ""), rows, (0, 1), note=_NOTE_ON_PATH),
         ]
         return Display(self._headline(), parts)

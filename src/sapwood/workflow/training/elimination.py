@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.estimators.inspection.probing import columns_in_use, probe_of
 from sapwood.metrics.evaluation import Score
 from sapwood.metrics.folds import widened
+from sapwood.metrics.regression import PinballLoss
 from sapwood.runtime.errors import DataError, counted, unwarned
 from sapwood.workflow.examples import Examples
 from sapwood.workflow.frontend import frontend
+from sapwood.workflow.models import OpenedModel
 from sapwood.workflow.results import Scoring
 from sapwood.workflow.training.cross_validation import CrossValidation, scoring_among
 from sapwood.workflow.training.fitting import Fitter
@@ -72,6 +75,10 @@ def _is_within(n_errors: float, score: Score, path: dict[int, Score]) -> bool:
 
 
 def _main_score(scoring: Scoring) -> Score:
+    rows = scoring.scored_rows()
+    if isinstance(rows.own_loss, PinballLoss):  # R2 would drop a column that tells only the spread
+        value, error = rows.estimate(rows.loss_metric)
+        return Score(rows.own_loss.name, value, error, rows.losses()[1].value, higher_is_better=False)
     if scoring.main_score is None:
         raise DataError("The held-out rows give no score by which to choose columns.")
     return scoring.main_score
@@ -150,13 +157,23 @@ class _Search:
 
 
 def _importance(estimator: Trainable, rows: Examples) -> dict[str, float]:
-    inputs = {role: rows.by_role[role] for role in ("query", "event") if role in rows.by_role}
-    n_repeats = min(max(_SHUFFLED_ROWS // len(rows), 1), _MAX_REPEATS)
+    """How much the model's own loss worsens as each column is shuffled.
+
+    The usual importance goes by the log-loss, in which one sure miss can outweigh all other rows, or by the
+    RMSE, which a quantile does not aim at.
+    """
+    schema, n_repeats = estimator.model_.schema, min(max(_SHUFFLED_ROWS // len(rows), 1), _MAX_REPEATS)
     with unwarned():
-        found = estimator.permutation_importance(
-            rows.X, rows.y, sample_weight=rows.weights, n_repeats=n_repeats, **inputs
-        )
-    return dict(zip(found.columns, np.nan_to_num(found.values).tolist(), strict=True))
+        scored = Scoring(OpenedModel(estimator), rows, rows.baseline_for(estimator.model_), "").scored_rows()
+        probe, _ = probe_of(estimator, rows.X)
+    metric, random = scored.loss_metric, np.random.default_rng(0)
+    orders, rises = [random.permutation(len(rows)) for _ in range(n_repeats)], np.zeros(len(schema.columns))
+    before = metric(scored.labels, scored.outputs)
+    for at in columns_in_use(estimator):
+        after = [metric(scored.labels, probe.predictions_from(at, probe, order)) for order in orders]
+        rises[at] = np.mean(after) - before
+    harms = np.nan_to_num(-rises if metric.higher_is_better else rises)
+    return {column.name: harm for column, harm in zip(schema.columns, harms.tolist(), strict=True)}
 
 
 def _ranked(columns: Sequence[str], importance: dict[str, float]) -> list[str]:

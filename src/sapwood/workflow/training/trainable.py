@@ -2,7 +2,6 @@
 
 from typing import Any, Protocol, Self
 
-from sapwood.explain.importance import Importance
 from sapwood.model.fitted import FittedModel
 
 
@@ -14,8 +13,6 @@ class Trainable(Protocol):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **row_inputs: Any) -> Self: ...
 
     def set_params(self, **params: Any) -> Self: ...
-
-    def permutation_importance(self, X: Any, y: Any, **options: Any) -> Importance: ...
 
 
 class Deciding(Trainable, Protocol):
