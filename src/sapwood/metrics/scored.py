@@ -11,6 +11,7 @@ from sapwood.data.labels import Labels
 from sapwood.metrics.base import Estimate, Metric, weight_shares
 from sapwood.metrics.binary import BinaryMetric, Outcomes, binary_metrics
 from sapwood.metrics.classification import Accuracy, LogLoss, MulticlassBrier, RocAuc
+from sapwood.metrics.folds import WIDENING
 from sapwood.metrics.regression import (
     MeanAbsoluteError,
     PinballLoss,
@@ -29,7 +30,8 @@ class ScoredRows:
     """`outputs` is rows x outputs, and `decisions` has the position of each row's predicted class.
 
     `own_loss` is the deviance or the pinball loss, for a model that was fitted to one. Under a deviance,
-    `exposure` multiplies the prediction of a model without features.
+    `exposure` multiplies the prediction of a model without features. Rows that are `cross_validated` were
+    predicted by fits that learned from one another's rows, so their standard errors are widened.
     """
 
     target: Target
@@ -39,6 +41,7 @@ class ScoredRows:
     decisions: np.ndarray | None = None
     own_loss: TweedieDeviance | PinballLoss | None = None
     exposure: np.ndarray | None = None
+    cross_validated: bool = False
 
     @classmethod
     def of(
@@ -50,8 +53,10 @@ class ScoredRows:
         groups: np.ndarray | None,
         decisions: np.ndarray | None,
         quantile: float | None,
+        cross_validated: bool,
     ) -> "ScoredRows":
-        rows = cls(model.target, labels, predictions.reshape(len(labels), -1), groups, decisions)
+        outputs = predictions.reshape(len(labels), -1)
+        rows = cls(model.target, labels, outputs, groups, decisions, cross_validated=cross_validated)
         if quantile is not None:
             return replace(rows, own_loss=PinballLoss(alpha=quantile))
         power = model.facts.deviance_power
@@ -80,6 +85,11 @@ class ScoredRows:
         return self.labels.query if self.groups is None else self.groups
 
     @property
+    def widening(self) -> float:
+        """Of any standard error that takes the rows, or the clusters, to be independent."""
+        return WIDENING if self.cross_validated else 1.0
+
+    @property
     def predicted_codes(self) -> np.ndarray:
         return self.target.predicted_codes(self.outputs) if self.decisions is None else self.decisions
 
@@ -106,8 +116,10 @@ class ScoredRows:
 
     def estimate(self, metric: Metric) -> Estimate:
         if isinstance(metric, BinaryMetric):
-            return metric.measure(self.outcomes, self.groups)
-        return metric.estimate(self.labels, self.outputs, groups=self.groups)
+            found = metric.measure(self.outcomes, self.groups)
+        else:
+            found = metric.estimate(self.labels, self.outputs, groups=self.groups)
+        return found.mapped(found.value, self.widening)
 
     @property
     def loss_metric(self) -> Metric:

@@ -142,7 +142,7 @@ def biases(rows: ScoredRows, found: Expectations, members: Sequence[np.ndarray])
             spreads = shares * np.sqrt(variances[own])
             together = spreads if clusters is None else np.bincount(clusters, spreads)
             error = max(error, math.sqrt((1 - shared) * spreads @ spreads + shared * together @ together))
-            differences.append(tested(round(mean, 12) * unit, error * unit, units - 1))
+            differences.append(tested(round(mean, 12) * unit, error * unit * rows.widening, units - 1))
     return differences
 
 
@@ -173,7 +173,9 @@ def _rate(rows: ScoredRows, happened: np.ndarray, among: np.ndarray) -> Figure:
     weights, clusters = _weights(rows)[among], _clusters_of(rows, among)
     shares = weights / weights.sum()
     rate, error = weighted_mean(1.0 * happened[among], shares, clusters)
-    return Figure(min(max(rate, 0.0), 1.0), error, weights.sum(), _units(shares, clusters))
+    return Figure(
+        min(max(rate, 0.0), 1.0), error and error * rows.widening, weights.sum(), _units(shares, clusters)
+    )
 
 
 def _weights(rows: ScoredRows) -> np.ndarray:

@@ -165,6 +165,7 @@ class Findings:
             labels.groups,
             decisions,
             self.quantile,
+            self.provenance.cross_validated is not None,
         )
 
     @functools.cached_property

@@ -156,8 +156,16 @@ class Scoring:
             labels = examples.labels_for(model, *([task.row_input] if task else []))
         assert self.predictions is not None
         quantile = estimator.alpha if getattr(estimator, "loss", None) == "quantile" else None
+        in_folds = "cross_validated" in self.provenance
         return ScoredRows.of(
-            model, examples.X, labels, self.predictions, examples.group_ids, self.decisions, quantile
+            model,
+            examples.X,
+            labels,
+            self.predictions,
+            examples.group_ids,
+            self.decisions,
+            quantile,
+            in_folds,
         )
 
     def segments(self, columns: Sequence[pl.Series]) -> Segments:

@@ -210,3 +210,9 @@ def test_refusals(tmp_path, monkeypatch, keywords, message):
     table().write_csv("mine.csv")
     with pytest.raises(sapwood.SettingError, match=message):
         sapwood.train(table(), "y", **keywords)
+
+
+@pytest.mark.parametrize("data", [table(), classes()])
+def test_a_segment_of_all_the_rows_has_the_overall_errors(data):
+    result = sapwood.train(data.with_columns(one=pl.lit("all")), "y", cv=3, by="one", ignore="one", **STUMPS)
+    assert result.segments["one"]["all"]["standard_errors"] == pytest.approx(result.standard_errors)
