@@ -150,6 +150,11 @@ def test_copies_make_a_difference_no_surer_once_they_are_grouped():
     assert copied.standard_errors == pytest.approx(sapwood.compare(old, new, rows).standard_errors)
 
 
+def test_the_deciding_metric_may_be_named_as_in_train():
+    model, rows = trained("number").model, table("number", 1)
+    assert sapwood.compare(model, model, rows, metric="neg_mean_absolute_error").metric == "mae"
+
+
 def test_what_cannot_be_compared_is_refused_by_name():
     model, rows = trained("number").model, table("number", 1)
     with pytest.raises(sapwood.SettingError, match="regression and the challenger for ranking"):

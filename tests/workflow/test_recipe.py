@@ -83,6 +83,12 @@ def test_the_positive_class_and_a_threshold_set_by_hand_are_kept():
         assert (new.pos_label_, new.threshold) == ("left", 0.123)
 
 
+def test_a_third_class_is_refused_in_the_recipe_s_name(saved):
+    table = month(1).with_columns(y=pl.when(pl.col("a") > 1).then(pl.lit("moved")).otherwise("y"))
+    with pytest.raises(sapwood.SettingError, match=r"'y' has 3\. The earlier model's recipe"):
+        sapwood.train(table, like=saved)
+
+
 def test_a_model_without_a_recipe_shows_what_it_ignored():
     old = sapwood.train(month(0), "y", model="tree", ignore="leak", weight="w", threshold=0.2).model
     old.model_.facts.recipe = old.model_.facts.run = None

@@ -11,6 +11,7 @@ from sapwood.explain.cells import cell_text, percent
 from sapwood.metrics.base import finite
 from sapwood.metrics.comparison import Verdict, deciding_metrics, decisions_of, paired_scores, verdict_by
 from sapwood.metrics.scored import ScoredRows
+from sapwood.metrics.scorers import METRICS
 from sapwood.metrics.titles import metric_title
 from sapwood.model.decision import checked_payoff
 from sapwood.plots.bars import bar_plot
@@ -90,12 +91,14 @@ class Comparison(Displayed):
     ) -> None:
         """`scoring` is the champion's, and `file` is None for a frame."""
         self._scores = scores = paired_scores(*pair)
-        if metric is not None and metric not in scores:
+        names = {name: name for name in scores}
+        names |= {name: own.name for name, own in METRICS.items() if own.name in scores}  # as `train` takes
+        if metric is not None and str(metric) not in names:
             raise SettingError(
                 f"{option('metric')} must be one of {listed(scores, len(scores))}, "
-                f"not {metric!r}{suggestion(metric, scores)}."
+                f"not {metric!r}{suggestion(str(metric), scores)}."
             )
-        self._deciding = deciding_metrics(list(scores)) if metric is None else [metric]
+        self._deciding = deciding_metrics(list(scores)) if metric is None else [names[metric]]
         self._scoring, self._target, self._file = scoring, pair[0].target, file
         self.verdict: Verdict
         self.verdict, self.metric = verdict_by(scores, self._deciding)

@@ -179,7 +179,8 @@ class OpenedModel:
             if not (isinstance(predictor, FittedModel) and predictor.scorer.is_savable):
                 raise SettingError(
                     f"{name} is not a classifier or regressor made of Sapwood's own models, "
-                    "nor a path; of `train`'s result, pass its `model`."
+                    "nor a path; of `train`'s result, pass its `model`, and of another library's trees, "
+                    "what `sapwood.convert` makes of them."
                 )
         self.predictor: FittedModel = predictor
         if (count := len(predictor.targets)) > 1:

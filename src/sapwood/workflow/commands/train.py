@@ -221,7 +221,7 @@ def train(
     spec, columns = model_and_columns(given_spec, keywords, also_categorical)
     columns = replace(columns, by=as_names(by))
     folds = _folds_wanted(cv, oof, no_score)
-    decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate))
+    decision = DecisionOptions(pos_label, threshold, gain, cost, bool(calibrate), like is not None)
     decision.check(no_score)
     files, options = files_of(data), read_options(keywords, **reading)
     as_read = {

@@ -1,7 +1,7 @@
 """The positive class, calibration and threshold that `train` gives a model of two classes."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ class DecisionOptions:
     gain: float | None = None
     cost: float | None = None
     calibrate: bool = False
+    follows_recipe: bool = field(default=False, compare=False)
 
     @property
     def _wanted(self) -> float | Goal | None:
@@ -75,9 +76,10 @@ class DecisionOptions:
     def check_target(self, task: str, labels: Examples) -> None:
         if self != DecisionOptions() and (task != "classification" or labels.y.n_unique() != 2):
             held = f"has {labels.y.n_unique():,}" if task == "classification" else "is a number"
+            cause = " The earlier model's recipe brings any that it had." if self.follows_recipe else ""
             raise SettingError(
                 "A positive class, a threshold and calibration need a target of two classes, "
-                f"but {labels.y.name!r} {held}."
+                f"but {labels.y.name!r} {held}.{cause}"
             )
 
     def fix(self, estimator: Trainable) -> None:
