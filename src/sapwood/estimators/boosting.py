@@ -63,7 +63,7 @@ class GradientBoostingClassifier(Classifier, BaseGradientBoosting):
         Weights of the classes, which multiply `sample_weight`.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
-        without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
+        without `n_iter_no_change` or `X_val`, or the table has under 10 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping.
     refit : bool or "auto", default="auto"
@@ -280,7 +280,7 @@ class GradientBoostingRegressor(Regressor, BaseGradientBoosting):
         By column: 1 if the prediction must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
-        without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
+        without `n_iter_no_change` or `X_val`, or the table has under 10 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping.
     refit : bool or "auto", default="auto"

@@ -72,7 +72,7 @@ class GradientBoostingRanker(OrderBoosting):
         By column: 1 if the score must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows choose the number of rounds. "auto" means yes, unless `n_estimators` is given
-        without `n_iter_no_change` or `X_val`, or the table has under 60 rows.
+        without `n_iter_no_change` or `X_val`, or the table has under 10 rows.
     validation_fraction : float or "auto", default="auto"
         The fraction of rows held out for early stopping.
     refit : bool or "auto", default="auto"
