@@ -18,7 +18,7 @@ from sapwood.learn.boosting.holdouts import probing_holdouts, training_share
 from sapwood.learn.boosting.params import Shape
 from sapwood.learn.boosting.policy import BOOSTING
 from sapwood.learn.boosting.rounds import Stopping
-from sapwood.learn.generation.policy import QUICK
+from sapwood.learn.generation.policy import BESIDE_A_SAMPLE, QUICK
 from sapwood.learn.objectives.classification import LogLossObjective
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.metrics.base import weight_shares
@@ -61,9 +61,9 @@ def probe(
     share = 1.0 if probed == list(holdouts) else training_share(probed[0])
     n_rounds = longest if len(probed) > 1 else min(longest, BOOSTING.max_lone_probe_rounds)
 
-    def run(context: TrainingContext, shape: Shape, steps_left: int) -> Trial:
+    def run(context: TrainingContext, shape: Shape, steps_left: int, n_kinds: int | None = None) -> Trial:
         due = clock.monotonic() + (deadline - clock.monotonic()) / steps_left
-        plan = context.plan(shape, share=share).at_rate(BOOSTING.probe_rate)
+        plan = context.plan(shape, context.generated[:n_kinds], share=share).at_rate(BOOSTING.probe_rate)
         return context.trial(plan, probed, Stopping(n_rounds, deadline=due), _STAGE)
 
     def each_shape(context: TrainingContext) -> list[Trial]:
@@ -88,12 +88,16 @@ def probe(
     trials.sort(key=lambda trial: trial.loss)
     losses = [trial.loss for trial in trials]
     if screens and clock.monotonic() <= deadline:
-        context = with_screened(context, trials[0], QUICK)
+        context = with_screened(context, trials[0], QUICK if share == 1 else BESIDE_A_SAMPLE)
     if context.generated != trials[0].plan.generated:
-        generated = run(context, trials[0].plan.shape, 1)
-        margin = BOOSTING.generated_margin / math.sqrt(len(generated.rows) / context.params.noise)
-        if generated.loss < trials[0].loss - abs(trials[0].loss) * margin or context.params.column_pairs:
-            trials[0] = generated
+        # A weak key does harm. Beside a sample probes are cheap, so keys must beat the formulas alone.
+        n_kinds = len(context.generated)
+        for step, count in enumerate(range(1 if share < 1 else n_kinds, n_kinds + 1)):
+            generated = run(context, trials[0].plan.shape, n_kinds + 1 - count, count)
+            margin = BOOSTING.generated_margin / math.sqrt(len(generated.rows) / context.params.noise)
+            is_asked = context.params.column_pairs and not step
+            if is_asked or generated.loss < trials[0].loss - abs(trials[0].loss) * margin:
+                trials[0] = generated
     if share < 1 and isinstance(context.params.objective, LogLossObjective):
         total_loss = context.source.n_rows * trials[0].loss / context.n_outputs
         context = context.with_params(shrinkage=max(1, round(total_loss * BOOSTING.l2_per_log_loss)))

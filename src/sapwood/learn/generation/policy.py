@@ -1,6 +1,6 @@
 """Every tuned number of the screen, with its reason. A score counts standard deviations of chance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -58,3 +58,5 @@ QUICK = ScreenPolicy(
     max_keys=8,
     min_key_scores=(5.0, 2.5),
 )
+# Where the probes use a sample, the fit that follows pays for a closer look at formulas.
+BESIDE_A_SAMPLE = replace(QUICK, max_rows=20_000, max_formula_rows=20_000, max_formulas=THOROUGH.max_formulas)
