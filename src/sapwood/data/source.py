@@ -1,6 +1,8 @@
 """Training rows wherever they are. A learner that sees them only through a Source cannot depend on
 how they are divided, provided that what it reduces ignores order."""
 
+import functools
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -115,6 +117,14 @@ class Source(Protocol):
 
     def shards(self, make: ShardMaker[Member], n_shards: int, n_threads: int) -> Shards[Member]:
         """Shards of all rows; `n_shards` is what would suit one machine."""
+
+
+def rows_by_class(source: Source) -> np.ndarray:
+    return source.reduce(functools.partial(_rows_by_class, source.target.n_classes), operator.add)
+
+
+def _rows_by_class(n_classes: int, batch: Batch) -> np.ndarray:
+    return np.bincount(batch.labels.y, minlength=n_classes)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Which rows validate a boosting fit, which train its probes, and whether it is fitted again on all rows."""
 
-import functools
 import operator
 from collections.abc import Sequence
 
 import numpy as np
 
-from sapwood.data.source import Batch, Source
+from sapwood.data.source import Batch, Source, rows_by_class
 from sapwood.data.split import N_FOLD_IDS, Holdout, folds_of, holdout_of, rows_by_fold_id, usable
 from sapwood.learn.boosting.params import BoostingParams
 from sapwood.learn.boosting.policy import BOOSTING
@@ -62,15 +61,10 @@ def _uncommon_rows(source: Source) -> int:
     """The rows outside the largest class, or with an event or an amount. They tell how well a model does."""
     if not source.target.n_classes:
         return int(source.reduce(_rows_with_outcome, operator.add))
-    counts: np.ndarray = source.reduce(functools.partial(_class_counts, source.target.n_classes), np.add)
-    return source.n_rows - int(counts.max())
+    return source.n_rows - int(rows_by_class(source).max())
 
 
 def _rows_with_outcome(batch: Batch) -> int:
     labels = batch.labels
     outcome = labels.y.reshape(len(labels), -1).any(axis=1) if labels.event is None else labels.event
     return int(np.count_nonzero(outcome))
-
-
-def _class_counts(n_classes: int, batch: Batch) -> np.ndarray:
-    return np.bincount(batch.labels.y, minlength=n_classes)

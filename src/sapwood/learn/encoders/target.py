@@ -5,13 +5,12 @@ A held-out row, like any new row, uses the table made from all training rows.
 """
 
 import functools
-import operator
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sapwood.data.source import Batch, Source
+from sapwood.data.source import Batch, Source, rows_by_class
 from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
 from sapwood.runtime.seeds import uniforms
 from sapwood.table.encoded import Encoded
@@ -141,7 +140,7 @@ def _outcomes(source: Source, holdout: Holdout) -> _EncodedOutcomes:
     negated, highest, weights = source.reduce(functools.partial(_extremes, holdout), _highest)
     if not (n_classes := source.target.n_classes):
         return _EncodedOutcomes([], -negated[:_MAX_OUTCOMES], highest[:_MAX_OUTCOMES], weights[0])
-    counts = source.reduce(functools.partial(_class_counts, n_classes), operator.add)
+    counts = rows_by_class(source)
     classes = np.argsort(-counts, kind="stable")[:_MAX_OUTCOMES].tolist() if n_classes > 2 else [1]
     return _EncodedOutcomes(classes, np.zeros(len(classes)), np.ones(len(classes)), weights[0])
 
@@ -156,10 +155,6 @@ def _extremes(holdout: Holdout, batch: Batch) -> np.ndarray:
 
 def _highest(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(one, other))
-
-
-def _class_counts(n_classes: int, batch: Batch) -> np.ndarray:
-    return np.bincount(batch.labels.y, minlength=n_classes)
 
 
 def _folds_of(batch: Batch, holdout: Holdout, ordering: Ordering, seed: int) -> np.ndarray:
