@@ -1,0 +1,1 @@
+"""Forecasting many regular series with one model, and the backtest that says how good it is."""
