@@ -1,0 +1,136 @@
+"""Forecasts from earlier origins, by models that saw no series beyond a cutoff before those origins."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.forecast.accuracy import Backtest, accuracies
+from sapwood.forecast.intervals import Spreads, corrected, error_bounds, fit_spreads, spread_terms
+from sapwood.forecast.naive import seasonal_naive
+from sapwood.forecast.panel import Panel, Point
+from sapwood.forecast.points import Points, fit_points, predict_points, varies
+from sapwood.forecast.policy import FORECAST
+from sapwood.forecast.rows import Origins, every_step
+from sapwood.forecast.windows import COUNT, N_FACTS
+from sapwood.model.trees.ensemble import spans
+from sapwood.runtime.seeds import uniforms
+
+
+class Schedule(NamedTuple):
+    origins: Origins
+    cutoffs: np.ndarray  # for each origin, the first period that its model may not see
+    middles: np.ndarray  # and the row that halves its series' tested rows
+
+
+def _known_lengths(panel: Panel) -> np.ndarray:
+    """Each series' rows up to its last known target."""
+    lengths = panel.n_history.copy()
+    members = np.flatnonzero(lengths)
+    for member in members[np.isnan(panel.values[panel.offsets[members] + lengths[members] - 1])]:
+        begin = panel.offsets[member]
+        lengths[member] = (
+            np.flatnonzero(~np.isnan(panel.values[begin : begin + lengths[member]])).max(initial=-1) + 1
+        )
+    return lengths
+
+
+def _cutoffs(wanted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """A few rising periods, such that nearly every series has one shortly before its `wanted` first origin."""
+    cutoffs: list[int] = []
+    for cutoff in np.quantile(wanted, FORECAST.cutoff_quantiles, method="lower") if len(wanted) else ():
+        if not cutoffs or cutoff - cutoffs[-1] > np.median(held_out):
+            cutoffs.append(cutoff)
+    return np.array(cutoffs, np.int64)
+
+
+def schedule(panel: Panel, horizon: int) -> Schedule:
+    """Origins spread over the end of each series. They depend on where the series end, and on no value."""
+    lengths = _known_lengths(panel)
+    members = np.flatnonzero(lengths > 1)
+    lengths, starts = lengths[members], panel.starts[members]
+    n_origins = int(np.clip(FORECAST.wanted_windows // max(len(members), 1), *FORECAST.origin_range))
+    longest = max(horizon * n_origins // 2, FORECAST.wanted_periods // max(len(members), 1))
+    held_out = np.minimum(lengths * FORECAST.held_out_share, longest).astype(np.int64)
+    held_out = np.maximum(held_out, np.minimum(horizon, lengths // 2))
+    cutoffs = _cutoffs(starts + lengths - held_out, held_out)
+    cutoffs = cutoffs[np.maximum(np.searchsorted(cutoffs, starts + lengths - held_out, side="right") - 1, 0)]
+    held_out = np.clip(starts + lengths - cutoffs, 0, held_out)
+    counts = np.minimum(held_out, max(n_origins, FORECAST.wanted_periods // max(len(members), 1) // horizon))
+    ranks = spans(np.zeros_like(counts), counts)
+    members, lengths, held_out, cutoffs, counts = (
+        np.repeat(own, counts) for own in (members, lengths, held_out, cutoffs, counts)
+    )
+    origins = every_step(members, lengths - held_out + ranks * held_out // counts, horizon)
+    return Schedule(origins, cutoffs, lengths - held_out // 2)
+
+
+def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threads: int) -> Points:
+    n_origins, horizon = plan.origins.steps.shape
+    points = Points(np.empty((n_origins, horizon)), np.empty(n_origins), np.empty((n_origins, N_FACTS)))
+    for cutoff in np.unique(plan.cutoffs):
+        limits, lines = (
+            np.clip(cutoff - panel.starts, 0, panel.n_history),
+            np.flatnonzero(plan.cutoffs == cutoff),
+        )
+        model = fit_points(panel, limits, horizon, point, seed, n_threads)
+        own = every_step(plan.origins.members[lines], plan.origins.rows[lines], horizon)
+        for whole, part in zip(points, predict_points(model, panel, own, n_threads), strict=True):
+            whole[lines] = part
+    return points
+
+
+def _intervals(
+    panel: Panel, plan: Schedule, points: Points, actuals: np.ndarray, seed: int
+) -> tuple[Spreads, np.ndarray]:
+    """The spreads of all the errors, and the coverage that each half in time gets from the other's."""
+    horizon, cells = actuals.shape[1], np.flatnonzero(~np.isnan(actuals))
+    cells = cells[uniforms(seed, 0, len(cells)) * len(cells) < FORECAST.spread_rows]
+    lines, steps = np.divmod(cells, horizon)
+    rows, forecasts = plan.origins.rows[lines] + steps, points.values[lines, steps]
+    errors, positions = actuals[lines, steps] - forecasts, panel.offsets[plan.origins.members[lines]] + rows
+    suggested, terms = spread_terms(points.facts[lines], steps + 1, forecasts, horizon)
+    is_informative, is_late = varies(points.facts)[lines], rows >= plan.middles[lines]
+
+    def fitted(is_used: np.ndarray) -> Spreads:
+        n_independent = len(np.unique(positions[is_used])) / math.sqrt(horizon)
+        return fit_spreads(errors[is_used], suggested[is_used], terms[is_used], n_independent)
+
+    n_covered = np.zeros(len(FORECAST.levels))
+    for half in (is_late, ~is_late):
+        spreads = fitted(is_informative & ~half)
+        sizes = corrected(spreads, suggested[half], terms[half])
+        for index, level in enumerate(FORECAST.levels):
+            lower, upper = error_bounds(spreads, level)
+            n_covered[index] += np.sum((lower * sizes <= errors[half]) & (errors[half] <= upper * sizes))
+    return fitted(is_informative), n_covered / (len(cells) or np.nan)
+
+
+def _shown(
+    panel: Panel, origins: Origins, forecasts: np.ndarray, actuals: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """For each series, the latest of the origins with the most steps tested."""
+    n_tested = np.sum(~np.isnan(actuals), axis=1)
+    order = np.lexsort((-origins.rows, -n_tested, origins.members))
+    members, firsts = np.unique(origins.members[order], return_index=True)
+    is_tested = n_tested[order[firsts]] > 0
+    members, lines = members[is_tested], order[firsts][is_tested]
+    periods, shown = panel.ends, np.full((panel.n_series, forecasts.shape[1]), np.nan)
+    periods[members], shown[members] = panel.starts[members] + origins.rows[lines], forecasts[lines]
+    return periods, shown
+
+
+def backtest(panel: Panel, horizon: int, point: Point, seed: int, n_threads: int) -> tuple[Backtest, Spreads]:
+    plan = schedule(panel, horizon)
+    origins, points = plan.origins, tested_points(panel, plan, point, seed, n_threads)
+    actuals = origins.actuals(panel, panel.n_history)
+    actuals[points.facts[:, COUNT] == 0] = np.nan
+    naive, changes = seasonal_naive(panel, origins)
+    figures = accuracies(origins.members, panel.n_series, actuals, changes, points.values, naive)
+    spreads, coverage = _intervals(panel, plan, points, actuals, seed)
+    is_tested = ~np.isnan(actuals)
+    n_origins = int(np.bincount(origins.members[is_tested.any(axis=1)]).max(initial=0))
+    shown = _shown(panel, origins, points.values, actuals)
+    return Backtest(
+        *figures, np.array(FORECAST.levels), coverage, n_origins, int(is_tested.sum()), *shown
+    ), spreads

@@ -1,0 +1,27 @@
+"""A whole fit: the backtest, and then the model of all the history."""
+
+import numpy as np
+
+from sapwood.forecast.accuracy import Backtest
+from sapwood.forecast.backtest import backtest
+from sapwood.forecast.model import ForecastModel
+from sapwood.forecast.newcomers import fit_newcomers
+from sapwood.forecast.panel import Panel, Point
+from sapwood.forecast.points import fit_points
+from sapwood.runtime import progress
+from sapwood.runtime.errors import DataError
+
+_MAX_TARGET = 1e250  # sums of errors, and forecasts of growth, must not overflow
+
+
+def fit_forecast(
+    panel: Panel, horizon: int, point: Point, seed: int, n_threads: int
+) -> tuple[ForecastModel, Backtest]:
+    if np.isnan(panel.values).all():
+        raise DataError("The target has no known value, so there is nothing to forecast from.")
+    if max(np.nanmax(panel.values), -np.nanmin(panel.values)) > _MAX_TARGET:
+        raise DataError("The target holds infinity, or numbers beyond 1e250; mend or rescale it.")
+    with progress.reporting(None):
+        tested, spreads = backtest(panel, horizon, point, seed, n_threads)
+        points = fit_points(panel, panel.n_history, horizon, point, seed, n_threads)
+        return ForecastModel(point, points, spreads, fit_newcomers(panel, horizon, point, seed)), tested

@@ -1,0 +1,93 @@
+"""Intervals from a backtest's errors: a spread for each forecast, and the quantiles of the errors in spreads."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sapwood.forecast.blend import ridge, weighted_sums
+from sapwood.forecast.policy import FORECAST
+from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE
+
+N_TERMS = 7
+_MAX_ERRORS = 2001
+_PASSES = 6
+_MAX_FACTOR = 5.0  # the logarithm of the most that the terms may change a spread by
+
+
+@dataclass(frozen=True, eq=False)
+class Spreads:
+    weights: np.ndarray  # of the terms of a spread's logarithm
+    errors: np.ndarray  # rising quantiles of the errors, in spreads
+    n_independent: float  # how many independent errors those are worth
+
+
+def spread_terms(
+    facts: np.ndarray, steps: np.ndarray, forecasts: np.ndarray, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each forecast, the spread that its own window suggests, and the terms that may correct it."""
+    scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], np.abs(forecasts)), 1e-300)
+    count, ahead = facts[:, COUNT], steps + facts[:, GAP]
+    near, far = ((facts[:, own] / scale * count + 3) / (count + 3) for own in (NEAR_ERROR, FAR_ERROR))
+    growth = np.clip(np.log(far / near) / np.log(np.clip(count / 3, 2, max(horizon / 2, 2))), 0, 0.75)
+    rise = np.log((np.abs(forecasts) / scale + 1) / (np.abs(facts[:, LEVEL]) / scale + 1))
+    log_ahead = np.log(ahead)
+    terms = (
+        np.ones(len(ahead)),
+        log_ahead,
+        1 / ahead,
+        rise,
+        np.log(near),
+        growth * log_ahead,
+        (count + 1) ** -0.5,
+    )
+    return scale * near * ahead ** (0.1 + growth), np.column_stack(terms)
+
+
+def corrected(spreads: Spreads, suggested: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    factors = np.clip(weighted_sums(terms, spreads.weights), -_MAX_FACTOR, _MAX_FACTOR)
+    return np.asarray(suggested * np.exp(factors))
+
+
+def fit_spreads(
+    errors: np.ndarray, suggested: np.ndarray, terms: np.ndarray, n_independent: float
+) -> Spreads:
+    """A gamma regression of the errors' sizes, which few errors leave at the suggested spreads."""
+    weights = np.zeros(N_TERMS)
+    errors = np.clip(errors / suggested, -1e30, 1e30)
+    if not errors.any():
+        return Spreads(weights, np.zeros(min(len(errors), 1)), n_independent)
+    largest = np.quantile(np.abs(errors[errors != 0]), 0.99)
+    sizes, centre = np.minimum(np.abs(errors), largest), terms.mean(axis=0)
+    centred, evenly = terms - centre, np.full(len(errors), n_independent / len(errors))
+    for _ in range(_PASSES):
+        logs = weighted_sums(centred, weights)
+        ratios = sizes * np.exp(-logs)
+        weights = ridge(
+            centred, logs + np.minimum(ratios / ratios.mean() - 1, 10), evenly, FORECAST.spread_penalty
+        )
+    weights[0] = -np.sum(centre * weights)
+    errors = np.sort(errors / corrected(Spreads(weights, errors, 0.0), np.ones(1), terms))
+    kept = np.linspace(0, len(errors) - 1, min(len(errors), _MAX_ERRORS)).round().astype(np.int64)
+    return Spreads(weights, errors[kept], n_independent)
+
+
+def error_bounds(spreads: Spreads, coverage: float) -> tuple[float, float]:
+    """The errors, in spreads, between which this share lies. They enclose 0, and so the forecast.
+
+    Few errors say little of their own shape, so a t distribution of their size takes over.
+    """
+    from scipy.special import stdtrit  # imported late, since it is slow to load
+
+    errors, n_independent, tail = spreads.errors, spreads.n_independent, (1 - coverage) / 2
+    size = math.sqrt(math.pi / 2) * np.abs(errors).mean() if len(errors) else 0.0
+    size = (n_independent * size + FORECAST.untested_size) / (n_independent + 1)
+    smooth = float(size * stdtrit(2 + n_independent, 1 - tail))
+    if not len(errors):
+        return -smooth, smooth
+    # The share below the lower bound: less than the tail where errors tie, as at a forecast of 0.
+    below = np.searchsorted(errors, min(np.quantile(errors, tail), 0.0)) / len(errors)
+    below = min(max(below, np.mean(errors < 0) - coverage), 1 - coverage)
+    lower, upper = np.quantile(errors, [below, min(below + coverage, 1.0)])
+    trust = n_independent / (n_independent + max(FORECAST.shape_errors, 0.5 / tail))
+    return trust * min(lower, 0) - (1 - trust) * smooth, trust * max(upper, 0) + (1 - trust) * smooth

@@ -1,0 +1,97 @@
+"""A fitted forecaster, and its forecasts."""
+
+import numbers
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.forecast.intervals import N_TERMS, Spreads, corrected, error_bounds, spread_terms
+from sapwood.forecast.newcomers import Newcomers, predict_newcomers
+from sapwood.forecast.panel import Panel, Point
+from sapwood.forecast.points import AGES, PointModel, predict_points
+from sapwood.forecast.rows import Layout, every_step, n_features, n_rivals, window_for
+from sapwood.forecast.trees import schema_of
+from sapwood.forecast.windows import COUNT
+from sapwood.model.checks import check_ensemble, is_vector, require
+from sapwood.runtime.errors import SettingError
+
+
+@dataclass(frozen=True, eq=False)
+class ForecastModel:
+    point: Point
+    points: PointModel
+    spreads: Spreads
+    newcomers: Newcomers
+
+    @property
+    def horizon(self) -> int:
+        return self.points.layout.horizon
+
+    @property
+    def window(self) -> int:
+        """How many rows of history a forecast reads, up to a series' last known target."""
+        return self.points.layout.window
+
+
+class Forecast(NamedTuple):
+    """Series x steps."""
+
+    prediction: np.ndarray
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+
+def forecast(
+    model: ForecastModel, panel: Panel, coverage: float | None = None, n_threads: int = 1
+) -> Forecast:
+    """The periods after each series' history, with intervals if a `coverage` is given."""
+    if coverage is not None and not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
+        raise SettingError(f"The coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
+    origins = every_step(np.arange(panel.n_series), panel.n_history, model.horizon)
+    values, floors, facts = predict_points(model.points, panel, origins, n_threads)
+    if (is_new := facts[:, COUNT] == 0).any():
+        values[is_new] = predict_newcomers(model.newcomers, panel, origins.take(is_new))
+        floors[is_new] = -np.inf
+    if coverage is None:
+        return Forecast(values)
+    sizes = np.empty(values.shape)
+    for step in range(model.horizon):
+        sizes[:, step] = corrected(
+            model.spreads, *spread_terms(facts, step + 1, values[:, step], model.horizon)
+        )
+    sizes[sizes < 1e-295] = 0.0
+    lower, upper = (values + bound * sizes for bound in error_bounds(model.spreads, float(coverage)))
+    least, most = np.quantile(model.newcomers.quantiles, [(1 - coverage) / 2, (1 + coverage) / 2])
+    lower[is_new], upper[is_new] = np.minimum(least, values[is_new]), np.maximum(most, values[is_new])
+    return Forecast(values, np.maximum(lower, floors[:, None]), upper)
+
+
+def _is_finite(array: np.ndarray, length: int | None = None) -> bool:
+    return is_vector(array, "f8", length) and bool(np.isfinite(array).all())
+
+
+def _check_tables(layout: Layout, sizes: tuple[int, ...]) -> None:
+    require(len(layout.tables) == len(sizes), "a column has no table")
+    for table, size in zip(layout.tables, sizes, strict=True):
+        require(_is_finite(table, size + 1 if size else 0), "a column's table does not match its categories")
+
+
+def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
+    """Prove that a model from a file suits the panel's seasons and columns, since kernels check no bounds."""
+    points, spreads, newcomers = model.points, model.spreads, model.newcomers
+    known, past, static = (own.n_categories for own in (panel.known, panel.past, panel.static))
+    require(model.horizon > 0 and all(season > 1 for season in panel.seasons), "a period is too short")
+    require(model.window == window_for(panel.seasons), "its window does not match its seasons")
+    _check_tables(points.layout, known + past + static)
+    _check_tables(newcomers.layout, known + static)
+    require(_is_finite(points.blend, 2 * n_rivals(panel) + 2), "its blend does not match its seasons")
+    require(
+        _is_finite(points.after_zeros, AGES) and _is_finite(spreads.weights, N_TERMS), "a weight is absent"
+    )
+    require(_is_finite(spreads.errors) and 0 <= spreads.n_independent < np.inf, "its errors are not numbers")
+    require(_is_finite(newcomers.quantiles) and len(newcomers.quantiles), "a new series has no forecast")
+    require(np.isfinite([newcomers.centre, newcomers.unit]).all(), "a new series has no forecast")
+    n_inputs = len(known) + 1 + len(static) + len(panel.calendar)
+    for trees, width in ((points.trees, n_features(panel)), (newcomers.trees, n_inputs)):
+        check_ensemble(trees, schema_of(width))

@@ -1,0 +1,71 @@
+"""The tuned numbers of forecasting, with their reasons. Those that only a kernel reads stand beside it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ForecastPolicy:
+    # --- The window of history that a forecast reads: so many of the longest cycles, within this range.
+    window_cycles: int = 6
+    window_range: tuple[int, int] = (120, 1100)
+    min_window_cycles: int = 3
+
+    # --- Training rows are samples of (series, origin, step): so many for each known target, within a range.
+    rows_per_value: float = 1.5
+    row_range: tuple[int, int] = (6000, 150_000)
+    # Reading a window costs more than describing a step, so each origin serves several.
+    steps_per_origin: int = 6
+    # An origin's age is a uniform draw to this power, which favours the recent.
+    recency: float = 1.5
+    # Labels are clipped beyond this many scales, or beyond all but this share of them if that is further.
+    max_label: float = 20.0
+    clipped_share: float = 0.001
+    # After so many equal values, a series is forecast to stay as it is.
+    constant_after: int = 6
+    # A series with no negative value gets no negative forecast, unless this share of all values is negative.
+    negative_share: float = 0.02
+    # A category's mean label is shrunk as if by so many rows of the overall mean.
+    category_prior: float = 30.0
+
+    # --- The blend of rival forecasts
+    blend_rows: int = 20_000
+    # The penalty that draws it to the base forecast, in distinct targets.
+    blend_penalty: float = 60.0
+    blend_passes: int = 3
+
+    # --- The trees
+    rounds: int = 80
+    learning_rate: float = 0.1
+    max_leaves: int = 31
+    # Rows share targets, so a leaf's size counts distinct ones.
+    leaf_targets: int = 40
+    feature_fraction: float = 0.5
+    max_bins: int = 63
+
+    # --- The backtest
+    # It holds out at most this share of a series, or half of one that is shorter than a few horizons.
+    held_out_share: float = 0.25
+    # It wants so many (series, origin) pairs, and this range of origins in each series.
+    wanted_windows: int = 2000
+    origin_range: tuple[int, int] = (4, 16)
+    # Few series are tested over more periods, so that all together have this many.
+    wanted_periods: int = 400
+    # Series that end at different times need a fit each, or one's past would be another's future.
+    cutoff_quantiles: tuple[float, ...] = (0.05, 0.4, 0.75)
+    levels: tuple[float, ...] = (0.5, 0.8, 0.9, 0.95)
+
+    # --- Intervals
+    spread_rows: int = 20_000
+    spread_penalty: float = 10.0
+    # The errors' own quantiles count as much as a t distribution's once so many errors are independent.
+    shape_errors: float = 30.0
+    # With no backtest, errors are taken to be so many of the spreads that their windows suggest.
+    untested_size: float = 1.3
+
+    # --- A new series is forecast from so many recent rows of the others, by categories that so many share.
+    newcomer_rows: int = 4000
+    newcomer_rounds: int = 30
+    min_sharing: int = 3
+
+
+FORECAST = ForecastPolicy()

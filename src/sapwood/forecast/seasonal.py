@@ -1,0 +1,113 @@
+"""Taking one season out of a window of history. Unknown values are NaN, and stay so."""
+
+import numpy as np
+
+from sapwood.runtime.compiler.jit import kernel
+
+# How much less each cycle counts than the next, in a profile that changes fast, slowly or hardly at all.
+_DECAYS = (0.3, 0.7, 0.95)
+_MAX_CYCLES = 16
+_MIN_INDEX = 0.5  # a quiet phase tells little about the level, so it is scaled up by no more than 1 / this
+
+
+@kernel(inner=True)
+def mean_of(values: np.ndarray, start: int, stop: int) -> float:
+    """The mean of the known values in as much of this range as there is; NaN if there are none."""
+    total, count = 0.0, 0.0
+    for at in range(max(start, 0), min(stop, len(values))):
+        if values[at] == values[at]:
+            total += values[at]
+            count += 1
+    return total / count
+
+
+@kernel(inner=True)
+def moving_average(values: np.ndarray, season: int, trend: np.ndarray) -> None:
+    """The mean of the cycle around each value, carried on in a straight line over the half cycle at each end."""
+    n, half = len(values), season // 2
+    total, count, latest = 0.0, 0, mean_of(values, 0, season)
+    for at in range(n):
+        if values[at] == values[at]:
+            total += values[at]
+            count += 1
+        if at >= season and values[at - season] == values[at - season]:
+            total -= values[at - season]
+            count -= 1
+        if at >= season - 1:
+            latest = total / count if count else latest
+            trend[at - season + 1 + half] = latest
+    first, last = half, n - season + half
+    reach = min(season, last - first)
+    early, late = (trend[first + reach] - trend[first]) / reach, (trend[last] - trend[last - reach]) / reach
+    for at in range(first):
+        trend[at] = trend[first] - early * (first - at)
+    for at in range(last + 1, n):
+        trend[at] = trend[last] + late * (at - last)
+
+
+@kernel(inner=True)
+def _try_profile(
+    values: np.ndarray, trend: np.ndarray, decay: float, is_ratio: bool, sums: np.ndarray, sizes: np.ndarray
+) -> tuple[float, float]:
+    """Foretell each departure from the trend by the cycles before it, and leave the last profile in
+    `sums / sizes`. Returns the share of that profile to believe, and the squared error that it saves."""
+    n, season = len(values), len(sums)
+    for phase in range(season):
+        sums[phase] = sizes[phase] = 0.0
+    first = max(0, n - _MAX_CYCLES * season)
+    phase, agreed, foretold, actual, count = first % season, 0.0, 1e-300, 0.0, 0.0
+    for at in range(first, n):
+        departure, size = values[at] - trend[at], max(trend[at], 0.0) if is_ratio else 1.0
+        if departure == departure:
+            if sizes[phase] > 0:
+                guess, weight = size * sums[phase] / sizes[phase], (at - first) / season
+                agreed += weight * guess * departure
+                foretold += weight * guess * guess
+                actual += weight * departure * departure
+                count += 1
+            sums[phase] = decay * sums[phase] + departure
+            sizes[phase] = decay * sizes[phase] + size
+        phase = phase + 1 if phase + 1 < season else 0
+    share = min(max(agreed / foretold, 0.0), 1.0)
+    saved = share * (2 * agreed - share * foretold)
+    if saved <= 0:
+        return 0.0, 0.0
+    # Few values agree by chance: this is one over the square of the agreement's t statistic.
+    chance = max(actual - saved, 0.0) / (saved * max(count - 2, 0.01))
+    return share * max(1 - chance, 0.0), saved
+
+
+@kernel(inner=True)
+def take_out_season(
+    values: np.ndarray, may_be_ratio: bool, profile: np.ndarray, work: np.ndarray
+) -> tuple[bool, float, float]:
+    """Fill `profile`, whose phase 0 is the first value's, and take it out of `values`.
+
+    Returns whether it is a share of the level or an amount, how far it is believed, and its decay.
+    """
+    n, season = len(values), len(profile)
+    trend, sums, sizes = work[0, :n], work[1, :season], work[2, :season]
+    for phase in range(season):
+        profile[phase] = 0.0
+    if n < season + 3:
+        return False, np.nan, np.nan
+    moving_average(values, season, trend)
+    most, is_ratio, belief, chosen = 0.0, False, 0.0, np.nan
+    for form in range(2 if may_be_ratio else 1):
+        for decay in _DECAYS:
+            share, saved = _try_profile(values, trend, decay, form == 1, sums, sizes)
+            if saved > most:
+                most, is_ratio, belief, chosen = saved, form == 1, share, decay
+                for phase in range(season):
+                    profile[phase] = share * sums[phase] / sizes[phase] if sizes[phase] > 0 else 0.0
+    centre, phase = mean_of(profile, 0, season), 0
+    for at in range(season):
+        profile[at] -= centre
+    for at in range(n):
+        if is_ratio:
+            level, index = max(trend[at], 0.0), 1 + profile[phase]
+            values[at] = level + (values[at] - level * index) / max(index, _MIN_INDEX)
+        else:
+            values[at] -= profile[phase]
+        phase = phase + 1 if phase + 1 < season else 0
+    return is_ratio, belief, chosen
