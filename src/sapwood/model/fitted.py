@@ -53,7 +53,7 @@ class FittedModel:
 
     @property
     def is_trees(self) -> bool:
-        return isinstance(self.scorer, TreeScorer)
+        return self.scorer.has_trees
 
     @property
     def ensemble(self) -> TreeEnsemble:

@@ -34,6 +34,7 @@ class Scorer:
     """
 
     is_savable: ClassVar[bool] = True
+    has_trees: ClassVar[bool] = False  # whether `as_trees` succeeds
 
     @property
     def link(self) -> Link:
@@ -54,7 +55,7 @@ class Scorer:
         return lambda row: self.scores(schema, [checked_row(row)], None)[0]
 
     def as_trees(self) -> "TreeScorer":
-        """Itself, for the work that only trees allow; any other scorer says why it cannot."""
+        """Trees that give its scores, for the work that only trees allow; or an error that says why not."""
         raise SettingError("This needs a tree model, which this is not.")
 
 
@@ -78,6 +79,8 @@ class TreeScorer(Scorer):
     """An ensemble, and the compiled predictors that are built from it at first use."""
 
     ensemble: TreeEnsemble
+
+    has_trees: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._numpy_work = math.inf  # done so far; past the budget, the compiled predictors take over

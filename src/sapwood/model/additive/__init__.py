@@ -1,0 +1,1 @@
+"""Additive models: an intercept and one lookup table for each term."""
