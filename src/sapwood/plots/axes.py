@@ -1,5 +1,6 @@
 """The axes of a chart: their ranges, scales and ticks."""
 
+import datetime
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.runtime.errors import shortened
+
+_MAX_TIME_TICKS = 6
+# Each unit of NumPy's dates, with its round multiples and how a tick is written.
+_TIME_TICKS = (
+    ("s", (1, 5, 15, 30), "%H:%M:%S"),
+    ("m", (1, 5, 15, 30), "%H:%M"),
+    ("h", (1, 3, 6, 12), "%H:%M"),
+    ("D", (1, 2, 7, 14), "%d %b"),
+    ("M", (1, 2, 3, 6), "%b %Y"),
+    ("Y", (1, 2, 5, 10, 20, 50, 100, 500, 2000), "%Y"),
+)
+_FIRST_MONDAY = 4  # days after 1970-01-01
 
 
 class Axis(NamedTuple):
@@ -38,6 +51,33 @@ def number_axis(label: str, *values: np.ndarray | Sequence[float], as_percent: b
     ticks = [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
     text = _tick_formatter(max(abs(low), abs(high)), step, as_percent)
     return Axis(label, low, high, [(tick, text(tick)) for tick in ticks])
+
+
+def whole_axis(label: str, *values: np.ndarray | Sequence[float]) -> Axis:
+    """For steps, periods and years, which have no halves and are written in full."""
+    axis = number_axis(label, *values)
+    return axis._replace(ticks=[(at, f"{at:z.0f}") for at, _ in axis.ticks if at == round(at)])
+
+
+def time_axis(*seconds: np.ndarray) -> Axis:
+    """For seconds since 1970, with ticks on round hours, Mondays, months or years."""
+    axis = number_axis("", *seconds)
+    ends = np.array([axis.low, axis.high]).astype(np.int64).astype("M8[s]")
+    for unit, sizes, pattern in _TIME_TICKS:
+        first, last = ends.astype(f"M8[{unit}]").astype(np.int64).tolist()
+        if size := next((size for size in sizes if last - first <= size * _MAX_TIME_TICKS), None):
+            start = first + 1 + ((_FIRST_MONDAY if unit == "D" else 0) - first - 1) % size
+            ticks = np.arange(start, last + 1, size).astype(f"M8[{unit}]").astype("M8[s]")
+            texts = [_time_text(tick, pattern) for tick in ticks.tolist()]
+            return axis._replace(ticks=list(zip(ticks.astype(np.float64).tolist(), texts, strict=True)))
+    return axis._replace(ticks=[])
+
+
+def _time_text(moment: datetime.datetime | int, pattern: str) -> str:
+    if isinstance(moment, int):  # beyond Python's years
+        return ""
+    text = moment.strftime(pattern)
+    return moment.strftime("%d %b") if text == "00:00" else text
 
 
 def share_axis(label: str) -> Axis:

@@ -42,6 +42,19 @@ class Canvas:
             points = points[np.unique(kept)]
         return marks.line(points.tolist(), **style)
 
+    def trace(self, x: Any, y: Any, **style: Style) -> str:
+        """A line through every point, which breaks where a value is not known."""
+        known = np.flatnonzero(np.isfinite(y))
+        runs = np.split(self.points(x, y), np.flatnonzero(np.diff(known) > 1) + 1)
+        return marks.lines((run.tolist() for run in runs if len(run)), **style)
+
+    def band(self, x: Any, low: Any, high: Any, **style: Style) -> str:
+        """The area between two lines; at a single place, a narrow box."""
+        lower, upper = self.points(x, low), self.points(x, high)
+        if len(lower) == 1:
+            lower, upper = (end + np.array([[-4, 0], [4, 0]]) for end in (lower, upper))
+        return marks.polygon([*lower.tolist(), *upper[::-1].tolist()], **style)
+
     def horizontal(self, at: float, **style: Style) -> str:
         return self.line([self.x.low, self.x.high], [at, at], **style)
 

@@ -56,6 +56,17 @@ def line(points: Iterable[Iterable[float]], **style: Style) -> str:
     return element("path", d=f"M{steps}" if steps else "", **style)
 
 
+def lines(runs: Iterable[Iterable[Iterable[float]]], **style: Style) -> str:
+    """A line with gaps. With round caps, a run of one point is a dot."""
+    return element(
+        "path", d="".join(f"M{'L'.join(_point(*point) for point in run)}h0" for run in runs), **style
+    )
+
+
+def polygon(points: Iterable[Iterable[float]], **style: Style) -> str:
+    return element("polygon", points=" ".join(_point(*point) for point in points), **style)
+
+
 def stops(points: Iterable[Iterable[float]], **style: Style) -> str:
     """Lines of no length. With round caps they are dots, whose size a style sheet can set."""
     return element("path", d="".join(f"M{_point(*point)}h0" for point in points), **style)
