@@ -17,6 +17,7 @@ from sapwood.data.labels import Labels
 from sapwood.learn.objectives.kernels import pack_gradients
 from sapwood.metrics.base import Metric
 from sapwood.model.trees.ensemble import Link
+from sapwood.runtime.exact import exact_sum
 
 GradientFunction = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 ResidualKind = Literal["signed", "absolute", "nonzero_absolute"]
@@ -41,6 +42,23 @@ class LabelStats(NamedTuple):
     @property
     def mean(self) -> float:
         return float(self.totals[1] / self.totals[0])
+
+
+def label_stats(labels: Labels, n_classes: int) -> LabelStats:
+    """Of labels with one target."""
+    y, weight = labels.y, labels.weight
+    if weight is None:
+        counts = np.bincount(y.astype(np.intp), minlength=n_classes).tolist() if n_classes else [len(y)]
+        totals = [*map(Fraction, counts)] + ([] if n_classes else [exact_sum(y)])
+    elif n_classes:
+        totals = [exact_sum(weight[y == code]) for code in range(n_classes)]
+    else:
+        totals = [exact_sum(weight), exact_sum(weight * y)]
+    lowest, highest = (float(y.min()), float(y.max())) if len(y) else (np.inf, -np.inf)
+    max_weight = 1.0 if weight is None else float(weight.max(initial=1.0))
+    offset = labels.offset
+    max_offset = 0.0 if offset is None else float(np.abs(offset).max(initial=0))
+    return LabelStats(len(y), totals, lowest, highest, max_weight, max_offset)
 
 
 class Residuals(Protocol):

@@ -26,7 +26,7 @@ from sapwood.learn.boosting.engine.quantiles import Digit, count_digits, sum_cli
 from sapwood.learn.boosting.engine.scaling import gradient_stats, merge_stats
 from sapwood.learn.boosting.engine.score_log import ScoreLog
 from sapwood.learn.boosting.engine.trees import GrownTree
-from sapwood.learn.objectives.base import LabelStats, Objective
+from sapwood.learn.objectives.base import LabelStats, Objective, label_stats
 from sapwood.learn.objectives.kernels import unpack_gradients, weights_for_kernel
 from sapwood.metrics.base import MeanMetric
 from sapwood.model.trees.ensemble import Link
@@ -56,19 +56,7 @@ class Shard:
         self._n_cells, self._n_threads = int(spec.binning.offsets[-1]), n_threads
 
     def label_stats(self, target: int, n_classes: int) -> LabelStats:
-        y, weight = self.training.labels.of_target(target).y, self.training.labels.weight
-        if weight is None:
-            counts = np.bincount(y.astype(np.intp), minlength=n_classes).tolist() if n_classes else [len(y)]
-            totals = [*map(Fraction, counts)] + ([] if n_classes else [exact_sum(y)])
-        elif n_classes:
-            totals = [exact_sum(weight[y == code]) for code in range(n_classes)]
-        else:
-            totals = [exact_sum(weight), exact_sum(weight * y)]
-        lowest, highest = (float(y.min()), float(y.max())) if len(y) else (np.inf, -np.inf)
-        max_weight = 1.0 if weight is None else float(weight.max(initial=1.0))
-        offset = self.training.labels.offset
-        max_offset = 0.0 if offset is None else float(np.abs(offset).max(initial=0))
-        return LabelStats(len(y), totals, lowest, highest, max_weight, max_offset)
+        return label_stats(self.training.labels.of_target(target), n_classes)
 
     def offset_total(self) -> Fraction | None:
         offset = self.training.labels.offset
