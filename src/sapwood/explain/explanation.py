@@ -9,6 +9,8 @@ from sapwood.explain import plots
 from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
+from sapwood.explain.term_effects import column_effects, pair_effects
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.plots.axes import label_axis
@@ -42,6 +44,7 @@ class Explanation(Displayed):
     ----------
     values : ndarray
         Shapley values: rows x columns, or rows x columns x outputs where the model has several scores.
+        For an additive model, each column's own effect in `terms_`, plus half that of each pair it is in.
     base_value : float or ndarray
         The mean score in training, for each output.
     columns : list of str
@@ -298,10 +301,20 @@ def explain(
     if ensemble.combine == "median":
         weights = ensemble.trees.weight / ensemble.trees.weight.sum()
         ensemble = replace(ensemble, trees=ensemble.trees._replace(weight=weights))
-    values, means = shapley_values(ensemble, rows, n_threads)
+    terms = model.scorer if isinstance(model.scorer, AdditiveScorer) else None
+    if terms:
+        values, means = column_effects(terms, rows), terms.intercept.copy()
+    else:
+        values, means = shapley_values(ensemble, rows, n_threads)
     for column, kind in model.schema.offset_columns.items():
         values[:, column] += as_score(kind, rows.column(column), model.schema.columns[column].name)[:, None]
-    pairs = interaction_values(ensemble, rows, values, n_threads) if interactions else None
+    pairs = None
+    if interactions:
+        pairs = (
+            pair_effects(terms, rows, values)
+            if terms
+            else interaction_values(ensemble, rows, values, n_threads)
+        )
     cells = _cells_of(rows)
     unseen = [
         at

@@ -11,6 +11,7 @@ from sapwood.explain.contrast import Contrast, contrast_of
 from sapwood.explain.explanation import explain, largest_first, word_effects
 from sapwood.explain.probe import Probe
 from sapwood.metrics.tasks import order_task
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link
 from sapwood.runtime.errors import counted, unwarned
@@ -40,6 +41,7 @@ class Effects:
     link: Link = "identity"
     is_median: bool = False
     is_order: bool = False  # the target is then named for what the model predicts, a score or a risk
+    is_additive: bool = False
 
     @property
     def unit(self) -> str:
@@ -58,6 +60,10 @@ class Effects:
             )
         if self.is_median:
             return "The model predicts its trees' weighted median; these effects explain their weighted mean."
+        if self.is_additive:
+            return (
+                "Effects are read from the model's own tables; a pair's is shared equally by its two columns."
+            )
         return "Effects are exact Shapley values."
 
     def contrast(self) -> Contrast:
@@ -123,7 +129,8 @@ def effects_on(model: FittedModel, target: Target, probe: Probe, background: Pro
         values = found.values.reshape(probe.n_rows, len(found.columns), len(base))
         if task := order_task(model.target):
             return Effects(probe, Target(task.predicts), values, base, is_order=True)
-        return Effects(probe, target, values, base, ensemble.link, ensemble.combine == "median")
+        is_median, is_additive = ensemble.combine == "median", isinstance(model.scorer, AdditiveScorer)
+        return Effects(probe, target, values, base, ensemble.link, is_median, is_additive=is_additive)
     n_swaps = int(np.clip(_SWAPS // (probe.n_rows * max(len(probe.positions), 1)), _MIN_SWAPS, _MAX_SWAPS))
     n_swaps = min(n_swaps, background.n_rows)
     given = np.resize(np.random.default_rng(0).permutation(background.n_rows), probe.n_rows * n_swaps)

@@ -1,21 +1,19 @@
 """Decision rules: the conditions that lead to each node of one tree, in the table's own names."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.export.thresholds import threshold_text
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import LEAF
 from sapwood.runtime.display import escape_unprintable
 from sapwood.runtime.errors import counted
-from sapwood.table.columns import spelled
+from sapwood.table.thresholds import threshold_text
+from sapwood.table.wording import by_value, quoted
 
-_PLAIN_WORDS = re.compile(r"[^\s,{}()'\"]+( [^\s,{}()'\"]+)*")
 _MAX_SHARES = 3
 
 
@@ -141,7 +139,7 @@ class TreeReader:
         if (classes := self.model.target.classes) is None:
             return f"mean {_number_text(values[0])}"
         ranked = np.argsort(-values, kind="stable")[: np.count_nonzero(values)]
-        texts = [f"{_quoted(classes.item(at))} {_percent(values[at])}" for at in ranked[:_MAX_SHARES]]
+        texts = [f"{quoted(classes.item(at))} {_percent(values[at])}" for at in ranked[:_MAX_SHARES]]
         return ", ".join(texts + ["…"] * (len(ranked) > _MAX_SHARES)) + self._share_note
 
     def condition(self, visit: Visit, feature: int) -> str:
@@ -165,7 +163,7 @@ class TreeReader:
         return f"({text} or missing)" if known.has_missing and column.has_missing else text
 
     def _class_text(self, label: Any, share: float) -> str:
-        return _quoted(label) + ("" if self.holds_votes else f" ({_percent(share)}{self._share_note})")
+        return quoted(label) + ("" if self.holds_votes else f" ({_percent(share)}{self._share_note})")
 
     def _divide(self, node: int, known: _ValueRange) -> tuple[_ValueRange, _ValueRange]:
         nodes = self._nodes
@@ -180,7 +178,7 @@ class TreeReader:
         feature = self._schema.features[nodes.feature[node]]
         if feature.operation == "rank" and feature.table is not None:
             last = np.where(feature.table <= threshold, feature.table, -1).argmax()
-            text = _quoted(self._schema.columns[feature.column].categories[last])
+            text = quoted(self._schema.columns[feature.column].categories[last])
             return replace(left, up_to=text), replace(right, above=text)
         text = threshold_text(
             self._schema, int(nodes.feature[node]), threshold, *self._neighbours[node].tolist()
@@ -198,21 +196,10 @@ class TreeReader:
         negated = known.among is None and 2 * len(excluded) < len(categories)
         candidates = range(len(categories)) if known.among is None else known.among.tolist()
         listed = excluded if negated else set(candidates) - excluded
-        words = [_quoted(level) for level in sorted((categories[code] for code in listed), key=_by_value)]
+        words = [quoted(level) for level in sorted((categories[code] for code in listed), key=by_value)]
         if len(words) == 1:
             return f"{name} {'is not' if negated else 'is'} {words[0]}"
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(words)}}}" if words else None
-
-
-def _by_value(level: Any) -> tuple[bool, Any]:
-    return isinstance(level, str), level
-
-
-def _quoted(level: Any) -> str:
-    """A category or a label, in quotes only where it could be misread."""
-    text = spelled(level)
-    plain = _PLAIN_WORDS.fullmatch(text) and text.isprintable()
-    return text if plain and not {"missing", "not", "and", "or", "then"} & set(text.split()) else repr(text)
 
 
 def _number_text(number: float) -> str:

@@ -10,6 +10,7 @@ from sapwood.model.additive.term import Term
 from sapwood.model.additive.trees import term_tree
 from sapwood.model.scorer import RowScorer, Scorer, TreeScorer
 from sapwood.model.trees.ensemble import Link, TreeEnsemble, concatenate, make_nodes, make_trees
+from sapwood.runtime.errors import SettingError
 from sapwood.table.encoded import Encoded
 from sapwood.table.schema import Schema
 
@@ -59,3 +60,10 @@ class AdditiveScorer(Scorer):
 
     def row_scorer(self, schema: Schema) -> RowScorer:
         return self._trees.row_scorer(schema)
+
+
+def additive_scorer(scorer: Scorer) -> AdditiveScorer:
+    """The scorer itself, for the work that needs terms."""
+    if not isinstance(scorer, AdditiveScorer):
+        raise SettingError("This needs an additive model, which this is not; fit one with --model additive.")
+    return scorer
