@@ -15,6 +15,7 @@ from sapwood.explain.drift import ColumnDrift, Drift
 from sapwood.explain.explanation import Explanation
 from sapwood.explain.importance import Importance
 from sapwood.export.rules import Rule
+from sapwood.forecast.summary import BacktestSummary
 from sapwood.learn.auto.weights import LeaderboardEntry
 from sapwood.plots.attention import Attention
 from sapwood.plots.document import Plot
@@ -46,6 +47,7 @@ def promised_for(name):
     [position] = [at for at, (_, classes) in enumerate(families) if name in classes]
     kind = "Classifiers" if name.endswith("Classifier") else "Regressors" * name.endswith("Regressor")
     groups = {"All", kind, families[position][0], "Tree models" * (position < 6)}
+    groups = {families[position][0]} if name == "Forecaster" else groups
     groups |= {name.removeprefix("GradientBoosting")} & {"Ranker", "Survival"}
     text = " ".join(" ".join(cells) for who, *cells in table_under("Who") if who in groups)
     text = text if kind else re.sub(r"the regressor's `\w+`", "", text)
@@ -61,7 +63,7 @@ def test_the_page_lists_exactly_the_public_names():
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_the_page_lists_exactly_an_estimators_methods_and_attributes(name):
     kind = getattr(sapwood, name)
-    found = public([*dir(kind), *kind._saved_state])
+    found = public([*dir(kind), *getattr(kind, "_saved_state", ())])
     if name.startswith("Auto") and name != "Autoencoder":
         found.add("leaderboard_")
     # These are inherited or shared, and never work or are never set.
@@ -87,6 +89,7 @@ def test_the_page_lists_exactly_an_estimators_methods_and_attributes(name):
         ("rules", Rule),
         ("leaderboard_", LeaderboardEntry),
         ("attention", Attention),
+        ("backtest_", BacktestSummary),
     ],
 )
 def test_the_page_lists_exactly_a_results_fields(source, result):

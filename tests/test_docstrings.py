@@ -64,7 +64,9 @@ def test_an_estimator_describes_its_parameters_and_attributes(name):
     faults = parameter_faults(kind)
     if name not in classes_with_a_literal_docstring(inspect.getmodule(kind)):
         faults.append("Write a literal docstring: editors do not show an assigned `__doc__`.")
-    fitted = {own for own in (*dir(kind), *kind._saved_state) if re.fullmatch(r"[a-z]\w*_", own)}
+    fitted = {
+        own for own in (*dir(kind), *getattr(kind, "_saved_state", ())) if re.fullmatch(r"[a-z]\w*_", own)
+    }
     fitted.discard("model_")  # private
     fitted.discard("oob_prediction_" if name.endswith("Classifier") else "oob_decision_function_")
     for missing in fitted - section(kind, "Attributes").keys():

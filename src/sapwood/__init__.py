@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sapwood.estimators.bagging import BaggingClassifier, BaggingRegressor
     from sapwood.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from sapwood.estimators.converted import convert
+    from sapwood.estimators.forecaster import Forecaster
     from sapwood.estimators.forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -70,6 +71,7 @@ __all__ = [
     "ExportError",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "Forecaster",
     "ForeignModelError",
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
@@ -109,6 +111,7 @@ _MODULES = {
     "Bagging": "estimators.bagging",
     "DecisionTree": "estimators.tree",
     "ExtraTrees": "estimators.forest",
+    "Forecaster": "estimators.forecaster",
     "GradientBoosting": "estimators.boosting",
     "GradientBoostingRanker": "estimators.ranker",
     "GradientBoostingSurvival": "estimators.survival",

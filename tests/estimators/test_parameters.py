@@ -41,6 +41,7 @@ def test_a_fit_refuses_a_bad_value_of_each_checked_argument_by_name(name):
         pytest.importorskip("torch")
     X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2 + 1
     row_input = {"GradientBoostingRanker": [np.arange(40) // 4], "GradientBoostingSurvival": [np.ones(40)]}
+    row_input["Forecaster"] = ["time"]
     for argument in arguments_of(name):
         if meaning_of(name, argument).kind.check is not None:
             given = {argument: "nonsense"}

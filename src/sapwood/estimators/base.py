@@ -438,7 +438,7 @@ class Estimator(BaseEstimator):
 
     def _saved_arguments(self) -> dict[str, Any]:
         names = inspect.signature(own_class(type(self))).parameters
-        return {name: _plain_argument(name, self._argument_to_save(name)) for name in names}
+        return {name: plain_argument(name, self._argument_to_save(name)) for name in names}
 
     def _to_saved(self) -> Saved:
         model = self.model_
@@ -462,7 +462,7 @@ class Estimator(BaseEstimator):
         return estimator
 
 
-def _plain_argument(name: str, value: Any) -> Any:
+def plain_argument(name: str, value: Any) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # its draws are spent, and what a later fit needs is in the state
     if isinstance(value, os.PathLike):

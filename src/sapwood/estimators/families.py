@@ -101,6 +101,7 @@ FAMILIES = (
     Family("transformer", _pair("TableTransformer"), _NETWORK),
     Family("sequence", _pair("SequenceTransformer"), replace(_NETWORK, reads_sequences=True)),
     Family(None, {"embedding": "Autoencoder"}, Capabilities()),
+    Family(None, {"forecasting": "Forecaster"}, Capabilities(("time",))),
     Family(None, _pair("Converted"), Capabilities(several_targets=TASKS, shows="chosen_tree")),
 )
 

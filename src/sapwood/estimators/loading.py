@@ -29,6 +29,8 @@ def load(path: ModelFile) -> Any:
     """
     saved = read_saved(path)
     with reading(path):
+        if saved.estimator == "Forecaster":
+            return sapwood.Forecaster._from_saved(saved)
         return estimator_from(saved)
 
 

@@ -105,7 +105,7 @@ def as_table(table: Any) -> RawTable:
     """Any supported table; also a dict of columns, a list of dicts or a list of rows."""
     if isinstance(table, RawTable):
         return table
-    if _is(table, "pandas", "DataFrame"):
+    if is_of(table, "pandas", "DataFrame"):
         named = table.columns.tolist() != list(range(table.shape[1]))
         names = [str(name) for name in table.columns] if named else None
         return RawTable(
@@ -114,12 +114,12 @@ def as_table(table: Any) -> RawTable:
             names,
             numbered=not named,
         )
-    if _is(table, "polars", "LazyFrame"):
+    if is_of(table, "polars", "LazyFrame"):
         require_polars("A LazyFrame")
         table = table.collect()
-    if _is(table, "polars", "DataFrame"):
+    if is_of(table, "polars", "DataFrame"):
         return _from_columns(table.columns, table.get_columns())
-    if _is(table, "pyarrow", "Table") or _is(table, "pyarrow", "RecordBatch"):
+    if is_of(table, "pyarrow", "Table") or is_of(table, "pyarrow", "RecordBatch"):
         return _from_columns(table.column_names, table.columns)
     if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
         import polars
@@ -181,24 +181,24 @@ def _read_column(values: Any, name: str) -> RawColumn:
 def _declared_order(values: Any) -> list[Any] | None:
     """The values of an ordered pandas category, a polars Enum or an ordered Arrow dictionary."""
     dtype = getattr(values, "dtype", None)
-    if _is(dtype, "pandas", "ArrowDtype"):
+    if is_of(dtype, "pandas", "ArrowDtype"):
         values = getattr(values, "array", values).__arrow_array__()
-    if _is(dtype, "polars", "Enum") or (_is(dtype, "pandas", "CategoricalDtype") and dtype.ordered):  # type: ignore[union-attr]
+    if is_of(dtype, "polars", "Enum") or (is_of(dtype, "pandas", "CategoricalDtype") and dtype.ordered):  # type: ignore[union-attr]
         return list(dtype.categories.to_list())  # type: ignore[union-attr]
-    if _is(getattr(values, "type", None), "pyarrow", "DictionaryType") and values.type.ordered:
+    if is_of(getattr(values, "type", None), "pyarrow", "DictionaryType") and values.type.ordered:
         lists = [chunk.dictionary.to_pylist() for chunk in getattr(values, "chunks", [values])]
         return lists[0] if lists and all(own == lists[0] for own in lists) else None
     return None
 
 
 def _read_cells(values: Any, name: str) -> RawColumn:
-    if _is(values, "pandas.api.extensions", "ExtensionArray"):
+    if is_of(values, "pandas.api.extensions", "ExtensionArray"):
         values = sys.modules["pandas"].Series(values)
-    if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
+    if is_of(values, "pandas", "Series") or is_of(values, "pandas", "Index"):
         return _from_pandas(values, name)
-    if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
+    if is_of(values, "pyarrow", "ChunkedArray") or is_of(values, "pyarrow", "Array"):
         return _from_arrow(values, name)
-    if _is(values, "polars", "Series"):
+    if is_of(values, "polars", "Series"):
         return _from_polars(values, name)
     array = as_array(values)
     if array.ndim != 1:
@@ -206,7 +206,7 @@ def _read_cells(values: Any, name: str) -> RawColumn:
     return from_array(array, name)
 
 
-def _is(value: Any, library: str, kind: str) -> bool:
+def is_of(value: Any, library: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 

@@ -115,6 +115,25 @@ def cost_or_cv(name: str, value: Any) -> float | str:
     return one_of(name, value, ["cv"]) if isinstance(value, str) else real(name, value, "[0, inf)")
 
 
+def frequency(name: str, value: Any) -> str | int:
+    from sapwood.forecast.series.spacing import named_frequency
+
+    given = getattr(value, "freqstr", value)  # one of pandas' offsets
+    given = int(given) if isinstance(given, np.integer) else given
+    if not isinstance(given, str | int) or named_frequency(given) is None:
+        raise SettingError(
+            f"{name} must be a word or a pandas alias, such as 'hour', 'D', 'B', 'week', 'MS', 'quarter', "
+            f"'year' or '15min', or the step between whole-number periods, not {value!r}."
+        )
+    return given
+
+
+def seasons(name: str, value: Any, longest: int) -> tuple[int, ...]:
+    """Rising lengths. A length of 1 is no season."""
+    lengths = value if isinstance(value, list | tuple) else [value]
+    return tuple(sorted({whole(name, length, 1, longest) for length in lengths} - {1}))
+
+
 def layers(name: str, value: Any, max_layers: int, max_width: int) -> tuple[int, ...]:
     widths = [value] if isinstance(value, int | np.integer) else value
     if not isinstance(widths, list | tuple) or len(widths) > max_layers:

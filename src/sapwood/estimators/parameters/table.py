@@ -22,6 +22,7 @@ from sapwood.estimators.parameters.kinds import (
 from sapwood.grow.exact.grower import Criterion
 from sapwood.learn.boosting.params import SHAPES
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, RANKING_LOSSES, REGRESSION_LOSSES, SURVIVAL_LOSSES
+from sapwood.runtime.limits import MAX_HORIZON, MAX_SEASON
 from sapwood.table.bins import MAX_BINS
 
 CLASS_CRITERIA: dict[str, Criterion] = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
@@ -643,6 +644,48 @@ PARAMETERS = {
             "sets no limit. Other splitters ignore it.",
             of=_TREES,
         ),
+    ),
+    # Forecasting
+    "horizon": Parameter(
+        Meaning(whole(1, MAX_HORIZON), "The number of periods ahead to forecast."),
+        peers="fh h prediction_length",
+    ),
+    "point": Parameter(
+        Meaning(
+            one_of("mean", "median"),
+            "Means add up to the true total, on intermittent demand too. Medians have the least "
+            "absolute error.",
+        )
+    ),
+    "frequency": Parameter(
+        Meaning(
+            Kind(("str", "int"), checks.frequency) | None,
+            'The length of a period, as a word or a pandas alias: "hour", "D", "B", "2W", "month", "15min". '
+            "Each row counts to the period that holds its time. A number is the step between whole-number "
+            "periods. None finds it from the times.",
+        ),
+        peers="freq",
+    ),
+    "season": Parameter(
+        Meaning(
+            Kind(("int", "list of int"), functools.partial(checks.seasons, longest=MAX_SEASON)) | None,
+            "The length of each season in periods, of which seasonal naive repeats the shortest; 1 is no "
+            "season. None takes those of the frequency.",
+        ),
+        peers="season_length seasonal_periods seasons sp",
+    ),
+    "gaps": Parameter(
+        Meaning(
+            one_of("zero", "unknown", None),
+            'What a period without a row means. Under "zero", every series also goes on to the end of the '
+            "table. None refuses a table that has one within a series.",
+        )
+    ),
+    "repeats": Parameter(
+        Meaning(
+            one_of("sum", "mean", "last", None),
+            "How the targets of several rows for one series and period are merged. None refuses them.",
+        )
     ),
     # Running a fit
     "warm_start": Parameter(

@@ -75,9 +75,8 @@ def read_with_version(path: ModelFile) -> tuple[Saved, str]:
 
 def model_section(document: dict[str, Any]) -> dict[str, Any]:
     """The part of a document that has the `schema` and `notes`, for any kind of model."""
-    section: dict[str, Any] = (
-        document.get("model") or document["state"].get("network") or document["state"].get("mixed", {})
-    )
+    in_state = (document["state"].get(key) for key in ("network", "mixed", "forecast"))
+    section: dict[str, Any] = document.get("model") or next(filter(None, in_state), {})
     return section
 
 

@@ -1,0 +1,146 @@
+"""A forecaster as it is kept and saved: the table's layout, each series' recent history, and the model."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapwood.forecast.accuracy import Backtest
+from sapwood.forecast.fit import fit_forecast
+from sapwood.forecast.model import ForecastModel, forecast
+from sapwood.forecast.panel import Point
+from sapwood.forecast.series.cell_types import beside, new_frame, typed_column, with_columns_at_hand
+from sapwood.forecast.series.future import Request, every_step, read_future
+from sapwood.forecast.series.history import History, check_size
+from sapwood.forecast.series.keys import key_label
+from sapwood.forecast.series.layout import TableLayout, positions_of
+from sapwood.forecast.series.panels import forecast_panel, training_panel
+from sapwood.forecast.series.reading import Settings, read_series, with_newer_rows
+from sapwood.forecast.series.rows import history_and_future, sorted_rows, target_values
+from sapwood.model.facts import TrainingFacts
+from sapwood.table.frames import as_table
+from sapwood.table.schema import Schema
+from sapwood.table.target import Target
+
+RESULT_COLUMNS = ("prediction", "lower", "upper")
+_HORIZONS_KEPT = 4  # so that a chart has some history before the backtest's forecast
+
+
+class Forecasts(NamedTuple):
+    """One entry for each forecast. Times are dates on the local clock, or whole numbers."""
+
+    series: np.ndarray  # from `n_series` up, one that the fit did not see
+    times: np.ndarray
+    prediction: np.ndarray
+    lower: np.ndarray | None
+    upper: np.ndarray | None
+
+
+class Recent(NamedTuple):
+    """A series' kept history, and one forecast of its backtest if it has any. Times are as in `Forecasts`."""
+
+    times: np.ndarray
+    values: np.ndarray
+    backtest_times: np.ndarray
+    backtest_forecasts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class FittedForecast:
+    layout: TableLayout
+    schema: Schema  # of the known columns, and then of those without a role
+    targets: tuple[Target, ...]
+    history: History
+    model: ForecastModel
+    backtest: Backtest
+    facts: TrainingFacts = field(default_factory=TrainingFacts)
+
+    @property
+    def n_series(self) -> int:
+        return len(self.history.starts)
+
+    def label(self, series: int) -> str:
+        return key_label(self.layout.series, self.history.keys[series]) or self.layout.target
+
+    def recent(self, series: int) -> Recent:
+        history, tested = self.history, self.backtest.shown_forecasts[series]
+        rows, steps = slice(*history.offsets[series : series + 2]), np.flatnonzero(~np.isnan(tested))
+        periods = (
+            np.arange(history.starts[series], history.ends[series]),
+            self.backtest.shown_origins[series] + steps,
+        )
+        times = [self.layout.frequency.times(own, history.anchors[[series]]) for own in periods]
+        plotted = self.layout.time.plotted
+        return Recent(plotted(times[0]), history.values[rows], plotted(times[1]), tested[steps])
+
+    def future_rows(self, data: Any) -> np.ndarray:
+        """The rising positions of the rows that come after their series' last target."""
+        table, layout = as_table(data), self.layout
+        rows = sorted_rows(table, layout.time, layout.series_names)
+        return np.sort(history_and_future(rows, target_values(table, layout.target))[1].positions)
+
+    def forecast(
+        self, future: Any = None, coverage: float | None = None, history: Any = None, n_threads: int = 1
+    ) -> Forecasts:
+        request, results = self._answered(future, coverage, history, n_threads)
+        times = self.layout.time.plotted(self._times(request))
+        return Forecasts(
+            request.series, times, results["prediction"], results.get("lower"), results.get("upper")
+        )
+
+    def predict(
+        self, future: Any = None, coverage: float | None = None, history: Any = None, n_threads: int = 1
+    ) -> Any:
+        """A frame of the kind of `future` or, without it, of the kind that the fit was given."""
+        layout, time = self.layout, self.layout.time
+        future = with_columns_at_hand(future, layout.role_names)
+        request, results = self._answered(future, coverage, history, n_threads)
+        if request.positions is not None:
+            positions = positions_of(as_table(future), [*layout.series_names, time.name], "series")
+            return beside(future, positions, request.positions, results)
+        zone = None if time.is_text else time.zone
+        times = typed_column(time.cells(self._times(request)), time.dtype, zone, layout.frame_kind)
+        keys = layout.key_columns(request.keys, request.series)
+        return new_frame({**keys, time.name: times, **results}, layout.frame_kind)
+
+    def _times(self, request: Request) -> np.ndarray:
+        return self.layout.frequency.times(request.periods, request.anchors[request.series])
+
+    def _answered(
+        self, future: Any, coverage: float | None, newer: Any, n_threads: int
+    ) -> tuple[Request, dict[str, np.ndarray]]:
+        layout, schema, horizon = self.layout, self.schema, self.model.horizon
+        history, given = self.history, np.arange(self.n_series)
+        if newer is not None:
+            history, given = with_newer_rows(
+                layout, schema, history, with_columns_at_hand(newer, layout.role_names)
+            )
+            history = history.tail(self.model.window)
+        if future is None:
+            chosen = np.arange(len(history.starts)) if layout.gaps == "zero" else given
+            request = every_step(layout, history, chosen, horizon)
+        else:
+            request = read_future(
+                layout, schema, history, int(history.ends[given].max()), as_table(future), horizon
+            )
+        panel = forecast_panel(layout, schema, history, request, self.history, horizon)
+        found = forecast(self.model, panel, coverage, n_threads)
+        cells = (request.series, request.periods - request.origins[request.series])
+        return request, {
+            name: own[cells] for name, own in zip(RESULT_COLUMNS, found, strict=True) if own is not None
+        }
+
+
+def fit_table(
+    data: Any, settings: Settings, horizon: int, point: Point, seed: int, n_threads: int
+) -> FittedForecast:
+    names = [settings.target, settings.time, *settings.series, *settings.known]
+    layout, schema, history = read_series(with_columns_at_hand(data, names), settings)
+    check_size(
+        horizon * len(history.starts), len(history.values), f"A horizon of {horizon:,} for each series"
+    )
+    model, backtest = fit_forecast(
+        training_panel(layout, schema, history, horizon), horizon, point, seed, n_threads
+    )
+    kept = history.tail(max(model.window, _HORIZONS_KEPT * horizon))
+    return FittedForecast(layout, schema, (Target(layout.target),), kept, model, backtest)

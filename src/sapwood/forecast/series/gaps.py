@@ -1,0 +1,103 @@
+"""Periods that a series has no row for."""
+
+import numpy as np
+
+from sapwood.files.source import option
+from sapwood.forecast.series.cells import Cells
+from sapwood.forecast.series.history import History, check_size, on_grid, places_in
+from sapwood.forecast.series.keys import Key
+from sapwood.forecast.series.layout import TableLayout
+from sapwood.forecast.series.rows import first_of_runs, last_of_runs
+from sapwood.forecast.series.times import at_clock_change
+from sapwood.model.trees.ensemble import spans
+from sapwood.runtime.errors import DataError, counted
+
+# A time is a stray if at most this many periods lie on its side of a void that is this many times longer
+# than the span of all the others, and than this many periods.
+_MAX_STRAYS, _VOID_RATIO, _SHORTEST_VOID = 3, 2, 50
+_LONGEST_CLOCK_CHANGE = 3600  # in periods, of a second each
+_IRREGULAR_SHARE = 0.9  # of absent periods, past which the frequency is more likely wrong
+
+
+def filled(
+    layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.ndarray, ends: np.ndarray, n_known: int
+) -> History:
+    """Every period of each series, up to its end. Each series must have a cell."""
+    starts = cells.periods[first_of_runs(cells.series)]
+    n_cells = (ends - starts).sum(dtype=float)
+    if n_cells > len(cells.values):
+        _check_strays(layout, cells, keys, anchors)
+        if layout.gaps is None:
+            _check_gaps(layout, cells, keys, anchors)
+        check_size(
+            n_cells, len(cells.values), f"Filling the gaps at this frequency ({layout.frequency.name})"
+        )
+    history = on_grid(cells, keys, anchors, starts, ends, 0.0 if layout.gaps == "zero" else np.nan)
+    if layout.gaps == "zero" and n_cells > len(cells.values):
+        _fill_known(history, cells, n_known)
+    return history
+
+
+def ends_of(layout: TableLayout, cells: Cells, latest: int, first_blank: np.ndarray) -> np.ndarray:
+    """Where absent periods are zeros, a series goes on to the `latest` period, or to its first blank row."""
+    ends: np.ndarray = cells.periods[last_of_runs(cells.series)] + 1
+    return np.maximum(ends, np.minimum(latest + 1, first_blank)) if layout.gaps == "zero" else ends
+
+
+def _check_strays(layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.ndarray) -> None:
+    periods = np.unique(cells.periods)
+    before = int(np.diff(periods).argmax())
+    void, n_earlier, n_later = periods[before + 1] - periods[before], before + 1, len(periods) - before - 1
+    is_long = void > max(_VOID_RATIO * (np.ptp(periods) - void), _SHORTEST_VOID)
+    if is_long and min(n_earlier, n_later) <= _MAX_STRAYS < max(n_earlier, n_later) // _MAX_STRAYS:
+        stray = periods[before if n_earlier < n_later else before + 1]
+        series = cells.series[np.argmax(cells.periods == stray)]
+        raise DataError(
+            f"The time {layout.period_label(stray, anchors[series])}{layout.of_series(keys[series])} lies "
+            f"{void:,} periods ({layout.frequency.name}) from the rest of the table; correct or drop its row."
+        )
+
+
+def _check_gaps(layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.ndarray) -> None:
+    before = np.flatnonzero((np.diff(cells.periods) > 1) & (cells.series[1:] == cells.series[:-1]))
+    firsts, stops = cells.periods[before] + 1, cells.periods[before + 1]
+    if layout.frequency.unit == "microsecond":  # an hour that the clock skipped is no gap
+        own = anchors[cells.series[before]]
+        ends = [layout.frequency.times(periods, own) for periods in (firsts, stops - 1)]
+        is_skipped = np.all([at_clock_change(layout.time, times, forward=True) for times in ends], axis=0)
+        is_real = ~is_skipped | (stops - firsts > _LONGEST_CLOCK_CHANGE * 10**6 // layout.frequency.length)
+        before, firsts, stops = before[is_real], firsts[is_real], stops[is_real]
+    if not len(before):
+        return
+    period, series = int(firsts.min()), cells.series[before[firsts.argmin()]]
+    n_absent = int((stops - firsts).sum(dtype=float))
+    when, advice = layout.period_label(period, anchors[series]), ""
+    if n_absent > _IRREGULAR_SHARE * (n_absent + len(cells.periods)):
+        advice = f" If the rows are not regular, give {option('frequency')} too, such as 'day'."
+    raise DataError(
+        f"There is no row{layout.of_series(keys[series])} for {when}, "
+        f"the first of {counted(n_absent, 'absent period')} at this frequency ({layout.frequency.name}). "
+        f"Give {option('gaps')} as 'zero' if no row means that the target was 0, or as 'unknown' if it was "
+        f"not recorded, as on a holiday.{advice}"
+    )
+
+
+def _fill_known(history: History, cells: Cells, n_known: int) -> None:
+    """Were the known columns blank in just the added periods, they would give away the zeros.
+
+    A column that is the same in all series is read from another series, and otherwise the last value stays.
+    """
+    if not n_known:
+        return
+    is_added = np.ones(len(history.values), bool)
+    is_added[places_in(history, cells.series, cells.periods)] = False
+    previous = np.maximum.accumulate(np.where(is_added, 0, np.arange(len(is_added))))[is_added]
+    periods, codes = np.unique(cells.periods, return_inverse=True)
+    added_periods = spans(history.starts, history.lengths)[is_added]
+    added_codes = np.searchsorted(periods, added_periods).clip(max=len(periods) - 1)
+    for column, given in zip(history.columns[:n_known], cells.columns, strict=False):
+        by_period = np.empty(len(periods), np.float32)
+        by_period[codes] = given
+        is_shared = np.array_equal(by_period[codes], given, equal_nan=True)
+        is_elsewhere = is_shared & (periods[added_codes] == added_periods)
+        column[is_added] = np.where(is_elsewhere, by_period[added_codes], column[previous])

@@ -1,0 +1,215 @@
+"""Reading a table as regular series: at fit, and when newer rows come."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.files.source import option
+from sapwood.forecast.series.cell_types import cell_type, frame_kind
+from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged
+from sapwood.forecast.series.frequency import Frequency
+from sapwood.forecast.series.gaps import ends_of, filled
+from sapwood.forecast.series.history import History
+from sapwood.forecast.series.keys import key_column
+from sapwood.forecast.series.layout import (
+    Gaps,
+    Repeats,
+    TableLayout,
+    encoded_columns,
+    positions_of,
+    sub_table,
+)
+from sapwood.forecast.series.rows import (
+    Rows,
+    first_of_runs,
+    history_and_future,
+    last_of_runs,
+    sorted_rows,
+    target_values,
+)
+from sapwood.forecast.series.seasons import seasons_of
+from sapwood.forecast.series.spacing import Steps, fitted_frequency, found_frequency, named_frequency
+from sapwood.forecast.series.times import TimeColumn, time_column
+from sapwood.runtime.errors import DataError, SettingError
+from sapwood.table.frames import RawTable, as_table
+from sapwood.table.inference import Hints, infer_schema
+from sapwood.table.schema import Schema
+
+_NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user has said of a table."""
+
+    target: str
+    time: str
+    series: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
+    frequency: str | int | None = None
+    seasons: tuple[int, ...] | None = None
+    gaps: Gaps | None = None
+    repeats: Repeats | None = None
+
+
+def read_series(data: Any, settings: Settings) -> tuple[TableLayout, Schema, History]:
+    """The schema has the known columns, and then those without a role."""
+    table, named = as_table(data), named_frequency(settings.frequency)
+    if not table.n_rows:
+        raise DataError("The table has no rows.")
+    targets = target_values(table, settings.target)
+    [at] = positions_of(table, [settings.time], "time").values()
+    time = time_column(table.column(at), settings.time, cell_type(data, at), named)
+    series = positions_of(table, settings.series, "series")
+    key_columns = tuple(
+        key_column(table.column(at), name, cell_type(data, at)) for name, at in series.items()
+    )
+    positions_of(table, settings.known, "known")
+    rows, future = _split_rows(table, time, settings.series, settings.target, targets)
+    time, frequency = _clock_and_frequency(time, rows.steps(), named)
+    if time.on_clock:
+        rows, future = _split_rows(table, time, settings.series, settings.target, targets)
+    # Beside whole-number periods, a frequency of the calendar only says what the seasons are.
+    seasons = seasons_of(frequency if time.are_dates or named is None else named)
+    layout = TableLayout(
+        settings.target,
+        time,
+        key_columns,
+        settings.known,
+        frequency,
+        seasons if settings.seasons is None else settings.seasons,
+        frame_kind(data),
+        settings.gaps,
+        settings.repeats,
+    )
+    _check_rows(layout, rows, table)
+    with_roles = {settings.target, settings.time, *settings.series, *settings.known}
+    names = [*settings.known, *(name for name in table.column_names if name not in with_roles)]
+    schema = infer_schema(sub_table(table, names, rows.positions), Hints())
+    schema = replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
+    return layout, schema, _history(layout, schema, table, rows, future, targets, None)[0]
+
+
+def with_newer_rows(
+    layout: TableLayout, schema: Schema, kept: History, data: Any
+) -> tuple[History, np.ndarray]:
+    """Each series of the table takes its rows, from their first on, in place of the kept ones.
+
+    Also returns the series that the table speaks of.
+    """
+    table = as_table(data)
+    targets = target_values(table, layout.target)
+    rows, future = _split_rows(table, layout.time, layout.series_names, layout.target, targets)
+    _check_rows(layout, rows, table)
+    return _history(layout, schema, table, rows, future, targets, kept)
+
+
+def n_known_used(layout: TableLayout, schema: Schema) -> int:
+    return sum(index < len(layout.known) for index in schema.used)
+
+
+def _split_rows(
+    table: RawTable, time: TimeColumn, series: Any, target: str, targets: np.ndarray
+) -> tuple[Rows, Rows]:
+    rows, future = history_and_future(sorted_rows(table, time, series), targets)
+    if not len(rows.positions):
+        raise DataError(f"The target {target!r} has no value in any row, so there is no history.")
+    return rows, future
+
+
+def _clock_and_frequency(
+    time: TimeColumn, steps: Steps, named: Frequency | None
+) -> tuple[TimeColumn, Frequency]:
+    """Dates with a zone follow its clock, unless they are evenly spaced in UTC and are hours, or only so."""
+    frequency = _frequency(time, steps, named)
+    if time.zone in (None, "UTC"):
+        return time, frequency
+    earlier, later = time.local(steps.earlier), time.local(steps.later)
+    clock_steps = Steps(*(own[later > earlier] for own in (earlier, later, steps.counts)))
+    on_clock = _frequency(time, clock_steps, named) if len(clock_steps.counts) else frequency
+
+    def is_even(own: Frequency, own_steps: Steps) -> bool:
+        return not (own.slack or own.is_binned) and bool(own_steps.keep_to(own).all())
+
+    is_hourly = frequency.unit == "microsecond" and not frequency.slots and not on_clock.slots
+    is_hourly = is_hourly and frequency.stride <= on_clock.stride < 2 * frequency.stride
+    if is_even(frequency, steps) and (is_hourly or not is_even(on_clock, clock_steps)):
+        return time, frequency
+    return replace(time, on_clock=True), on_clock
+
+
+def _frequency(time: TimeColumn, steps: Steps, named: Frequency | None) -> Frequency:
+    if named is not None and (named.unit != "number") == time.are_dates:
+        return fitted_frequency(named, steps)
+    if named is not None and time.are_dates:
+        raise SettingError(
+            f"The time column {time.name!r} holds dates, so {option('frequency')} needs a unit, "
+            f"such as '{named.stride}D'."
+        )
+    if len(steps.counts):
+        return found_frequency(steps, are_numbers=not time.are_dates)
+    raise DataError(
+        f"No series has a target at two different times in {time.name!r}, so there is nothing to learn from. "
+        f"Check the time column, and that {option('series')} names no column that changes with each row."
+    )
+
+
+def _check_rows(layout: TableLayout, rows: Rows, table: RawTable) -> None:
+    check_grid(layout, rows)
+    if layout.repeats is None:
+        periods = layout.frequency.periods(rows.times)[rows.time_codes]
+        check_repeats(layout, rows, first_of_runs(rows.series, periods), table)
+
+
+def _history(
+    layout: TableLayout,
+    schema: Schema,
+    table: RawTable,
+    rows: Rows,
+    future: Rows,
+    targets: np.ndarray,
+    kept: History | None,
+) -> tuple[History, np.ndarray]:
+    is_last = last_of_runs(rows.series)
+    present, last_times = rows.series[is_last], rows.time_of(is_last)
+    keys, given = [rows.keys[at] for at in present], np.arange(len(present), dtype=np.int32)
+    if kept is not None:
+        keys, given = kept.positions_of(keys)
+    renumbered = np.full(len(rows.keys), -1, np.int32)
+    renumbered[present] = given
+    periods = layout.frequency.periods(rows.times)
+    columns = encoded_columns(schema, table, rows.positions, schema.used)
+    cells = Cells(renumbered[rows.series], periods[rows.time_codes], targets[rows.positions], columns)
+    is_category = np.array([schema.columns[index].kind == "category" for index in schema.used])
+    cells = merged(cells, first_of_runs(cells.series, cells.periods), layout.repeats or "mean", is_category)
+    latest, anchors = int(cells.periods.max()), np.zeros(len(keys), np.int64)
+    anchors[given] = last_times
+    if kept is not None:
+        cells = _after_kept(layout, kept, cells, anchors, given)
+    first_blank = np.full(len(keys) + 1, _NEVER)  # the last is for the series without a history
+    np.minimum.at(first_blank, renumbered[future.series], periods[future.time_codes])
+    ends = ends_of(layout, cells, latest, first_blank[:-1])
+    return filled(layout, cells, keys, anchors, ends, n_known_used(layout, schema)), np.sort(given)
+
+
+def _after_kept(
+    layout: TableLayout, kept: History, cells: Cells, anchors: np.ndarray, given: np.ndarray
+) -> Cells:
+    """Also fills in the `anchors` of the series that were not `given`."""
+    old = given[given < len(kept.anchors)]
+    if len(off := old[~layout.frequency.fits(anchors[old], kept.anchors[old])]):
+        raise DataError(
+            f"The time {layout.time.label(int(anchors[off[0]]))}{layout.of_series(kept.keys[off[0]])} does "
+            f"not fit the frequency ({layout.frequency.name}) and the times that the model was fitted on, "
+            f"such as {layout.time.label(int(kept.anchors[off[0]]))}."
+        )
+    others = np.setdiff1d(np.arange(len(kept.anchors)), old)
+    anchors[others] = kept.anchors[others]
+    first_new = np.full(len(anchors), _NEVER)
+    is_first = first_of_runs(cells.series)
+    first_new[cells.series[is_first]] = cells.periods[is_first]
+    earlier = kept.cells()
+    earlier = earlier.take(earlier.periods < first_new[earlier.series])
+    both = Cells(*(np.concatenate(pair, axis=-1) for pair in zip(earlier, cells, strict=True)))
+    return both.take(np.argsort(both.series, kind="stable"))

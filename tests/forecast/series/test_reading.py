@@ -1,0 +1,92 @@
+"""Ragged tables become the regular series that pandas' grouping and reindexing give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sapwood import DataError
+from sapwood.forecast.series.reading import Settings, read_series, with_newer_rows
+
+DAYS = pd.date_range("2024-01-01", periods=40)
+
+
+def ragged(seed):
+    """Repeats, gaps and blanks in five series that start and end apart."""
+    random = np.random.default_rng(seed)
+    ids = random.integers(5, size=300)
+    days = DAYS[random.integers(3 * ids, 40 - 2 * ids)]
+    values = np.where((random.random(300) < 0.1) & (days < DAYS[25]), np.nan, random.normal(size=300))
+    return pd.DataFrame({"id": ids * 10, "t": days, "y": values})
+
+
+@pytest.mark.parametrize("repeats", ["sum", "mean", "last"])
+@pytest.mark.parametrize("gaps", ["zero", "unknown"])
+@pytest.mark.parametrize("seed", range(3))
+def test_repeats_and_gaps_are_settled_as_in_pandas(repeats, gaps, seed):
+    table, settings = ragged(seed), Settings("y", "t", ("id",), gaps=gaps, repeats=repeats)
+    layout, schema, history = read_series(table, settings)
+    expected = []
+    for _, rows in table.groupby("id"):
+        by_day = rows.groupby("t")["y"]
+        values = by_day.sum(min_count=1) if repeats == "sum" else by_day.agg(repeats)
+        days = pd.date_range(rows["t"].min(), (table if gaps == "zero" else rows)["t"].max())
+        expected.append(values.reindex(days, fill_value=0 if gaps == "zero" else np.nan))
+    assert history.keys == [(0,), (10,), (20,), (30,), (40,)]
+    assert history.lengths.tolist() == list(map(len, expected))
+    np.testing.assert_allclose(history.values, np.concatenate(expected), atol=1e-14)
+    if repeats != "last":
+        shuffled = read_series(table.sample(frac=1, random_state=seed), settings)[2]
+        np.testing.assert_array_equal(shuffled.values, history.values)
+    is_new = table["t"] > DAYS[26]
+    kept = read_series(table[~is_new], settings)[2]
+    np.testing.assert_array_equal(
+        with_newer_rows(layout, schema, kept, table[is_new])[0].values, history.values
+    )
+
+
+def test_the_first_gap_is_the_earliest_of_any_series():
+    table = pd.DataFrame({"id": list("aaabbb"), "t": [1, 2, 5, 1, 3, 4], "y": 1.0})
+    with pytest.raises(DataError, match="no row of id 'b' for 2, the first of 3 absent periods"):
+        read_series(table, Settings("y", "t", ("id",)))
+
+
+def test_zeros_stop_at_a_blank_row_and_do_not_show_in_the_known_columns():
+    table = pd.DataFrame(
+        [
+            *(("a", day, 1, 9, day == 2) for day in range(1, 7)),
+            *[("b", 1, 5, 3, False), ("b", 3, 6, 4, False), ("b", 5, None, 7, False)],
+        ],
+        columns=["id", "t", "y", "price", "holiday"],
+    )
+    history = read_series(table, Settings("y", "t", ("id",), ("price", "holiday"), gaps="zero"))[2]
+    assert history.values[6:].tolist() == [5, 0, 6, 0]
+    assert history.columns[:, 6:].tolist() == [[3, 3, 4, 4], [0, 1, 0, 0]]
+
+
+def test_each_series_keeps_its_own_weekday():
+    weeks = [pd.date_range("2024-01-01", periods=9, freq=alias) for alias in ("W-MON", "W-SAT")]
+    table = pd.DataFrame({"id": np.repeat([1, 2], 8), "t": [*weeks[0][:8], *weeks[1][:8]], "y": 1.0})
+    layout, _, history = read_series(table, Settings("y", "t", ("id",)))
+    following = layout.time.cells(layout.frequency.times(history.ends, history.anchors))
+    assert list(following) == [own[8] for own in weeks]
+
+
+def test_a_grid_past_the_limit_is_refused_before_it_is_made():
+    times = np.concatenate([np.arange(50), 10**12 + np.arange(50)])
+    with pytest.raises(DataError, match=r"would take 1,000,000,000,050 periods, and the limit is 50,000,000"):
+        read_series({"t": times, "y": np.ones(100)}, Settings("y", "t", gaps="zero"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"id": ["a", None, "a"]}, "series column 'id' is missing in 1 row"),
+        ({"y": [1, np.inf, 2]}, "holds infinite values"),
+        ({"y": ["1", "n/a", "2"]}, "holds text such as 'n/a'"),
+        ({"y": [None] * 3}, "no value in any row"),
+        ({"id": [], "t": [], "y": []}, "no rows"),
+    ],
+)
+def test_an_unusable_table_is_refused_by_cause(change, message):
+    with pytest.raises(DataError, match=message):
+        read_series({"id": ["a"] * 3, "t": [1, 2, 3], "y": [1, 2, 3]} | change, Settings("y", "t", ("id",)))
