@@ -253,6 +253,8 @@ def train(
         if like is not None:
             warn_of_other_columns(like.model_, training.roles.features, training.columns)
         fitter = Fitter(spec, training, int(seed), progress, deadline, decision)
+        if (series := fitter.structure.series) and isinstance(data, str | os.PathLike):
+            frontend.get().note(series.advice(os.fspath(data), training.roles.target, reading))
         scoring = None if no_score else fitter.fit_and_score(folds)
         if scoring is None and report is not None:
             raise DataError("There are too few rows to hold any out, so there can be no report.")

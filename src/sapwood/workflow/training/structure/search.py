@@ -11,6 +11,7 @@ from sapwood.workflow.training.structure.dates import DateOrder, find_date
 from sapwood.workflow.training.structure.entities import EntityGroups, find_entity
 from sapwood.workflow.training.structure.probe import MIN_ROWS
 from sapwood.workflow.training.structure.sample import TableSample
+from sapwood.workflow.training.structure.series import SeriesLayout, find_series
 from sapwood.workflow.training.training_data import TrainingData
 
 
@@ -22,6 +23,7 @@ class Structure:
     copies: CopyGroups | None = None
     date: DateOrder | None = None
     entity: EntityGroups | None = None
+    series: SeriesLayout | None = None
 
     @property
     def guides(self) -> dict[str, Guide]:
@@ -57,9 +59,10 @@ class Structure:
 
 def find_structure(data: TrainingData, is_sequence: bool) -> Structure:
     """A sequence's columns are one input, so only copies are looked for in it."""
-    if len(data.rows) < MIN_ROWS:
-        return Structure()
     sample, given = TableSample.of(data), data.options.by_role
+    series = None if is_sequence else find_series(sample)
+    if len(data.rows) < MIN_ROWS:
+        return Structure(series=series)
     copies, share = find_copies(sample, texts=is_sequence) or (None, 0.0)
     copied, date, entity = copies.columns if copies else (), None, None
     if not is_sequence and "time" not in given:
@@ -72,4 +75,4 @@ def find_structure(data: TrainingData, is_sequence: bool) -> Structure:
         copies = None
     elif copies and ("group" in given or "query" in given):
         copies = joining_groups(copies, sample)
-    return Structure(share, copies, date, entity)
+    return Structure(share, copies, date, entity, series)
