@@ -146,7 +146,8 @@ def _column_spec(column: Any) -> Any:
 def _requirement(model: Any) -> str:
     """Sapwood, from where it was installed. By name alone, an index could supply another project."""
     fitted = getattr(model, "model_", None)
-    name = "sapwood" if isinstance(fitted, FittedModel) and fitted.is_trees else "sapwood[neural]"
+    is_plain = fitted.is_trees if isinstance(fitted, FittedModel) else type(model).__name__ == "Forecaster"
+    name = "sapwood" if is_plain else "sapwood[neural]"
     for installed in distributions(name="sapwood"):
         if origin := json.loads(installed.read_text("direct_url.json") or "{}"):
             git = origin.get("vcs_info")

@@ -141,6 +141,11 @@ def flags_from(
     return decorate
 
 
+def check_share(_: object, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise ValueError("Give a share between 0 and 1, such as 0.9 for 90%.")
+
+
 def parse_settings(assignments: Iterable[str] | None) -> dict[str, Any]:
     """`name=value` texts as arguments. A value is a Python literal, or else a word."""
     settings = {}

@@ -2,22 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
 from sapwood.cli import terminal
-from sapwood.cli.arguments import ClusterFlags, FileFlags, flags_from
+from sapwood.cli.arguments import ClusterFlags, FileFlags, check_share, flags_from
 from sapwood.workflow.commands import predict as library
 from sapwood.workflow.commands.keywords import MAX_REASONS
-
-if TYPE_CHECKING:
-    pass
-
-
-def _check_share(_: object, share: float | None) -> None:
-    if share is not None and not 0 < share < 1:
-        raise ValueError("Give a share between 0 and 1, such as 0.9 for 90%.")
 
 
 @flags_from(library.predict)
@@ -26,7 +18,7 @@ def predict(
     file: Path,
     /,
     *,
-    interval: Annotated[float | None, Parameter(validator=_check_share)] = None,
+    interval: Annotated[float | None, Parameter(validator=check_share)] = None,
     reasons: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=MAX_REASONS))] = None,
     reading: FileFlags | None = None,
     cluster: ClusterFlags | None = None,

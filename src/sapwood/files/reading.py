@@ -92,7 +92,7 @@ def open_table(path: str | os.PathLike[str], options: ReadOptions) -> FileTable:
         return _read_whole(content, options)
 
 
-def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[FileTable]:
+def open_in_blocks(path: Path, options: ReadOptions, max_bytes: int = BLOCK_BYTES) -> Iterator[FileTable]:
     """`open_table`, but delimited text comes a block of lines at a time."""
     require_polars("Reading a file")
     with unpacked(path) as content:
@@ -100,7 +100,7 @@ def open_in_blocks(path: Path, options: ReadOptions) -> Iterator[FileTable]:
         if not _can_be_cut(start, content.suffix, options):
             yield _read_whole(content, options)
             return
-        blocks = blocks_of_lines(content.stream, BLOCK_BYTES, content.name)
+        blocks = blocks_of_lines(content.stream, min(BLOCK_BYTES, max_bytes), content.name)
         texts = ((decode(block, content.name, options.encoding), is_last) for block, is_last in blocks)
         yield from DelimitedReader(content.name, options).read(texts)
 

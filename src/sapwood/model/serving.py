@@ -40,8 +40,9 @@ class Predictor:
         thread_count(n_jobs)  # refuses a wrong one before the first request
         saved = read_saved(path)
         if saved.model is None:
+            needs = "needs its series' history" if saved.estimator == "Forecaster" else "has networks"
             raise ModelFileError(
-                f"The {saved.estimator} in {file_name(path)} has networks, but a Predictor serves trees; "
+                f"The {saved.estimator} in {file_name(path)} {needs}, but a Predictor serves trees; "
                 "open it with sapwood.load."
             )
         saved.model.start_with_numpy()

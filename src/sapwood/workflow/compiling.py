@@ -111,11 +111,20 @@ def _optimal_tree() -> None:
     sapwood.DecisionTreeRegressor(splitter="optimal", max_depth=3).fit(X, y)
 
 
+def _forecasts() -> None:
+    X, y = _table(60)
+    table = {"period": np.arange(len(y)), "y": y, "real": X["real"], "category": X["category"]}
+    for point in ("mean", "median"):
+        model = sapwood.Forecaster(2, point=point, season=4).fit(table, "y", "period")
+        model.predict(coverage=0.9)
+
+
 _JOBS: dict[str, Callable[[], None]] = {
     "trees": _trees,
     "boosting": _boosting,
     "sharded": _sharded_boosting,
     "optimal": _optimal_tree,
+    "forecasts": _forecasts,
 }
 _HELPER_JOBS = {"exact": _exact_trees}
 _HELPER_MODULES = ("sapwood.grow.exact.",)

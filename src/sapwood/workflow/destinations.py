@@ -14,6 +14,8 @@ from sapwood.runtime.errors import SettingError
 from sapwood.workflow.frontend import option
 from sapwood.workflow.result_kinds import ResultKind
 
+_NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".feather", ".jsonl", ".html")
+
 
 def check_destinations(outputs: Mapping[str, tuple[object, ResultKind]], *inputs: Path, force: bool) -> None:
     """`outputs` has, for each keyword, a path or None, and the kind of result that goes there."""
@@ -30,6 +32,11 @@ def check_destinations(outputs: Mapping[str, tuple[object, ResultKind]], *inputs
             raise SettingError(f"{both} both name {path}; give each a file of its own.")
         if out.is_file() and out.stat().st_size:
             _check_replaceable(out, keyword, kind, force)
+
+
+def check_model_name(keyword: str, path: str | os.PathLike[str] | None) -> None:
+    if path is not None and Path(path).suffix.lower() in _NOT_MODELS:
+        raise SettingError(f"{option(keyword)} is where the model goes, so name a .sapwood file, not {path}.")
 
 
 def _check_writable(out: Path, keyword: str, inputs: tuple[Path, ...]) -> None:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -155,6 +156,15 @@ def configured(estimator: Any, settings: dict[str, Any]) -> Any:
     return estimator.set_params(**settings)
 
 
+def refuse_forecaster(estimator: str, path: str | os.PathLike[str]) -> None:
+    """For the commands that treat each row alone. `estimator` is the name of the class in the file."""
+    if estimator == "Forecaster":
+        raise ModelFileError(
+            f"{path} holds a Forecaster, which this command cannot use. To forecast, run `sapwood forecast "
+            f"FILE --model {shlex.quote(os.fspath(path))}`; `sapwood info` shows its backtest."
+        )
+
+
 class OpenedModel:
     """A fitted estimator of one target, or its file. A tree model's `predictor` needs no scikit-learn."""
 
@@ -166,6 +176,7 @@ class OpenedModel:
         self._source, name = model, self.path or f"This {type(model).__name__}"
         if self.path is not None:
             self._source = saved = read_saved(self.path)
+            refuse_forecaster(saved.estimator, name)
             if saved.estimator == "Autoencoder":
                 raise ModelFileError(
                     f"{name} holds an autoencoder, which predicts nothing; use `sapwood embed`."
@@ -173,6 +184,8 @@ class OpenedModel:
             if saved.model is not None:
                 saved.model.start_with_numpy()
             predictor = saved.model or sapwood.load(self.path).model_
+        elif type(model).__name__ == "Forecaster":
+            raise SettingError("A Forecaster cannot be used here; it has its own predict and backtest_.")
         else:
             # One of our estimators that is not fitted says so here.
             predictor = getattr(model, "model_", None) if family_of(model) is None else model.model_

@@ -16,7 +16,7 @@ from sapwood.files.cells.text import CELLS, restored
 from sapwood.files.joining import join_sources
 from sapwood.files.migration import migrate
 from sapwood.files.paths import files_in, short_names
-from sapwood.files.reading import match_column, open_in_blocks, open_table, require_column
+from sapwood.files.reading import BLOCK_BYTES, match_column, open_in_blocks, open_table, require_column
 from sapwood.files.source import FileTable, ReadOptions, typed_source
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_note, to_note
@@ -68,12 +68,16 @@ def open_files(files: list[Path], options: ReadOptions, model: FittedModel | Non
 
 
 def blocks_of(
-    file: Path, options: ReadOptions, model: FittedModel | None, remembered: ColumnFormats
+    file: Path,
+    options: ReadOptions,
+    model: FittedModel | None,
+    remembered: ColumnFormats,
+    max_bytes: int = BLOCK_BYTES,
 ) -> Iterator["InputFile"]:
     """A file a block at a time. `remembered` is updated with the formats of each block that was read."""
     shown = ColumnFormats()
     _, options = _as_in_training(options, model)
-    for source in open_in_blocks(file, options):
+    for source in open_in_blocks(file, options, max_bytes):
         block = InputFile(source, options, model, deepcopy(remembered))
         yield block
         shown.check_agrees(block.reader.formats, source.name)

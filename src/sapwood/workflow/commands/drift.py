@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import sapwood
 from sapwood.workflow.commands.keywords import ColumnNames, split_names
 from sapwood.workflow.frontend import frontend
+from sapwood.workflow.models import refuse_forecaster
 
 if TYPE_CHECKING:
     from sapwood.explain.drift import Drift
@@ -26,7 +27,9 @@ def drift(model: Path, data: Path, *, ignore: ColumnNames = None, **reading: Any
     from sapwood.workflow.blocks import feature_blocks
     from sapwood.workflow.tables import read_options
 
-    fitted = read_saved(model).model or sapwood.load(model).model_
+    saved = read_saved(model)
+    refuse_forecaster(saved.estimator, model)
+    fitted = saved.model or sapwood.load(model).model_
     if isinstance(fitted, FittedModel) and fitted.is_trees:
         fitted.scorer.as_trees().start_with_numpy()
     blocks = feature_blocks(fitted, files_in(data), read_options(**reading))

@@ -15,6 +15,7 @@ from sapwood.workflow.clusters import ClusterOptions
 from sapwood.workflow.commands.keywords import ColumnNames, as_names
 from sapwood.workflow.destinations import check_destinations
 from sapwood.workflow.frontend import option
+from sapwood.workflow.models import refuse_forecaster
 
 if TYPE_CHECKING:
     import polars as pl
@@ -104,6 +105,7 @@ def write_effects(
 
 def _opened(model: Path) -> Any:
     estimator = sapwood.load(model)
+    refuse_forecaster(type(estimator).__name__, model)
     if (count := len(estimator.model_.targets)) != 1:
         raise SapwoodError(f"This command explains one target, but the model has {count or 'none'}.")
     return estimator

@@ -32,15 +32,13 @@ from sapwood.workflow.commands.recipe import (
     run_facts,
     warn_of_other_columns,
 )
-from sapwood.workflow.destinations import check_destinations
+from sapwood.workflow.destinations import check_destinations, check_model_name
 from sapwood.workflow.frontend import frontend, option
 from sapwood.workflow.models import ModelSpec, OpenedModel
 
 if TYPE_CHECKING:
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.training.columns import ColumnOptions
-
-_NOT_MODELS = (".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".feather", ".jsonl", ".html")
 
 
 @following_recipes
@@ -237,8 +235,7 @@ def train(
         "checkpoint": (checkpoint, result_kinds.CHECKPOINT),
     }
     check_destinations(outputs, *files, force=force)
-    if out is not None and Path(out).suffix.lower() in _NOT_MODELS:
-        raise SettingError(f"{option('out')} is where the model goes, so name a .sapwood file, not {out}.")
+    check_model_name("out", out)
     if oof is not None:
         check_writable(oof)
         options = replace(options, keep_empty_rows=True)  # so that the two files' lines match
