@@ -191,6 +191,7 @@ def test_a_stray_date_is_named_and_fills_no_grid(stray, gaps):
 @pytest.mark.parametrize(
     ("frequency", "rule"), [("h", "h"), ("day", "D"), ("week", "W-MON"), ("MS", "MS"), ("Q", "QS")]
 )
+@pytest.mark.filterwarnings("ignore:The rows stop at")
 def test_a_given_frequency_gathers_irregular_rows(frequency, rule):
     seconds = np.random.default_rng(0).integers(0, 400 * 86400, 300)
     times = pd.Timestamp("2023-02-03") + pd.to_timedelta(seconds, "s")

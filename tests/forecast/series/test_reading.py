@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sapwood import DataError
+from sapwood import DataError, SapwoodWarning
 from sapwood.forecast.series.reading import Settings, read_series, with_newer_rows
 
 DAYS = pd.date_range("2024-01-01", periods=40)
@@ -90,3 +90,42 @@ def test_a_grid_past_the_limit_is_refused_before_it_is_made():
 def test_an_unusable_table_is_refused_by_cause(change, message):
     with pytest.raises(DataError, match=message):
         read_series({"id": ["a"] * 3, "t": [1, 2, 3], "y": [1, 2, 3]} | change, Settings("y", "t", ("id",)))
+
+
+def test_a_mistyped_year_does_not_fill_every_series_with_zeros():
+    days = pd.date_range("2021-01-01", "2024-03-01")
+    table = pd.DataFrame({"id": np.repeat(range(5), len(days)), "t": [*days] * 5, "y": 1.0})
+    table.loc[len(table) - 1, "t"] = pd.Timestamp("2025-03-01")
+    with pytest.raises(DataError, match="2025-03-01 of id 4 lies 365 periods"):
+        read_series(table, Settings("y", "t", ("id",), gaps="zero"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sum_over_an_unfinished_period_is_warned_of():
+    table, settings = {"t": DAYS, "y": np.ones(40)}, Settings("y", "t", frequency="week", repeats="sum")
+    with pytest.warns(SapwoodWarning, match="stop at 2024-02-09, before the end of that week"):
+        read_series(table, settings)
+    assert (
+        read_series({name: own[:35] for name, own in table.items()}, settings)[2].values.tolist() == [7] * 5
+    )
+
+
+def seasons_found(values, first=1):
+    ids, times = np.divmod(np.arange(values.size), values.shape[1])
+    table = {"id": ids, "t": times + first, "y": values.ravel()}
+    return read_series(table, Settings("y", "t", ("id",)))[0].seasons
+
+
+@pytest.mark.parametrize("season", [4, 7, 12, 24, 52])
+@pytest.mark.parametrize("n_series", [1, 10])
+def test_numbered_periods_show_their_season_in_the_values(season, n_series):
+    random, times = np.random.default_rng(season), np.arange(10 * season)
+    values = 3 * np.sin(2 * np.pi * times / season) + 0.2 * times + random.normal(size=(n_series, len(times)))
+    assert seasons_found(values) == (season,)
+    assert seasons_found(values[:, :100], first=1900) == ()
+
+
+def test_noise_and_random_walks_seldom_show_a_season():
+    random = np.random.default_rng(0)
+    noise = [random.normal(size=(1, length)) for length in (3, 12, 30, 100) for _ in range(25)]
+    assert sum(bool(seasons_found(own)) + bool(seasons_found(own.cumsum(axis=1))) for own in noise) <= 4

@@ -10,7 +10,7 @@ from sapwood.forecast.series.keys import series_of_rows
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.rows import Rows
 from sapwood.forecast.series.times import at_clock_change
-from sapwood.runtime.errors import DataError, counted, listed
+from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.columns import Numbers, RawColumn
 from sapwood.table.frames import RawTable
 
@@ -91,6 +91,24 @@ def _separating_columns(layout: TableLayout, rows: Rows, is_first: np.ndarray, t
     )
     choices = [*itertools.combinations(names, 1), *itertools.combinations(names[:_COLUMNS_PAIRED], 2)]
     return list(next((own for own in choices if n_distinct(own, groups=Numbers(groups)) == len(groups)), ()))
+
+
+def warn_if_unfinished(layout: TableLayout, rows: Rows) -> None:
+    """A last period that the rows stop short of has too small a sum."""
+    frequency, times = (
+        layout.frequency,
+        rows.times[np.bincount(rows.time_codes, minlength=len(rows.times)) > 0],
+    )
+    if not frequency.is_binned or len(times) < 2:
+        return
+    last = times[-1:]
+    if frequency.times(frequency.periods(last) + 1, last) - last > np.diff(times).max():
+        warn(
+            f"The rows stop at {layout.time.label(int(last[0]))}, before the end of that "
+            f"{frequency.name}, so its sum is too low and lowers the forecasts. Drop its rows.",
+            kind="unfinished_period",
+            columns=[layout.time.name],
+        )
 
 
 def merged(cells: Cells, is_first: np.ndarray, how: str, is_category: np.ndarray) -> Cells:

@@ -12,9 +12,10 @@ from sapwood.forecast.series.times import at_clock_change
 from sapwood.model.trees.ensemble import spans
 from sapwood.runtime.errors import DataError, counted
 
-# A time is a stray if at most this many periods lie on its side of a void that is this many times longer
-# than the span of all the others, and than this many periods.
+# The first or last few rows are strays beyond a void that is this many times the span of all the others.
 _MAX_STRAYS, _VOID_RATIO, _SHORTEST_VOID = 3, 2, 50
+# Where all series are filled with zeros up to the last row, a void of this many periods and rows will do.
+_SHORTEST_VOID_OF_ZEROS, _ROWS_IN_VOID = 10, 100
 _LONGEST_CLOCK_CHANGE = 3600  # in periods, of a second each
 _IRREGULAR_SHARE = 0.9  # of absent periods, past which the frequency is more likely wrong
 
@@ -46,11 +47,19 @@ def ends_of(layout: TableLayout, cells: Cells, latest: int, first_blank: np.ndar
 
 def _check_strays(layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.ndarray) -> None:
     periods = np.unique(cells.periods)
-    before = int(np.diff(periods).argmax())
-    void, n_earlier, n_later = periods[before + 1] - periods[before], before + 1, len(periods) - before - 1
-    is_long = void > max(_VOID_RATIO * (np.ptp(periods) - void), _SHORTEST_VOID)
-    if is_long and min(n_earlier, n_later) <= _MAX_STRAYS < max(n_earlier, n_later) // _MAX_STRAYS:
-        stray = periods[before if n_earlier < n_later else before + 1]
+    core, voids = periods[_MAX_STRAYS:-_MAX_STRAYS], np.diff(periods)
+    if len(core) <= _MAX_STRAYS:
+        return
+    limits = np.full(2, max(_VOID_RATIO * np.ptp(core), _SHORTEST_VOID), float)
+    if layout.gaps == "zero" and len(keys) > 1:
+        usual = max(_VOID_RATIO * np.diff(core).max(), _ROWS_IN_VOID * np.ptp(core) / len(cells.periods))
+        limits[1] = min(limits[1], max(usual, _SHORTEST_VOID_OF_ZEROS))
+    for before in (*range(_MAX_STRAYS), *range(len(voids) - _MAX_STRAYS, len(voids))):
+        is_late, void = before >= _MAX_STRAYS, voids[before]
+        stray = periods[before + is_late]
+        n_beyond = np.count_nonzero(cells.periods >= stray if is_late else cells.periods <= stray)
+        if void <= limits[int(is_late)] or n_beyond > _MAX_STRAYS:
+            continue
         series = cells.series[np.argmax(cells.periods == stray)]
         raise DataError(
             f"The time {layout.period_label(stray, anchors[series])}{layout.of_series(keys[series])} lies "

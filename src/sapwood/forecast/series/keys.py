@@ -44,24 +44,28 @@ def series_of_rows(columns: dict[str, RawColumn], n_rows: int) -> tuple[list[Key
     for name, column in columns.items():
         check_present(column, f"series column {name!r}")
         levels, codes = _sorted_levels(column)
-        pairs, series = _factorized(series.astype(np.int64) * len(levels) + codes)
+        pairs, series = factorized(series.astype(np.int64) * len(levels) + codes)
         keys = [(*keys[pair // len(levels)], levels[pair % len(levels)]) for pair in pairs.tolist()]
     return keys, series
 
 
-def _factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values and each one's position among them, in less memory than `np.unique` takes."""
+    if values.dtype == np.int64 and len(values) and values.min() >= 0 and values.max() < len(values):
+        occurs = np.bincount(values) > 0
+        return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1)[values]
     distinct = np.unique(values)
     return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
 def _sorted_levels(column: RawColumn) -> tuple[list[Level], np.ndarray]:
     if isinstance(column, Times):
-        distinct, codes = _factorized(column.to_numpy().astype("M8[us]").view(np.int64))
+        distinct, codes = factorized(column.to_numpy().astype("M8[us]").view(np.int64))
         return distinct.tolist(), codes
     labels = column if isinstance(column, Categorical) else column.exact
     if labels is None:
         assert not isinstance(column, Categorical)
-        distinct, codes = _factorized(column.values)
+        distinct, codes = factorized(column.values)
         return distinct.tolist(), codes
     in_order = sorted(labels.levels, key=lambda level: (isinstance(level, str), level))
     levels = {spelled(level): level for level in in_order}

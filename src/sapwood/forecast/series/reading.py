@@ -7,7 +7,7 @@ import numpy as np
 
 from sapwood.files.source import option
 from sapwood.forecast.series.cell_types import cell_type, frame_kind
-from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged
+from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged, warn_if_unfinished
 from sapwood.forecast.series.frequency import Frequency
 from sapwood.forecast.series.gaps import ends_of, filled
 from sapwood.forecast.series.history import History
@@ -28,7 +28,7 @@ from sapwood.forecast.series.rows import (
     sorted_rows,
     target_values,
 )
-from sapwood.forecast.series.seasons import seasons_of
+from sapwood.forecast.series.seasons import seasons_in, seasons_of
 from sapwood.forecast.series.spacing import Steps, fitted_frequency, found_frequency, named_frequency
 from sapwood.forecast.series.times import TimeColumn, time_column
 from sapwood.runtime.errors import DataError, SettingError
@@ -36,6 +36,7 @@ from sapwood.table.frames import RawTable, as_table
 from sapwood.table.inference import Hints, infer_schema
 from sapwood.table.schema import Schema
 
+_YEARS = range(1500, 2200)
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -88,7 +89,10 @@ def read_series(data: Any, settings: Settings) -> tuple[TableLayout, Schema, His
     names = [*settings.known, *(name for name in table.column_names if name not in with_roles)]
     schema = infer_schema(sub_table(table, names, rows.positions), Hints())
     schema = replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
-    return layout, schema, _history(layout, schema, table, rows, future, targets, None)[0]
+    history = _history(layout, schema, table, rows, future, targets, None)[0]
+    if settings.seasons is None and _has_no_calendar(time, rows.times, named):
+        layout = replace(layout, seasons=seasons_in(history))
+    return layout, schema, history
 
 
 def with_newer_rows(
@@ -107,6 +111,11 @@ def with_newer_rows(
 
 def n_known_used(layout: TableLayout, schema: Schema) -> int:
     return sum(index < len(layout.known) for index in schema.used)
+
+
+def _has_no_calendar(time: TimeColumn, times: np.ndarray, named: Frequency | None) -> bool:
+    are_years = times[0] in _YEARS and times[-1] in _YEARS
+    return not (time.are_dates or are_years) and (named is None or named.unit == "number")
 
 
 def _split_rows(
@@ -160,6 +169,8 @@ def _check_rows(layout: TableLayout, rows: Rows, table: RawTable) -> None:
     if layout.repeats is None:
         periods = layout.frequency.periods(rows.times)[rows.time_codes]
         check_repeats(layout, rows, first_of_runs(rows.series, periods), table)
+    if layout.repeats == "sum":
+        warn_if_unfinished(layout, rows)
 
 
 def _history(

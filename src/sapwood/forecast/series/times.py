@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.files.source import option
 from sapwood.forecast.series.cell_types import CellType
 from sapwood.forecast.series.frequency import DAY, HOUR, MINUTE, SECOND, Frequency
+from sapwood.forecast.series.keys import factorized
 from sapwood.runtime.errors import DataError
 from sapwood.runtime.forks import require_polars
 from sapwood.table.columns import (
@@ -175,8 +176,7 @@ def _distinct_cells(column: RawColumn, name: str) -> tuple[Numbers | Times | lis
         used = np.flatnonzero(column.counts())
         return [spelled(column.levels[at]).strip() for at in used], np.searchsorted(used, column.codes)
     values = column.values if isinstance(column, Numbers) else column.ticks
-    distinct = np.unique(values)
-    codes = np.searchsorted(distinct, values)
+    distinct, codes = factorized(values)
     if isinstance(column, Times) and not column.is_duration:
         return Times(distinct, column.per_second, zone=column.zone), codes
     is_unusable = (np.abs(distinct.astype(float)) >= EXACT_INTEGERS) | (np.floor(distinct) != distinct)
