@@ -9,7 +9,7 @@ from sapwood.export.keys import KeyPositions
 from sapwood.export.parts import cannot_hold, has_long_integers, missing_slot, slots_of, unseen_slot
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.sqlite import SQLite
-from sapwood.export.sql.steps import Steps
+from sapwood.export.sql.steps import Steps, noun_for
 from sapwood.export.sql.text import SqlText, sql_text
 from sapwood.export.zones import CYCLE, CYCLE_START, offset_changes
 from sapwood.table.columns import NANOSECONDS, Level
@@ -21,10 +21,14 @@ MAX_SLOTS_AS_BITS = 63
 
 
 class SqlFeatures:
-    """The `Exporter` for SQL. Its names are in `steps`, and each column and feature is defined once."""
+    """The `Exporter` for SQL. Its names are in `steps`, and each column and feature is defined once.
 
-    def __init__(self, schema: Schema, dialect: Dialect, steps: Steps) -> None:
-        self._schema, self._dialect, self._steps = schema, dialect, steps
+    In a query that is `readable`, the names of the columns' values recall those of the columns.
+    """
+
+    def __init__(self, schema: Schema, dialect: Dialect, steps: Steps, *, readable: bool = False) -> None:
+        self._schema, self._dialect, self._steps, self._readable = schema, dialect, steps, readable
+        self.category = functools.cache(self._define_category)
         self.read_names: set[str] = set()
         self._instant, self._clock = (
             functools.cache(self._define_instant),
@@ -109,20 +113,20 @@ class SqlFeatures:
         return value if kind == "offset" else f"ln(CASE WHEN {value} > 0 THEN {value} END)"
 
     def _define_value(self, index: int) -> str:
-        column, dialect = self._schema.columns[index], self._dialect
+        column, dialect, noun = self._schema.columns[index], self._dialect, self._noun(index, "value")
         in_seconds = column.dtype == "duration" and not dialect.has_intervals
         if in_seconds and column.origin:
             raise cannot_hold(dialect.name, "durations to the nanosecond", column)
         if in_seconds or column.dtype not in ("datetime", "duration"):
-            value = self._steps.define("value", dialect.number_in(self.cell(column.name), column))
+            value = self._steps.define(noun, dialect.number_in(self.cell(column.name), column))
             if not column.marker_values:
                 return value
             is_value = self._is_none_of(value, column.marker_values)
-            return self._steps.define("value", f"CASE WHEN {is_value} THEN {value} END")
+            return self._steps.define(noun, f"CASE WHEN {is_value} THEN {value} END")
         seconds, nanoseconds = self._instant(index)
         whole = f"{seconds} - ({column.origin})" if column.origin else seconds
         fraction = f"CAST({nanoseconds} AS {dialect.double}) / {dialect.number(float(NANOSECONDS))}"
-        return self._steps.define("value", f"CAST({whole} AS {dialect.double}) + {fraction}")
+        return self._steps.define(noun, f"CAST({whole} AS {dialect.double}) + {fraction}")
 
     def _define_text(self, index: int) -> SqlText:
         column, dialect = self._schema.columns[index], self._dialect
@@ -154,16 +158,23 @@ class SqlFeatures:
         offset = self._dialect.by_range(moment, changes.tolist(), [f"({own})" for own in offsets.tolist()])
         return self._steps.define("clock", f"{seconds} + {offset}")
 
-    def _define_slot(self, index: int) -> str:
+    def _noun(self, index: int, usual: str) -> str:
+        return noun_for(self._schema.columns[index].name) if self._readable else usual
+
+    def _define_category(self, index: int) -> tuple[str, dict[Level, int], bool]:
+        """A category column's cells as text or numbers, each such cell's slot, and whether one may be NULL."""
         column, dialect = self._schema.columns[index], self._dialect
         long_integers = column.dtype == "integer" and has_long_integers(column)
         if long_integers and isinstance(dialect, SQLite) and max(map(int, column.categories)) >= 2**63:
             raise cannot_hold(dialect.name, "integers past 2^63", column)
         if column.dtype == "string" or long_integers:
             text = dialect.text_in(self.cell(column.name), column)
-            slot = dialect.slot(self._steps.define("text", text), slots_of(column, as_text=True))
-        else:
-            value = self._value(index)
-            found = dialect.slot(value, slots_of(column, as_text=False))
-            slot = f"CASE WHEN {value} IS NULL THEN {missing_slot(column)} ELSE {found} END"
+            return self._steps.define(self._noun(index, "text"), text), slots_of(column, as_text=True), False
+        return self._value(index), slots_of(column, as_text=False), True
+
+    def _define_slot(self, index: int) -> str:
+        column, (value, slots, may_be_null) = self._schema.columns[index], self.category(index)
+        slot = self._dialect.slot(value, slots)
+        if may_be_null:
+            slot = f"CASE WHEN {value} IS NULL THEN {missing_slot(column)} ELSE {slot} END"
         return self._steps.define("slot", f"coalesce({slot}, {unseen_slot(column)})")

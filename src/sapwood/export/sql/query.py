@@ -23,6 +23,8 @@ from sapwood.export.sql.snowflake import Snowflake
 from sapwood.export.sql.spark import Spark
 from sapwood.export.sql.sqlite import SQLite
 from sapwood.export.sql.steps import Steps
+from sapwood.export.sql.terms import SqlTerms
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.calibration import SMOOTHING
 from sapwood.model.encoding_ranks import with_ranked_encodings
 from sapwood.model.fitted import FittedModel
@@ -69,9 +71,13 @@ def to_sql(
     if not all(isinstance(name, str) for name in (table, "" if schema is None else schema, *keep)):
         raise SettingError("table, schema and the columns in keep must be given by name, as text.")
     model, steps = with_ranked_encodings(model).with_value_columns(), Steps(dialect.step_expression)
-    features = SqlFeatures(exported_schema(model), dialect, steps)
+    is_additive = isinstance(model.scorer, AdditiveScorer)
+    features = SqlFeatures(exported_schema(model), dialect, steps, readable=is_additive)
     outputs = [(name, steps.define("kept", features.cell(name))) for name in keep]
-    scores = SqlScores(model, dialect, steps, {at: features.define(at) for at in tested_features(model)})
+    if is_additive:
+        scores: SqlScores = SqlTerms(model, dialect, steps, features)
+    else:
+        scores = SqlScores(model, dialect, steps, {at: features.define(at) for at in tested_features(model)})
     totals = scores.define()
     for column, kind in model.schema.offset_columns.items():
         totals = [steps.define("score", f"{total} + {features.offset(column, kind)}") for total in totals]

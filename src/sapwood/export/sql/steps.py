@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-_QUOTED_OR_NAME = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"[^"]*"|`[^`]*`|\b([a-z]+_\d+)\b""")
+_QUOTED_OR_NAME = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"[^"]*"|`[^`]*`|\b([a-z][a-z_]*_\d+)\b""")
+_MAX_NOUN_LENGTH = 30
 
 
 class _Definition(NamedTuple):
@@ -45,6 +46,11 @@ class Steps:
     def _read(self, names: set[str], step: int) -> None:
         for name in names:
             self._last_read[name] = max(step, self._last_read.get(name, 0))
+
+
+def noun_for(name: str) -> str:
+    """The plain letters of a user's name, by which a reader can know it again."""
+    return "_".join(re.findall("[a-z]+", name.lower()))[:_MAX_NOUN_LENGTH].rstrip("_") or "value"
 
 
 def _names_in(expression: str) -> set[str]:
