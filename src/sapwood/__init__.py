@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from sapwood.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from sapwood.estimators.additive import AdditiveClassifier, AdditiveRegressor
     from sapwood.estimators.auto import AutoClassifier, AutoRegressor
     from sapwood.estimators.autoencoder import Autoencoder
     from sapwood.estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -58,6 +59,8 @@ __version__ = "0.2.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "AutoClassifier",
     "AutoRegressor",
     "Autoencoder",
@@ -106,6 +109,7 @@ __all__ = [
 # By name, or by what comes before "Classifier" or "Regressor".
 _MODULES = {
     "AdaBoost": "estimators.adaboost",
+    "Additive": "estimators.additive",
     "Auto": "estimators.auto",
     "Autoencoder": "estimators.autoencoder",
     "Bagging": "estimators.bagging",

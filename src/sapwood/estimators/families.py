@@ -82,6 +82,7 @@ FAMILIES = (
         preset={"splitter": "optimal", "max_depth": 3},
         chosen_by=("splitter", "optimal"),
     ),
+    Family("additive", _pair("Additive"), Capabilities((*_SPLITTING, "offset", "exposure"))),
     Family("forest", _pair("RandomForest"), _FOREST),
     Family("extra-trees", _pair("ExtraTrees"), _FOREST),
     Family("bagging", _pair("Bagging"), replace(_FOREST, several_targets=())),

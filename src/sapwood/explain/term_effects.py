@@ -22,7 +22,7 @@ def column_effects(scorer: AdditiveScorer, rows: Encoded) -> np.ndarray:
 
 
 def pair_effects(scorer: AdditiveScorer, rows: Encoded, values: np.ndarray) -> np.ndarray:
-    """`values` as rows x columns x columns x outputs: half of a pair on each side, the rest on the diagonal."""
+    """`values` as rows x columns x columns x outputs: with half of a pair on each side of the diagonal."""
     n_rows, n_columns, n_outputs = values.shape
     pairs = np.zeros((n_rows, n_columns, n_columns, n_outputs))
     for span, columns, effects in _term_effects(scorer, rows):

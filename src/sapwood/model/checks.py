@@ -1,9 +1,12 @@
 """Checking that a model from a file is consistent, since the kernels that run it check no bounds."""
 
+import math
 from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 
+from sapwood.model.additive.scorer import AdditiveScorer
+from sapwood.model.additive.term import AS_UNSEEN, Axis
 from sapwood.model.fitted import FittedModel
 from sapwood.model.intervals import Intervals, spread_schema
 from sapwood.model.trees.ensemble import LEAF, NODE_DTYPES, TREE_DTYPES, TreeEnsemble, spans
@@ -13,6 +16,8 @@ from sapwood.table.features import OPERATIONS
 from sapwood.table.schema import Column, Schema
 from sapwood.table.target import Target
 from sapwood.table.text import TextModel
+
+_MAX_PAIR_CODES = 2**26
 
 
 def require(condition: object, fault: str) -> None:
@@ -32,6 +37,8 @@ def is_vector(array: object, dtype: str, length: int | None = None) -> bool:
 
 def check_model(model: FittedModel) -> None:
     check_schema(model.schema)
+    if isinstance(model.scorer, AdditiveScorer):  # before trees are derived from its terms
+        _check_terms(model.scorer, model.schema)
     check_ensemble(model.ensemble, model.schema)
     check_targets(model.targets)
     link, counts = model.ensemble.link, [len(t.classes) for t in model.targets if t.classes is not None]
@@ -198,6 +205,36 @@ def _check_tests(ensemble: TreeEnsemble, schema: Schema) -> None:
     owner = np.repeat(np.arange(len(sizes)), sizes)
     require(((codes >= 0) & (codes < schema.category_counts[features][owner])).all(), "a category is unknown")
     require(((np.diff(codes) > 0) | (np.diff(owner) > 0)).all(), "a category set is not in order")
+
+
+def _check_terms(scorer: AdditiveScorer, schema: Schema) -> None:
+    require(is_vector(scorer.intercept, "f8"), "its intercept is not a list of numbers")
+    for term in scorer.terms:
+        require(len(set(term.features)) == len(term.axes) in (1, 2), "a term is not of one or two features")
+        for axis in term.axes:
+            _check_axis(axis, schema)
+        lines = tuple(axis.n_lines for axis in term.axes)
+        cells = (*lines, len(scorer.intercept))
+        tables = [(term.effects, "f8", cells), (term.spread, "f8", cells), (term.rows, "i8", lines)]
+        for table, dtype, shape in (*tables, (term.mass, "f8", lines)):
+            fits = isinstance(table, np.ndarray) and table.dtype == dtype and table.shape == shape
+            require(fits and np.isfinite(table).all(), "a term's numbers do not match its bands")
+        require(min(own.min() for own in (term.spread, term.rows, term.mass)) >= 0, "a size is negative")
+        # A pair's tree lists the second column's categories for each line of the first.
+        n_codes = math.prod(lines[:-1]) * schema.category_counts[term.features[-1]]
+        require(n_codes <= _MAX_PAIR_CODES, "a pair has too many categories")
+
+
+def _check_axis(axis: Axis, schema: Schema) -> None:
+    require(0 <= axis.feature < len(schema.features), "a term reads an unknown feature")
+    edges, bands = np.asarray(axis.edges), np.asarray(axis.bands)
+    if schema.is_category[axis.feature]:
+        fits = axis.edges is None and is_vector(bands, "i4", schema.category_counts[axis.feature])
+        require(fits and (bands >= AS_UNSEEN).all(), "a term's bands do not match its categories")
+        require(len(np.unique(bands[bands != AS_UNSEEN])) == axis.n_bands, "a band has no category")
+    else:
+        fits = axis.bands is None and is_vector(edges, "f8") and bool(np.isfinite(edges).all())
+        require(fits and (edges[1:] > edges[:-1]).all(), "a term's edges are not in order")
 
 
 def check_network_model(model: FittedModel) -> None:

@@ -101,6 +101,11 @@ PARAMETERS = {
             of="AutoRegressor",
         ),
         Meaning(
+            one_of("squared_error", "poisson", "gamma", "tweedie"),
+            "All but the first have a log link, under which the terms multiply.",
+            of="AdditiveRegressor",
+        ),
+        Meaning(
             one_of(*CLASSIFICATION_LOSSES) | callable,
             "The exponential loss is AdaBoost's, and needs two classes. A function `f(y, raw_score)` gets "
             "class positions, and returns the gradient and the hessian; their scale does not matter.",
@@ -205,7 +210,28 @@ PARAMETERS = {
         ),
         peers="monotone_constraints",
     ),
+    "n_pairs": Parameter(
+        Meaning(
+            whole(0) | "auto",
+            'The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that lower the '
+            "held-out loss.",
+        ),
+        peers="interactions",
+    ),
+    "max_bands": Parameter(
+        Meaning(
+            whole(2) | None,
+            "The most bands for a column, beside those for missing and unseen values. Their edges are round, "
+            "and the model is fitted again on them. `banding_` says what that cost.",
+        ),
+        peers="max_bins",
+    ),
     "interaction_cst": Parameter(
+        Meaning(
+            described("list of lists of columns", '"pairwise"', '"no_interactions"', "None"),
+            "Only columns of one group may form a pair. Columns in no group form one more group.",
+            of="Additive*",
+        ),
         Meaning(
             described("list of lists of columns", '"pairwise"', '"no_interactions"', "None"),
             "Only columns of one group may share a path. Columns in no group form one more group.",

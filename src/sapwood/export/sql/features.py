@@ -162,7 +162,7 @@ class SqlFeatures:
         return noun_for(self._schema.columns[index].name) if self._readable else usual
 
     def _define_category(self, index: int) -> tuple[str, dict[Level, int], bool]:
-        """A category column's cells as text or numbers, each such cell's slot, and whether one may be NULL."""
+        """A category column's cells as text or numbers, each such cell's slot, and if one may be NULL."""
         column, dialect = self._schema.columns[index], self._dialect
         long_integers = column.dtype == "integer" and has_long_integers(column)
         if long_integers and isinstance(dialect, SQLite) and max(map(int, column.categories)) >= 2**63:

@@ -79,7 +79,7 @@ class SqlTerms(SqlScores):
 
 
 def _is_searched(axis: Axis) -> bool:
-    return axis.bands is not None and np.count_nonzero(axis.bands >= 0) > _MAX_CATEGORIES_LISTED
+    return axis.bands is not None and int((axis.bands >= 0).sum()) > _MAX_CATEGORIES_LISTED
 
 
 def _case_of(subject: str, branches: list[tuple[str, str]], otherwise: str, gap: str = _NEW_LINE) -> str:

@@ -2,7 +2,7 @@
 
 The keys come from the wire schema in `wire.py`. A field that holds its default is not written, and an
 absent key takes the default. A scorer's keys lie among those of its model, so the annotation of a saved model
-names the scorer's class: `Annotated[FittedModel, TreeScorer]`.
+names the scorer's class: `Annotated[FittedModel, TreeScorer]`. Of several, the keys tell which.
 """
 
 import dataclasses
@@ -90,7 +90,8 @@ def _restore(kind: Any, value: Any, where: str) -> Any:
     if origin in (types.UnionType, typing.Union):
         return value if type(value) in options else _restore(options[0], value, where)
     if origin is Annotated and isinstance(value, dict):
-        model, scorer = options
+        model, *scorers = options
+        scorer = max(scorers, key=lambda own: len(_names_by_key(own).keys() & value.keys()))
         ours, theirs = _names_by_key(model).keys() - {wire.SCORER}, _names_by_key(scorer)
         rest = {key: item for key, item in value.items() if key in theirs or key not in ours}
         own = {key: item for key, item in value.items() if key in ours}

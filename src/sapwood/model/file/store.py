@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 import sapwood
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.checks import check_model
 from sapwood.model.file import wire
 from sapwood.model.file.container import ModelFile, damaged, file_name, read_document, write_document
@@ -27,7 +28,7 @@ class Saved:
     estimator: str
     arguments: dict[str, Any]
     state: dict[str, Any]
-    model: Annotated[FittedModel, TreeScorer] | None = None
+    model: Annotated[FittedModel, TreeScorer, AdditiveScorer] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
 

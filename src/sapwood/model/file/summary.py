@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from sapwood.model.additive.summary import additive_facts
 from sapwood.model.decision import decision_facts
 from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.records import from_plain, to_plain
@@ -31,6 +32,7 @@ def summarise(path: Path) -> tuple[dict[str, Any], Schema]:
             **column_facts(schema),
             "bytes": path.stat().st_size,
             "trees": trees and len(trees["trees"]["root"]),
+            **additive_facts(saved.model),
             "held_out_rows": score.get("held_out_rows", 0),
             **{key: dict(score.get(key, {})) for key in ("metrics", "standard_errors", "baseline")},
             "new_entities": score.get("new_entities"),
