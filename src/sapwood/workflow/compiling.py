@@ -105,6 +105,16 @@ def _sharded_boosting() -> None:
         sapwood.GradientBoostingSurvival(n_estimators=2).fit(X, y, X["real"] > 0)
 
 
+def _additive() -> None:
+    X, y = _table()
+    for weight in (None, y):
+        for labels in (y > 1, np.digitize(y, [0.9, 1.1])):
+            sapwood.AdditiveClassifier().fit(X, labels, weight)
+        for loss in ("squared_error", "poisson", "gamma", "tweedie"):
+            model = sapwood.AdditiveRegressor(loss=loss, max_bands=4).fit(X, y, weight)
+    _use(model, X)
+
+
 def _optimal_tree() -> None:
     X, y = _table(40)
     sapwood.DecisionTreeClassifier(splitter="optimal", max_depth=3).fit(X, y > 1)
@@ -124,6 +134,7 @@ _JOBS: dict[str, Callable[[], None]] = {
     "boosting": _boosting,
     "sharded": _sharded_boosting,
     "optimal": _optimal_tree,
+    "additive": _additive,
     "forecasts": _forecasts,
 }
 _HELPER_JOBS = {"exact": _exact_trees}

@@ -102,9 +102,9 @@ def train(
     target : str
         The column to predict, unless a recipe names it.
     model : str or estimator, default "auto"
-        "auto", "tree", "optimal-tree", "forest", "extra-trees", "bagging", "adaboost", "boosting",
-        "transformer" or "sequence". Or a Sapwood estimator, which is cloned and left as it is. If it was
-        fitted to this target, its recipe and threshold hold too.
+        "auto", "tree", "optimal-tree", "additive", "forest", "extra-trees", "bagging", "adaboost",
+        "boosting", "transformer" or "sequence". Or a Sapwood estimator, which is cloned and left as it is.
+        If it was fitted to this target, its recipe and threshold hold too.
     like : estimator, str or path, optional
         A model that train made, whose recipe is repeated. Anything given beside it takes precedence.
     out : str or path, optional
@@ -135,7 +135,7 @@ def train(
     metric : str or callable, optional
         What weighs auto's members, or stops boosting: a scikit-learn scorer's name, such as "roc_auc".
     offset : str, optional
-        The column that auto or boosting adds to each row's raw score.
+        The column that auto, boosting or an additive model adds to each row's raw score.
     exposure : str, optional
         The column that multiplies each prediction, such as the years insured, for a loss such as poisson.
     query : str, optional
@@ -206,6 +206,7 @@ def train(
         raise SettingError(f"{asked} describes the held-out rows, so it cannot go with {option('no_score')}.")
 
     from sapwood.files.writing import check_writable, write_table
+    from sapwood.model.additive.summary import additive_facts
     from sapwood.workflow.frames import is_pandas
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
@@ -271,6 +272,7 @@ def train(
     fitter.warn_of(scoring)
 
     facts["model_file"] = None if out is None else os.fspath(out)
+    facts |= additive_facts(fitted.predictor)
     if spec.capabilities.tunes_itself:
         facts["leaderboard"] = fitted.estimator.leaderboard_
     result = Evaluation(fitted, scoring, table_name(data, files), facts)
