@@ -138,6 +138,10 @@ class Forecaster(BaseEstimator):
             The series and time columns, `prediction` and, with a coverage, `lower` and `upper`. It has the
             kind, the row order and any pandas index of `future`; without that, the kind given to `fit`.
         """
+        if isinstance(future, int):
+            raise SettingError(
+                "future is a table of the rows to forecast; the constructor takes the horizon."
+            )
         return self.model_.predict(future, coverage, history, thread_count(self.n_jobs))
 
     def save(self, path: ModelFile, *, metadata: Mapping[str, Any] | None = None) -> None:

@@ -202,3 +202,15 @@ def test_a_given_frequency_gathers_irregular_rows(frequency, rule):
     np.testing.assert_array_equal(layout.time.cells(found), expected.index.to_numpy())
     with pytest.raises(DataError, match="--frequency"):
         read(times)
+
+
+@pytest.mark.parametrize("alias", ["D", "MS"])
+def test_days_as_text_with_changing_offsets_stay_on_their_clock(alias):
+    times = pd.date_range("2021-01-01", "2023-03-01", freq=alias, tz="Europe/Berlin")
+    assert following([time.isoformat() for time in times[:-1]], 1)[1].tolist() == ["2023-03-01"]
+
+
+def test_timestamps_of_events_need_a_frequency_whatever_else_is_given():
+    seconds = np.random.default_rng(0).integers(0, 30 * 86400, 3000)
+    with pytest.raises(DataError, match=r"not evenly spaced\. Give --frequency"):
+        read(pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"), gaps="zero", repeats="sum")

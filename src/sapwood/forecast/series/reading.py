@@ -36,6 +36,7 @@ from sapwood.table.frames import RawTable, as_table
 from sapwood.table.inference import Hints, infer_schema
 from sapwood.table.schema import Schema
 
+_FEW = 0.05  # with fewer steps of one period, timestamps mark events, and their common divisor means nothing
 _YEARS = range(1500, 2200)
 _NEVER = np.iinfo(np.int64).max
 
@@ -157,7 +158,13 @@ def _frequency(time: TimeColumn, steps: Steps, named: Frequency | None) -> Frequ
             f"such as '{named.stride}D'."
         )
     if len(steps.counts):
-        return found_frequency(steps, are_numbers=not time.are_dates)
+        found = found_frequency(steps, are_numbers=not time.are_dates)
+        if found.unit == "microsecond" and steps.share(steps.later - steps.earlier == found.stride) < _FEW:
+            raise DataError(
+                f"The times in {time.name!r} are not evenly spaced. Give {option('frequency')}, such as "
+                "'hour' or 'day', to put each row in the period that holds it."
+            )
+        return found
     raise DataError(
         f"No series has a target at two different times in {time.name!r}, so there is nothing to learn from. "
         f"Check the time column, and that {option('series')} names no column that changes with each row."

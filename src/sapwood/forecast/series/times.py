@@ -96,6 +96,8 @@ class TimeColumn:
         cells, codes = _distinct_cells(column, self.name)
         if isinstance(cells, list):
             cells = _from_text(cells, self.name, self.order)[0]
+        if isinstance(cells, Times) and self.zone is None and self.is_text:
+            cells = _on_own_clocks(cells)
         if isinstance(cells, Numbers) and self.pattern in _CODES:
             cells = _from_coded(cells.values, self.pattern) or cells
         zone = cells.zone if isinstance(cells, Times) else None
@@ -162,6 +164,9 @@ def time_column(column: RawColumn, name: str, dtype: CellType, given: Frequency 
     if isinstance(cells, Numbers):
         pattern = _coded_pattern(cells.values, name, given)
         return TimeColumn(name, pattern is not None, dtype, is_text=bool(texts), pattern=pattern)
+    clocks = _on_own_clocks(cells)
+    if texts and not np.ptp(_microseconds(clocks, name) % DAY):  # days, which offsets would only make uneven
+        cells = clocks
     found = TimeColumn(name, True, dtype, cells.zone, is_text=bool(texts), order=order)
     sample = list(zip(texts, _microseconds(cells, name).tolist(), strict=False))[:: len(texts) // 50 + 1]
     spellings = (replace(found, pattern=pattern) for pattern in (_PATTERNS if texts else ()))
@@ -194,6 +199,13 @@ def _microseconds(dates: Times, name: str) -> np.ndarray:
             "calendar or past it; correct or drop such rows."
         )
     return dates.to_numpy().astype("M8[us]").view(np.int64)
+
+
+def _on_own_clocks(dates: Times) -> Times:
+    """Dates that each came with an offset from UTC, without it."""
+    if dates.offsets is None:
+        return dates
+    return Times(dates.ticks + dates.offsets * dates.per_second, dates.per_second)
 
 
 def _from_text(texts: list[str], name: str, order: str | None) -> tuple[Numbers | Times, str | None]:
