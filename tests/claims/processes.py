@@ -117,6 +117,7 @@ def draw(process, seed=0):
 SELF_VALIDATING = {
     "Auto": {},
     "GradientBoosting": {},
+    "Additive": {},
     "RandomForest": {"n_estimators": 40},
     "Bagging": {"n_estimators": 30},
     "DecisionTree": {"ccp_alpha": "cv"},

@@ -10,7 +10,16 @@ from tests.claims.processes import draw, first_class_positive, make
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
-FAMILIES = ["Auto", "GradientBoosting", "RandomForest", "ExtraTrees", "Bagging", "DecisionTree", "AdaBoost"]
+FAMILIES = [
+    "Auto",
+    "GradientBoosting",
+    "RandomForest",
+    "ExtraTrees",
+    "Bagging",
+    "DecisionTree",
+    "AdaBoost",
+    "Additive",
+]
 GRID = {"arrears": np.linspace(0, 1, 40), "age": np.full(40, 0.5)}
 
 

@@ -84,7 +84,7 @@ def test_rows_added_later_leave_the_earlier_rows_in_their_folds():
 
 
 @pytest.mark.parametrize("loss", ["gamma", "tweedie", "poisson"])
-@pytest.mark.parametrize("family", ["Auto", "GradientBoosting"])
+@pytest.mark.parametrize("family", ["Auto", "GradientBoosting", "Additive"])
 def test_a_deviance_models_predictions_add_up(family, loss):
     random = np.random.default_rng(0)
 
@@ -114,7 +114,7 @@ def test_a_warm_start_goes_on_from_before_the_balance():
 
 
 @pytest.mark.parametrize("n_rows", [12, 19, 30, 59])
-@pytest.mark.parametrize("family", ["Auto", "GradientBoosting"])
+@pytest.mark.parametrize("family", ["Auto", "GradientBoosting", "Additive"])
 def test_a_few_rows_of_noise_give_a_modest_model(family, n_rows):
     random, ratios = np.random.default_rng(0), []
     for _ in range(3):

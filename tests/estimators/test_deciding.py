@@ -19,6 +19,7 @@ MODELS = {
     "boosting": sapwood.GradientBoostingClassifier(n_estimators=10, learning_rate=0.3, max_leaf_nodes=4),
     "forest": sapwood.RandomForestClassifier(10, random_state=0),
     "tree": sapwood.DecisionTreeClassifier(max_depth=3),
+    "additive": sapwood.AdditiveClassifier(n_pairs=0, random_state=0),
     "adaboost": sapwood.AdaBoostClassifier(n_estimators=5, random_state=0),
 }
 

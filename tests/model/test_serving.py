@@ -26,7 +26,7 @@ def kept_rows(path):
     return json.loads(path.with_suffix(".json").read_text())["rows"]
 
 
-TREE_FAMILIES = ("AdaBoost", "AutoC", "AutoR", "Bagging", "Converted", "Decision", "Extra", "Grad", "Random")
+TREE_FAMILIES = ("Ad", "AutoC", "AutoR", "Bagging", "Converted", "Decision", "Extra", "Grad", "Random")
 SAVED = [
     path
     for path in sorted(FOLDER.glob("*.sapwood"))
