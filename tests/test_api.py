@@ -46,7 +46,7 @@ def promised_for(name):
     ]
     [position] = [at for at, (_, classes) in enumerate(families) if name in classes]
     kind = "Classifiers" if name.endswith("Classifier") else "Regressors" * name.endswith("Regressor")
-    groups = {"All", kind, families[position][0], "Tree models" * (position < 6)}
+    groups = {"All", kind, families[position][0], "Tree models" * (position < 7)}
     groups = {families[position][0]} if name == "Forecaster" else groups
     groups |= {name.removeprefix("GradientBoosting")} & {"Ranker", "Survival"}
     text = " ".join(" ".join(cells) for who, *cells in table_under("Who") if who in groups)
