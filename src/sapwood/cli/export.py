@@ -13,7 +13,7 @@ from sapwood.workflow.commands import export as library
 def export(
     model: Path, /, *, out: Path | None = None, reading: FileFlags | None = None, **keywords: Any
 ) -> None:
-    """Write a tree model as SQL or ONNX, or one tree as rules, a picture or indented text.
+    """Write a tree model as SQL or ONNX, an additive one as a table, or one tree as rules, a picture or text.
 
     Parameters
     ----------

@@ -15,8 +15,10 @@ from sapwood.model.additive.bands import Band, bands_of, term_name
 from sapwood.model.additive.scorer import additive_scorer
 from sapwood.model.additive.term import Term
 from sapwood.model.fitted import FittedModel
+from sapwood.plots.document import Plot
+from sapwood.plots.terms.panels import terms_plot
 from sapwood.runtime.display import Display, Displayed, Table, figure
-from sapwood.runtime.errors import counted, suggestion
+from sapwood.runtime.errors import SettingError, counted, listed, suggestion
 from sapwood.table.columns import spelled
 
 if TYPE_CHECKING:
@@ -72,6 +74,21 @@ class TermTable(Displayed):
             in `band_2` and so on. With more than two classes, there is a line for each `class`.
         """
         return self._frame(as_numbers=False)
+
+    def plot(self, *, output: Any = None) -> Plot:
+        """Draw the effects with their 95% band and the training rows; for a pair, a heat map.
+
+        Parameters
+        ----------
+        output : object, default=None
+            Of more than two classes, the one to draw. By default, those that a term moves most.
+
+        Returns
+        -------
+        Plot
+            Has `svg` and `save(path)`. Notebooks display it.
+        """
+        return terms_plot(self._model, [self._term], _position_of(self._model, output))
 
     def _frame(self, as_numbers: bool) -> "pl.DataFrame":
         import polars as pl
@@ -158,6 +175,22 @@ class Terms(Displayed):
             return pl.DataFrame(schema={"term": str, "band": str, "effect": float})
         return pl.concat(frames, how="diagonal").select(max(frames, key=lambda own: own.width).columns)
 
+    def plot(self, *, output: Any = None) -> Plot:
+        """Draw the curves and then the pairs, or the 30 most important of them.
+
+        Parameters
+        ----------
+        output : object, default=None
+            Of more than two classes, the one to draw. By default, those that a term moves most.
+
+        Returns
+        -------
+        Plot
+            Has `svg` and `save(path)`. Notebooks display it.
+        """
+        terms = [table._term for table in self._tables]
+        return terms_plot(self._model, terms, _position_of(self._model, output))
+
     def _find(self, key: Any) -> TermTable | None:
         """A pair has its columns in the order in which they are asked for."""
         if isinstance(key, str):
@@ -193,6 +226,16 @@ def _shown(model: FittedModel, scores: np.ndarray) -> np.ndarray:
 
 def _classes(model: FittedModel) -> list[Any]:
     return list(np.asarray(model.target.classes).tolist())
+
+
+def _position_of(model: FittedModel, output: Any) -> int | None:
+    if output is None:
+        return None
+    if model.target.n_classes <= 2:
+        raise SettingError("output chooses among more than two classes, but this model has only one score.")
+    if output not in (classes := _classes(model)):
+        raise SettingError(f"output must be one of {listed(classes)}, not {output!r}.")
+    return classes.index(output)
 
 
 def _unit(model: FittedModel) -> str:

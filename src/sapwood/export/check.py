@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from sapwood.export.band_table import effect_columns
 from sapwood.export.parts import input_columns
 from sapwood.export.runners import TABLE, run_duckdb, run_onnx, run_postgresql, run_spark, run_sqlite
+from sapwood.export.scorecard import Scale, weighting_shift
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.query import to_sql
+from sapwood.export.table_scoring import table_totals
 from sapwood.model.fitted import FittedModel, apply_link
 from sapwood.runtime.errors import DataError, unwarned
 from sapwood.table.schema import Column
@@ -71,6 +74,30 @@ def check_onnx(
     return _compare(
         model, frame, predictions, np.column_stack([np.empty((frame.height, 0)), *shares]), interval
     )
+
+
+def check_table(
+    model: FittedModel, frame: pl.DataFrame, table: pl.DataFrame, marked: pl.DataFrame | None = None
+) -> Agreement:
+    """Score the rows from an additive model's table of bands. `marked` is as for `check_sql`."""
+    frame, target = _as_inputs(model, frame), model.target
+    totals = table_totals(
+        table, frame if marked is None else _as_inputs(model, marked), effect_columns(model)
+    )
+    outputs = apply_link(model.link, totals if target.positive else -totals)
+    if target.classes is None:
+        return _compare(model, frame, outputs, np.empty((frame.height, 0)), None)
+    return _compare(model, frame, target.classes[target.predicted_codes(outputs)], outputs, None)
+
+
+def rounding_of_points(
+    model: FittedModel, frame: pl.DataFrame, table: pl.DataFrame, scale: Scale
+) -> tuple[float, int]:
+    """The most by which whole points move a row's total, and how many rows they move across the cutoff."""
+    points, log_odds = table_totals(table, _as_inputs(model, frame), ["points", "effect"]).T
+    is_positive = model.predict(_as_inputs(model, frame)) == model.target.pos_label
+    gaps = points - scale.of_total(log_odds - weighting_shift(model))
+    return float(np.abs(gaps).max()), int(((points <= table["upper"][-1]) != is_positive).sum())
 
 
 def _as_inputs(model: FittedModel, frame: pl.DataFrame) -> pl.DataFrame:

@@ -26,6 +26,21 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", "": ","}  # a device such as /dev/stdo
 _COLUMNAR = (".parquet", ".arrow", ".feather")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-]([0-9.,]*[0-9]([eE][+-]?[0-9]+)?%?|inf)?$"
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# Digits with nothing but signs, a month's name or the letters of a time or an exponent; and the constants.
+_CONVERTED = rf"(?i)^(?:(?:[^\pL<>\[\]]|[et]|[ap]m|(?:{_MONTH})[a-z]*)*|\s*(?:true|false|#.*)\s*)$"
+_KEPT_NUMBER = r"^(0|-?[1-9][0-9]{0,10})$"
+
+
+def kept_as_text(cells: pl.Series) -> pl.Series:
+    """For a CSV file: an apostrophe before text that a spreadsheet would run, or make a number or a date.
+
+    Text that starts with an apostrophe gets one too, so a reader always removes the first.
+    """
+    is_converted = cells.str.contains(_CONVERTED) & cells.str.contains(r"(?i)\d|true|false|#")
+    is_risky = cells.str.contains(_FORMULA) | cells.str.starts_with("'") | is_converted
+    is_guarded = (is_risky & ~cells.str.contains(_KEPT_NUMBER)).fill_null(False)
+    return ("'" + cells).zip_with(is_guarded, cells).alias(cells.name)
 
 
 def has_types(path: Path | None) -> bool:

@@ -98,6 +98,20 @@ class Chart(NamedTuple):
         ]
 
 
+class Panel(NamedTuple):
+    """Stands where a `Chart` does, and lays out its own marks. Its `series` are only for the legend."""
+
+    title: str
+    caption: str
+    drawn: Callable[[Paint], list[str]]
+    series: Sequence[Series]
+    width: int
+    height: int
+
+    def to_svg(self) -> str:
+        return inline_svg(self.width, self.height, self.title, self.drawn(_by_class))
+
+
 def _x_ticks(canvas: Canvas, width: int) -> list[str]:
     """As many as have room. A label at either end moves inward rather than leave the picture."""
     needed = (widest(canvas.x.texts, _LETTER_WIDTH) + _LETTER_WIDTH) * (len(canvas.x.ticks) - 1)

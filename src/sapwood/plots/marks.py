@@ -47,6 +47,13 @@ def box(x: float, y: float, width: float, height: float, **style: Style) -> str:
     return element("rect", x=x, y=y, width=width, height=height, **style)
 
 
+def boxes(sides: Iterable[Iterable[float]], **style: Style) -> str:
+    """Many boxes of one look in few bytes. Each is given as its left, right, top and bottom."""
+    rounded = ([number(round(side, 1)) for side in own] for own in sides)
+    steps = "".join(f"M{left} {top}H{right}V{bottom}H{left}z" for left, right, top, bottom in rounded)
+    return element("path", d=steps, **style) if steps else ""
+
+
 def circle(x: float, y: float, radius: float, **style: Style) -> str:
     return element("circle", cx=x, cy=y, r=radius, **style)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sapwood.plots import marks
 from sapwood.plots.document import Plot, standalone_svg
-from sapwood.plots.inline import Chart
+from sapwood.plots.inline import Chart, Panel
 from sapwood.plots.marks import Style
 from sapwood.plots.text import widest
 from sapwood.runtime.errors import shortened
@@ -19,26 +19,32 @@ _STROKES: dict[str, dict[str, Style]] = {
     "line": {"stroke_width": 2.2},
     "trace": {"stroke_width": 1.4},
     "dots": {"stroke_width": 8},
+    "point": {"stroke_width": 6},
 }
-_COLUMNS, _MARGIN, _LINE = 2, 12, 16
+_FILLS: dict[str, dict[str, Style]] = {
+    "band": {"fill_opacity": 0.25},
+    "rows": {"fill_opacity": 0.5},
+    "area": {},
+}
+_MARGIN, _LINE = 12, 16
 
 
-def sheet_of(title: str, note: str, charts: Sequence[Chart]) -> Plot:
+def sheet_of(title: str, note: str, charts: Sequence[Chart | Panel], n_across: int = 2) -> Plot:
     """The charts in rows, each under its title and above its legend and caption."""
     cell = max((chart.width for chart in charts), default=400) + _MARGIN
-    width = _MARGIN + cell * (_COLUMNS if len(charts) > 1 else 1)
+    width = _MARGIN + cell * min(max(len(charts), 1), n_across)
     notes = _wrapped(note, width)
     drawn = [marks.text(_MARGIN, 20, shortened(title, _letters_in(width)), font_weight="bold")]
     drawn += (marks.text(_MARGIN, 36 + _LINE * at, line, fill=_GREY) for at, line in enumerate(notes))
     top = 36 + _LINE * len(notes)
-    for start in range(0, len(charts), _COLUMNS):
-        panels = [_panel(chart) for chart in charts[start : start + _COLUMNS]]
+    for start in range(0, len(charts), n_across):
+        panels = [_panel(chart) for chart in charts[start : start + n_across]]
         drawn += (marks.moved(_MARGIN + cell * at, top, panel) for at, (panel, _) in enumerate(panels))
         top += max(height for _, height in panels) + _MARGIN
     return Plot(standalone_svg(width, top, title, drawn))
 
 
-def _panel(chart: Chart) -> tuple[list[str], int]:
+def _panel(chart: Chart | Panel) -> tuple[list[str], int]:
     """Its marks, and their height."""
     drawn = [
         marks.text(0, 12, shortened(chart.title, _letters_in(chart.width)), font_weight="bold"),
@@ -56,8 +62,8 @@ def _panel(chart: Chart) -> tuple[list[str], int]:
 
 def _painted(classes: str) -> dict[str, Style]:
     kind, _, colour = classes.partition(" ")
-    if kind == "band":
-        return {"fill": _COLOURS[colour], "fill_opacity": 0.25}
+    if kind in _FILLS:
+        return {"fill": _COLOURS.get(colour, _GREY), **_FILLS[kind]}
     plain = {"fill": "none", "stroke_linecap": "round", "stroke_linejoin": "round"}
     return {**plain, "stroke": _COLOURS.get(colour, _GREY), **_STROKES[kind]}
 

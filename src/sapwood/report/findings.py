@@ -17,9 +17,11 @@ from sapwood.explain.probe import Probe
 from sapwood.explain.reasons import Reasons
 from sapwood.export.rules import Rule
 from sapwood.metrics.binary import Outcomes, with_binary_scores
+from sapwood.metrics.comparison import PairedScore
 from sapwood.metrics.evaluation import Score, baseline_of, classification_scores
 from sapwood.metrics.scored import ScoredRows
 from sapwood.metrics.thresholds import ThresholdCurve
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.display import Table
 from sapwood.table.target import Target
@@ -54,6 +56,7 @@ class Provenance:
     `held_out` is None if it is unknown whether the model saw the rows. `n_learned` counts the training rows
     of a trial model, scored in place of the saved one that was fitted on all rows; `split` describes its
     holdout. `baseline` is the constant prediction from the training rows, if known.
+    `saved_model` is given where it is known. `against_boosting` has default boosting as its champion.
     """
 
     held_out: bool | None = None
@@ -69,6 +72,8 @@ class Provenance:
     new_entities: EntityScores | None = None
     segments: Sequence[Table] = ()
     cross_validated: CrossValidated | None = None
+    saved_model: FittedModel | None = None
+    against_boosting: dict[str, PairedScore] | None = None
 
 
 class SmallTree(NamedTuple):
@@ -111,6 +116,10 @@ class Findings:
     mean_weight: float = 1.0  # of the user's weights, which `labels` rescales
     drift: Drift | None = None
     has_own_loss: bool = False
+
+    @property
+    def is_additive(self) -> bool:
+        return isinstance(self.model.scorer, AdditiveScorer)
 
     @property
     def target_name(self) -> str:

@@ -21,6 +21,8 @@ from sapwood.report import error_analysis, model_section, quality
 from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
+from sapwood.report.price import price_of
+from sapwood.report.terms_section import terms_section
 from sapwood.report.verdict import verdict_of
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.display import Display, escape_unprintable
@@ -82,6 +84,8 @@ def render(found: Findings) -> Report:
             tree=found.small_tree and Markup(found.small_tree.svg),  # tree_svg has escaped its text
             tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
             rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
+            terms=terms_section(found) if found.is_additive else None,
+            price=price_of(found.provenance.against_boosting),
             importance=model_section.importance_lines(found),
             effects=model_section.effect_charts(found),
             confusion=quality.confusion_of(found) if found.classes else None,
@@ -137,6 +141,10 @@ def _commands(found: Findings) -> list[tuple[str, str]]:
     if len(found.classes) == 2:
         commands.insert(
             1, ("Predict with another threshold", f"sapwood predict {model} new.csv --threshold 0.2")
+        )
+    if found.is_additive:
+        commands.append(
+            ("Export its bands as a table", f"sapwood export {model} --to table --out bands.xlsx")
         )
     if found.is_trees:
         commands += [

@@ -44,7 +44,15 @@ def _picture(noun: str, label: bytes) -> ResultKind:
 
 REPORT = _matching("a report", rb"\s*<!doctype html>.{,200}default-src 'none'.{,400}<title>Predicting ")
 EMBEDDINGS_PLOT = _picture("a plot of embeddings", b"Embeddings of the rows")
+_BAND_COLUMNS = (
+    r"term\0band\0band_2\0(points\0|multiplier\0)?((effect|spread)[^\0]*\0)+rows\0"
+    r"kind\0column\0part\0lower\0upper\0categories\0(\w+_2\0){6}note"
+)
 EXPORTS = {
+    "table": ResultKind(
+        "an exported table of bands",
+        lambda path: bool(re.fullmatch(_BAND_COLUMNS, "\0".join(_header(path)))),
+    ),
     "sql": _matching("an exported query", rb"SELECT\n  .*?\nFROM \(WITH (step|stage)1 AS", b") AS scored"),
     "onnx": _matching("an exported ONNX model", rb"\x08.\x12\x07sapwood"),  # its version, then its producer
     "rules": _matching("a tree's exported rules", rb"(if|always) [^\n]* \[[\d,]+ rows?\]\n", b"]"),

@@ -23,6 +23,7 @@ from sapwood.export.rules import TreeReader
 from sapwood.export.svg import tree_svg
 from sapwood.grow.exact.grower import CartParams
 from sapwood.learn.trees.cart import fit_tree
+from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.fitted import FittedModel
 from sapwood.model.scorer import TreeScorer
 from sapwood.model.trees.ensemble import LEAF
@@ -75,7 +76,9 @@ def make_report(
     else:
         importance = _importance_in_folds(folds, probe, labels, sample, columns, n_repeats)
     ranked = sorted(columns, key=lambda column: -importance.values[column])
-    plottable = [column for column in ranked if probe.schema.columns[column].kind != "text"]
+    # An additive model is drawn whole, so it needs neither partial dependence nor a surrogate.
+    is_additive = isinstance(model.scorer, AdditiveScorer)
+    plottable = [] if is_additive else [at for at in ranked if probe.schema.columns[at].kind != "text"]
     dependences: list[Dependence] = []
     for column in plottable[:_N_EFFECTS]:
         progress.report("Computing partial dependence", len(dependences), _N_EFFECTS)
@@ -86,7 +89,7 @@ def make_report(
     with unwarned(), progress.reporting(None):
         found = Findings(
             estimator=" ".join(repr(estimator).split()),
-            size=_size(model) if is_trees else "",
+            size=_size(model) if is_trees and not is_additive else "",
             is_trees=is_trees,
             is_savable=model.scorer.is_savable,
             provenance=provenance,

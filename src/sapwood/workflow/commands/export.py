@@ -27,7 +27,10 @@ _FORMS_TAKING = {
     "interval": ("sql", "onnx"),
     "max_depth": ("svg", "text"),
     "tree": ("svg", "text"),
-    "check": ("sql", "onnx"),
+    "points": ("table",),
+    "odds": ("table",),
+    "pdo": ("table",),
+    "check": ("sql", "onnx", "table"),
 }
 
 
@@ -39,7 +42,7 @@ class Exported(NamedTuple):
 def export(
     model: Path,
     *,
-    to: Literal["sql", "onnx", "rules", "svg", "text"],
+    to: Literal["sql", "onnx", "table", "rules", "svg", "text"],
     out: Path | None = None,
     dialect: str | None = None,
     table: str | None = None,
@@ -49,12 +52,15 @@ def export(
     interval: float | None = None,
     max_depth: int | None = None,
     tree: int | None = None,
+    points: float | None = None,
+    odds: float | None = None,
+    pdo: float | None = None,
     check: Path | None = None,
     server: str | None = None,
     force: bool = False,
     **reading: Any,
 ) -> Exported:
-    """A saved tree model as SQL or ONNX, or one tree as rules, a picture or indented text.
+    """A saved tree model as SQL or ONNX, an additive one as a table, or one tree as rules, a picture or text.
 
     Parameters
     ----------
@@ -78,6 +84,12 @@ def export(
         How many levels the picture or the text shows.
     tree : int, optional
         Which of a boosted or converted model's trees the picture or the text shows, counted from 0.
+    points : float, optional
+        For a scorecard: the total, such as 600, at which the odds against the positive class are as given.
+    odds : float, optional
+        Those odds, such as 50 for 50 to 1.
+    pdo : float, optional
+        The points that double the odds, such as 20.
     check : path, optional
         A file of rows to run the export on. Nothing is written unless it agrees with the model.
     server : str, optional
@@ -88,18 +100,32 @@ def export(
     """
     _check_suit_form(to, dict(locals()))
 
+    from sapwood.export.band_table import band_table, band_table_csv, write_band_table
+    from sapwood.export.scorecard import checked_scale
     from sapwood.export.sql.query import dialect_named, to_sql
     from sapwood.export.svg import check_svg_path
+    from sapwood.files.writing import check_writable
+    from sapwood.model.additive.scorer import AdditiveScorer
     from sapwood.model.file.store import load_model
 
     database = dialect_named("duckdb" if dialect is None else dialect)
     _check_reachable(database.name, check, server)
     if out is not None and to == "svg":
         check_svg_path(out)
+    if out is not None and to == "table":
+        check_writable(out)
+    scale = checked_scale(points, odds, pdo, option)
     check_destinations({"out": (out, result_kinds.EXPORTS[to])}, model, *filter(None, [check]), force=force)
 
     fitted = load_model(model)
-    if to == "onnx":
+    if to == "table":
+        if not isinstance(fitted.scorer, AdditiveScorer):
+            raise SettingError(
+                f"{option('to', to)} lists an additive model's bands, but {model} holds a "
+                f"{type(sapwood.load(model)).__name__}; train with {option('model', 'additive')}."
+            )
+        content = band_table_csv(bands := band_table(fitted, scale))
+    elif to == "onnx":
         from sapwood.export.onnx.model import to_onnx
 
         content = to_onnx(fitted, interval)
@@ -119,16 +145,18 @@ def export(
 
     verdict = None
     if check is not None:
-        from sapwood.export.check import check_onnx, check_sql
+        from sapwood.export.check import check_onnx, check_sql, check_table, rounding_of_points
         from sapwood.workflow.tables import files_of, open_files, read_options
 
         fitted = fitted.with_value_columns()
-        options, runner = read_options(keep_empty_rows=True, **reading), database.name
+        options, where = read_options(keep_empty_rows=True, **reading), f"In {database.name}"
         opened = open_files(files_of(check), options, fitted)
         rows = opened.features_for(fitted)
         marked = opened.as_stored(rows, fitted)
-        if to == "onnx":
-            runner, agreement = "onnxruntime", check_onnx(fitted, rows, content, interval, marked)
+        if to == "table":
+            where, agreement = "Scored line by line,", check_table(fitted, rows, bands, marked)
+        elif to == "onnx":
+            where, agreement = "In onnxruntime", check_onnx(fitted, rows, content, interval, marked)
         else:
             agreement = check_sql(
                 fitted,
@@ -142,11 +170,15 @@ def export(
         found = _described(agreement, is_classifier=fitted.target.classes is not None)
         if not agreement.holds:
             found += _respelled_note(rows, marked)
-            raise SapwoodError(
-                f"In {runner} the export differs from the model, so it was not written: {found}."
-            )
-        verdict = f"In {runner} the export agrees with the model: {found}."
-    if out is not None:
+            raise SapwoodError(f"{where} the export differs from the model, so it was not written: {found}.")
+        verdict = f"{where} the export agrees with the model: {found}."
+        if scale is not None:
+            gap, n_moved = rounding_of_points(fitted, rows, bands, scale)
+            moved = counted(n_moved, "row")
+            verdict += f" Rounding moves a total by up to {gap:.1f} points, and {moved} across the cutoff."
+    if out is not None and to == "table":
+        write_band_table(bands, out)
+    elif out is not None:
         write_file(out, content)
     return Exported(content, verdict)
 

@@ -1,0 +1,1 @@
+"""Pictures of an additive model's terms: curves, lists of levels and heat maps."""
