@@ -135,5 +135,7 @@ def test_the_commands_describe_the_terms_and_what_bands_cost(tmp_path, monkeypat
         assert "4 curves and 0 pairs" in text and "max_bands=3" in text and f"{cost:.1%} worse" in text
     run("predict m.sapwood t.csv --reasons 1 --out p.csv")
     first = sapwood.read_table("p.csv").row(int(X["a"].arg_max()), named=True)
-    assert first["reason_1"] == "a"
-    assert first["reason_1_effect"] == pytest.approx(loaded.terms_["a"].effects[2], rel=1e-3)
+    assert first["reason_1"].startswith(f"a = {X['a'].max()} (+")
+    assert float(first["reason_1"].split("(")[1][:-1]) == pytest.approx(
+        loaded.terms_["a"].effects[2], abs=0.006
+    )

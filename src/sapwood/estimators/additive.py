@@ -224,12 +224,12 @@ class AdditiveClassifier(Classifier, _Additive):
     Examples
     --------
     >>> from sapwood import AdditiveClassifier
-    >>> X = {"months": list(range(120)), "plan": ["basic", "pro"] * 60}
-    >>> y = ["leaves" if months < 40 else "stays" for months in X["months"]]
+    >>> X = {"months": list(range(0, 240, 2)), "plan": ["basic", "pro"] * 60}
+    >>> y = ["leaves"] * 60 + ["leaves", "stays"] * 30
     >>> model = AdditiveClassifier(n_pairs=0, random_state=0).fit(X, y)
     >>> model.terms_.names
     ['months', 'plan']
-    >>> model.predict_one({"months": 101, "plan": "pro"})
+    >>> model.predict_one({"months": 201, "plan": "pro"})
     'stays'
     """
 
@@ -306,7 +306,7 @@ class AdditiveRegressor(Regressor, _Additive):
     Examples
     --------
     >>> from sapwood import AdditiveRegressor
-    >>> X = {"area": list(range(40, 160)), "city": ["Leeds", "York"] * 60}
+    >>> X = {"area": list(range(40, 280, 2)), "city": ["Leeds", "York"] * 60}
     >>> y = [2 * area + 100 * (city == "York") for area, city in zip(X["area"], X["city"])]
     >>> city = AdditiveRegressor(random_state=0).fit(X, y).terms_["city"]
     >>> {band.label: round(effect, -1) for band, effect in zip(city.bands, city.effects.tolist())}["York"]

@@ -3,7 +3,8 @@
 from typing import Any
 
 from sapwood.model.additive.bands import term_name
-from sapwood.model.additive.scorer import AdditiveScorer
+from sapwood.model.additive.calibrated import with_calibrated_terms
+from sapwood.model.additive.scorer import AdditiveScorer, additive_scorer
 from sapwood.model.fitted import FittedModel
 
 
@@ -17,6 +18,8 @@ def additive_facts(model: FittedModel | None) -> dict[str, Any]:
             "bands": [axis.n_bands for axis in term.axes],
             "importance": term.importance,
         }
-        for term in sorted(model.scorer.terms, key=lambda term: -term.importance)
+        for term in sorted(
+            additive_scorer(with_calibrated_terms(model).scorer).terms, key=lambda term: -term.importance
+        )
     ]
     return {"terms": terms, "banding": model.facts.banding}

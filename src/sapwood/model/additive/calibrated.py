@@ -1,0 +1,19 @@
+"""A calibration is a straight line in the log-odds, so an additive model's own tables can take it in."""
+
+from dataclasses import replace
+
+from sapwood.model.additive.scorer import additive_scorer
+from sapwood.model.fitted import FittedModel
+
+
+def with_calibrated_terms(model: FittedModel) -> FittedModel:
+    """For reading: the model whose terms add up to the log-odds that it predicts, but for any offset."""
+    scorer = additive_scorer(model.scorer)
+    if not model.target.calibration:
+        return model
+    slope, shift = model.target.calibration
+    terms = tuple(
+        replace(own, effects=slope * own.effects, spread=slope * own.spread) for own in scorer.terms
+    )
+    scorer = replace(scorer, intercept=slope * scorer.intercept + shift, terms=terms)
+    return replace(model, targets=(replace(model.target, calibration=()),), scorer=scorer)
