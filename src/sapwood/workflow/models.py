@@ -24,6 +24,15 @@ from sapwood.workflow.frontend import option
 _CLUSTER_KEYWORDS = ("workers", "scheduler")
 # The keywords of `train` that only some families can use.
 _LIMITED_KEYWORDS = ("offset", "exposure", "metric", "effort", "checkpoint", "time_limit", "text")
+_OF_THE_JOB = (
+    "loss",
+    "power",
+    "target_transform",
+    "class_weight",
+    "pos_label",
+    "categorical_features",
+    "n_jobs",
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,11 @@ class ModelSpec:
         if self.settings.get("effort", effort) != effort:
             raise SettingError(f"Give the effort in {option('effort')} or in {option('set')}, not in both.")
         return replace(self, settings=self.settings | {"effort": effort})
+
+    def as_default_boosting(self) -> "ModelSpec":
+        """With only the settings that say what the job is, so that the two models' scores compare."""
+        settings = {name: value for name, value in self.arguments.items() if name in _OF_THE_JOB}
+        return ModelSpec(MODELS["boosting"], settings, None, self.task)
 
     def judged_by(self, metric: Any) -> "ModelSpec":
         if metric is None:

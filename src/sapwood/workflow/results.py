@@ -1,7 +1,9 @@
 """What `train` and `evaluate` return."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from sapwood.explain.segments import Segments, measure_segments, segment_tables
 from sapwood.metrics.base import finite
 from sapwood.metrics.binary import Outcomes, with_binary_scores
 from sapwood.metrics.classification import Accuracy, LogLoss
+from sapwood.metrics.comparison import PairedScore, paired_scores
 from sapwood.metrics.evaluation import (
     Score,
     classification_scores,
@@ -32,7 +35,7 @@ from sapwood.model.file.summary import column_facts
 from sapwood.model.fitted import FittedModel
 from sapwood.plots.document import Plot
 from sapwood.runtime.display import Display, Displayed, Table, figure, with_error
-from sapwood.runtime.errors import SapwoodError, counted, unwarned
+from sapwood.runtime.errors import DataError, SapwoodError, counted, unwarned
 from sapwood.table.frames import as_column
 from sapwood.workflow import result_kinds
 from sapwood.workflow.destinations import check_destinations
@@ -219,9 +222,18 @@ class Evaluation(Displayed):
     """
 
     def __init__(
-        self, model: OpenedModel, scoring: Scoring | None, file: str | None, facts: dict[str, Any]
+        self,
+        model: OpenedModel,
+        scoring: Scoring | None,
+        file: str | None,
+        facts: dict[str, Any],
+        score_boosting: Callable[[], Scoring | None] | None = None,
     ) -> None:
-        """`file` is None for a frame. `facts` has the target, the rows and any other keys of `to_dict`."""
+        """`file` is None for a frame. `facts` has the target, the rows and any other keys of `to_dict`.
+
+        `score_boosting` fits default boosting to the same split, if a report is ever asked for.
+        """
+        self._score_boosting = score_boosting
         self._fitted, self._scoring, self._file, self._facts = model, scoring, file, facts
         figures = scoring.figures() if scoring else {}
         self.metrics: dict[str, float | None] = figures.get("metrics", {})
@@ -280,6 +292,15 @@ class Evaluation(Displayed):
             raise SapwoodError("No rows were held out and scored, so there is nothing to draw.")
         return actual_against_expected(self._scoring.scored_rows())
 
+    @functools.cached_property
+    def _against_boosting(self) -> dict[str, PairedScore] | None:
+        if self._scoring is None or self._score_boosting is None:
+            return None
+        with suppress(DataError):  # a threshold's goal may be beyond its reach
+            if (boosting := self._score_boosting()) is not None:
+                return paired_scores(boosting.scored_rows(), self._scoring.scored_rows())
+        return None
+
     def _display(self) -> Display:
         target, rows = repr(self._facts["target"]), counted(self._facts["rows"], "row")
         if (scoring := self._scoring) is None or (main := scoring.main_score) is None:
@@ -336,6 +357,8 @@ class Evaluation(Displayed):
             groups=examples.group_ids,
             new_entities=entities,
             segments=segment_tables(self.segments),
+            saved_model=self._fitted.predictor,
+            against_boosting=self._against_boosting,
             **scoring.provenance,
         )
         with unwarned(), frontend.get().step("Making the report"):

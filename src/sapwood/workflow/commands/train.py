@@ -1,5 +1,6 @@
 """`sapwood.train`."""
 
+import functools
 import inspect
 import os
 from collections.abc import Mapping
@@ -207,6 +208,7 @@ def train(
 
     from sapwood.files.writing import check_writable, write_table
     from sapwood.model.additive.summary import additive_facts
+    from sapwood.model.additive.scorer import AdditiveScorer
     from sapwood.workflow.frames import is_pandas
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
@@ -275,7 +277,9 @@ def train(
     facts |= additive_facts(fitted.predictor)
     if spec.capabilities.tunes_itself:
         facts["leaderboard"] = fitted.estimator.leaderboard_
-    result = Evaluation(fitted, scoring, table_name(data, files), facts)
+    is_additive = isinstance(fitted.predictor.scorer, AdditiveScorer)
+    boosting = functools.partial(fitter.score_default_boosting, folds) if is_additive else None
+    result = Evaluation(fitted, scoring, table_name(data, files), facts, boosting)
     if scoring is not None and fitter.cross_validation is not None:
         frame = out_of_fold_frame(scoring, training.n_given)
         result.out_of_fold = with_index_of(data, frame) if is_pandas(data) else frame

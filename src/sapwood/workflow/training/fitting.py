@@ -1,5 +1,6 @@
 """The fits of `train`: those that are scored, and usually one on all rows."""
 
+import copy
 import functools
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -104,6 +105,15 @@ class Fitter:
             if cv is not None:
                 return self.fit_and_score(2)  # which reaches further back in time, or says why it cannot
         return self._score_holdout()
+
+    def score_default_boosting(self, cv: int | str | None) -> Scoring | None:
+        """What `fit_and_score` gives for default boosting, on the same rows and the same split."""
+        rival = copy.copy(self)
+        rival._model, rival._checkpoint, rival._deadline = self._model.as_default_boosting(), None, None
+        rival.structure = replace(self.structure, entity=None)
+        frontend.get().note("The report compares this model with default boosting, which is fitted now.")
+        with unwarned():
+            return rival.fit_and_score(cv)
 
     def folds(self, asked: int | None, among: TrainingRows | None = None) -> tuple[GatheredRows, list[Fold]]:
         """All rows, or those `among`, and their folds: two or more if a number is `asked` for."""
