@@ -40,7 +40,7 @@ class Forecaster(BaseEstimator):
         finds it from the times.
     season : int, list of int or None, default=None
         The length of each season in periods, of which seasonal naive repeats the shortest; 1 is no season.
-        None takes those of the frequency.
+        None takes those of the frequency or, for periods numbered 1, 2, 3, ..., finds one in the values.
     gaps : "zero", "unknown" or None, default=None
         What a period without a row means. Under "zero", every series also goes on to the end of the table.
         None refuses a table that has one within a series.

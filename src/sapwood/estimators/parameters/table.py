@@ -696,7 +696,8 @@ PARAMETERS = {
         Meaning(
             Kind(("int", "list of int"), functools.partial(checks.seasons, longest=MAX_SEASON)) | None,
             "The length of each season in periods, of which seasonal naive repeats the shortest; 1 is no "
-            "season. None takes those of the frequency.",
+            "season. None takes those of the frequency or, for periods numbered 1, 2, 3, ..., finds one in "
+            "the values.",
         ),
         peers="season_length seasonal_periods seasons sp",
     ),
