@@ -17,6 +17,7 @@ from sapwood.cli.embed import embed
 from sapwood.cli.evaluate import evaluate
 from sapwood.cli.explain import explain
 from sapwood.cli.export import export
+from sapwood.cli.forecast import forecast
 from sapwood.cli.info import info
 from sapwood.cli.predict import predict
 from sapwood.cli.select_columns import select_columns
@@ -29,6 +30,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     train,
     predict,
     evaluate,
+    forecast,
     compare,
     select_columns,
     drift,

@@ -48,7 +48,8 @@ def show_parts(parts: Iterable[str | Table]) -> None:
     """The sentences and tables of a result, each after an empty line."""
     for part in parts:
         say()
-        say(part.title if isinstance(part, Table) else part)
+        if heading := part.title if isinstance(part, Table) else part:
+            say(heading)
         if isinstance(part, Table):
             show_table([part.header, *part.rows])
             for line in textwrap.wrap(part.note, _NOTE_WIDTH):

@@ -18,6 +18,7 @@ from sapwood.forecast.summary import BacktestSummary, summary_of
 from sapwood.model.file.container import ModelFile
 from sapwood.model.file.records import UnknownFieldError, from_plain, to_plain
 from sapwood.model.file.store import Saved, write_saved
+from sapwood.plots.document import Plot
 from sapwood.runtime.errors import SettingError, listed
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
@@ -143,6 +144,33 @@ class Forecaster(BaseEstimator):
                 "future is a table of the rows to forecast; the constructor takes the horizon."
             )
         return self.model_.predict(future, coverage, history, thread_count(self.n_jobs))
+
+    def plot(
+        self, future: Any = None, coverage: float | None = 0.9, history: Any = None, *, series: Any = None
+    ) -> Plot:
+        """Draw the history, forecast and band of the largest and the worst series, and the backtest.
+
+        Parameters
+        ----------
+        future : table or None, default=None
+            As in `predict`. Without it, a model with known columns draws no forecasts.
+        coverage : float or None, default=0.9
+            The share of values that the band should hold. None draws no band.
+        history : table or None, default=None
+            As in `predict`.
+        series : value, list or None, default=None
+            The series to draw instead. Where several columns name a series, it is a tuple.
+
+        Returns
+        -------
+        Plot
+            Has `svg` and `save(path)`. Notebooks display it.
+        """
+        from sapwood.report.forecast_charts import SeriesCharts, forecast_plot
+
+        can_forecast = future is not None or not self.model_.layout.known
+        result = self.predict(future, coverage, history) if can_forecast else None
+        return forecast_plot(SeriesCharts.of(self.model_, result, coverage, history), series)
 
     def save(self, path: ModelFile, *, metadata: Mapping[str, Any] | None = None) -> None:
         """Write the model and each series' recent history to one file, which `sapwood.load` opens.

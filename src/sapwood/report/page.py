@@ -68,41 +68,39 @@ def render(found: Findings) -> Report:
     verdict, steps = verdict_of(found), found.reasons.steps
     decision = decision_section(found)
     script = files("sapwood.report").joinpath("templates", "slider.js").read_text("utf-8")
-    page = (
-        _environment()
-        .get_template("report.html")
-        .render(
-            decision=decision,
-            script=Markup(script),
-            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            found=found,
-            version=sapwood.__version__,
-            verdict=verdict,
-            columns=model_section.column_lines(found),
-            leaderboard=model_section.leaderboard_lines(found),
-            training=model_section.training_chart(found),
-            tree=found.small_tree and Markup(found.small_tree.svg),  # tree_svg has escaped its text
-            tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
-            rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
-            terms=terms_section(found) if found.is_additive else None,
-            price=price_of(found.provenance.against_boosting),
-            importance=model_section.importance_lines(found),
-            effects=model_section.effect_charts(found),
-            confusion=quality.confusion_of(found) if found.classes else None,
-            quality=order_charts(found)
-            if found.labels.task
-            else ()
-            if decision
-            else (quality.class_charts if found.classes else quality.residual_charts)(found),
-            segments=error_analysis.worst_segments(found),
-            worst_rows=error_analysis.worst_rows(found),
-            step_bars=model_section.bars_for(
-                [step.amount for step in steps], stacked=found.reasons.start is not None
-            ),
-            drift_summary=str(found.drift or NO_SUMMARY),
-            drifted=found.drift and drift_lines(found.drift, _MAX_DRIFTED, only_drifted=True)[1:],
-            commands=_commands(found),
-        )
+    page = template_named(
+        "report.html"
+    ).render(
+        decision=decision,
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        found=found,
+        version=sapwood.__version__,
+        verdict=verdict,
+        columns=model_section.column_lines(found),
+        leaderboard=model_section.leaderboard_lines(found),
+        training=model_section.training_chart(found),
+        tree=found.small_tree and Markup(found.small_tree.svg),  # tree_svg has escaped its text
+        tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
+        rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
+        terms=terms_section(found) if found.is_additive else None,
+        price=price_of(found.provenance.against_boosting),
+        importance=model_section.importance_lines(found),
+        effects=model_section.effect_charts(found),
+        confusion=quality.confusion_of(found) if found.classes else None,
+        quality=order_charts(found)
+        if found.labels.task
+        else ()
+        if decision
+        else (quality.class_charts if found.classes else quality.residual_charts)(found),
+        segments=error_analysis.worst_segments(found),
+        worst_rows=error_analysis.worst_rows(found),
+        step_bars=model_section.bars_for(
+            [step.amount for step in steps], stacked=found.reasons.start is not None
+        ),
+        drift_summary=str(found.drift or NO_SUMMARY),
+        drifted=found.drift and drift_lines(found.drift, _MAX_DRIFTED, only_drifted=True)[1:],
+        commands=_commands(found),
     )
     summary = " ".join([verdict.headline, verdict.comparison, verdict.validation, *verdict.cautions])
     return Report(escape_unprintable(summary), page)
@@ -110,19 +108,15 @@ def render(found: Findings) -> Report:
 
 def render_comparison(target: str, file: str | None, verdict: str, display: Display, picture: Plot) -> Report:
     scores, changes = display.parts
-    page = (
-        _environment()
-        .get_template("comparison.html")
-        .render(
-            target=target,
-            file=file,
-            verdict=verdict,
-            headline=display.headline,
-            scores=scores,
-            changes=changes,
-            picture=Markup(picture.svg),  # its text is escaped
-            version=sapwood.__version__,
-        )
+    page = template_named("comparison.html").render(
+        target=target,
+        file=file,
+        verdict=verdict,
+        headline=display.headline,
+        scores=scores,
+        changes=changes,
+        picture=Markup(picture.svg),  # its text is escaped
+        version=sapwood.__version__,
     )
     return Report(escape_unprintable(display.headline), page)
 
@@ -154,6 +148,10 @@ def _commands(found: Findings) -> list[tuple[str, str]]:
     if found.provenance.model_file is None:
         commands.insert(0, ("Save it, in Python", f'model.save("{path}")'))
     return commands if found.is_savable else [("Predict for new rows, in Python", "model.predict(X)")]
+
+
+def template_named(name: str) -> jinja2.Template:
+    return _environment().get_template(name)
 
 
 @functools.cache

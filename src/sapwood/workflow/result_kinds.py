@@ -42,7 +42,9 @@ def _picture(noun: str, label: bytes) -> ResultKind:
     return _matching(noun, rb'<svg (?=[^>]*DejaVu Sans Mono)[^>]*aria-label="%b"' % label, b"</svg>")
 
 
-REPORT = _matching("a report", rb"\s*<!doctype html>.{,200}default-src 'none'.{,400}<title>Predicting ")
+_PAGE = rb"\s*<!doctype html>.{,200}default-src 'none'.{,400}<title>"
+REPORT = _matching("a report", _PAGE + b"Predicting ")
+FORECAST_REPORT = _matching("a report of a forecast", _PAGE + b"Forecasting ")
 EMBEDDINGS_PLOT = _picture("a plot of embeddings", b"Embeddings of the rows")
 _BAND_COLUMNS = (
     r"term\0band\0band_2\0(points\0|multiplier\0)?((effect|spread)[^\0]*\0)+rows\0"
@@ -73,13 +75,15 @@ def _model_in(path: Path) -> tuple[str, list[str | None]]:
     return document["estimator"], [own.get("name") for own in model_section(document).get("targets", ())]
 
 
-def model_of(target: str) -> ResultKind:
+def model_of(target: str, *, is_forecaster: bool = False) -> ResultKind:
     """A model for this target. As among a table's columns, letter case and spaces may differ."""
 
     def is_in(path: Path) -> bool:
-        return [name and folded(name) for name in _model_in(path)[1]] == [folded(target)]
+        estimator, targets = _model_in(path)
+        is_same_kind = (estimator == "Forecaster") == is_forecaster
+        return is_same_kind and [name and folded(name) for name in targets] == [folded(target)]
 
-    return ResultKind(f"a model of {target!r}", is_in)
+    return ResultKind(f"a {'forecaster' if is_forecaster else 'model'} of {target!r}", is_in)
 
 
 def _is_converted_without_target(path: Path) -> bool:
@@ -115,6 +119,17 @@ def columns_of(model: "FittedModel") -> list[str]:
 
 def predictions(copied: Iterable[str]) -> ResultKind:
     return table_of("predictions", "prediction", r"probability_.*|lower|upper|explained|reason_\d+", copied)
+
+
+def forecasts(keys: Iterable[str]) -> ResultKind:
+    """They start with the series and time columns, and always have bounds."""
+    table = table_of("forecasts", "prediction", "lower|upper", keys)
+
+    def is_in(path: Path) -> bool:
+        names = _header(path)
+        return table.is_in(path) and names[0] != "prediction" and names[-2:] == ["lower", "upper"]
+
+    return ResultKind(table.noun, is_in)
 
 
 def effects(copied: Iterable[str]) -> ResultKind:

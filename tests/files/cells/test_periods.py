@@ -41,6 +41,7 @@ def test_iso_weeks(pattern):
 def test_whole_numbers_stay_so():
     for periods in (range(1, 60), range(1990, 2024), range(200_001, 200_400), range(30_000, 30_100)):
         assert read(list(map(str, periods))) == read(list(periods)) == list(periods)
+    assert read([f"{period:03}" for period in range(120)]) == list(range(120))
 
 
 def test_financial_years_are_not_months():

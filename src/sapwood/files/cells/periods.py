@@ -142,6 +142,8 @@ def _on_the_clock(cells: pl.Series) -> pl.Series:
 
 def _as_usual(source: FileTable, cells: pl.Series, options: ReadOptions, formats: ColumnFormats) -> pl.Series:
     name = cells.name
+    if cells.dtype == pl.String and cells.alias(CELLS).str.contains(r"^[0-9]{1,4}$").all():
+        return cells.alias(CELLS).cast(pl.Int64)  # 001 is a period here, and no code
     if cells.dtype == pl.String and (order := _even_order(cells.alias(CELLS))):
         formats.date_orders[name] = order
     # Text in Parquet is a date here too, and no marker of a missing value applies.
