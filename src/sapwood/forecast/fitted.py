@@ -16,7 +16,6 @@ from sapwood.forecast.series.keys import key_label
 from sapwood.forecast.series.layout import TableLayout, positions_of
 from sapwood.forecast.series.panels import forecast_panel, training_panel
 from sapwood.forecast.series.reading import Settings, read_series, with_newer_rows
-from sapwood.forecast.series.rows import history_and_future, sorted_rows, target_values
 from sapwood.model.facts import TrainingFacts
 from sapwood.table.frames import as_table
 from sapwood.table.schema import Schema
@@ -73,21 +72,6 @@ class FittedForecast:
         plotted = self.layout.time.plotted
         return Recent(plotted(times[0]), history.values[rows], plotted(times[1]), tested[steps])
 
-    def future_rows(self, data: Any) -> np.ndarray:
-        """The rising positions of the rows that come after their series' last target."""
-        table, layout = as_table(data), self.layout
-        rows = sorted_rows(table, layout.time, layout.series_names)
-        return np.sort(history_and_future(rows, target_values(table, layout.target))[1].positions)
-
-    def forecast(
-        self, future: Any = None, coverage: float | None = None, history: Any = None, n_threads: int = 1
-    ) -> Forecasts:
-        request, results = self._answered(future, coverage, history, n_threads)
-        times = self.layout.time.plotted(self._times(request))
-        return Forecasts(
-            request.series, times, results["prediction"], results.get("lower"), results.get("upper")
-        )
-
     def predict(
         self, future: Any = None, coverage: float | None = None, history: Any = None, n_threads: int = 1
     ) -> Any:
@@ -99,12 +83,10 @@ class FittedForecast:
             positions = positions_of(as_table(future), [*layout.series_names, time.name], "series")
             return beside(future, positions, request.positions, results)
         zone = None if time.is_text else time.zone
-        times = typed_column(time.cells(self._times(request)), time.dtype, zone, layout.frame_kind)
+        cells = time.cells(layout.frequency.times(request.periods, request.anchors[request.series]))
+        times = typed_column(cells, time.dtype, zone, layout.frame_kind)
         keys = layout.key_columns(request.keys, request.series)
         return new_frame({**keys, time.name: times, **results}, layout.frame_kind)
-
-    def _times(self, request: Request) -> np.ndarray:
-        return self.layout.frequency.times(request.periods, request.anchors[request.series])
 
     def _answered(
         self, future: Any, coverage: float | None, newer: Any, n_threads: int

@@ -34,7 +34,8 @@ def every_step(layout: TableLayout, history: History, chosen: np.ndarray, horizo
     if layout.known:
         raise DataError(
             f"The model needs the known column{'s' if layout.known[1:] else ''} {listed(layout.known)} for "
-            "the periods to forecast: give `future`, with a row for each series and period."
+            "the periods to forecast: give `future`, with a row for each series and period, such as the "
+            "table's rows after the last target."
         )
     periods = (history.ends[chosen, None] + np.arange(horizon)).ravel()
     outcome = f"Each is forecast for the periods after its own last. {_if_zeros(layout)}"
@@ -92,7 +93,13 @@ def _check_times(layout: TableLayout, request: Request, rows: Rows, horizon: int
         f"The time {layout.time.label(int(rows.time_of(row)))}{layout.of_series(request.keys[series[row]])}"
     )
     if is_off[row]:
-        raise DataError(f"{time} does not fit the frequency ({name}), whose next period is {first}.")
+        is_closed = layout.frequency.unit != "month" and layout.frequency.slots
+        advice = (
+            f" To forecast days or hours that no row had, fit with {option('frequency')}."
+            if is_closed
+            else ""
+        )
+        raise DataError(f"{time} does not fit the frequency ({name}), whose next period is {first}.{advice}")
     if steps[row] < 0:
         raise DataError(
             f"{time} is not after its history, which ends at {last}; forecasts start at {first}. "
