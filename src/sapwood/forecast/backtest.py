@@ -12,7 +12,8 @@ from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points import Points, fit_points, predict_points, varies
 from sapwood.forecast.policy import FORECAST
 from sapwood.forecast.rows import Origins, every_step
-from sapwood.forecast.windows import COUNT, N_FACTS
+from sapwood.forecast.trust import trust_before
+from sapwood.forecast.windows import COUNT
 from sapwood.model.trees.ensemble import spans
 from sapwood.runtime.seeds import uniforms
 
@@ -21,6 +22,14 @@ class Schedule(NamedTuple):
     origins: Origins
     cutoffs: np.ndarray  # for each origin, the first period that its model may not see
     middles: np.ndarray  # and the row that halves its series' tested rows
+
+
+class Tested(NamedTuple):
+    """What the backtest found, and what the final model takes from it."""
+
+    backtest: Backtest
+    trust: float
+    spreads: Spreads
 
 
 def _known_lengths(panel: Panel) -> np.ndarray:
@@ -36,7 +45,7 @@ def _known_lengths(panel: Panel) -> np.ndarray:
 
 
 def _cutoffs(wanted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """A few rising periods, such that nearly every series has one shortly before its `wanted` first origin."""
+    """Rising periods, such that nearly every series has one shortly before its `wanted` first origin."""
     cutoffs: list[int] = []
     for cutoff in np.quantile(wanted, FORECAST.cutoff_quantiles, method="lower") if len(wanted) else ():
         if not cutoffs or cutoff - cutoffs[-1] > np.median(held_out):
@@ -67,7 +76,7 @@ def schedule(panel: Panel, horizon: int) -> Schedule:
 
 def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threads: int) -> Points:
     n_origins, horizon = plan.origins.steps.shape
-    points = Points(np.empty((n_origins, horizon)), np.empty(n_origins), np.empty((n_origins, N_FACTS)))
+    points = Points.blank(n_origins, horizon)
     for cutoff in np.unique(plan.cutoffs):
         limits, lines = (
             np.clip(cutoff - panel.starts, 0, panel.n_history),
@@ -81,16 +90,16 @@ def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threa
 
 
 def _intervals(
-    panel: Panel, plan: Schedule, points: Points, actuals: np.ndarray, seed: int
+    panel: Panel, plan: Schedule, facts: np.ndarray, forecasts: np.ndarray, actuals: np.ndarray, seed: int
 ) -> tuple[Spreads, np.ndarray]:
     """The spreads of all the errors, and the coverage that each half in time gets from the other's."""
     horizon, cells = actuals.shape[1], np.flatnonzero(~np.isnan(actuals))
     cells = cells[uniforms(seed, 0, len(cells)) * len(cells) < FORECAST.spread_rows]
     lines, steps = np.divmod(cells, horizon)
-    rows, forecasts = plan.origins.rows[lines] + steps, points.values[lines, steps]
+    rows, forecasts = plan.origins.rows[lines] + steps, forecasts[lines, steps]
     errors, positions = actuals[lines, steps] - forecasts, panel.offsets[plan.origins.members[lines]] + rows
-    suggested, terms = spread_terms(points.facts[lines], steps + 1, forecasts, horizon)
-    is_informative, is_late = varies(points.facts)[lines], rows >= plan.middles[lines]
+    suggested, terms = spread_terms(facts[lines], steps + 1, forecasts, horizon)
+    is_informative, is_late = varies(facts)[lines], rows >= plan.middles[lines]
 
     def fitted(is_used: np.ndarray) -> Spreads:
         n_independent = len(np.unique(positions[is_used])) / math.sqrt(horizon)
@@ -120,17 +129,18 @@ def _shown(
     return periods, shown
 
 
-def backtest(panel: Panel, horizon: int, point: Point, seed: int, n_threads: int) -> tuple[Backtest, Spreads]:
+def backtest(panel: Panel, horizon: int, point: Point, seed: int, n_threads: int) -> Tested:
     plan = schedule(panel, horizon)
     origins, points = plan.origins, tested_points(panel, plan, point, seed, n_threads)
-    actuals = origins.actuals(panel, panel.n_history)
+    actuals, periods = origins.actuals(panel, panel.n_history), origins.periods(panel)
     actuals[points.facts[:, COUNT] == 0] = np.nan
+    trust = trust_before(np.append(periods[:, 0], panel.ends.max()), points, actuals, periods, point)
+    forecasts = points.values(trust[:-1, None])
     naive, changes = seasonal_naive(panel, origins)
-    figures = accuracies(origins.members, panel.n_series, actuals, changes, points.values, naive)
-    spreads, coverage = _intervals(panel, plan, points, actuals, seed)
+    figures = accuracies(origins.members, panel.n_series, actuals, changes, forecasts, naive)
+    spreads, coverage = _intervals(panel, plan, points.facts, forecasts, actuals, seed)
     is_tested = ~np.isnan(actuals)
     n_origins = int(np.bincount(origins.members[is_tested.any(axis=1)]).max(initial=0))
-    shown = _shown(panel, origins, points.values, actuals)
-    return Backtest(
-        *figures, np.array(FORECAST.levels), coverage, n_origins, int(is_tested.sum()), *shown
-    ), spreads
+    shown = _shown(panel, origins, forecasts, actuals)
+    found = Backtest(*figures, np.array(FORECAST.levels), coverage, n_origins, int(is_tested.sum()), *shown)
+    return Tested(found, float(trust[-1]), spreads)

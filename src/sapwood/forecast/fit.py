@@ -22,6 +22,8 @@ def fit_forecast(
     if max(np.nanmax(panel.values), -np.nanmin(panel.values)) > _MAX_TARGET:
         raise DataError("The target holds infinity, or numbers beyond 1e250; mend or rescale it.")
     with progress.reporting(None):
-        tested, spreads = backtest(panel, horizon, point, seed, n_threads)
+        tested, trust, spreads = backtest(panel, horizon, point, seed, n_threads)
         points = fit_points(panel, panel.n_history, horizon, point, seed, n_threads)
-        return ForecastModel(point, points, spreads, fit_newcomers(panel, horizon, point, seed)), tested
+        return ForecastModel(
+            point, points, trust, spreads, fit_newcomers(panel, horizon, point, seed)
+        ), tested

@@ -1,4 +1,4 @@
-"""Intervals from a backtest's errors: a spread for each forecast, and the quantiles of the errors in spreads."""
+"""Intervals from a backtest's errors: a spread for each forecast, and the errors' quantiles in spreads."""
 
 import math
 from dataclasses import dataclass

@@ -21,6 +21,7 @@ from sapwood.runtime.errors import SettingError
 class ForecastModel:
     point: Point
     points: PointModel
+    trust: float  # the share of the learned correction that is added to the base forecast
     spreads: Spreads
     newcomers: Newcomers
 
@@ -49,7 +50,8 @@ def forecast(
     if coverage is not None and not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
         raise SettingError(f"The coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
     origins = every_step(np.arange(panel.n_series), panel.n_history, model.horizon)
-    values, floors, facts = predict_points(model.points, panel, origins, n_threads)
+    points = predict_points(model.points, panel, origins, n_threads)
+    values, floors, facts = points.values(model.trust), points.floors, points.facts
     if (is_new := facts[:, COUNT] == 0).any():
         values[is_new] = predict_newcomers(model.newcomers, panel, origins.take(is_new))
         floors[is_new] = -np.inf
@@ -83,6 +85,7 @@ def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
     known, past, static = (own.n_categories for own in (panel.known, panel.past, panel.static))
     require(model.horizon > 0 and all(season > 1 for season in panel.seasons), "a period is too short")
     require(model.window == window_for(panel.seasons), "its window does not match its seasons")
+    require(0 <= model.trust <= 1, "its trust is not a share")
     _check_tables(points.layout, known + past + static)
     _check_tables(newcomers.layout, known + static)
     require(_is_finite(points.blend, 2 * n_rivals(panel) + 2), "its blend does not match its seasons")

@@ -38,7 +38,7 @@ def _inputs(panel: Panel, layout: Layout, origins: Origins) -> np.ndarray:
 
 
 def _recent_rows(panel: Panel, horizon: int, seed: int) -> Origins:
-    """Rows with known targets, from the last cycle of each series, or from all its history if that has none."""
+    """Rows with known targets, from the last cycle of each series, or else the last that there are."""
     available = np.minimum(panel.n_history, max((horizon, *panel.seasons)))
     counts = even_shares(available, FORECAST.newcomer_rows, mix(seed, 0))
     members, ranks = np.repeat(np.arange(panel.n_series), counts), spans(np.zeros_like(counts), counts)

@@ -30,9 +30,19 @@ class PointModel:
 
 
 class Points(NamedTuple):
-    values: np.ndarray  # origins x steps
+    base: np.ndarray  # origins x steps
+    corrections: np.ndarray  # likewise
     floors: np.ndarray  # of each origin: 0, or minus infinity
     facts: np.ndarray
+
+    @classmethod
+    def blank(cls, n_origins: int, n_steps: int) -> "Points":
+        shape = (n_origins, n_steps)
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(n_origins), np.zeros((n_origins, N_FACTS)))
+
+    def values(self, trust: np.ndarray | float) -> np.ndarray:
+        """The forecasts that take this share of the corrections."""
+        return np.asarray(np.maximum(self.base + trust * self.corrections, self.floors[:, None]))
 
 
 def varies(facts: np.ndarray) -> np.ndarray:
@@ -46,7 +56,7 @@ def _is_all_zero(facts: np.ndarray) -> np.ndarray:
 
 
 def _age(facts: np.ndarray) -> np.ndarray:
-    return np.minimum(np.frexp(facts[:, COUNT])[1], AGES - 1)
+    return np.asarray(np.minimum(np.frexp(facts[:, COUNT])[1], AGES - 1))
 
 
 def _labels(rows: Described, actuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,22 +134,23 @@ def fit_points(
 
 def predict_points(model: PointModel, panel: Panel, origins: Origins, n_threads: int) -> Points:
     """The forecasts from these origins; 0 where the count of known targets is."""
-    values, facts = np.empty(origins.steps.shape), np.empty((len(origins.rows), N_FACTS))
-    engine, n_rivals = Engine(model.trees), row_layout.n_rivals(panel)
+    n_origins, n_steps = origins.steps.shape
+    points, engine = Points.blank(n_origins, n_steps), Engine(model.trees)
 
     def fill(bounds: tuple[int, int]) -> None:
         lines = slice(*bounds)
-        rows = described(panel, model.layout, origins.take(lines))
-        is_varied, is_zero = varies(rows.facts), _is_all_zero(rows.facts)
-        features = rows.features[is_varied].reshape(-1, rows.features.shape[2])
-        labels = weighted_sums(terms_of(features, n_rivals, model.layout.horizon), model.blend)
-        labels += engine.scores(encoded(features))[:, 0]
-        own = np.where(is_zero, model.after_zeros[_age(rows.facts)], rows.facts[:, HIGHEST])
-        values[lines], facts[lines] = own[:, None], rows.facts
-        corrections = labels.reshape(-1, values.shape[1]) * rows.facts[is_varied, SCALE, None]
-        values[lines][is_varied] = rows.base[is_varied] + corrections
+        features, base, facts = described(panel, model.layout, origins.take(lines))
+        is_varied = varies(facts)
+        features = features[is_varied].reshape(-1, features.shape[2])
+        terms = terms_of(features, row_layout.n_rivals(panel), model.layout.horizon)
+        labels = weighted_sums(terms, model.blend) + engine.scores(encoded(features))[:, 0]
+        flat = np.where(_is_all_zero(facts), model.after_zeros[_age(facts)], facts[:, HIGHEST])
+        points.base[lines] = np.where(is_varied[:, None], base, flat[:, None])
+        points.corrections[lines][is_varied] = labels.reshape(-1, n_steps) * facts[is_varied, SCALE, None]
+        points.floors[lines] = np.where(model.is_signed | (facts[:, LOWEST] < 0), -np.inf, 0.0)
+        points.facts[lines] = facts
 
-    size = row_layout.origins_at_once(panel, model.layout, values.shape[1])
-    thread_map(fill, row_ranges(len(values), size), n_threads)
-    floors = np.where(model.is_signed | (facts[:, LOWEST] < 0), -np.inf, 0.0)
-    return Points(np.maximum(values, floors[:, None]), floors, facts)
+    thread_map(
+        fill, row_ranges(n_origins, row_layout.origins_at_once(panel, model.layout, n_steps)), n_threads
+    )
+    return points

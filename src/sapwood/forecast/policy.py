@@ -36,7 +36,8 @@ class ForecastPolicy:
     # --- The trees
     rounds: int = 80
     learning_rate: float = 0.1
-    max_leaves: int = 31
+    targets_per_leaf: int = 800
+    leaf_range: tuple[int, int] = (6, 48)
     # Rows share targets, so a leaf's size counts distinct ones.
     leaf_targets: int = 40
     feature_fraction: float = 0.5
@@ -53,6 +54,12 @@ class ForecastPolicy:
     # Series that end at different times need a fit each, or one's past would be another's future.
     cutoff_quantiles: tuple[float, ...] = (0.05, 0.4, 0.75)
     levels: tuple[float, ...] = (0.5, 0.8, 0.9, 0.95)
+
+    # --- The share of the learned correction that is added. It is drawn to the usual one by a penalty on the
+    # square of the distance, beside the logarithm of the backtest's error; harder with under so many windows.
+    usual_trust: float = 0.75
+    trust_pull: float = 0.1
+    trust_errors: float = 4.0
 
     # --- Intervals
     spread_rows: int = 20_000

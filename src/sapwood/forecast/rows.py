@@ -140,5 +140,5 @@ def _room(panel: Panel, window: int) -> windows.Work:
         np.empty(size),
         np.empty((len(panel.known.values), 4)),
         np.empty(n_shared),
-        np.empty((3, size)),
+        np.empty((4, size)),
     )

@@ -15,7 +15,7 @@ def even_shares(available: np.ndarray, total: int, seed: int) -> np.ndarray:
     rising = np.sort(available)
     caps = (total - np.cumsum(rising) + rising) / np.arange(len(rising), 0, -1)
     cap = caps[np.argmax(caps <= rising)]
-    return np.minimum(available, (cap + uniforms(seed, 0, len(available))).astype(np.int64))
+    return np.asarray(np.minimum(available, (cap + uniforms(seed, 0, len(available))).astype(np.int64)))
 
 
 def training_origins(limits: np.ndarray, horizon: int, seed: int) -> Origins:

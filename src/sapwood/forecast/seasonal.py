@@ -1,5 +1,8 @@
 """Taking one season out of a window of history. Unknown values are NaN, and stay so."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from sapwood.runtime.compiler.jit import kernel
@@ -7,7 +10,14 @@ from sapwood.runtime.compiler.jit import kernel
 # How much less each cycle counts than the next, in a profile that changes fast, slowly or hardly at all.
 _DECAYS = (0.3, 0.7, 0.95)
 _MAX_CYCLES = 16
+_TEMPER = 0.1  # a likelihood would have 0.5, but errors are neither independent nor normal
 _MIN_INDEX = 0.5  # a quiet phase tells little about the level, so it is scaled up by no more than 1 / this
+
+
+class Fit(NamedTuple):
+    error_left: float
+    belief: float
+    decay: float
 
 
 @kernel(inner=True)
@@ -23,7 +33,7 @@ def mean_of(values: np.ndarray, start: int, stop: int) -> float:
 
 @kernel(inner=True)
 def moving_average(values: np.ndarray, season: int, trend: np.ndarray) -> None:
-    """The mean of the cycle around each value, carried on in a straight line over the half cycle at each end."""
+    """The mean of the cycle around each value, carried on in a straight line at each end."""
     n, half = len(values), season // 2
     total, count, latest = 0.0, 0, mean_of(values, 0, season)
     for at in range(n):
@@ -50,7 +60,7 @@ def _try_profile(
     values: np.ndarray, trend: np.ndarray, decay: float, is_ratio: bool, sums: np.ndarray, sizes: np.ndarray
 ) -> tuple[float, float]:
     """Foretell each departure from the trend by the cycles before it, and leave the last profile in
-    `sums / sizes`. Returns the share of that profile to believe, and the squared error that it saves."""
+    `sums / sizes`. Returns the share of that profile to believe, and of the squared error that it leaves."""
     n, season = len(values), len(sums)
     for phase in range(season):
         sums[phase] = sizes[phase] = 0.0
@@ -71,10 +81,32 @@ def _try_profile(
     share = min(max(agreed / foretold, 0.0), 1.0)
     saved = share * (2 * agreed - share * foretold)
     if saved <= 0:
-        return 0.0, 0.0
-    # Few values agree by chance: this is one over the square of the agreement's t statistic.
-    chance = max(actual - saved, 0.0) / (saved * max(count - 2, 0.01))
-    return share * max(1 - chance, 0.0), saved
+        return 0.0, 1.0
+    left = max(1 - saved / actual, 1e-12)
+    chance = left / ((1 - left + 1e-12) * max(count - 2, 0.01))  # one over the square of a t statistic
+    depth = 1 + decay * season / max(n - first - season, season)  # the last profile has a cycle more
+    return depth * share / (1 + (depth - 1) * share) * max(1 - chance, 0.0), left
+
+
+@kernel(inner=True)
+def _mixed_profile(values: np.ndarray, is_ratio: bool, profile: np.ndarray, work: np.ndarray) -> Fit:
+    """The profiles of all decays, averaged by how well each did. The trend is the first line of `work`."""
+    n, season = len(values), len(profile)
+    trend, sums, sizes = work[0, :n], work[1, :season], work[2, :season]
+    power = _TEMPER * min(n - season, _MAX_CYCLES * season)
+    least, total, belief, mean_decay = 1.0, 0.0, 0.0, 0.0
+    for phase in range(season):
+        profile[phase] = 0.0
+    for decay in _DECAYS:
+        share, left = _try_profile(values, trend, decay, is_ratio, sums, sizes)
+        earlier, weight = math.pow(min(left / least, 1.0), power), math.pow(min(least / left, 1.0), power)
+        least, total = min(least, left), total * earlier + weight
+        belief += (share - belief) * weight / total
+        mean_decay += (decay - mean_decay) * weight / total
+        for phase in range(season):
+            part = share * sums[phase] / sizes[phase] if sizes[phase] > 0 else 0.0
+            profile[phase] += (part - profile[phase]) * weight / total
+    return Fit(least, belief, mean_decay)
 
 
 @kernel(inner=True)
@@ -86,20 +118,19 @@ def take_out_season(
     Returns whether it is a share of the level or an amount, how far it is believed, and its decay.
     """
     n, season = len(values), len(profile)
-    trend, sums, sizes = work[0, :n], work[1, :season], work[2, :season]
+    trend, ratios = work[0, :n], work[3, :season]
     for phase in range(season):
         profile[phase] = 0.0
     if n < season + 3:
         return False, np.nan, np.nan
     moving_average(values, season, trend)
-    most, is_ratio, belief, chosen = 0.0, False, 0.0, np.nan
-    for form in range(2 if may_be_ratio else 1):
-        for decay in _DECAYS:
-            share, saved = _try_profile(values, trend, decay, form == 1, sums, sizes)
-            if saved > most:
-                most, is_ratio, belief, chosen = saved, form == 1, share, decay
-                for phase in range(season):
-                    profile[phase] = share * sums[phase] / sizes[phase] if sizes[phase] > 0 else 0.0
+    fit = _mixed_profile(values, False, profile, work)
+    as_ratios = _mixed_profile(values, True, ratios, work) if may_be_ratio else fit
+    is_ratio = as_ratios.error_left < fit.error_left
+    if is_ratio:
+        fit = as_ratios
+        for phase in range(season):
+            profile[phase] = ratios[phase]
     centre, phase = mean_of(profile, 0, season), 0
     for at in range(season):
         profile[at] -= centre
@@ -110,4 +141,4 @@ def take_out_season(
         else:
             values[at] -= profile[phase]
         phase = phase + 1 if phase + 1 < season else 0
-    return is_ratio, belief, chosen
+    return is_ratio, fit.belief, fit.decay

@@ -52,7 +52,7 @@ def fit_trees(
     params = BoostingParams(objective, stops_early=False, max_bins=FORECAST.max_bins)
     settings = TreeParams(
         learning_rate=FORECAST.learning_rate,
-        max_leaves=FORECAST.max_leaves,
+        max_leaves=int(np.clip(n_targets // FORECAST.targets_per_leaf, *FORECAST.leaf_range)),
         max_depth=UNLIMITED,
         min_leaf_rows=FORECAST.leaf_targets * len(rows) // n_targets,
         min_split_rows=2,

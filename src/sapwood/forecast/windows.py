@@ -21,6 +21,7 @@ SCALE, LEVEL, NEAR_ERROR, FAR_ERROR, COUNT, GAP, LOWEST, HIGHEST, N_FACTS = rang
 
 _LEVEL_PERIODS, _LEVEL_CYCLES = 120, 5  # the level and the slope come from the longer of these
 _SCALE_PERIODS, _SCALE_CYCLES = 24, 3  # and the scale mostly from the longer of these
+_YOUNG = 24  # trees see no larger count of values, which would tell them the date
 _PRIOR_CHANGE = 0.1  # until a series shows otherwise, it changes by this share of its size
 
 
@@ -147,7 +148,7 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
     facts[SCALE], facts[LEVEL], facts[COUNT] = scale * unit, recent_mean * unit, count
     facts[NEAR_ERROR], facts[FAR_ERROR] = near.error * unit, far.error * unit
     facts[LOWEST], facts[HIGHEST] = lowest, highest
-    work.shared[2 * n_seasons], work.shared[2 * n_seasons + 1] = since_sale, count
+    work.shared[2 * n_seasons], work.shared[2 * n_seasons + 1] = since_sale, min(count, _YOUNG)
     return State(
         n,
         unit,
