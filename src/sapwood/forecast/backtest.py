@@ -7,9 +7,10 @@ import numpy as np
 
 from sapwood.forecast.accuracy import Backtest, accuracies
 from sapwood.forecast.intervals import Spreads, corrected, error_bounds, fit_spreads, spread_terms
+from sapwood.forecast.labels import varies
 from sapwood.forecast.naive import seasonal_naive
 from sapwood.forecast.panel import Panel, Point
-from sapwood.forecast.points import Points, fit_points, predict_points, varies
+from sapwood.forecast.points import Points, fit_points, predict_points
 from sapwood.forecast.policy import FORECAST
 from sapwood.forecast.rows import Origins, every_step
 from sapwood.forecast.trust import trust_before
@@ -59,13 +60,14 @@ def schedule(panel: Panel, horizon: int) -> Schedule:
     members = np.flatnonzero(lengths > 1)
     lengths, starts = lengths[members], panel.starts[members]
     n_origins = int(np.clip(FORECAST.wanted_windows // max(len(members), 1), *FORECAST.origin_range))
-    longest = max(horizon * n_origins // 2, FORECAST.wanted_periods // max(len(members), 1))
-    held_out = np.minimum(lengths * FORECAST.held_out_share, longest).astype(np.int64)
+    few = FORECAST.wanted_periods // max(len(members), 1)
+    usual, most = (lengths * share for share in FORECAST.held_out_shares)
+    held_out = np.clip(few, np.minimum(usual, horizon * n_origins // 2), most).astype(np.int64)
     held_out = np.maximum(held_out, np.minimum(horizon, lengths // 2))
     cutoffs = _cutoffs(starts + lengths - held_out, held_out)
     cutoffs = cutoffs[np.maximum(np.searchsorted(cutoffs, starts + lengths - held_out, side="right") - 1, 0)]
     held_out = np.clip(starts + lengths - cutoffs, 0, held_out)
-    counts = np.minimum(held_out, max(n_origins, FORECAST.wanted_periods // max(len(members), 1) // horizon))
+    counts = np.minimum(held_out, max(n_origins, few // horizon))
     ranks = spans(np.zeros_like(counts), counts)
     members, lengths, held_out, cutoffs, counts = (
         np.repeat(own, counts) for own in (members, lengths, held_out, cutoffs, counts)

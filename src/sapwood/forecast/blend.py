@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.forecast.panel import Point
 from sapwood.forecast.policy import FORECAST
 from sapwood.runtime.compiler.jit import kernel
@@ -56,19 +57,19 @@ def ridge(terms: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty: f
     return np.linalg.solve(products, np.einsum("ij,i->j", terms, weights * labels))
 
 
-def fit_blend(terms: np.ndarray, labels: np.ndarray, point: Point, n_targets: int) -> np.ndarray:
+def fit_blend(terms: np.ndarray, rows: Labels, point: Point, n_targets: int) -> np.ndarray:
     """The weights of the terms. With few distinct targets they stay near 0, which is the base forecast."""
-    every = -(-len(labels) // FORECAST.blend_rows)
-    terms, labels = np.ascontiguousarray(terms[::every]), labels[::every]
+    every = -(-len(rows) // FORECAST.blend_rows)
+    terms, labels = np.ascontiguousarray(terms[::every]), rows.y[::every]
+    weights = np.ones(len(labels)) if rows.weight is None else rows.weight[::every]
     # Where the rivals disagree widely, so will the outcome, and a few such rows must not decide.
     disagreement = np.einsum("ij,ij->i", terms, terms)
-    trust = 1 / (1 + disagreement / (4 * np.median(disagreement)))
+    steadiness = 1 / (1 + disagreement / (4 * np.median(disagreement)))
     penalty = FORECAST.blend_penalty * len(labels) / min(n_targets, len(labels))
-    blend = ridge(terms, labels, trust, penalty)
+    blend = ridge(terms, labels, weights * steadiness, penalty)
     for _ in range(FORECAST.blend_passes if point == "median" else 0):
         sizes = np.abs(labels - weighted_sums(terms, blend))
-        usual = max(sizes.mean(), 1e-300)
-        blend = ridge(
-            terms, labels, np.sqrt(trust) * usual / np.maximum(sizes, _MIN_RESIDUAL * usual), penalty
-        )
+        usual = max(np.average(sizes, weights=weights), 1e-300)
+        closeness = usual / np.maximum(sizes, _MIN_RESIDUAL * usual)
+        blend = ridge(terms, labels, weights * np.sqrt(steadiness) * closeness, penalty)
     return blend

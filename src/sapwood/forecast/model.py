@@ -86,6 +86,8 @@ def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
     require(model.horizon > 0 and all(season > 1 for season in panel.seasons), "a period is too short")
     require(model.window == window_for(panel.seasons), "its window does not match its seasons")
     require(0 <= model.trust <= 1, "its trust is not a share")
+    leads = points.layout.leads
+    require(len(leads) == len(past) and all(0 < lead < 2**31 for lead in leads), "a lead is out of range")
     _check_tables(points.layout, known + past + static)
     _check_tables(newcomers.layout, known + static)
     require(_is_finite(points.blend, 2 * n_rivals(panel) + 2), "its blend does not match its seasons")

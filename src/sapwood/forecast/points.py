@@ -1,18 +1,21 @@
 """Point forecasts: a local base forecast, corrected by a blend and by trees that all series share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.labels import Labels
 from sapwood.forecast import rows as row_layout
 from sapwood.forecast.blend import fit_blend, terms_of, weighted_sums
+from sapwood.forecast.labels import clipped, labelled, varies
+from sapwood.forecast.layout import fit_layout
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.policy import FORECAST
-from sapwood.forecast.rows import Layout, Origins, described, slots
+from sapwood.forecast.rows import Layout, Origins, described
 from sapwood.forecast.sampling import training_origins
 from sapwood.forecast.trees import constant, encoded, fit_trees
-from sapwood.forecast.windows import COUNT, HIGHEST, LOWEST, N_FACTS, SCALE, Described
+from sapwood.forecast.windows import COUNT, HIGHEST, LOWEST, N_FACTS, SCALE
 from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.threads import row_ranges, thread_map
@@ -45,12 +48,6 @@ class Points(NamedTuple):
         return np.asarray(np.maximum(self.base + trust * self.corrections, self.floors[:, None]))
 
 
-def varies(facts: np.ndarray) -> np.ndarray:
-    """Which windows the blend and the trees correct. The others stay constant."""
-    is_young = facts[:, COUNT] < FORECAST.constant_after
-    return np.asarray((facts[:, SCALE] > 0) & (is_young | (facts[:, HIGHEST] > facts[:, LOWEST])))
-
-
 def _is_all_zero(facts: np.ndarray) -> np.ndarray:
     return np.asarray((facts[:, COUNT] > 0) & (facts[:, SCALE] == 0))
 
@@ -59,41 +56,13 @@ def _age(facts: np.ndarray) -> np.ndarray:
     return np.asarray(np.minimum(np.frexp(facts[:, COUNT])[1], AGES - 1))
 
 
-def _labels(rows: Described, actuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which steps can be learned from, and the error of the base forecast at those, in scales."""
-    is_used = varies(rows.facts)[:, None] & ~np.isnan(actuals)
-    with np.errstate(all="ignore"):
-        labels = ((actuals - rows.base) / rows.facts[:, SCALE, None])[is_used]
-    return is_used, np.clip(labels, -1e30, 1e30)
-
-
-def _clipped(labels: np.ndarray) -> np.ndarray:
-    rare = np.quantile(np.abs(labels), 1 - FORECAST.clipped_share, method="lower") if len(labels) else 0
-    limit = max(FORECAST.max_label, rare)
-    return np.asarray(np.clip(labels, -limit, limit))
-
-
-def _layout(panel: Panel, origins: Origins, actuals: np.ndarray, horizon: int, n_threads: int) -> Layout:
-    """Each category stands for the mean error of a base forecast that knows no categories."""
-    groups = (panel.known, panel.past, panel.static)
-    sizes = [size for group in groups for size in group.n_categories]
-    blank = tuple(np.zeros(size + 1 if size else 0) for size in sizes)
-    layout = Layout(horizon, row_layout.window_for(panel.seasons), blank)
-    if not any(sizes):
-        return layout
-    is_used, labels = _labels(described(panel, layout, origins, n_threads), actuals)
-    lines = np.nonzero(is_used)[0]
-    last_rows = panel.offsets[origins.members] + origins.rows - 1
-    places = (origins.positions(panel)[is_used], last_rows[lines], origins.members[lines])
-    labels = _clipped(labels)
-    labels = labels - labels.sum() / max(len(labels), 1)
-    tables = []
-    for group, entries in zip(groups, places, strict=True):
-        for values, size in zip(group.values, group.n_categories, strict=True):
-            codes = slots(values[entries], size)
-            totals, counts = np.bincount(codes, labels, size + 1), np.bincount(codes, None, size + 1)
-            tables.append(totals / (counts + FORECAST.category_prior) if size else np.empty(0))
-    return replace(layout, tables=tuple(tables))
+def _hide_unrepeated(features: np.ndarray, panel: Panel, limits: np.ndarray) -> None:
+    """Blank each part of the calendar that has not come full circle. It would only tell the trees the date."""
+    starts, ends = panel.starts[limits > 0], (panel.starts + limits)[limits > 0]
+    seen = panel.calendar[:, starts.min() - panel.calendar_start : ends.max() - panel.calendar_start]
+    n_wraps = np.sum(seen[:, 1:] < seen[:, :-1], axis=1)
+    is_repeated = n_wraps + (seen[:, -1] >= seen[:, 0]) >= 2 if seen.size else np.empty(0, bool)
+    features[:, features.shape[1] - len(seen) + np.flatnonzero(~is_repeated)] = 0
 
 
 def _after_zeros(facts: np.ndarray, actuals: np.ndarray, point: Point) -> np.ndarray:
@@ -109,25 +78,21 @@ def fit_points(
     panel: Panel, limits: np.ndarray, horizon: int, point: Point, seed: int, n_threads: int
 ) -> PointModel:
     """Learn from the first `limits` rows of each series, and from nothing else."""
-    origins = training_origins(limits, horizon, seed)
+    origins = training_origins(limits, horizon, row_layout.window_for(panel.seasons), seed)
     actuals = origins.actuals(panel, limits)
-    layout = _layout(panel, origins, actuals, horizon, n_threads)
+    layout = fit_layout(panel, origins, actuals, horizon, n_threads)
     rows = described(panel, layout, origins, n_threads)
-    is_used, labels = _labels(rows, actuals)
-    features, n_rivals = rows.features[is_used], row_layout.n_rivals(panel)
-    terms = terms_of(features, n_rivals, horizon)
+    is_used, labels, weights = labelled(rows, origins, actuals)
+    if point == "median":  # which no few rows can move
+        weights = np.ones(len(labels))
+    features = rows.features[is_used]
+    terms = terms_of(features, row_layout.n_rivals(panel), horizon)
     blend, trees = np.zeros(terms.shape[1]), constant(0.0)
     if n_targets := len(np.unique(origins.positions(panel)[is_used])):
-        blend = fit_blend(terms, _clipped(labels), point, n_targets)
-        trees = fit_trees(
-            features,
-            _clipped(labels - weighted_sums(terms, blend)),
-            point,
-            n_targets,
-            FORECAST.rounds,
-            seed,
-            n_threads,
-        )
+        _hide_unrepeated(features, panel, limits)
+        blend = fit_blend(terms, Labels(clipped(labels, weights), weights), point, n_targets)
+        left = Labels(clipped(labels - weighted_sums(terms, blend), weights), weights)
+        trees = fit_trees(features, left, point, n_targets, seed, n_threads)
     is_signed = np.sum(actuals < 0) > FORECAST.negative_share * np.sum(~np.isnan(actuals))
     return PointModel(layout, blend, trees, _after_zeros(rows.facts, actuals, point), bool(is_signed))
 

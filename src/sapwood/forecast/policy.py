@@ -15,6 +15,7 @@ class ForecastPolicy:
     row_range: tuple[int, int] = (6000, 150_000)
     # Reading a window costs more than describing a step, so each origin serves several.
     steps_per_origin: int = 6
+    window_per_step: int = 80
     # An origin's age is a uniform draw to this power, which favours the recent.
     recency: float = 1.5
     # Labels are clipped beyond this many scales, or beyond all but this share of them if that is further.
@@ -26,6 +27,9 @@ class ForecastPolicy:
     negative_share: float = 0.02
     # A category's mean label is shrunk as if by so many rows of the overall mean.
     category_prior: float = 30.0
+    # A past column may lead the target by up to two horizons, within this range; so many rows tell by how much.
+    lead_range: tuple[int, int] = (24, 100)
+    lead_rows: int = 10_000
 
     # --- The blend of rival forecasts
     blend_rows: int = 20_000
@@ -34,18 +38,26 @@ class ForecastPolicy:
     blend_passes: int = 3
 
     # --- The trees
-    rounds: int = 80
-    learning_rate: float = 0.1
+    # Rounds times the rate grow with the distinct targets, to half the most at so many. Trees overfit one
+    # short series: in full they raise its error by up to a seventh.
+    most_reach: float = 6.0
+    half_reach_targets: int = 700
+    learning_rate: float = 0.15
+    # A large table gains from a round for every so many distinct targets, at a lower rate.
+    targets_per_round: int = 300
+    max_rounds: int = 120
+    lowest_rate: float = 0.1
     targets_per_leaf: int = 800
     leaf_range: tuple[int, int] = (6, 48)
     # Rows share targets, so a leaf's size counts distinct ones.
     leaf_targets: int = 40
+    leaf_penalty: float = 1.0
     feature_fraction: float = 0.5
     max_bins: int = 63
 
     # --- The backtest
     # It holds out at most this share of a series, or half of one that is shorter than a few horizons.
-    held_out_share: float = 0.25
+    held_out_shares: tuple[float, float] = (0.15, 0.25)
     # It wants so many (series, origin) pairs, and this range of origins in each series.
     wanted_windows: int = 2000
     origin_range: tuple[int, int] = (4, 16)
@@ -71,7 +83,6 @@ class ForecastPolicy:
 
     # --- A new series is forecast from so many recent rows of the others, by categories that so many share.
     newcomer_rows: int = 4000
-    newcomer_rounds: int = 30
     min_sharing: int = 3
 
 

@@ -47,6 +47,7 @@ class Layout:
     horizon: int
     window: int
     tables: tuple[np.ndarray, ...]
+    leads: tuple[int, ...] = ()  # by how many periods each past column runs ahead of the target
 
 
 def window_for(seasons: tuple[int, ...]) -> int:
@@ -94,6 +95,7 @@ def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1
         _plain(panel.past.values, np.float32),
         np.concatenate([np.empty(0), *tables]),
         np.cumsum([0, *map(len, tables)]),
+        np.array(layout.leads, np.int64),
         layout.window,
         layout.horizon,
     )
@@ -138,7 +140,7 @@ def _room(panel: Panel, window: int) -> windows.Work:
         np.empty((n_seasons, size)),
         np.empty(n_seasons, bool),
         np.empty(size),
-        np.empty((len(panel.known.values), 4)),
+        np.empty((len(panel.known.values) + len(panel.past.values), 4)),
         np.empty(n_shared),
         np.empty((4, size)),
     )

@@ -18,7 +18,7 @@ def even_shares(available: np.ndarray, total: int, seed: int) -> np.ndarray:
     return np.asarray(np.minimum(available, (cap + uniforms(seed, 0, len(available))).astype(np.int64)))
 
 
-def training_origins(limits: np.ndarray, horizon: int, seed: int) -> Origins:
+def training_origins(limits: np.ndarray, horizon: int, window: int, seed: int) -> Origins:
     """Origins within the first `limits` rows of each series, on which alone the draws depend.
 
     A step may lie beyond the limit, where it has no target.
@@ -26,7 +26,8 @@ def training_origins(limits: np.ndarray, horizon: int, seed: int) -> Origins:
     members = np.flatnonzero(limits > 1)
     available = limits[members] - 1
     n_rows = int(np.clip(FORECAST.rows_per_value * available.sum(), *FORECAST.row_range))
-    n_steps = min(horizon, max(FORECAST.steps_per_origin, n_rows // max(available.sum(), 1)))
+    fewest = max(FORECAST.steps_per_origin, min(window, available.max(initial=0)) // FORECAST.window_per_step)
+    n_steps = min(horizon, max(fewest, n_rows // max(available.sum(), 1)))
     counts = even_shares(available, n_rows // n_steps, mix(seed, 0))
     ranks = spans(np.zeros_like(counts), counts)
     members, available, counts = (np.repeat(own, counts) for own in (members, available, counts))

@@ -36,10 +36,9 @@ def constant(value: float) -> TreeEnsemble:
 
 def fit_trees(
     rows: np.ndarray,
-    labels: np.ndarray,
+    labels: Labels,
     point: Point,
     n_targets: int,
-    n_rounds: int,
     seed: int,
     n_threads: int,
 ) -> TreeEnsemble:
@@ -47,18 +46,27 @@ def fit_trees(
     if n_targets < 2 * FORECAST.leaf_targets:
         return constant(0.0)
     features, n_features = encoded(rows), rows.shape[1]
-    dataset = Dataset(features, (Target(),), Labels(labels[:, None]), np.zeros(n_features, np.int8))
+    dataset = Dataset(
+        features,
+        (Target(),),
+        Labels(labels.y[:, None], labels.weight if point == "mean" else None),
+        np.zeros(n_features, np.int8),
+    )
     objective = AbsoluteErrorObjective() if point == "median" else SquaredErrorObjective()
     params = BoostingParams(objective, stops_early=False, max_bins=FORECAST.max_bins)
+    reach = FORECAST.most_reach * n_targets / (n_targets + FORECAST.half_reach_targets)
+    n_rounds = max(round(reach / FORECAST.learning_rate), n_targets // FORECAST.targets_per_round)
+    n_rounds = min(n_rounds, FORECAST.max_rounds)
+    leaf_rows = FORECAST.leaf_targets * len(rows) // n_targets
     settings = TreeParams(
-        learning_rate=FORECAST.learning_rate,
+        learning_rate=max(FORECAST.lowest_rate, reach / n_rounds),
         max_leaves=int(np.clip(n_targets // FORECAST.targets_per_leaf, *FORECAST.leaf_range)),
         max_depth=UNLIMITED,
-        min_leaf_rows=FORECAST.leaf_targets * len(rows) // n_targets,
+        min_leaf_rows=leaf_rows,
         min_split_rows=2,
         subsample=1.0,
         feature_fraction=FORECAST.feature_fraction,
-        l2=1.0,
+        l2=FORECAST.leaf_penalty * leaf_rows,
     )
     source = MemorySource(dataset, np.zeros(len(rows), np.uint8))
     with logging_to(None):

@@ -6,8 +6,9 @@ backtest's errors decide, and each of its own origins goes by those that were kn
 
 import numpy as np
 
+from sapwood.forecast.labels import varies
 from sapwood.forecast.panel import Point
-from sapwood.forecast.points import Points, varies
+from sapwood.forecast.points import Points
 from sapwood.forecast.policy import FORECAST
 from sapwood.forecast.windows import SCALE
 

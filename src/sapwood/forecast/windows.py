@@ -14,8 +14,8 @@ from sapwood.forecast.seasonal import mean_of, take_out_season
 from sapwood.runtime.compiler.jit import kernel
 
 # A row holds rival forecasts, as their distance from the base forecast in scales, and then other features.
-RIVALS, RIVALS_PER_SEASON = 11, 4
-FEATURES, FEATURES_PER_SEASON, FEATURES_PER_KNOWN, FEATURES_PER_PAST = 13, 2, 5, 3
+RIVALS, RIVALS_PER_SEASON = 12, 4
+FEATURES, FEATURES_PER_SEASON, FEATURES_PER_KNOWN, FEATURES_PER_PAST = 13, 2, 5, 4
 # The columns of `Described.facts`, which has a line for each origin.
 SCALE, LEVEL, NEAR_ERROR, FAR_ERROR, COUNT, GAP, LOWEST, HIGHEST, N_FACTS = range(9)
 
@@ -35,6 +35,7 @@ class Series(NamedTuple):
     past: np.ndarray
     tables: np.ndarray
     table_starts: np.ndarray  # known columns, then past ones, then the end
+    leads: np.ndarray  # by how many periods each past column runs ahead of the target
     window: int
     horizon: int
 
@@ -52,7 +53,7 @@ class Work(NamedTuple):
     profiles: np.ndarray  # seasons x phases
     is_ratio: np.ndarray
     column: np.ndarray
-    columns: np.ndarray  # for each known column: its mean, its recent mean, its deviation and its effect
+    columns: np.ndarray  # for each known column, then each past one: mean, recent mean, deviation, effect
     shared: np.ndarray  # the features that all steps share
     spare: np.ndarray
 
@@ -173,9 +174,20 @@ def _describe_past(series: Series, first: int, n: int, work: Work, shared: np.nd
             column[at] = _cell(series, series.past, index, len(series.known) + index, first + at)
         mean = mean_of(column, 0, n)
         deviation = deviation_of(column, mean)
+        work.columns[len(series.known) + index, 0] = mean
+        work.columns[len(series.known) + index, 2] = deviation
         shared[place] = column[-1]
         shared[place + 1] = (column[-1] - mean) / deviation
         shared[place + 2] = (column[-2] - mean) / deviation if n > 1 else np.nan
+
+
+@kernel(inner=True)
+def _describe_leads(series: Series, first: int, end: int, row: int, work: Work, out: np.ndarray) -> None:
+    """Each past column as it stood its lead before the `row` to forecast, if that is in the window."""
+    for index in range(len(series.past)):
+        table, earlier = len(series.known) + index, row - series.leads[index]
+        value = _cell(series, series.past, index, table, earlier) if first <= earlier < end else np.nan
+        out[FEATURES_PER_PAST * index + 3] = (value - work.columns[table, 0]) / work.columns[table, 2]
 
 
 @kernel(inner=True)
@@ -254,6 +266,7 @@ def _describe_step(
     out[6] = (state.recent_slope - state.drift) * min(ahead, n) * gain
     out[7] = (base - level) * per_scale
     out[8] = effect * per_scale
+    out[11] = effect * (base - level) / (abs(level) + state.scale) * per_scale  # if effects multiply
     base += effect
     out[9] = -base * state.zero_share * per_scale
     out[10] = -base * per_scale if state.zero_share > 0.5 else 0.0
@@ -277,6 +290,7 @@ def describe(
     """
     n_seasons = len(series.seasons)
     shared_at = RIVALS + RIVALS_PER_SEASON * n_seasons + FEATURES - 2
+    past_at = FEATURES_PER_SEASON * n_seasons + 2  # among the shared
     known_at = shared_at + len(work.shared)
     for line in range(len(origins)):
         begin, stop = series.offsets[members[line]], series.offsets[members[line] + 1]
@@ -290,7 +304,7 @@ def describe(
         while math.isnan(series.values[first]):
             first += 1
         state = _read_window(series, first, end - first, work, out.facts[line])
-        _describe_past(series, first, end - first, work, work.shared[FEATURES_PER_SEASON * n_seasons + 2 :])
+        _describe_past(series, first, end - first, work, work.shared[past_at:])
         out.facts[line, GAP] = origin - end
         for place in range(steps.shape[1]):
             row, features = origin + steps[line, place] - 1, out.features[line, place]
@@ -300,3 +314,4 @@ def describe(
             )
             for index in range(len(work.shared)):
                 features[shared_at + index] = work.shared[index]
+            _describe_leads(series, first, end, row, work, features[shared_at + past_at :])
