@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_WIN = 0.99
+
 
 class Accuracy(NamedTuple):
     """The model's figures and seasonal naive's; NaN where nothing was tested, or a figure is undefined.
@@ -37,11 +39,11 @@ class Backtest:
 
     @property
     def beats_naive(self) -> bool:
-        """By MASE, or by WAPE where there is none."""
+        """By MASE, or by WAPE where there is none. A hair's difference is no win."""
         overall = self.overall
         if np.isnan(overall.mase[0]):
-            return bool(overall.wape[0] < overall.naive_wape[0])
-        return bool(overall.mase[0] < overall.naive_mase[0])
+            return bool(overall.wape[0] < _WIN * overall.naive_wape[0])
+        return bool(overall.mase[0] < _WIN * overall.naive_mase[0])
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

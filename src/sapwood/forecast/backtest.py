@@ -48,7 +48,7 @@ def _known_lengths(panel: Panel) -> np.ndarray:
 def _cutoffs(wanted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     """Rising periods, such that nearly every series has one shortly before its `wanted` first origin."""
     cutoffs: list[int] = []
-    for cutoff in np.quantile(wanted, FORECAST.cutoff_quantiles, method="lower") if len(wanted) else ():
+    for cutoff in np.quantile(wanted, FORECAST.cutoff_quantiles, method="nearest") if len(wanted) else ():
         if not cutoffs or cutoff - cutoffs[-1] > np.median(held_out):
             cutoffs.append(cutoff)
     return np.array(cutoffs, np.int64)
@@ -60,6 +60,7 @@ def schedule(panel: Panel, horizon: int) -> Schedule:
     members = np.flatnonzero(lengths > 1)
     lengths, starts = lengths[members], panel.starts[members]
     n_origins = int(np.clip(FORECAST.wanted_windows // max(len(members), 1), *FORECAST.origin_range))
+    n_origins = int(np.clip(FORECAST.max_forecasts // (max(len(members), 1) * horizon), 1, n_origins))
     few = FORECAST.wanted_periods // max(len(members), 1)
     usual, most = (lengths * share for share in FORECAST.held_out_shares)
     held_out = np.clip(few, np.minimum(usual, horizon * n_origins // 2), most).astype(np.int64)
@@ -80,10 +81,8 @@ def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threa
     n_origins, horizon = plan.origins.steps.shape
     points = Points.blank(n_origins, horizon)
     for cutoff in np.unique(plan.cutoffs):
-        limits, lines = (
-            np.clip(cutoff - panel.starts, 0, panel.n_history),
-            np.flatnonzero(plan.cutoffs == cutoff),
-        )
+        limits = np.clip(cutoff - panel.starts, 0, panel.n_history)
+        lines = np.flatnonzero(plan.cutoffs == cutoff)
         model = fit_points(panel, limits, horizon, point, seed, n_threads)
         own = every_step(plan.origins.members[lines], plan.origins.rows[lines], horizon)
         for whole, part in zip(points, predict_points(model, panel, own, n_threads), strict=True):
@@ -92,16 +91,16 @@ def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threa
 
 
 def _intervals(
-    panel: Panel, plan: Schedule, facts: np.ndarray, forecasts: np.ndarray, actuals: np.ndarray, seed: int
+    panel: Panel, plan: Schedule, points: Points, forecasts: np.ndarray, actuals: np.ndarray, seed: int
 ) -> tuple[Spreads, np.ndarray]:
     """The spreads of all the errors, and the coverage that each half in time gets from the other's."""
     horizon, cells = actuals.shape[1], np.flatnonzero(~np.isnan(actuals))
     cells = cells[uniforms(seed, 0, len(cells)) * len(cells) < FORECAST.spread_rows]
     lines, steps = np.divmod(cells, horizon)
-    rows, forecasts = plan.origins.rows[lines] + steps, forecasts[lines, steps]
-    errors, positions = actuals[lines, steps] - forecasts, panel.offsets[plan.origins.members[lines]] + rows
-    suggested, terms = spread_terms(facts[lines], steps + 1, forecasts, horizon)
-    is_informative, is_late = varies(facts)[lines], rows >= plan.middles[lines]
+    rows, errors = plan.origins.rows[lines] + steps, actuals[lines, steps] - forecasts[lines, steps]
+    positions = panel.offsets[plan.origins.members[lines]] + rows
+    suggested, terms = spread_terms(points, forecasts, lines, steps)
+    is_informative, is_late = varies(points.facts)[lines], rows >= plan.middles[lines]
 
     def fitted(is_used: np.ndarray) -> Spreads:
         n_independent = len(np.unique(positions[is_used])) / math.sqrt(horizon)
@@ -140,7 +139,7 @@ def backtest(panel: Panel, horizon: int, point: Point, seed: int, n_threads: int
     forecasts = points.values(trust[:-1, None])
     naive, changes = seasonal_naive(panel, origins)
     figures = accuracies(origins.members, panel.n_series, actuals, changes, forecasts, naive)
-    spreads, coverage = _intervals(panel, plan, points.facts, forecasts, actuals, seed)
+    spreads, coverage = _intervals(panel, plan, points, forecasts, actuals, seed)
     is_tested = ~np.isnan(actuals)
     n_origins = int(np.bincount(origins.members[is_tested.any(axis=1)]).max(initial=0))
     shown = _shown(panel, origins, forecasts, actuals)

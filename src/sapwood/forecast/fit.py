@@ -21,9 +21,11 @@ def fit_forecast(
         raise DataError("The target has no known value, so there is nothing to forecast from.")
     if max(np.nanmax(panel.values), -np.nanmin(panel.values)) > _MAX_TARGET:
         raise DataError("The target holds infinity, or numbers beyond 1e250; mend or rescale it.")
+    progress.report("Backtesting", 0)
     with progress.reporting(None):
         tested, trust, spreads = backtest(panel, horizon, point, seed, n_threads)
+    progress.report("Learning from all the history", 0)
+    with progress.reporting(None):
         points = fit_points(panel, panel.n_history, horizon, point, seed, n_threads)
-        return ForecastModel(
-            point, points, trust, spreads, fit_newcomers(panel, horizon, point, seed)
-        ), tested
+        newcomers = fit_newcomers(panel, horizon, point, seed)
+    return ForecastModel(point, points, trust, spreads, newcomers), tested

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sapwood.forecast.blend import ridge, weighted_sums
+from sapwood.forecast.points import Points
 from sapwood.forecast.policy import FORECAST
 from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE
 
-N_TERMS = 7
+N_TERMS = 9
+_TINY = 1e-300  # stands for a scale of 0
 _MAX_ERRORS = 2001
 _PASSES = 6
 _MAX_FACTOR = 5.0  # the logarithm of the most that the terms may change a spread by
@@ -23,22 +25,24 @@ class Spreads:
 
 
 def spread_terms(
-    facts: np.ndarray, steps: np.ndarray, forecasts: np.ndarray, horizon: int
+    points: Points, forecasts: np.ndarray, lines: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each forecast, the spread that its own window suggests, and the terms that may correct it."""
-    scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], np.abs(forecasts)), 1e-300)
-    count, ahead = facts[:, COUNT], steps + facts[:, GAP]
+    """For these cells of `forecasts`, the spread that the window suggests, and the terms that may correct it."""
+    facts, sizes, horizon = points.facts[lines], np.abs(forecasts[lines, steps]), forecasts.shape[1]
+    scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], sizes), _TINY)
+    count, ahead = facts[:, COUNT], steps + 1 + facts[:, GAP]
     near, far = ((facts[:, own] / scale * count + 3) / (count + 3) for own in (NEAR_ERROR, FAR_ERROR))
     growth = np.clip(np.log(far / near) / np.log(np.clip(count / 3, 2, max(horizon / 2, 2))), 0, 0.75)
-    rise = np.log((np.abs(forecasts) / scale + 1) / (np.abs(facts[:, LEVEL]) / scale + 1))
-    log_ahead = np.log(ahead)
+    level = np.log1p(np.abs(facts[:, LEVEL]) / scale)
     terms = (
         np.ones(len(ahead)),
-        log_ahead,
+        np.log(ahead),
         1 / ahead,
-        rise,
+        growth * np.log(ahead),
         np.log(near),
-        growth * log_ahead,
+        np.minimum(level, 5),
+        np.log1p(sizes / scale) - level,
+        np.log1p(np.abs(points.corrections[lines, steps]) / scale),
         (count + 1) ** -0.5,
     )
     return scale * near * ahead ** (0.1 + growth), np.column_stack(terms)
@@ -47,6 +51,19 @@ def spread_terms(
 def corrected(spreads: Spreads, suggested: np.ndarray, terms: np.ndarray) -> np.ndarray:
     factors = np.clip(weighted_sums(terms, spreads.weights), -_MAX_FACTOR, _MAX_FACTOR)
     return np.asarray(suggested * np.exp(factors))
+
+
+def interval_bounds(
+    spreads: Spreads, points: Points, forecasts: np.ndarray, coverage: float
+) -> tuple[np.ndarray, np.ndarray]:
+    sizes, lines = np.empty(forecasts.shape), np.arange(len(forecasts))
+    for step in range(forecasts.shape[1]):
+        sizes[:, step] = corrected(
+            spreads, *spread_terms(points, forecasts, lines, np.full(len(lines), step))
+        )
+    sizes[(points.facts[:, SCALE, None] == 0) & (forecasts == 0)] = 0.0
+    lower, upper = (forecasts + bound * sizes for bound in error_bounds(spreads, coverage))
+    return np.maximum(lower, points.floors[:, None]), upper
 
 
 def fit_spreads(

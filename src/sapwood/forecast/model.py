@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.forecast.intervals import N_TERMS, Spreads, corrected, error_bounds, spread_terms
+from sapwood.forecast.intervals import N_TERMS, Spreads, interval_bounds
 from sapwood.forecast.newcomers import Newcomers, predict_newcomers
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points import AGES, PointModel, predict_points
@@ -51,22 +51,17 @@ def forecast(
         raise SettingError(f"The coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
     origins = every_step(np.arange(panel.n_series), panel.n_history, model.horizon)
     points = predict_points(model.points, panel, origins, n_threads)
-    values, floors, facts = points.values(model.trust), points.floors, points.facts
-    if (is_new := facts[:, COUNT] == 0).any():
+    values, is_new = points.values(model.trust), points.facts[:, COUNT] == 0
+    bounds = () if coverage is None else interval_bounds(model.spreads, points, values, float(coverage))
+    if is_new.any():
         values[is_new] = predict_newcomers(model.newcomers, panel, origins.take(is_new))
-        floors[is_new] = -np.inf
-    if coverage is None:
-        return Forecast(values)
-    sizes = np.empty(values.shape)
-    for step in range(model.horizon):
-        sizes[:, step] = corrected(
-            model.spreads, *spread_terms(facts, step + 1, values[:, step], model.horizon)
+    if coverage is not None:
+        least, most = np.quantile(model.newcomers.quantiles, [(1 - coverage) / 2, (1 + coverage) / 2])
+        bounds[0][is_new], bounds[1][is_new] = (
+            np.minimum(least, values[is_new]),
+            np.maximum(most, values[is_new]),
         )
-    sizes[sizes < 1e-295] = 0.0
-    lower, upper = (values + bound * sizes for bound in error_bounds(model.spreads, float(coverage)))
-    least, most = np.quantile(model.newcomers.quantiles, [(1 - coverage) / 2, (1 + coverage) / 2])
-    lower[is_new], upper[is_new] = np.minimum(least, values[is_new]), np.maximum(most, values[is_new])
-    return Forecast(values, np.maximum(lower, floors[:, None]), upper)
+    return Forecast(values, *bounds)
 
 
 def _is_finite(array: np.ndarray, length: int | None = None) -> bool:

@@ -61,10 +61,12 @@ class ForecastPolicy:
     # It wants so many (series, origin) pairs, and this range of origins in each series.
     wanted_windows: int = 2000
     origin_range: tuple[int, int] = (4, 16)
+    # But it takes fewer origins where it would hold more forecasts than this in memory.
+    max_forecasts: int = 2_000_000
     # Few series are tested over more periods, so that all together have this many.
     wanted_periods: int = 400
     # Series that end at different times need a fit each, or one's past would be another's future.
-    cutoff_quantiles: tuple[float, ...] = (0.05, 0.4, 0.75)
+    cutoff_quantiles: tuple[float, ...] = (0.05, 0.5, 0.9)
     levels: tuple[float, ...] = (0.5, 0.8, 0.9, 0.95)
 
     # --- The share of the learned correction that is added. It is drawn to the usual one by a penalty on the
