@@ -181,7 +181,8 @@ def test_auto_is_the_default_and_shows_what_it_tried(sapwood, sales):
     model = load("sales.sapwood")
     assert [own["loss"] for own in result["leaderboard"]] == [own.loss for own in model.leaderboard_]
     assert model.time_limit <= 0.5
-    assert "Candidate" in sapwood("train sales.csv --target sold --time-limit 0.5 --force").out
+    shown = sapwood("train sales.csv --target sold --time-limit 0.5 --metric roc_auc --force").out
+    assert ["Candidate", "Log-loss", "auc", "Weight", "Seconds"] in map(str.split, shown.splitlines())
 
 
 def test_a_column_that_gives_the_target_away_is_named(train, sales):

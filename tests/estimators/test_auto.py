@@ -155,6 +155,8 @@ def test_a_metric_weighs_the_members_and_orders_the_leaderboard(transform):
     assert list(scores.values()) == sorted(scores.values()) and scores["Blend"] == min(scores.values())
     assert scores["Blend"] == pytest.approx(np.abs(fitted.predict(X_new) - y_new - 9).mean(), rel=0.15)
     assert scores["No skill"] == pytest.approx(np.abs(y[:500] - y[:500].mean()).mean(), rel=0.05)
+    assert {entry.metric for entry in fitted.leaderboard_} == {"mae"}
+    assert ">mae</th>" in fitted.leaderboard_._repr_html_()
     with pytest.raises(sapwood.SettingError, match="needs classes"):
         fit("accuracy")
 

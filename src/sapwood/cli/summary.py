@@ -177,7 +177,7 @@ def _show_leaderboard(estimator: Any, task: str) -> None:
     ):
         metric = "Loss"
     names = {"No skill": "Baseline"}  # programs look the entry up by its released name
-    titles = [metric, "Score"] if any(own.score is not None for own in candidates) else [metric]
+    titles = [metric, *(own.metric or "Score" for own in candidates[:1] if own.score is not None)]
     rows = [
         (
             names.get(own.name, own.name),

@@ -212,7 +212,7 @@ class AutoClassifier(Classifier, _Auto):
         The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out-of-fold log-loss or RMSE. It is slightly optimistic,
         since the same rows chose the rounds and the weights. With `scoring`, that metric is each one's
-        `score`, and sets the order. Empty for under 20 rows.
+        `score`, is named in its `metric`, and sets the order. Empty for under 20 rows.
     validation_loss_ : ndarray
         The out-of-fold loss after each round, for the booster with the most weight.
     classes_ : ndarray
@@ -310,7 +310,7 @@ class AutoRegressor(Regressor, _Auto):
         The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out of fold, by default the RMSE. It is slightly
         optimistic, since the same rows chose the rounds and the weights. With `scoring`, that metric is each
-        one's `score`, and sets the order. Empty for under 20 rows.
+        one's `score`, is named in its `metric`, and sets the order. Empty for under 20 rows.
     validation_loss_ : ndarray
         The out-of-fold loss after each round, for the booster with the most weight.
     feature_importances_ : ndarray

@@ -22,7 +22,7 @@ class Leaderboard(Displayed, list[LeaderboardEntry]):
         """A polars table with each candidate's `name`, `loss`, `weight`, `seconds` and any `score`."""
         import polars as pl
 
-        frame = pl.DataFrame(list(map(asdict, self)))
+        frame = pl.DataFrame(list(map(asdict, self))).drop("metric", strict=False)
         return frame if self._has_scores else frame.drop("score", strict=False)
 
     @property
@@ -39,7 +39,7 @@ class Leaderboard(Displayed, list[LeaderboardEntry]):
         return ["Baseline" if entry.name == "No skill" else entry.name for entry in self]
 
     def _display(self) -> Display:
-        titles = ("Loss", "Score") if self._has_scores else ("Loss",)
+        titles = ("Loss", self[0].metric or "Score") if self._has_scores else ("Loss",)
         rows = [
             (
                 name,

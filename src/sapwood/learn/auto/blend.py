@@ -96,6 +96,7 @@ def fit_blend(
     metric = objective.metric if n_classes else objective.metric.in_units_of(labels.y)
     loss_of = functools.partial(metric, labels, link=objective.link)
     scores = [member.out_of_fold.scores for member in members]
+    scored_by = None if scoring is None else scoring.name
     if scoring is not None and params.log_target:
         scoring = UntransformedMetric(metric=scoring)
     judge, weights = scoring and Judge(scoring, labels, objective.link), blend_weights(scores, loss_of)
@@ -120,7 +121,7 @@ def fit_blend(
         ("No skill", constant, 0.0, 0.0),
     ]
     leaderboard = [
-        LeaderboardEntry(name, loss_of(own), weight, seconds, judge.score(own) if judge else None)
+        LeaderboardEntry(name, loss_of(own), weight, seconds, judge.score(own) if judge else None, scored_by)
         for name, own, weight, seconds in sorted(lines, key=lambda line: cost_of(line[1]))
     ]
     curve = max(boosters, key=weight_of.__getitem__).trial.curve

@@ -18,7 +18,7 @@ from sapwood.model.trees.ensemble import Link
 class LeaderboardEntry:
     """A line of a leaderboard: out-of-fold log-loss or RMSE, the share in the blend, and the time taken.
 
-    `score` is the value of the metric that `scoring` names, if any.
+    With `scoring`, `score` is that metric's value and `metric` its name.
     """
 
     name: str
@@ -26,6 +26,7 @@ class LeaderboardEntry:
     weight: float
     seconds: float
     score: float | None = None
+    metric: str | None = None
 
 
 class Judge(NamedTuple):

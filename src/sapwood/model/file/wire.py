@@ -48,7 +48,7 @@ RECORDS = {
     "Support": _keys("lowest highest is_whole"),
     # Auto
     "_Leaderboard": _keys("standings"),
-    "LeaderboardEntry": _keys("name loss weight seconds score"),
+    "LeaderboardEntry": _keys("name loss weight seconds score metric"),
     "MixedScorer": _keys("shift scale trees transformers weight"),
     # Transformers
     "TransformerConfig": _keys("width n_heads n_blocks hidden norm_first epsilon"),
