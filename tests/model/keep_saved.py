@@ -158,6 +158,12 @@ def generated():
     return model.fit(X, number * (np.array(X["floor"]) - 1)), rows
 
 
+def relative():
+    X, number, rows = table_example()
+    listed = [("size", "- mean by", "colour"), ("size", "/ mean by", "colour")]
+    return small("GradientBoostingRegressor", column_pairs=listed, n_estimators=8).fit(X, number), rows
+
+
 def scored():
     X, number, rows = table_example()
     return small("AutoClassifier", effort="low", scoring="roc_auc").fit(X, number > 1), rows
@@ -280,7 +286,9 @@ CASES = {
     "trend": [trending],
     "groups": [grouped],
     "generated": [generated],
+    "relative": [relative],
     "scored": [scored],
+    "metric": [scored],
     "bfloat16": [encoded_in_bfloat16],
     "aft": [survival_times],
     "spellings": [spelled_file],

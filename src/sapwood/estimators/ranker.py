@@ -65,9 +65,10 @@ class GradientBoostingRanker(OrderBoosting):
     target_statistics : bool or "auto", default="auto"
         Whether to add out-of-fold target encodings and frequency encodings of categorical columns.
     column_pairs : bool, list or "auto", default="auto"
-        Whether to generate features from the strongest columns: arithmetic on a few numbers, and
-        target-encoded keys. "auto" keeps them if they lower the validation loss. A list such as
-        `[("debt", "/", "income"), ("shop", "&", "item")]` names them.
+        Whether to generate features from the strongest columns: arithmetic on a few numbers, a number
+        relative to its mean by category, and target-encoded keys. "auto" keeps them if they lower the
+        validation loss. A list such as
+        `[("debt", "/", "income"), ("price", "/ mean by", "item"), ("shop", "&", "item")]` names them.
     monotonic_cst : dict, list of int or None, default=None
         By column: 1 if the score must rise with it, -1 if it must fall, else 0.
     early_stopping : bool or "auto", default="auto"

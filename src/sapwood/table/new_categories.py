@@ -26,7 +26,7 @@ def with_new_categories(schema: Schema, table: RawTable) -> Schema:
             columns[index] = _extended(
                 columns[index], as_categorical(cells) if isinstance(cells, Numbers) else cells
             )
-    features = [_with_longer_table(own, columns[own.column]) for own in schema.features]
+    features = [_with_longer_table(own, columns[own.columns[-1]]) for own in schema.features]
     return replace(schema, columns=tuple(columns), features=tuple(features))
 
 

@@ -16,6 +16,7 @@ from sapwood.table.columns import EXACT_INTEGERS, Level, spelled
 from sapwood.table.features import OPERATIONS, OperationName
 from sapwood.table.features.arithmetic import OPERATION_OF_SIGN, PAIR_SIGNS
 from sapwood.table.features.keys import KEY_LOOKUPS, KEY_SIGN, Key
+from sapwood.table.features.relative import RELATIVE_OF_SIGN, RELATIVES
 from sapwood.table.frames import RawTable
 from sapwood.table.markers import Markers
 from sapwood.table.text import TextModel
@@ -161,6 +162,8 @@ class Feature:
     @property
     def recipe(self) -> tuple[int | str, ...]:
         """A generated feature's columns, with the signs between them. Those of a key have `KEY_SIGN`."""
+        if self.is_relative:
+            return (self.column, RELATIVES[self.operation].sign, self.columns[1])
         signs = (
             KEY_SIGN * (len(self.columns) - 1) if self.is_keyed else PAIR_SIGNS[self.operation] + self.signs
         )
@@ -171,6 +174,10 @@ class Feature:
         return self.operation in KEY_LOOKUPS
 
     @property
+    def is_relative(self) -> bool:
+        return self.operation in RELATIVES
+
+    @property
     def given_fields(self) -> set[str]:
         given = {"other": self.other is not None, "table": self.table is not None, "index": self.index != 0}
         given |= {"further": bool(self.further), "signs": bool(self.signs)}
@@ -178,7 +185,9 @@ class Feature:
 
 
 def formula_feature(columns: Sequence[int], signs: Sequence[str]) -> Feature:
-    """The columns, joined from left to right by the signs between them."""
+    """The columns, joined from left to right by the signs between them. A mean is as yet without a table."""
+    if signs[0] in RELATIVE_OF_SIGN:
+        return Feature(columns[0], RELATIVE_OF_SIGN[signs[0]], columns[1])
     operation, further = OPERATION_OF_SIGN[signs[0]], tuple(columns[2:])
     return Feature(columns[0], operation, columns[1], further=further, signs="".join(signs[1:]))
 

@@ -247,9 +247,10 @@ PARAMETERS = {
     "column_pairs": Parameter(
         Meaning(
             Kind(("bool", "list"), checks.flag) | "auto",
-            "Whether to generate features from the strongest columns: arithmetic on a few numbers, and "
-            'target-encoded keys. "auto" keeps them if they lower the validation loss. A list such as '
-            '`[("debt", "/", "income"), ("shop", "&", "item")]` names them.',
+            "Whether to generate features from the strongest columns: arithmetic on a few numbers, a "
+            'number relative to its mean by category, and target-encoded keys. "auto" keeps them if they '
+            'lower the validation loss. A list such as `[("debt", "/", "income"), '
+            '("price", "/ mean by", "item"), ("shop", "&", "item")]` names them.',
         )
     ),
     "max_bins": Parameter(

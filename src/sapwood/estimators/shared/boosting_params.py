@@ -17,6 +17,7 @@ from sapwood.learn.objectives.custom import CustomObjective
 from sapwood.runtime.errors import SettingError
 from sapwood.table.features.arithmetic import OPERATION_OF_SIGN
 from sapwood.table.features.keys import KEY_SIGN
+from sapwood.table.features.relative import RELATIVE_OF_SIGN
 from sapwood.table.inference import column_positions
 from sapwood.table.schema import Feature, Schema, formula_feature, key_feature
 from sapwood.table.target import Target
@@ -161,17 +162,22 @@ def _generated(given: Any, schema: Schema) -> Feature:
             f"Each of the column_pairs must read like ('debt', '/', 'income') or ('shop', '&', 'item'), "
             f"not {given!r}."
         )
-    signs = [
-        checks.one_of("The sign in column_pairs", own, [*OPERATION_OF_SIGN, KEY_SIGN]) for own in given[1::2]
-    ]
+    known = [*OPERATION_OF_SIGN, KEY_SIGN, *RELATIVE_OF_SIGN]
+    signs = [checks.one_of("The sign in column_pairs", own, known) for own in given[1::2]]
     names, is_key = [column.name for column in schema.columns], set(signs) <= {KEY_SIGN}
     if KEY_SIGN in signs and not is_key:
         raise SettingError(
             f"One of the column_pairs cannot have both {KEY_SIGN!r} and arithmetic, as {given!r} does."
         )
     positions = [column_positions([name], names, "column_pairs")[0] for name in given[::2]]
+    is_relative = not RELATIVE_OF_SIGN.keys().isdisjoint(signs)
+    if is_relative and [schema.columns[at].kind for at in positions] != ["number", "category"]:
+        raise SettingError(
+            "A mean in column_pairs needs one number and then one category, as in "
+            f"('price', '/ mean by', 'shop'), not {given!r}."
+        )
     for at in positions:
-        column, takes_categories = schema.columns[at], is_key and bool(signs)
+        column, takes_categories = schema.columns[at], is_relative or (is_key and bool(signs))
         if column.set_aside or not (
             column.is_plain_number or (takes_categories and column.kind == "category")
         ):

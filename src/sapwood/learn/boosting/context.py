@@ -146,7 +146,7 @@ class TrainingContext:
             for holdout, features in by_holdout.items()
         }
         formulas = other.schema.features[n_features:]
-        reusable = {} if other.schema.keys else self._encoders
+        reusable = {} if other.schema.keys or any(own.is_relative for own in formulas) else self._encoders
         other._encoders = {holdout: encoder.with_added(formulas) for holdout, encoder in reusable.items()}
         for start in range(0, len(added), _BINNED_AT_ONCE):
             encoder = other.encoder(ALL_ROWS).of(added[start : start + _BINNED_AT_ONCE])
@@ -167,7 +167,7 @@ class TrainingContext:
         )
 
     def encoder(self, holdout: Holdout) -> TargetEncoder:
-        """Only that of all rows, which gives the bins, fills in the keys of other holdouts."""
+        """Only that of all rows, which gives the bins, fills in the keys and means of other holdouts."""
         if holdout not in self._encoders:
             others = {at for own in self._offered.values() for at in own} - set(self.offered(holdout))
             self._encoders[holdout] = encoder_for(
@@ -278,7 +278,7 @@ class TrainingContext:
 
     def members(self, trial: Trial) -> list[TreeEnsemble]:
         """The trial's ensembles, each testing its own holdout's encodings in `schema_of(trial.holdouts)`."""
-        fitted, members = self._fitted_features, []
+        fitted, members = self._kept_by_fold, []
         for index, ensemble in enumerate(trial.ensembles):
             numbers = np.arange(len(self.schema.features))
             numbers[fitted] = len(numbers) + index * len(fitted) + np.arange(len(fitted))
@@ -291,12 +291,17 @@ class TrainingContext:
         A tree's thresholds fall between the values of the encodings that it was grown on, and fit no others.
         """
         schema = self.encoder(Holdout()).schema
-        added = [self.encoder(own).schema.features[at] for own in holdouts for at in self._fitted_features]
+        added = [self.encoder(own).schema.features[at] for own in holdouts for at in self._kept_by_fold]
         return schema.with_features([*schema.features, *added])
 
     @property
     def _fitted_features(self) -> list[int]:
         return list(filter(self.encoder(Holdout()).is_fitted, range(len(self.schema.features))))
+
+    @property
+    def _kept_by_fold(self) -> list[int]:
+        """Not means, which read no target. The difference between two folds' would give away a row."""
+        return [at for at in self._fitted_features if not self.schema.features[at].is_relative]
 
     def model(self, ensemble: TreeEnsemble, schema: Schema, spare: Collection[int] = ()) -> FittedModel:
         """The model of trees that test `schema`, without untested features that are generated or `spare`."""

@@ -24,6 +24,8 @@ def with_screened(context: TrainingContext, trial: Trial, policy: ScreenPolicy) 
         policy = replace(policy, min_formula_scores=(0.0, 0.0))
     if params.target_statistics is False or params.is_warm:  # later rounds could not go on with a key
         policy = replace(policy, max_keys=0)
+    if params.is_warm:
+        policy = replace(policy, max_means=0)
 
     def found_by(index: int, policy: ScreenPolicy) -> list[Feature]:
         encoder, rate = context.encoder(trial.holdouts[index]), trial.plan.tree_params.learning_rate

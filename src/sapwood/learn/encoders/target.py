@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sapwood.data.source import Batch, Source, rows_by_class
-from sapwood.data.split import N_FOLD_IDS, Holdout, Ordering, crossing_folds, n_crossing_folds
-from sapwood.runtime.seeds import uniforms
+from sapwood.data.split import Holdout, Ordering
+from sapwood.learn.encoders.folds import EncodingFolds
+from sapwood.learn.encoders.means import mean_tables
 from sapwood.table.encoded import Encoded
 from sapwood.table.features.keys import KEY_LOOKUPS
 from sapwood.table.features.lookups import LOOKUPS
@@ -29,7 +30,6 @@ Even the rank of its entry would tell of one person's target.
 """
 
 _MAX_OUTCOMES = 8
-_SHUFFLE = 37  # spreads any range of fold ids over the folds, and evenly spaced ids too
 _PRIOR_ROWS = 10.0
 _KEY_PRIOR_ROWS = 3.0  # most combinations have few rows
 _LEVELS = 2.0**20  # sums of whole numbers this small are exact in float64, so their order cannot matter
@@ -65,7 +65,7 @@ class TargetEncoder:
         """The batch's features as training must see them."""
         if self.folded is self.schema:
             return batch.features.with_schema(self.schema)
-        folds = _folds_of(batch, self.holdout, self.ordering, self.seed)
+        folds = EncodingFolds(self.holdout, self.ordering, self.seed).of(batch)
         return replace(batch.features, schema=self.folded, folds=folds)
 
 
@@ -92,25 +92,19 @@ def fit_target_encoder(
     source: Source, schema: Schema, holdout: Holdout, seed: int, skipped: Collection[int] = ()
 ) -> TargetEncoder:
     """Fill the schema's empty tables, except the `skipped`, from the rows that train under `holdout`."""
-    features = enumerate(schema.features)
-    empty = {
-        at: own
-        for at, own in features
-        if own.operation in ENCODINGS and own.table is None and at not in skipped
-    }
-    counts = [own for own in empty.values() if own.operation in _COUNTS]
-    if not counts:
+    empty = {at: own for at, own in enumerate(schema.features) if own.table is None and at not in skipped}
+    encodings = {at: own for at, own in empty.items() if own.operation in ENCODINGS}
+    relatives = {at: own for at, own in empty.items() if own.is_relative}
+    if not (encodings or relatives):
         return TargetEncoder(schema, schema, holdout, source.ordering, seed)
-    outcomes = _outcomes(source, holdout)
-    tally = functools.partial(_tally, schema, counts, outcomes, holdout, source.ordering, seed)
-    tallies = source.reduce(tally, lambda one, other: [a + b for a, b in zip(one, other, strict=True)])
-    tables = {
-        own.columns: iter(_tables(sums, outcomes, source.ordering, own.is_keyed))
-        for own, sums in zip(counts, tallies, strict=True)
-    }
+    folds = EncodingFolds(holdout, source.ordering, seed)
+    filled = [
+        *_encoding_tables(source, schema, list(encodings.values()), folds),
+        *mean_tables(source, schema, list(relatives.values()), folds),
+    ]
+    tables = dict(zip([*encodings, *relatives], filled, strict=True))
     folded = [
-        replace(feature, table=next(tables[feature.columns])) if at in empty else feature
-        for at, feature in enumerate(schema.features)
+        replace(own, table=tables[at]) if at in tables else own for at, own in enumerate(schema.features)
     ]
     final = [
         f if f.table is None or f.table.ndim == 1 else replace(f, table=f.table[-1].copy()) for f in folded
@@ -118,6 +112,22 @@ def fit_target_encoder(
     return TargetEncoder(
         schema.with_features(final), schema.with_features(folded), holdout, source.ordering, seed
     )
+
+
+def _encoding_tables(
+    source: Source, schema: Schema, features: list[Feature], folds: EncodingFolds
+) -> list[np.ndarray]:
+    """For each feature, (folds + 1) x positions."""
+    if not (counts := [own for own in features if own.operation in _COUNTS]):
+        return []
+    outcomes = _outcomes(source, folds.holdout)
+    tally = functools.partial(_tally, schema, counts, outcomes, folds)
+    tallies = source.reduce(tally, lambda one, other: list(map(np.add, one, other)))
+    tables = {
+        own.columns: iter(_tables(sums, outcomes, folds, own.is_keyed))
+        for own, sums in zip(counts, tallies, strict=True)
+    }
+    return [next(tables[own.columns]) for own in features]
 
 
 @dataclass(frozen=True)
@@ -157,29 +167,12 @@ def _highest(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(one, other))
 
 
-def _folds_of(batch: Batch, holdout: Holdout, ordering: Ordering, seed: int) -> np.ndarray:
-    n_folds = n_crossing_folds(ordering)
-    if ordering == "rows":
-        folds = uniforms(seed, batch.first_row, len(batch.fold_ids)) * n_folds
-    elif ordering == "groups":
-        folds = batch.fold_ids.astype(np.int64) * _SHUFFLE % N_FOLD_IDS * n_folds // N_FOLD_IDS
-    else:
-        folds = crossing_folds(batch.fold_ids, ordering)
-    return np.where(holdout.trains(batch.fold_ids), folds, n_folds).astype(np.uint8)
-
-
 def _tally(
-    schema: Schema,
-    counts: list[Feature],
-    outcomes: _EncodedOutcomes,
-    holdout: Holdout,
-    ordering: Ordering,
-    seed: int,
-    batch: Batch,
+    schema: Schema, counts: list[Feature], outcomes: _EncodedOutcomes, folds: EncodingFolds, batch: Batch
 ) -> list[np.ndarray]:
     """For each column or key: (each outcome, weight, rows) x folds x positions in the table."""
-    folds, n_folds = _folds_of(batch, holdout, ordering, seed).astype(np.int64), n_crossing_folds(ordering)
-    weight = np.full(len(folds), _LEVELS)
+    lines = folds.of(batch).astype(np.int64)
+    weight = np.full(len(lines), _LEVELS)
     if batch.labels.weight is not None:
         weight = np.ceil(batch.labels.weight / outcomes.max_weight * _LEVELS)
     amounts = [*(np.rint(outcome * weight) for outcome in outcomes.of(batch.labels.y)), weight, None]
@@ -187,23 +180,16 @@ def _tally(
     for feature in counts:
         lookup = _LOOKUPS[feature.operation]
         size = lookup.n_entries(feature, schema)
-        cells = folds * size + lookup.positions(feature, rows, slice(None)) % size
-        sums = np.stack([np.bincount(cells, amount, (n_folds + 1) * size) for amount in amounts])
-        tallies.append(sums.reshape(len(amounts), n_folds + 1, size)[:, :-1])
+        cells = lines * size + lookup.positions(feature, rows, slice(None)) % size
+        tallies.append(folds.tally(cells, size, amounts))
     return tallies
 
 
-def _outside_each_fold(by_fold: np.ndarray, ordering: Ordering) -> np.ndarray:
-    """The sums that each fold's rows may see, and last those of all folds."""
-    total = by_fold.sum(axis=0, keepdims=True)
-    return np.concatenate([total - (np.cumsum(by_fold, axis=0) if ordering == "time" else by_fold), total])
-
-
 def _tables(
-    tallies: np.ndarray, outcomes: _EncodedOutcomes, ordering: Ordering, is_key: bool
+    tallies: np.ndarray, outcomes: _EncodedOutcomes, folds: EncodingFolds, is_key: bool
 ) -> list[np.ndarray]:
     """A table of (folds + 1) x positions for each outcome, and one for the frequency."""
-    *sums, weight, n_rows = (_outside_each_fold(own, ordering) for own in tallies)
+    *sums, weight, n_rows = map(folds.outside_each, tallies)
     all_weight, all_rows = weight[-1].sum(), n_rows[-1].sum()
     prior_weight = (_KEY_PRIOR_ROWS if is_key else _PRIOR_ROWS) * all_weight / all_rows
     with np.errstate(invalid="ignore"):  # the earliest rows have none before them, and get no statistic
@@ -213,8 +199,7 @@ def _tables(
         for own, prior in zip(sums, priors, strict=True)
     ]
     if is_key:  # among so few rows a row's own would show, so it is counted out of fold too
-        support = _outside_each_fold(tallies[-1] > 0, ordering) if ordering == "groups" else n_rows
-        is_rare = support < MIN_KEY_ROWS
+        is_rare = folds.support(tallies[-1]) < MIN_KEY_ROWS
         is_rare[:, -1] = True
         means = [np.where(is_rare, prior[-1], mean) for mean, prior in zip(means, priors, strict=True)]
         frequency = np.where(is_rare, 0, n_rows) / np.maximum(n_rows.sum(axis=1, keepdims=True), 1)

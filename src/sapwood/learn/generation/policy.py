@@ -23,6 +23,12 @@ class ScreenPolicy:
     min_formula_scores: tuple[float, float] = (3.0, 1.0)
     # Formulas of three columns are many, so their best is luckier by about this.
     third_column_cost: float = 0.5
+    # A number is set against its mean in a category only if that explains this share of its variance,
+    # and only the means that explain most are tried.
+    min_explained_share: float = 0.2
+    max_means: int = 16
+    # The result must outscore the number alone by this. Those that only stood in for it did a little harm.
+    mean_margin: float = 4.0
 
     # --- Keys hold what trees cannot learn, so they are sought in what this share of the rounds leaves. By
     # the last round, the trees have learned their training rows by heart.
@@ -53,6 +59,7 @@ QUICK = ScreenPolicy(
     max_key_columns=3,
     max_formula_rows=5000,
     max_formulas=8,
+    max_means=8,
     min_formula_scores=(6.0, 1.0),
     later_share=0.7,
     max_keys=8,

@@ -11,9 +11,14 @@ from sapwood.learn.encoders.target import n_statistics
 from sapwood.learn.generation.choosing import Candidate, Candidates
 from sapwood.learn.generation.gains import NO_COLUMN, SIGNS, Residuals, Scored, score_formulas, score_keys
 from sapwood.learn.generation.policy import ScreenPolicy
+from sapwood.learn.generation.relatives import telling_means
 from sapwood.learn.generation.sample import Pilot, Sample, draw_sample
 from sapwood.table.features.keys import row_hashes
+from sapwood.table.features.relative import RELATIVES
 from sapwood.table.schema import Feature, Schema, formula_feature, key_feature
+
+Formula = tuple[Sequence[int], list[str]]
+"""Lines of the sample, and the signs between them."""
 
 MayCombine = Callable[[Iterable[int]], bool]
 """Whether these columns, by their lines in the sample, may be read by one feature."""
@@ -40,7 +45,10 @@ def screen(
     amounts = [
         line for line, column in enumerate(columns) if column.kind == "number" and n_distinct[line] > 2
     ]
-    formulas = _formulas(sample, amounts[: policy.max_columns], may_combine, policy)
+    groupings = [line for line, column in enumerate(columns) if column.kind == "category"]
+    formulas = _formulas(
+        sample, amounts[: policy.max_columns], groupings[: policy.max_columns], may_combine, policy
+    )
 
     # A fraction may not come back with the same bits from a float32 or a database, as a key would need.
     repeating = [
@@ -56,10 +64,7 @@ def screen(
     n_further = int(n_keys * sum(gains[positions[line]] for line in varied) / (gains.sum() or 1) + 0.5)
     keys += _keys_of_categories(sample, categories, varied, n_further, may_combine, policy)
     return [
-        *(
-            formula_feature([positions[at] for at in own[::2]], [SIGNS[at] for at in own[1::2]])
-            for own in formulas
-        ),
+        *(formula_feature([positions[line] for line in lines], signs) for lines, signs in formulas),
         *(key_feature(sorted(positions[line] for line in key)) for key in list(dict.fromkeys(keys))[:n_keys]),
     ]
 
@@ -75,17 +80,27 @@ def _strongest_columns(schema: Schema, gains: np.ndarray, monotonic: np.ndarray,
 
 
 def _formulas(
-    sample: Sample, lines: list[int], may_combine: MayCombine, policy: ScreenPolicy
-) -> list[Candidate]:
-    """Each is a line, a sign and a line, and perhaps another sign and line."""
+    sample: Sample, lines: list[int], categories: list[int], may_combine: MayCombine, policy: ScreenPolicy
+) -> list[Formula]:
+    """A candidate is a line, a sign and a line, and perhaps another sign and line.
+
+    Means by category are further lines, after the sample's own.
+    """
     if not policy.max_formulas:
         return []
+    groupings = filter(may_combine, itertools.product(lines, categories)) if policy.max_means else ()
+    means = telling_means(sample, groupings, policy)
+    relatives: dict[Candidate, Formula] = {
+        (number, SIGNS.index(operation.step.sign), line): ((number, category), [operation.sign])
+        for line, (number, category) in enumerate(means, len(sample.values))
+        for operation in RELATIVES.values()
+    }
     rows = slice(None, None, max(1, round(sample.values.shape[1] / policy.max_formula_rows)))
     with np.errstate(over="ignore"):
-        numbers = np.ascontiguousarray(sample.values[:, rows], np.float32)
+        numbers = np.array([own[rows] for own in (*sample.values, *means.values())], np.float32)
 
     def score(formulas: Sequence[Candidate], residuals: Residuals) -> Scored:
-        padded = np.array([(*own, 0, NO_COLUMN)[:5] for own in formulas], np.int64)
+        padded = np.array([(*own, 0, NO_COLUMN, 0, NO_COLUMN)[:5] for own in formulas], np.int64)
         scores, cells = score_formulas(numbers, padded, residuals)
         return Scored(scores - policy.third_column_cost * (padded[:, -1] != NO_COLUMN), cells)
 
@@ -94,14 +109,20 @@ def _formulas(
             if line not in formula[::2] and may_combine((*formula[::2], line)):
                 yield from ((*formula, sign, line) for sign in range(len(SIGNS)))
 
-    found = Candidates(score, sample.early.every(rows.step), policy.step)
+    def beats_its_number(relative: Candidate) -> bool:
+        own, alone = score([relative, relative[:1]], early).scores
+        return bool(own > max(alone, 0) + policy.mean_margin)
+
+    found = Candidates(score, early := sample.early.every(rows.step), policy.step)
     pairs = found.add(own for at, line in enumerate(lines) for own in extended((line,), lines[at + 1 :]))
+    found.add(filter(beats_its_number, relatives))
     clear_score, min_score = policy.min_formula_scores
     if found.best_score < clear_score:
         return []
     for pair in found.choose(pairs, policy.n_extended, min_score):
         found.add(extended(pair, lines))
-    return found.choose(found.scores, policy.max_formulas, min_score)
+    chosen = found.choose(found.scores, policy.max_formulas, min_score)
+    return [relatives.get(own, (own[::2], [SIGNS[at] for at in own[1::2]])) for own in chosen]
 
 
 def _clear_keys(

@@ -7,6 +7,7 @@ from sapwood.table.features.base import Operation
 from sapwood.table.features.calendar import CALENDAR_PARTS
 from sapwood.table.features.keys import KEY_LOOKUPS
 from sapwood.table.features.lookups import LOOKUPS
+from sapwood.table.features.relative import RELATIVES
 from sapwood.table.features.text import TEXT_OPERATIONS
 from sapwood.table.features.value import Value
 
@@ -17,6 +18,7 @@ OPERATIONS: dict[str, Operation] = {
     **LOOKUPS,
     **KEY_LOOKUPS,
     **ARITHMETIC,
+    **RELATIVES,
     **TEXT_OPERATIONS,
 }
 

@@ -67,11 +67,12 @@ class Arithmetic(Operation):
     def exported(self, feature: Feature, exporter: Exporter) -> str:
         result = exporter.value(feature.column)
         for step, at in self._steps(feature):
-            operand = exporter.unless_zero(exporter.value(at)) if step.sign == "/" else exporter.value(at)
-            result = exporter.apply(
-                feature.operation, result, operand, sql=f"{{}} {step.sign} {{}}", onnx=step.onnx
-            )
+            result = step.applied(feature.operation, exporter, result, exporter.value(at))
         return result
+
+    def applied(self, noun: str, exporter: Exporter, first: str, second: str) -> str:
+        second = exporter.unless_zero(second) if self.sign == "/" else second
+        return exporter.apply(noun, first, second, sql=f"{{}} {self.sign} {{}}", onnx=self.onnx)
 
 
 def _divide_arrays(first: np.ndarray, second: np.ndarray) -> np.ndarray:
