@@ -7,6 +7,7 @@ import pytest
 
 import sapwood
 from sapwood.files.cells.spellings import ColumnFormats
+from sapwood.forecast.fitted import FittedForecast
 from sapwood.model.file import wire
 from sapwood.model.file.container import read_document, write_document
 from sapwood.model.file.records import from_note, from_plain, is_record, to_note, to_plain
@@ -28,7 +29,9 @@ def test_every_saved_field_is_in_the_wire_schema():
 
     estimators = [getattr(sapwood, name) for name in ESTIMATORS]
     networks = [kind._networks_class() for kind in estimators if hasattr(kind, "_networks_class")]
-    records = set().union(*map(records_in, [Saved, _Leaderboard, MixedScorer, ColumnFormats, *networks]))
+    records = set().union(
+        *map(records_in, [Saved, _Leaderboard, MixedScorer, ColumnFormats, FittedForecast, *networks])
+    )
     in_python = {
         f"{kind.__name__}.{name}"
         for kind in records

@@ -72,6 +72,23 @@ RECORDS = {
     ),
     "AutoencoderConfig": _keys("latent_dim hidden sparse", sees_gaps="missing_indicators"),
     "AnomalyScale": _keys("error distance"),
+    # Forecasters
+    "FittedForecast": _keys("layout schema targets history model backtest", notes="facts"),
+    "CellType": _keys("name categories is_ordered"),
+    "Frequency": _keys("unit stride slots slack shift is_binned"),
+    "History": _keys("levels anchors starts lengths values columns"),
+    "KeyColumn": _keys("name dtype are_dates zone"),
+    "TableLayout": _keys("target time series known frequency seasons frame_kind gaps repeats"),
+    "TimeColumn": _keys("name are_dates dtype zone on_clock is_text pattern order"),
+    "Accuracy": _keys("mase wape bias naive_mase naive_wape naive_bias"),
+    "Backtest": _keys(
+        "overall by_step by_series levels coverage n_origins n_forecasts shown_origins shown_forecasts"
+    ),
+    "Spreads": _keys("weights errors n_independent"),
+    "ForecastModel": _keys("point points trust spreads newcomers"),
+    "Newcomers": _keys("layout trees centre unit quantiles"),
+    "PointModel": _keys("layout blend trees after_zeros is_signed"),
+    "Layout": _keys("horizon window tables leads"),
 }
 
 # The records in which an unknown key is ignored, as no prediction needs it. Elsewhere it refuses the file.
