@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from tests.export.test_band_table import awkward_model
 
 from sapwood import SettingError
 from sapwood.explain.terms import Terms
@@ -15,6 +14,7 @@ from sapwood.model.additive.term import Axis, Term
 from sapwood.model.fitted import FittedModel
 from sapwood.plots.terms.panels import term_panels
 from sapwood.table.schema import Column, Feature, Schema
+from tests.export.test_band_table import awkward_model
 from tests.model.additive.tables import TARGETS, random_model
 
 
