@@ -85,7 +85,7 @@ def test_a_saved_model_forecasts_from_a_newer_file_or_from_the_future_alone(sapw
     sapwood("forecast newer.csv --model m.sapwood --out next.csv --report next.html")
     future = newer.filter(pl.col("week") >= later)
     assert_frame_equal(written(), library.load("m.sapwood").predict(future, 0.9, history=newer))
-    until(weeks, CUT).filter(pl.col("week") >= CUT).drop("sales").write_csv("plans.csv")
+    weeks.filter(pl.col("week") >= CUT).drop("sales").write_csv("plans.csv")
     sapwood("forecast plans.csv --model m.sapwood --out next.csv")
     assert_frame_equal(written(), written("first.csv"))
     assert Path("m.sapwood").read_bytes() == saved
@@ -98,6 +98,7 @@ def test_the_future_is_cut_to_the_horizon_and_without_known_columns_is_filled_to
     expected = written().select("store", "week")
     assert len(expected) == 12 and expected["week"].min() == CUT
     until(weeks, CUT, n_ahead=1).head(-1).write_csv("short.csv")
+    assert "no forecast for 1 of the series" in sapwood(f"forecast short.csv {FIT} --known promo").err
     sapwood(f"forecast short.csv {FIT} --out next.csv")
     assert_frame_equal(written().select("store", "week"), expected, check_row_order=False)
 

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from sapwood.forecast.fitted import FittedForecast
-from sapwood.forecast.series.rows import history_and_future, sorted_rows, target_values
+from sapwood.forecast.series.keys import Key, key_label
+from sapwood.forecast.series.layout import TableLayout
+from sapwood.forecast.series.rows import Rows, history_and_future, last_of_runs, sorted_rows, target_values
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.runtime.threads import thread_count
 from sapwood.table.frames import as_table
@@ -53,26 +55,49 @@ def forecasts_for(
 def _future_of(fitted: FittedForecast, frame: pl.DataFrame) -> pl.DataFrame:
     """Without the rows that the horizon does not reach, since a calendar of prices may run on for a year."""
     layout, horizon = fitted.layout, fitted.model.horizon
-    if not has_history(frame, layout.target):
-        return frame
-    if not frame[layout.target].has_nulls():
+    if has_history(frame, layout.target) and not frame[layout.target].has_nulls():
         return frame.clear()
-    table = as_table(frame)
-    rows = sorted_rows(table, layout.time, layout.series_names)
-    history, future = history_and_future(rows, target_values(table, layout.target))
-    periods = layout.frequency.periods(rows.times)
-    latest = periods[history.time_codes.max()] + 1
-    origins = np.full(len(rows.keys), latest)
-    origins[history.series] = periods[history.time_codes] + 1  # a series' last row is written last
-    series, wanted = future.series, periods[future.time_codes]
+    future, origins, latest = _future_and_origins(fitted, frame)
+    series, wanted = future.series, layout.frequency.periods(future.times)[future.time_codes]
+    if layout.known and len(series):
+        unplanned = np.setdiff1d(np.flatnonzero(origins == latest), series)
+        _warn_of_unplanned(layout, [future.keys[at] for at in unplanned])
     # A series that fell silent, but is asked for beyond its own horizon, is forecast across the gap.
     is_far = (wanted >= origins[series] + horizon) & (wanted >= latest) & (wanted < latest + horizon)
     origins[series[is_far]] = latest
     is_beyond = wanted >= origins[series] + horizon
+    is_kept = ~is_beyond & (wanted >= origins[series])
+    if not is_kept.any():  # predicting says what is wrong with them
+        return frame[np.sort(future.positions)]
     if is_beyond.any():
         warn(
             f"Left out {counted(int(is_beyond.sum()), 'row')} of the future, which a horizon of {horizon:,} "
             f"does not reach; a fit with a longer {option('horizon')} would.",
             kind="beyond_horizon",
         )
-    return frame[np.sort(future.positions[~is_beyond & (wanted >= origins[series])])]
+    return frame[np.sort(future.positions[is_kept])]
+
+
+def _future_and_origins(fitted: FittedForecast, frame: pl.DataFrame) -> tuple[Rows, np.ndarray, int]:
+    """The future rows; the period after the history of each of the table's series; and after all history."""
+    layout, table = fitted.layout, as_table(frame)
+    rows = sorted_rows(table, layout.time, layout.series_names)
+    if not has_history(frame, layout.target):
+        ends, positions = fitted.history.ends, fitted.history.positions_of(rows.keys)[1]
+        return rows, np.append(ends, ends.max())[np.minimum(positions, len(ends))], int(ends.max())
+    history, future = history_and_future(rows, target_values(table, layout.target))
+    lasts = history.take(last_of_runs(history.series))
+    ends = layout.frequency.periods(rows.times)[lasts.time_codes] + 1
+    origins = np.full(len(rows.keys), ends.max())
+    origins[lasts.series] = ends
+    return future, origins, int(ends.max())
+
+
+def _warn_of_unplanned(layout: TableLayout, keys: list[Key]) -> None:
+    if keys:
+        warn(
+            f"There is no forecast for {len(keys):,} of the series, such as "
+            f"{key_label(layout.series, keys[0])}, since no row gives their future {listed(layout.known)}.",
+            kind="series_without_future",
+            columns=layout.series_names,
+        )
