@@ -108,8 +108,8 @@ def _check_times(layout: TableLayout, request: Request, rows: Rows, horizon: int
     ended = f" This series ends before the others. {_if_zeros(layout)}" if origin < latest else ""
     raise DataError(
         f"{time} is past the horizon: the history ends at {last}, and {counted(horizon, 'period')} reach "
-        f"{final}. Fit with a {option('horizon')} of {steps.max() + 1:,}, or give newer rows as "
-        f"{option('history')}.{ended}".rstrip()
+        f"{final}. Fit with a {option('horizon')} of {steps.max() + 1:,}, or give newer rows "
+        f"(history= in Python).{ended}".rstrip()
     )
 
 
