@@ -21,7 +21,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import sapwood
-from benchmarks.harness import THREADS, data_folder, real_table, run_chosen
+from benchmarks.harness import data_folder, real_table, run_chosen
 
 LEVERS: dict[str, dict[str, Any]] = {
     "best-first trees only": {"tree_shape": "best_first"},
@@ -46,7 +46,7 @@ UNSEEN = {
     "nassCDS": ("DAAG", "dead", ["injSeverity", "caseid", "weight"]),
     "CPS1988": ("AER", "wage", []),
 }
-QUIET_CATBOOST = {"verbose": 0, "allow_writing_files": False}
+CATBOOST = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
 
 
 class Table(NamedTuple):
@@ -58,9 +58,8 @@ class Table(NamedTuple):
 
 class Result(NamedTuple):
     loss: float
-    seconds: float
+    seconds: float  # of the processor
     coverage: float
-    processor_seconds: float
     nodes: float
 
 
@@ -118,11 +117,9 @@ def measure(make: Callable[[], Any], table: Table) -> Result:
     n_folds = 4 if len(y) < 10_000 else 2 if len(y) < 100_000 else 1
     results = []
     for train, test in list(KFold(4, shuffle=True, random_state=0).split(y))[:n_folds]:
-        model, rows, start = make(), X.iloc[train], time.perf_counter()
-        busy = time.process_time()
+        model, rows, start = make(), X.iloc[train], time.process_time()
         model.fit(rows, y[train])
-        busy = time.process_time() - busy
-        seconds, coverage = time.perf_counter() - start, np.nan
+        seconds, coverage = time.process_time() - start, np.nan
         if kind == "Regressor":
             loss = np.sqrt(np.mean((model.predict(X.iloc[test]) - y[test]) ** 2))
         else:
@@ -134,13 +131,13 @@ def measure(make: Callable[[], Any], table: Table) -> Result:
             lower, upper = model.predict_interval(X.iloc[test], 0.9).T
             coverage = np.mean((lower <= y[test]) & (y[test] <= upper))
         nodes = len(model.model_.ensemble.nodes.left) if hasattr(model, "model_") else np.nan
-        results.append((loss, seconds, coverage, busy, nodes))
+        results.append((loss, seconds, coverage, nodes))
     return Result(*np.mean(results, axis=0))
 
 
 def of_sapwood(family: str, table: Table, **settings: Any) -> Result:
     kind = getattr(sapwood, family + table.kind)
-    return measure(lambda: kind(n_jobs=THREADS, random_state=0, **settings), table)
+    return measure(lambda: kind(n_jobs=1, random_state=0, **settings), table)
 
 
 def for_catboost(table: Table, **settings: Any) -> tuple[Callable[[], Any], Table]:
@@ -148,11 +145,11 @@ def for_catboost(table: Table, **settings: Any) -> tuple[Callable[[], Any], Tabl
     categories = list(table.X.select_dtypes("category"))
     codes = table.X.assign(**{name: table.X[name].cat.codes for name in categories})
     kind = getattr(catboost, "CatBoost" + table.kind)
-    return lambda: kind(cat_features=categories, **QUIET_CATBOOST, **settings), table._replace(X=codes)
+    return lambda: kind(cat_features=categories, **CATBOOST, **settings), table._replace(X=codes)
 
 
 def of_catboost(table: Table) -> Result:
-    return Result(*kept(table.name, lambda: measure(*for_catboost(table, thread_count=THREADS))))
+    return Result(*kept(table.name, lambda: measure(*for_catboost(table))))
 
 
 def splits(table: Table, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -177,9 +174,7 @@ def fit_bag(make: Callable[[], Any], table: Table) -> list[Any]:
 
 def of_bagged_catboost(table: Table) -> tuple[float, float]:
     """TabArena's default CatBoost."""
-    make, coded = for_catboost(
-        table, iterations=10_000, learning_rate=0.05, early_stopping_rounds=100, thread_count=1
-    )
+    make, coded = for_catboost(table, iterations=10_000, learning_rate=0.05, early_stopping_rounds=100)
     return arena_error(functools.partial(fit_bag, make), coded)
 
 
@@ -196,7 +191,7 @@ def defaults() -> None:
     for table in tables():
         for name, own in results.items():
             own.append(of_catboost(table) if name == "CatBoost" else of_sapwood(name, table))
-            loss, seconds, coverage, _, nodes = own[-1]
+            loss, seconds, coverage, nodes = own[-1]
             ratio = loss / results["CatBoost"][-1].loss
             covers = "" if np.isnan(coverage) else f"   90% intervals cover {coverage:.1%}"
             size = "" if np.isnan(nodes) else f"{nodes:11,.0f} nodes"
@@ -205,12 +200,12 @@ def defaults() -> None:
             )
     peers = results.pop("CatBoost")
     for name, own in results.items():
-        summarise(name, own, peers, "seconds")
+        summarise(name, own, peers)
 
 
-def summarise(name: str, results: list[Result], peers: list[Result], clock: str) -> None:
+def summarise(name: str, results: list[Result], peers: list[Result]) -> None:
     ours, theirs = pd.DataFrame(results), pd.DataFrame(peers)
-    ratios, share = ours["loss"] / theirs["loss"], ours[clock].sum() / theirs[clock].sum()
+    ratios, share = ours["loss"] / theirs["loss"], ours["seconds"].sum() / theirs["seconds"].sum()
     print(
         f"{name}: median loss ratio {ratios.median():.4f}, worst {ratios.max():.3f}, "
         f"{(ratios < 1).sum()} wins of {len(ratios)}, {share:.2f} of CatBoost's time, "
