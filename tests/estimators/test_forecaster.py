@@ -34,7 +34,7 @@ def sales_table():
     table["promo"] = random.choice(["none", "flyer"], len(table), p=[0.8, 0.2])
     table["visitors"] = random.normal(size=len(table))
     size = table["item"] * np.where(table["store"] == "north", 1, 1000)
-    pattern = 10 + table["day"].dt.weekday + 5 * (table["promo"] == "flyer")
+    pattern = 10 + table["day"].dt.day_of_week + 5 * (table["promo"] == "flyer")
     return table.assign(sales=size * (pattern + random.normal(0, 0.3, len(table))))
 
 
@@ -169,7 +169,7 @@ FRAMES = {
     ),
     "objects": lambda table: table.assign(t=table["t"].dt.date, id=table["id"] > 3),
     "text": lambda table: table.astype({"t": str, "id": "string"}),
-    "numbers": lambda table: table.assign(t=table["t"].dt.dayofyear.astype("uint8"), id=WEEKS[table["id"]]),
+    "numbers": lambda table: table.assign(t=table["t"].dt.day_of_year.astype("uint8"), id=WEEKS[table["id"]]),
     "polars": lambda table: (
         pl.from_pandas(table).cast({"t": pl.Date, "id": pl.String}).cast({"id": pl.Enum(["5", "2", "x"])})
     ),
