@@ -1,5 +1,6 @@
 """`sapwood forecast`, against the library on a clean frame, and against the weeks that were kept back."""
 
+import re
 import shlex
 from datetime import date, timedelta
 from pathlib import Path
@@ -168,6 +169,14 @@ def test_other_commands_describe_a_forecaster_or_refuse_it_by_name(sapwood, week
         library.Predictor("m.sapwood")
     with pytest.raises(library.SettingError, match="Forecaster"):
         library.evaluate(library.load("m.sapwood"), weeks)
+
+
+def test_the_manuals_commands_run(sapwood):
+    text = (Path(__file__).parents[2] / "docs" / "forecasting.md").read_text()
+    exec(re.search("```python\n(.*?)```", text, re.DOTALL)[1], {})
+    for command in re.findall(r"^sapwood (.*)", text, re.MULTILINE):
+        sapwood(command)
+    assert len(written()) == 8 * 13
 
 
 def test_train_points_to_a_forecast_that_runs(sapwood, weeks, train):

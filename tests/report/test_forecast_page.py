@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import sapwood
+from sapwood.plots.axes import time_axis
 from sapwood.report.forecast_charts import SeriesCharts
 from sapwood.report.forecast_page import render_forecast
 from tests.report.conftest import MARKUP
@@ -72,6 +73,25 @@ def test_the_plot_draws_the_largest_the_worst_and_the_backtest_or_the_named_seri
     ]
     with pytest.raises(sapwood.SettingError, match="no history of the series 'z'"):
         model.plot(series="z")
+
+
+def test_a_series_that_only_newer_rows_have_is_drawn_without_a_backtest(table, model):
+    newer = pl.concat([table, table.filter(name="a").with_columns(name=pl.lit("z"))])
+    drawn = texts(model.plot(history=newer, series="z"))
+    assert {"name 'z'", "Actual", "Forecast, 90% band"} <= set(drawn) and "Backtest" not in drawn
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "labels"),
+    [
+        ("2024-03-01T19", "2024-03-02T07", ["21:00", "02 Mar", "03:00", "06:00"]),
+        ("2024-01-03", "2024-02-01", ["08 Jan", "15 Jan", "22 Jan", "29 Jan"]),  # Mondays
+        ("2023-02-10", "2024-03-01", ["Apr 2023", "Jul 2023", "Oct 2023", "Jan 2024"]),
+        ("1948-01-01", "1992-01-01", ["1950", "1960", "1970", "1980", "1990"]),
+    ],
+)
+def test_a_time_axis_has_round_ticks(start, end, labels):
+    assert time_axis(np.array([start, end], "M8[s]").astype(float)).texts == labels
 
 
 def test_without_the_future_of_its_known_columns_the_plot_says_so():

@@ -62,13 +62,14 @@ class FittedForecast:
         return key_label(self.layout.series, self.history.keys[series]) or self.layout.target
 
     def recent(self, series: int) -> Recent:
-        history, tested = self.history, self.backtest.shown_forecasts[series]
+        history, own = self.history, slice(series, series + 1)  # a series of newer rows has no backtest
+        tested = self.backtest.shown_forecasts[own].ravel()
         rows, steps = slice(*history.offsets[series : series + 2]), np.flatnonzero(~np.isnan(tested))
         periods = (
             np.arange(history.starts[series], history.ends[series]),
-            self.backtest.shown_origins[series] + steps,
+            self.backtest.shown_origins[own] + steps,
         )
-        times = [self.layout.frequency.times(own, history.anchors[[series]]) for own in periods]
+        times = [self.layout.frequency.times(part, history.anchors[own]) for part in periods]
         plotted = self.layout.time.plotted
         return Recent(plotted(times[0]), history.values[rows], plotted(times[1]), tested[steps])
 
