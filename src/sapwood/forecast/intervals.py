@@ -10,7 +10,7 @@ from sapwood.forecast.points import Points
 from sapwood.forecast.policy import FORECAST
 from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE
 
-N_TERMS = 9
+N_TERMS = 7
 _TINY = 1e-300  # stands for a scale of 0
 _MAX_ERRORS = 2001
 _PASSES = 6
@@ -37,13 +37,11 @@ def spread_terms(
     terms = (
         np.ones(len(ahead)),
         np.log(ahead),
-        1 / ahead,
         growth * np.log(ahead),
         np.log(near),
         np.minimum(level, 5),
         np.log1p(sizes / scale) - level,
         np.log1p(np.abs(points.corrections[lines, steps]) / scale),
-        (count + 1) ** -0.5,
     )
     return scale * near * ahead ** (0.1 + growth), np.column_stack(terms)
 

@@ -47,7 +47,7 @@ class ForecastPolicy:
     targets_per_round: int = 300
     max_rounds: int = 120
     lowest_rate: float = 0.1
-    targets_per_leaf: int = 800
+    targets_per_leaf: int = 500
     leaf_range: tuple[int, int] = (6, 48)
     # Rows share targets, so a leaf's size counts distinct ones.
     leaf_targets: int = 40
@@ -77,9 +77,9 @@ class ForecastPolicy:
 
     # --- Intervals
     spread_rows: int = 20_000
-    spread_penalty: float = 10.0
+    spread_penalty: float = 2.0
     # The errors' own quantiles count as much as a t distribution's once so many errors are independent.
-    shape_errors: float = 30.0
+    shape_errors: float = 50.0
     # With no backtest, errors are taken to be so many of the spreads that their windows suggest.
     untested_size: float = 1.3
 
