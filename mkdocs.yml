@@ -12,7 +12,7 @@ exclude_docs: |
 nav:
   - Start: [index.md, tutorial.md, migrating.md, converting.md]
   - Data: [tables.md, text.md, files.md, values.md, scale.md]
-  - Models: [auto.md, boosting.md, losses.md, ranking-and-survival.md, forecasting.md, trees.md, neural.md]
+  - Models: [auto.md, boosting.md, additive.md, losses.md, ranking-and-survival.md, forecasting.md, trees.md, neural.md]
   - Using a model: [validation.md, judging.md, intervals.md, decisions.md, explaining.md, serving.md, exporting.md, mlflow.md, drift.md]
   - Reference: [api.md, commands.md, format.md, architecture.md]
 

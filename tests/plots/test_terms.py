@@ -12,9 +12,10 @@ from sapwood.explain.terms import Terms
 from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.additive.term import Axis, Term
 from sapwood.model.fitted import FittedModel
+from sapwood.plots.terms.frame import clipped_apart
 from sapwood.plots.terms.panels import term_panels
 from sapwood.table.schema import Column, Feature, Schema
-from tests.export.test_band_table import awkward_model
+from tests.export.awkward import awkward_model
 from tests.model.additive.tables import TARGETS, random_model
 
 
@@ -105,7 +106,13 @@ def test_thousands_of_categories_show_the_commonest():
     effects, rows = np.random.default_rng(0).normal(size=(5002, 1)), np.append(np.arange(5000, 0, -1), [0, 0])
     term = Term((Axis(0, bands=np.arange(5000, dtype=np.int32)),), effects, effects**2, rows)
     svg = Terms(model_of([Column("town", "category", "string", names)], [term])).plot().svg
-    assert set(re.findall(r">(town \d+)<", svg)) == set(names[:16]) and "of 5,000" in svg
+    assert set(re.findall(r">(town \d+)<", svg)) == set(names[:100]) and "of 5,000" in svg
+
+
+def test_long_labels_stay_different():
+    labels = [f"Residential_{word}_Density" for word in ("Low", "Medium", "High")]
+    short = clipped_apart([*labels, "Farm"], 12)
+    assert len(set(short)) == 4 and max(map(len, short)) == 12 and "Low" in short[0]
 
 
 def test_a_wide_table_shows_its_most_important_terms():

@@ -54,4 +54,7 @@ def pages():
                     ]
                 ]
             made[kind] = model.report(X[1::2], y[1::2]).html
+        y = pl.Series(MARKUP[0], signal + 3 * (code == 1) * size)
+        additive = sapwood.AdditiveRegressor(n_pairs=3, random_state=0, n_jobs=1).fit(X[::2], y[::2])
+        made["additive"] = additive.report(X[1::2], y[1::2]).html
     return made

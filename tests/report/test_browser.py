@@ -34,7 +34,7 @@ function measure(frame) {
     })),
     charts: all("figure svg").length,
     emptyCharts: all("figure svg")
-      .filter(own => !own.querySelector(".line[d*=L], .dots[d*=M], circle")).length,
+      .filter(own => !own.querySelector(".line[d*=L], .dots[d*=M], .point[d*=M], .area, circle")).length,
     active: all("script, img, iframe, object, link, a, [onerror], [src], [href]").length,
     fetched: view.performance.getEntriesByType("resource").length,
     title: page.querySelector("h1").textContent,

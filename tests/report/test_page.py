@@ -33,7 +33,10 @@ def section(page, name):
 
 def check_whole(page):
     two_classes = ["verdict", "decision", *(name for name in SECTIONS[1:] if name != "quality")]
-    assert re.findall(r'<section id="(\w+)"', page) == (two_classes if "<script" in page else SECTIONS)
+    expected = two_classes if "<script" in page else SECTIONS
+    if "<pre>Additive" in page:
+        expected = ["verdict", "price", *("terms" if name == "tree" else name for name in expected[1:])]
+    assert re.findall(r'<section id="(\w+)"', page) == expected
     page = re.sub("<script>.*</script>", "", page, flags=re.DOTALL)
     for picture in re.findall("<svg.*?</svg>", page, re.DOTALL):
         ElementTree.fromstring(picture)
@@ -54,7 +57,9 @@ def test_sections_come_in_order_and_users_text_is_escaped(pages):
         assert page.count("<script") == (kind == "two classes") and "<script>alert" not in page
         assert "<img" not in page and not re.search("[\x1b\u202e]", page)
         assert "&lt;/svg&gt;&lt;/style&gt;{{ 7*7 }}\\x1b[31m\\u202e" in page
-        assert re.findall(r"https?://[^\"]*", page) == ["http://www.w3.org/2000/svg"]
+        assert re.findall(r"https?://[^\"]*", page) == (
+            [] if kind == "additive" else ["http://www.w3.org/2000/svg"]
+        )
 
 
 def test_a_leaderboard_is_ranked_and_says_what_its_losses_are(pages):

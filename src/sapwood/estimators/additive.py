@@ -1,5 +1,6 @@
 """Additive models: an intercept, a curve for each column, and a few pairs."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,6 +36,8 @@ from sapwood.runtime import progress
 from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
+from sapwood.table.frames import as_table
+from sapwood.table.target import weights_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -90,6 +93,8 @@ class _Additive(TreeEstimator):
         with progress.printing(self.verbose):
             fitted = fit_additive(dataset, params, split, n_threads)
         model = FittedModel(dataset.schema, dataset.targets, fitted.scorer, _facts(params, fitted))
+        if getattr(self, "class_weight", None) is not None:
+            model.facts.class_weights = _class_weights(dataset, weights_of(sample_weight, as_table(X).n_rows))
         keep_source_summary(model, MemorySource(dataset, *split), n_threads)
         self.model_ = model
         if isinstance(self, Regressor) and fitted.out_of_fold is not None:
@@ -125,6 +130,44 @@ class _Additive(TreeEstimator):
         """
         return self.terms_.to_frame()
 
+    def to_table(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        points: float | None = None,
+        odds: float | None = None,
+        pdo: float | None = None,
+    ) -> "pl.DataFrame":
+        """Export the model as a table with a line for each band, from which alone rows can be scored.
+
+        It holds effects; under a log link also multipliers, and with `points` a scorecard's whole points.
+
+        Parameters
+        ----------
+        path : str or path or None, default=None
+            A file to write it to, such as a .csv or an .xlsx.
+        points, odds, pdo : float or None, default=None
+            For a scorecard, such as 600, 50 and 20: at a total of `points` the odds against the positive
+            class are `odds` to 1, and each `pdo` points more double them.
+
+        Returns
+        -------
+        polars.DataFrame
+            The base, each term's bands and, for two classes, the cutoff.
+
+        Raises
+        ------
+        ExportError
+            The model needs something that the table cannot represent exactly.
+        """
+        from sapwood.export.band_table import band_table, write_band_table
+        from sapwood.export.scorecard import checked_scale
+
+        table = band_table(self.model_, checked_scale(points, odds, pdo))
+        if path is not None:
+            write_band_table(table, path)
+        return table
+
     def _objective(self, n_classes: int) -> Objective:
         if n_classes:
             return LogLossObjective(n_classes if n_classes > 2 else 1)
@@ -153,6 +196,14 @@ class _Additive(TreeEstimator):
         estimator = super()._from_saved(saved)
         require(isinstance(estimator.model_.scorer, AdditiveScorer), "it has no terms")
         return estimator
+
+
+def _class_weights(dataset: Dataset, given: np.ndarray | None) -> list[float]:
+    """By how much `class_weight` multiplied each class's total weight."""
+    given = given if given is None or dataset.kept is None else given[dataset.kept]
+    codes, n_classes = dataset.y[:, 0], dataset.targets[0].n_classes
+    before, after = (np.bincount(codes, own, n_classes) for own in (given, dataset.weight))
+    return list((after / np.where(before > 0, before, 1)).tolist())
 
 
 def _facts(params: AdditiveParams, fitted: AdditiveFit) -> TrainingFacts:

@@ -12,6 +12,7 @@ import numpy as np
 from sapwood.explain.cells import cell_text
 from sapwood.explain.contrast import unit_of
 from sapwood.model.additive.bands import Band, bands_of, term_name
+from sapwood.model.additive.calibrated import with_calibrated_terms
 from sapwood.model.additive.scorer import additive_scorer
 from sapwood.model.additive.term import Term
 from sapwood.model.fitted import FittedModel
@@ -69,9 +70,9 @@ class TermTable(Displayed):
         Returns
         -------
         polars.DataFrame
-            A line for each band: `term`, `band` (its label), `kind`, `lower`, `upper`, `categories`, `effect`,
-            `spread`, `rows` and the term's `importance`. A pair has a line for each two bands, the second's
-            in `band_2` and so on. With more than two classes, there is a line for each `class`.
+            A line for each band: `term`, `band` (its label), `kind`, `lower`, `upper`, `categories`,
+            `effect`, `spread`, `rows` and the term's `importance`. A pair has a line for each two bands, the
+            second's in `band_2` and so on. With more than two classes, there is a line for each `class`.
         """
         return self._frame(as_numbers=False)
 
@@ -123,8 +124,8 @@ class Terms(Displayed):
     """An additive model in full. A row's raw score is `intercept` plus one effect from each term.
 
     It is a sequence of `TermTable`s, the curves and then the pairs. Index it by position, by name, as in
-    `terms["age"]`, or by a pair, as in `terms["age", "income"]`. Any offset is added to the score, and any
-    calibration comes after it.
+    `terms["age"]`, or by a pair, as in `terms["age", "income"]`. Any calibration is included, and any
+    offset is added to the score.
 
     Attributes
     ----------
@@ -137,6 +138,7 @@ class Terms(Displayed):
     """
 
     def __init__(self, model: FittedModel) -> None:
+        model = with_calibrated_terms(model)
         scorer = additive_scorer(model.scorer)
         self._model, self._tables = model, [TermTable(model, term) for term in scorer.terms]
         intercept = _shown(model, scorer.intercept)
@@ -247,7 +249,9 @@ def _unit(model: FittedModel) -> str:
 
 def _transposed(term: Term) -> Term:
     arrays = {name: getattr(term, name) for name in ("effects", "spread", "rows", "weight")}
-    turned = {name: own if own is None else own.swapaxes(0, 1) for name, own in arrays.items()}
+    turned: dict[str, Any] = {
+        name: own if own is None else own.swapaxes(0, 1) for name, own in arrays.items()
+    }
     return replace(term, axes=term.axes[::-1], **turned)
 
 

@@ -59,6 +59,8 @@ def _edges(column: Column, feature: Feature, axis: Axis) -> list[float]:
         return []
     if origin and (abs(origin) + np.abs(axis.edges) >= EXACT_INTEGERS).any():
         raise cannot_hold("A table", "integers past 2^53", column)
+    if (axis.edges + origin - origin != axis.edges).any():
+        raise cannot_hold("A table", "times to the nanosecond", column)
     return list((axis.edges + origin).tolist())
 
 

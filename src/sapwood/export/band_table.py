@@ -16,7 +16,8 @@ from sapwood.export.decision import least_log_odds
 from sapwood.export.scorecard import Scale, weighting_shift
 from sapwood.files.writing import has_types, kept_as_text, write_delimited, write_table
 from sapwood.model.additive.bands import term_name
-from sapwood.model.additive.scorer import AdditiveScorer
+from sapwood.model.additive.calibrated import with_calibrated_terms
+from sapwood.model.additive.scorer import AdditiveScorer, additive_scorer
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ExportError
 
@@ -25,21 +26,19 @@ _LINKS = {"identity": "identity", "exp": "log", "logistic": "logit", "softmax": 
 
 def band_table(model: FittedModel, scale: Scale | None = None) -> pl.DataFrame:
     """With a `scale`, a scorecard. Of two classes, effects are calibrated log-odds of the positive one."""
-    if not isinstance(scorer := model.scorer, AdditiveScorer):
-        raise ExportError("Only an additive model is a table of bands.")
-    model = model.with_value_columns()
+    model, scorer = model.with_value_columns(), additive_scorer(with_calibrated_terms(model).scorer)
     if scale is not None:
         _check_has_points(model)
-    sign, (slope, shift) = 1 if model.target.positive else -1, model.target.calibration or (1.0, 0.0)
-    lines, effects = [_base_line(model, scale)], [sign * (slope * scorer.intercept + shift)]
+    sign, (slope, *_) = 1 if model.target.positive else -1, model.target.calibration or (1.0,)
+    lines, effects = [_base_line(model, scale)], [sign * scorer.intercept]
     for at, kind in model.schema.offset_columns.items():
         lines.append(_offset_line(model.schema.columns[at].name, kind, model.link == "exp"))
         effects.append(np.full(len(scorer.intercept), sign * slope))
     n_leading, spreads = len(lines), [np.full(len(scorer.intercept), np.nan)] * len(lines)
     for line, effect, spread in _term_lines(model, scorer):
         lines.append(line)
-        effects.append(sign * slope * effect + 0.0)
-        spreads.append(abs(slope) * spread)
+        effects.append(sign * effect + 0.0)
+        spreads.append(spread)
     amounts = _amounts(model, np.array(effects), np.array(spreads), n_leading, scale)
     if model.target.n_classes == 2:
         lines.append(_cutoff_line(model, scale))
@@ -128,7 +127,7 @@ def _base_line(model: FittedModel, scale: Scale | None) -> Line:
             )
         if target.calibration:
             note += " Calibration is included."
-        elif weighting_shift(model):
+        elif len(set(model.facts.class_weights or ())) > 1:
             note += " The effects hold the class weights, so their odds are not the real ones"
             note += "." if scale is None else "; the points are corrected for that."
     line = {"term": "(base)", "band": "all rows", "kind": "base", "part": _LINKS[model.link], "note": note}

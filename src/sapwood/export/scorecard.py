@@ -54,10 +54,10 @@ def checked_scale(points: Any, odds: Any, pdo: Any, spell: Callable[[str], str] 
 
 def weighting_shift(model: FittedModel) -> float:
     """How far class weights raised the positive class's log-odds above the real ones, unless calibrated."""
-    weights, target = getattr(model.facts, "class_weights", None), model.target
+    weights, target = model.facts.class_weights, model.target
     if weights is None or target.calibration:
         return 0.0
-    if not all(weights):
+    if len(weights) != 2 or not all(0 < weight < math.inf for weight in weights):
         raise ExportError(
             "A class had a weight of zero, so the model knows no real odds to turn into points."
         )

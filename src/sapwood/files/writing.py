@@ -198,6 +198,13 @@ def _write_workbook(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
     stream.write(zipped.getbuffer())
 
 
+class _InFull(float):
+    """xlsxwriter formats a number to 16 digits, which can move a bound past the value that lies on it."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self).removesuffix(".0")
+
+
 def _fill_sheet(book: Any, sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
     patterns = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
     styles = {dtype: book.add_format({"num_format": pattern}) for dtype, pattern in patterns.items()}
@@ -219,6 +226,8 @@ def _fill_sheet(book: Any, sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
                     sheet.write_string(row, position, str(value))
                 elif isinstance(value, str):  # write() would make formulas and links of some text
                     sheet.write_string(row, position, value)
+                elif isinstance(value, float):
+                    sheet.write_number(row, position, _InFull(value))
                 elif value is not None:
                     sheet.write(row, position, value, formats[position])
 

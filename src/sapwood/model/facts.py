@@ -12,6 +12,7 @@ class TrainingFacts:
     criterion: str | None = None  # of exact trees
     deviance_power: float | None = None
     balance: list[float] | None = None  # what `learn/balance.py` added to the base scores
+    class_weights: list[float] | None = None  # of an additive model, whose scorecard must undo them
     banding: dict[str, Any] | None = None  # what an additive model's `max_bands` cost
     summary: dict[str, Any] | None = None  # of `training_summary.py`
 

@@ -50,5 +50,5 @@ def price_of(scores: Mapping[str, PairedScore] | None) -> Price:
         "Boosting learned from the same rows with the same loss, and was scored on the same held-out rows. "
         "± is the standard error of the paired difference."
     )
-    header = ("", "This model", "Default boosting", "Difference", "This model is")
+    header = ("", "This model", "Default boosting", "Difference", "")
     return Price(f"{_HEADLINES[verdict]} ({figures}).", Table(header, rows, (1, 2, 3), note=note))

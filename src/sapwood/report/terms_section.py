@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.metrics.titles import metric_title
 from sapwood.model.additive.bands import term_name
+from sapwood.model.additive.calibrated import with_calibrated_terms
 from sapwood.model.additive.scorer import additive_scorer
 from sapwood.model.fitted import FittedModel
 from sapwood.plots.inline import Panel
@@ -29,20 +31,25 @@ class TermsSection(NamedTuple):
 
 def terms_section(found: Findings) -> TermsSection:
     """Of the model that was saved, which is the one that people will read and export."""
-    saved = found.provenance.saved_model
-    model = found.model if saved is None else saved
+    saved = found.provenance.saved_model or found.model
+    model = with_calibrated_terms(saved)
     terms = sorted(additive_scorer(model.scorer).terms, key=lambda term: -term.importance)
     moving = [term for term in terms if term.effects.any()]
     first, drawn = foremost(moving, N_AT_A_GLANCE), foremost(moving, _MAX_PANELS)
     panels = term_panels(model, first + [term for term in drawn if term not in first])
     n_pairs = sum(len(term.axes) == 2 for term in terms)
-    sentences = [
-        _how_it_adds(model, f"{counted(len(terms) - n_pairs, 'curve')} and {counted(n_pairs, 'pair')}")
-    ]
-    if model.scorer is not found.model.scorer:
-        sentences.append("These are the saved model's terms, fitted on all rows.")
-    if model.target.calibration:
-        sentences.append("Calibration then rescales the sum; an exported table includes it.")
+    counts = counted(len(terms) - n_pairs, "curve") + (f" and {counted(n_pairs, 'pair')}" if n_pairs else "")
+    sentences = [_how_it_adds(model, counts)]
+    if saved.scorer is not found.model.scorer:
+        sentences.append("Unlike the rest of this page, these show the saved model, fitted on all rows.")
+    if banding := model.facts.banding:
+        banded, unbanded = figure(banding["loss"]), figure(banding["unbanded_loss"])
+        sentences.append(
+            f"Keeping to {banding['max_bands']} bands a column took the loss on its own validation rows "
+            f"({metric_title(banding['metric'])}) from {unbanded} to {banded}."
+        )
+    if saved.target.calibration:
+        sentences.append("Calibration is included.")
     key = (
         f"{KEY} Importance is the mean size of a term's effect. The curves share a scale, unless one says "
         "otherwise. They show what the model does, not what causes what."

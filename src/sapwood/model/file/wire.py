@@ -27,8 +27,8 @@ RECORDS = {
     "Key": _keys("combinations"),
     "Target": _keys("name classes positive threshold calibration payoff", task="order_task"),  # see store.py
     "TrainingFacts": _keys(
-        "source criterion deviance_power balance spellings file_columns target_dtype "
-        "weight group query event event_value no_skill score recipe run",
+        "source criterion deviance_power balance banding class_weights spellings file_columns "
+        "target_dtype weight group query event event_value no_skill score recipe run",
         training_summary="summary",
     ),
     "ColumnFormats": _keys(  # the note "spellings"

@@ -8,10 +8,9 @@ from sapwood.plots import marks
 from sapwood.plots.axes import Axis
 from sapwood.plots.canvas import Canvas
 from sapwood.plots.inline import Paint
-from sapwood.plots.terms.frame import HEIGHT, WIDTH, ticks_below
+from sapwood.plots.terms.frame import HEIGHT, WIDTH, room_for, ticks_below
 from sapwood.plots.terms.placing import Placement
 from sapwood.plots.terms.view import TermView
-from sapwood.plots.text import widest
 
 _ROWS_HEIGHT, _N_BARS = 28, 30
 _MISSING = 1.14  # where missing values stand, past the bands
@@ -20,7 +19,7 @@ _MISSING = 1.14  # where missing values stand, past the bands
 def curve(view: TermView, place: Placement, level: Axis, paint: Paint) -> list[str]:
     missing = _MISSING if view.rows[-1] else None
     across = Axis("", 0, 1 if missing is None else missing + 0.07, [])
-    left, bottom = 24 + max(widest(level.texts), widest(["rows"]) - 10), HEIGHT - 22
+    left, bottom = 24 + max(room_for(level.texts), room_for(["rows"]) - 10), HEIGHT - 22
     canvas = Canvas(across, level, left, WIDTH - 10, 8, bottom - _ROWS_HEIGHT - 8)
     drawn = [
         *canvas.y_ticks(**paint("grid")),

@@ -13,8 +13,14 @@ from sapwood.plots.text import widest
 
 WIDTH, HEIGHT = 340, 250
 TIMES = "\N{MULTIPLICATION SIGN}"
+_GAP = "\N{HORIZONTAL ELLIPSIS}"
 
 Ticks = list[tuple[float, str]]
+
+
+def room_for(texts: Sequence[str]) -> float:
+    """In the widest font that a page may use."""
+    return widest(texts, 7.4)
 
 
 def effect_axis(label: str, values: np.ndarray, *, multiplies: bool) -> Axis:
@@ -47,26 +53,40 @@ def ticks_below(
     """The `fixed` labels, nudged apart from the right, and as many of the ticks as have room among them."""
     drawn, taken = [], [(float(WIDTH), math.inf), (-math.inf, 0.0)]
     for at, text in sorted(fixed, reverse=True):
-        half = widest([text]) / 2
+        half = room_for([text]) / 2
         middle = min(canvas.across(at), min(left for left, _ in taken if left > 0) - half)
         drawn.append(canvas.x_tick(middle, text))
         taken.append((middle - half - 6, middle + half + 6))
     free = []
     for at, text in ticks:
-        across, half = float(canvas.across(at)), widest([text]) / 2
+        across, half = float(canvas.across(at)), room_for([text]) / 2
         if all(across + half <= left or right <= across - half for left, right in taken):
             free.append((across, text))
-    for at, text in thinned(free, [widest([text]) + 9 for _, text in free]):
+    for at, text in thinned(free, [room_for([text]) + 9 for _, text in free]):
         drawn.append(marks.line([(at, canvas.bottom), (at, canvas.bottom + 4)], **paint("axis")))
         drawn.append(canvas.x_tick(at, text))
     return drawn
 
 
+def clipped_apart(labels: Sequence[str], n_letters: int) -> list[str]:
+    """Labels that would look the same once clipped lose the start that they share."""
+    short = [clipped(label, n_letters) for label in labels]
+    twins = ([label for label, other in zip(labels, short, strict=True) if other == own] for own in short)
+    return [
+        own if len(alike) == 1 else clipped(_GAP + label[_n_shared(alike) :], n_letters)
+        for label, own, alike in zip(labels, short, twins, strict=True)
+    ]
+
+
+def _n_shared(labels: list[str]) -> int:
+    """The length of the start that they share."""
+    return next((at for at, letters in enumerate(zip(*labels, strict=False)) if len(set(letters)) > 1), 0)
+
+
 def clipped(label: str, n_letters: int) -> str:
     """Cut in the middle, since the labels of one column often start alike."""
-    tail = n_letters // 3
-    return (
-        label
-        if len(label) <= n_letters
-        else f"{label[: n_letters - tail - 1]}\N{HORIZONTAL ELLIPSIS}{label[-tail:]}"
-    )
+    n_letters = (
+        round(n_letters * room_for(["x" * len(label)]) / (room_for([label]) or 1)) or 1
+    )  # wide letters
+    tail = max(n_letters // 3, 1)
+    return label if len(label) <= n_letters else f"{label[: n_letters - tail - 1]}{_GAP}{label[-tail:]}"

@@ -8,10 +8,9 @@ from sapwood.plots import marks
 from sapwood.plots.axes import Axis
 from sapwood.plots.canvas import Canvas
 from sapwood.plots.inline import Paint
-from sapwood.plots.terms.frame import HEIGHT, WIDTH, clipped, thinned, ticks_below
+from sapwood.plots.terms.frame import HEIGHT, WIDTH, clipped_apart, room_for, thinned, ticks_below
 from sapwood.plots.terms.placing import evenly
 from sapwood.plots.terms.view import Bands, TermView
-from sapwood.plots.text import widest
 from sapwood.runtime.errors import shortened
 
 _N_SHADES, _MAX_LEVELS, _SWATCH_WIDTH = 8, 12, 7
@@ -37,7 +36,9 @@ def side_of(bands: Bands, rows: np.ndarray, max_letters: int) -> Side:
     if bands.is_list:
         lines, note = bands.commonest(rows, _MAX_LEVELS)
         starts = np.arange(len(lines), dtype=np.float64)
-        ticks = [(at + 0.5, clipped(bands.labels[line], max_letters)) for at, line in enumerate(lines)]
+        ticks = list(
+            zip(starts + 0.5, clipped_apart([bands.labels[line] for line in lines], max_letters), strict=True)
+        )
         axis = Axis(name, 0, len(lines), ticks)
         return Side(lines, starts, starts + 1, axis, is_list=True, note=note and f"{name}: {note}")
     bounds, ticks, *_ = evenly(bands)
@@ -49,9 +50,9 @@ def side_of(bands: Bands, rows: np.ndarray, max_letters: int) -> Side:
 
 def heat_map(view: TermView, x: Side, y: Side, least: float, paint: Paint) -> list[str]:
     """Of the first output. The full colour takes an effect of `least` or more, so a weak pair is pale."""
-    is_slanted = x.is_list and len(x.lines) * (widest(x.axis.texts) + 4) > 200
-    left = 24 + widest([*y.axis.texts, "" if y.missing is None else "missing"])
-    bottom = HEIGHT - 56 - (0.6 * widest(x.axis.texts) if is_slanted else 0)
+    is_slanted = x.is_list and len(x.lines) * (room_for(x.axis.texts) + 4) > 200
+    left = 24 + room_for([*y.axis.texts, "" if y.missing is None else "missing"])
+    bottom = HEIGHT - 56 - (0.6 * room_for(x.axis.texts) if is_slanted else 0)
     canvas = Canvas(x.axis, y.axis, left, WIDTH - 10, 6, bottom)
     effects, rows = (own[np.ix_(x.lines, y.lines)] for own in (view.effects[..., 0], view.rows))
     largest = float(np.abs(effects[rows > 0]).max(initial=least)) or 1.0
@@ -79,7 +80,7 @@ def _in_cells(
     drawn = [marks.boxes(middles[rows == 0].repeat(2, axis=1) + np.array([-1.5, 1.5] * 2), **paint("rows"))]
     scale = float(np.abs(effects[rows > 0]).max(initial=0))
     texts = [view.amount(effect, scale) for effect in effects[rows > 0].tolist()]
-    if height >= 14 and widest(texts) + 2 <= width:
+    if height >= 14 and room_for(texts) + 2 <= width:
         places = zip(middles[rows > 0], texts, strict=True)
         drawn += (marks.text(left, top + 4, text, "middle", class_="ink") for (left, top), text in places)
     return drawn

@@ -6,20 +6,22 @@ from sapwood.plots import marks
 from sapwood.plots.axes import Axis, label_axis
 from sapwood.plots.canvas import Canvas
 from sapwood.plots.inline import Paint
-from sapwood.plots.terms.frame import HEIGHT, WIDTH, clipped, ticks_below
+from sapwood.plots.terms.frame import HEIGHT, WIDTH, clipped_apart, room_for, ticks_below
 from sapwood.plots.terms.view import TermView
-from sapwood.plots.text import widest
 
-MAX_LEVELS = 16
-_MAX_LETTERS, _ROWS_WIDTH = 18, 30
+_MAX_LETTERS, _ROWS_WIDTH, _LINE_HEIGHT, _MARGINS = 17, 30, 13, 40
+
+
+def height_of(lines: np.ndarray) -> int:
+    return max(HEIGHT, _MARGINS + _LINE_HEIGHT * len(lines))
 
 
 def levels(view: TermView, lines: np.ndarray, level: Axis, paint: Paint) -> list[str]:
     """These `lines` of the term's table, from the top down."""
     [bands], (effects, low, high) = view.axes, view.within(level)
-    down = label_axis([clipped(bands.labels[line], _MAX_LETTERS) for line in lines], _MAX_LETTERS)
-    left, right = 10 + widest(down.texts), WIDTH - _ROWS_WIDTH - 22
-    canvas = Canvas(level, down, left, right, 4, HEIGHT - 36)
+    down = label_axis(clipped_apart([bands.labels[line] for line in lines], _MAX_LETTERS), _MAX_LETTERS)
+    left, right = 10 + room_for(down.texts), WIDTH - _ROWS_WIDTH - 22
+    canvas = Canvas(level, down, left, right, 4, height_of(lines) - 36)
     drawn = [
         *canvas.y_ticks(**paint("grid")),
         canvas.vertical(0, **paint("axis")),

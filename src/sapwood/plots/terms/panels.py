@@ -14,13 +14,14 @@ from sapwood.plots.sheet import sheet_of
 from sapwood.plots.terms.curve import curve
 from sapwood.plots.terms.frame import HEIGHT, WIDTH, effect_axis
 from sapwood.plots.terms.heat_map import heat_map, side_of
-from sapwood.plots.terms.levels import MAX_LEVELS, levels
+from sapwood.plots.terms.levels import height_of, levels
 from sapwood.plots.terms.placing import placed
 from sapwood.plots.terms.view import TermView, subject_of, view_of
 from sapwood.runtime.display import figure
 
 KEY = "Shading is the 95% band, and grey bars count the training rows."
 N_AT_A_GLANCE = 30
+_MAX_LEVELS, _MAX_LEVELS_ALONE = 30, 100
 # In the bulk of the strongest curve's effects: a curve that reaches further would flatten all the others.
 _FAR_REACH, _FULL_COLOUR = 1.6, 0.15
 
@@ -57,29 +58,29 @@ def term_panels(model: FittedModel, terms: Sequence[Term], output: int | None = 
     for at, (term, view) in enumerate(zip(terms, views, strict=True)):
         if at in reaches:
             level = effect_axis(label, np.append(shared, reaches[at]), multiplies=view.multiplies)
-            drawing, notes = _of_column(view, level)
+            drawing, notes, height = _of_column(view, level, _MAX_LEVELS if terms[1:] else _MAX_LEVELS_ALONE)
             notes.insert(0, "It has a wider scale." if at in far and len(reaches) > 1 else "")
         else:
-            drawing, notes = _of_pair(view, _FULL_COLOUR * bulk)
+            drawing, notes, height = *_of_pair(view, _FULL_COLOUR * bulk), HEIGHT
         caption = " ".join(filter(None, [f"Importance {figure(term.importance, 3)}.", *notes]))
         named = zip(view.classes, view.colours, strict=True) if len(view.colours) > 1 else ()
         legend = [Series(np.empty(0), np.empty(0), colour=colour, name=name) for name, colour in named]
-        panels.append(Panel(view.name, caption, drawing, legend, WIDTH, HEIGHT))
+        panels.append(Panel(view.name, caption, drawing, legend, WIDTH, height))
     return panels
 
 
-def _of_column(view: TermView, level: Axis) -> tuple[Drawing, list[str]]:
+def _of_column(view: TermView, level: Axis, max_levels: int) -> tuple[Drawing, list[str], int]:
     [bands] = view.axes
     if not bands.is_list:
         place = placed(bands, view.rows[:-1])
-        return functools.partial(curve, view, place, level), [place.note, view.note]
-    lines, note = bands.commonest(view.rows, MAX_LEVELS)
+        return functools.partial(curve, view, place, level), [place.note, view.note], HEIGHT
+    lines, note = bands.commonest(view.rows, max_levels)
     if note:
         others = np.delete(view.effects, [*lines, *np.flatnonzero(view.rows == 0)], axis=0)
         note += f" The others range from {view.amount(others.min())} to {view.amount(others.max())}."
     if not bands.is_ordered:
         lines = lines[np.argsort(-view.effects[lines, 0], kind="stable")]
-    return functools.partial(levels, view, lines, level), [note, view.note]
+    return functools.partial(levels, view, lines, level), [note, view.note], height_of(lines)
 
 
 def _of_pair(view: TermView, least: float) -> tuple[Drawing, list[str]]:

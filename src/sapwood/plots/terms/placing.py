@@ -33,9 +33,10 @@ def placed(bands: Bands, rows: np.ndarray) -> Placement:
     edges = bands.edges
     if len(rows) > FEW_BANDS and _is_legible(edges, rows):
         axis = time_axis(edges) if bands.is_date else number_axis("", edges)
-        return _to_scale(bands, rows, axis.ticks, np.asarray)
+        return _to_scale(bands, rows, [(at, text + bands.unit) for at, text in axis.ticks], np.asarray)
     if len(rows) > FEW_BANDS and edges[0] > 0 and not bands.is_date and _is_legible(np.log(edges), rows):
-        return _to_scale(bands, rows, _log_ticks(edges[0], edges[-1]), np.log)._replace(note="Log scale.")
+        ticks = _log_ticks(edges[0], edges[-1], bands.unit)
+        return _to_scale(bands, rows, ticks, np.log)._replace(note="Log scale.")
     return evenly(bands)
 
 
@@ -49,6 +50,8 @@ def evenly(bands: Bands) -> Placement:
 
 def _is_legible(places: np.ndarray, rows: np.ndarray) -> bool:
     """Only the bands between two edges count: a heap of zeros has its own room, before the first."""
+    if not (places[1:] > places[:-1]).all():  # integers too long to tell apart
+        return False
     shares = np.append(0, np.cumsum(rows[1:-1] + 1e-9))
     low, high = np.interp([0.1, 0.9], shares / shares[-1], places / 2)  # halves cannot overflow
     return bool(high - low > _LEAST_BULK * np.ptp(places / 2))
@@ -67,8 +70,8 @@ def _to_scale(bands: Bands, rows: np.ndarray, ticks: Ticks, warp: Callable[[Any]
     return Placement(bounds, [tick for tick in shown if 0 <= tick[0] <= 1], ends=ends)
 
 
-def _log_ticks(low: float, high: float) -> Ticks:
+def _log_ticks(low: float, high: float, unit: str) -> Ticks:
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
     multiples = (1,) if high > 2000 * low else (1, 3) if high > 100 * low else (1, 2, 5)
     values = [float(f"{n}e{power}") for power in powers for n in multiples]
-    return [(value, short_number(value)) for value in values if low <= value <= high]
+    return [(value, short_number(value) + unit) for value in values if low <= value <= high]

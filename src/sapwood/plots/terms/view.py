@@ -10,7 +10,7 @@ from sapwood.model.additive.term import Axis as TermAxis
 from sapwood.model.additive.term import Term
 from sapwood.model.fitted import FittedModel
 from sapwood.plots.axes import Axis
-from sapwood.plots.terms.frame import TIMES
+from sapwood.plots.terms.frame import TIMES, clipped
 from sapwood.runtime.display import figure
 from sapwood.runtime.errors import shortened
 from sapwood.table.columns import spelled
@@ -34,6 +34,7 @@ class Bands(NamedTuple):
     edges: np.ndarray = np.empty(0)
     edge_texts: tuple[str, ...] = ()
     is_date: bool = False
+    unit: str = ""
 
     @property
     def upper_ends(self) -> list[str]:
@@ -66,7 +67,9 @@ class TermView(NamedTuple):
         decimals = max(0, 1 - math.floor(math.log10(scale)))
         if self.multiplies:
             return TIMES + (
-                f"{math.exp(effect):.2f}" if abs(effect) < 3 else figure(float(np.exp(effect)), 2)
+                f"{math.exp(effect):.{min(max(decimals, 2), 3)}f}"
+                if abs(effect) < 3
+                else figure(float(np.exp(effect)), 2)
             )
         return f"{effect:+z,.{decimals}f}" if 1e-4 <= scale < 1e9 else figure(effect, 2, "+")
 
@@ -155,4 +158,6 @@ def _bands(schema: Schema, axis: TermAxis) -> Bands:
         edges = edges + float(column.origin)
     elif column.dtype == "integer" or not is_value:  # a step lies between two whole numbers
         edges = np.floor(edges) + 0.5
-    return Bands(name, labels, False, True, edges, tuple(shortened(text, 16) for text in texts), is_date)
+    unit = " s" if column.dtype == "duration" else ""
+    texts = [text[:16] if is_date else clipped(text, 12) for text in texts]  # a date to the minute
+    return Bands(name, labels, False, True, edges, tuple(texts), is_date, unit)

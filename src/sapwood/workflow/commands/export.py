@@ -121,8 +121,8 @@ def export(
     if to == "table":
         if not isinstance(fitted.scorer, AdditiveScorer):
             raise SettingError(
-                f"{option('to', to)} lists an additive model's bands, but {model} holds a "
-                f"{type(sapwood.load(model)).__name__}; train with {option('model', 'additive')}."
+                f"{option('to', to)} lists an additive model's bands, but "
+                f"{_holding(model, sapwood.load(model))}; train with {option('model', 'additive')}."
             )
         content = band_table_csv(bands := band_table(fitted, scale))
     elif to == "onnx":
@@ -205,14 +205,21 @@ def _check_reachable(database: str, check: Path | None, server: str | None) -> N
         )
 
 
+def _holding(path: Path, estimator: Any) -> str:
+    name = type(estimator).__name__
+    return f"{path} holds {'an' if name[0] in 'AEIOU' else 'a'} {name}"
+
+
 def _one_tree(path: Path, form: str, max_depth: int | None, tree: int | None) -> str:
     estimator = sapwood.load(path)
-    holds, shows = f"{path} holds a {type(estimator).__name__}", capabilities_of(estimator).shows
+    holds, shows = _holding(path, estimator), capabilities_of(estimator).shows
     is_one_tree, can_choose = shows == "one_tree", shows == "chosen_tree"
     if tree is not None and not can_choose:
         raise SettingError(f"{option('tree')} is for boosted and converted models, but {holds}.")
     if tree is None and not is_one_tree:
         choose = f"choose one with {option('tree')}, or " if can_choose and form != "rules" else ""
+        if hasattr(estimator, "to_table"):
+            choose = f"list its bands with {option('to', 'table')}, or "
         raise SettingError(
             f"{option('to', form)} shows a single tree, but {holds}; "
             f"{choose}train with {option('model', 'tree')}."

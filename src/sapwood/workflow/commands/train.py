@@ -207,8 +207,8 @@ def train(
         raise SettingError(f"{asked} describes the held-out rows, so it cannot go with {option('no_score')}.")
 
     from sapwood.files.writing import check_writable, write_table
-    from sapwood.model.additive.summary import additive_facts
     from sapwood.model.additive.scorer import AdditiveScorer
+    from sapwood.model.additive.summary import additive_facts
     from sapwood.workflow.frames import is_pandas
     from sapwood.workflow.results import Evaluation
     from sapwood.workflow.tables import files_of, keep_markers, open_frame, read_options
