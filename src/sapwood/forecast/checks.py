@@ -9,7 +9,7 @@ from sapwood.forecast.series.history import History
 from sapwood.forecast.series.keys import identity
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.panels import training_panel
-from sapwood.forecast.series.times import PATTERNS
+from sapwood.forecast.series.spellings import PATTERNS
 from sapwood.model.checks import check_schema, is_vector, require
 from sapwood.table.schema import Column, Schema
 

@@ -6,6 +6,7 @@ import pytest
 
 from sapwood import DataError
 from sapwood.forecast.series.reading import Settings, read_series
+from sapwood.table.frames import as_column
 
 
 def read(times, **settings):
@@ -150,11 +151,15 @@ def test_whole_numbers():
         ("h", "%Y-%m-%dT%H:%M:%S"),
         ("h", "%Y-%m-%d %H:%M"),
         ("W-MON", "%G-W%V"),
+        ("W-MON", "%G-%V"),
     ],
 )
 def test_text_goes_on_in_its_own_spelling(alias, pattern):
     texts = list(pd.date_range("2020-10-30", periods=70, freq=alias).strftime(pattern))
-    assert following(texts[:40], 30)[1].tolist() == texts[40:]
+    layout, cells = following(texts[:40], 30)
+    assert cells.tolist() == texts[40:]
+    alone = [layout.time.read(as_column([text], "t")).distinct[0] for text in texts]
+    assert alone == layout.time.read(as_column(texts, "t")).distinct.tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.files.source import option
+from sapwood.forecast.series.clock_changes import at_clock_change
 from sapwood.forecast.series.keys import series_of_rows
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.rows import Rows
-from sapwood.forecast.series.times import at_clock_change
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.columns import Numbers, RawColumn
 from sapwood.table.frames import RawTable

@@ -4,11 +4,11 @@ import numpy as np
 
 from sapwood.files.source import option
 from sapwood.forecast.series.cells import Cells
+from sapwood.forecast.series.clock_changes import at_clock_change
 from sapwood.forecast.series.history import History, check_size, on_grid, places_in
 from sapwood.forecast.series.keys import Key
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.rows import first_of_runs, last_of_runs
-from sapwood.forecast.series.times import at_clock_change
 from sapwood.model.trees.ensemble import spans
 from sapwood.runtime.errors import DataError, counted
 
