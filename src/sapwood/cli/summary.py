@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sapwood.table.schema import Column, Schema
     from sapwood.workflow.results import Evaluation, Scoring
 
-_MAX_COLUMNS_SHOWN, _MAX_DRIFTED_SHOWN = 100, 10
+_MAX_COLUMNS_SHOWN, _MAX_DRIFTED_SHOWN, _MAX_TERMS_SHOWN = 100, 10, 15
 
 
 def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> None:
@@ -29,6 +29,7 @@ def show(result: "Evaluation", *, as_json: bool, with_columns: bool = False) -> 
     if with_columns:
         _show_constraints(result.model, summary)
         _show_columns(result.model.model_.schema.columns, result.model.model_.schema.offset_columns)
+    _show_terms(summary)
     if "leaderboard" in summary:
         _show_leaderboard(result.model, summary["task"])
     if (scoring := result._scoring) is not None:
@@ -64,6 +65,7 @@ def show_model(facts: dict[str, Any], schema: "Schema") -> None:
     if facts["recipe"]:
         say(f"Recipe: {_as_flags(facts['recipe'])}")
     _show_columns(schema.columns, schema.offset_columns)
+    _show_terms(facts)
     say()
     if facts["metrics"]:
         new = facts.get("new_entities")
@@ -153,6 +155,28 @@ def _show_columns(columns: Sequence["Column"], offsets: Mapping[int, str]) -> No
     show_table([("Column", "Kind", ""), *rows])
     if len(columns) > len(rows):
         say(f"  ...and {len(columns) - len(rows):,} more; --json lists them all.")
+
+
+def _show_terms(facts: Mapping[str, Any]) -> None:
+    if not (terms := facts.get("terms")):
+        return
+    n_pairs = sum(len(term["bands"]) == 2 for term in terms)
+    rows = [
+        (term["name"], " by ".join(map(str, term["bands"])), _rounded(term["importance"], 3))
+        for term in terms[:_MAX_TERMS_SHOWN]
+    ]
+    say()
+    say(f"The model adds up {counted(len(terms) - n_pairs, 'curve')} and {counted(n_pairs, 'pair')}:")
+    show_table([("Term", "Bands", "Mean size of effect"), *rows])
+    if len(terms) > len(rows):
+        say(f"  ...and {len(terms) - len(rows):,} smaller; --json lists them all.")
+    if banding := facts["banding"]:
+        banded, free = banding["loss"], banding["unbanded_loss"]
+        change = f": {abs(banded / free - 1):.1%} {'worse' if banded > free else 'better'}" if free > 0 else ""
+        say(
+            f"{metric_title(banding['metric'])} on the fit's own held-out rows is {_rounded(banded)} with "
+            f"max_bands={banding['max_bands']}, and {_rounded(free)} without{change}."
+        )
 
 
 def _show_scores(scoring: "Scoring", label: str) -> None:

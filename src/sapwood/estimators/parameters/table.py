@@ -102,7 +102,7 @@ PARAMETERS = {
         ),
         Meaning(
             one_of("squared_error", "poisson", "gamma", "tweedie"),
-            "All but the first have a log link, under which the terms multiply.",
+            'Under "poisson", "gamma" and "tweedie" the link is the logarithm, so the terms multiply.',
             of="AdditiveRegressor",
         ),
         Meaning(

@@ -51,8 +51,7 @@ def boosting_params(
     column_pairs = False if is_listed else given("column_pairs")
     if column_pairs and not stops_early:
         raise SettingError("column_pairs=True needs early stopping, whose held-out rows choose the pairs.")
-    if targets[0].n_classes > 2 and estimator.monotonic_cst is not None:
-        raise SettingError("monotonic_cst needs two classes; with more, no one score rises with a column.")
+    check_monotone_target(estimator, targets[0])
     shape = given("tree_shape")
     if shape == "symmetric" and estimator.monotonic_cst is not None:
         raise SettingError("Symmetric trees cannot keep monotonic_cst; choose another tree_shape.")
@@ -83,10 +82,15 @@ def boosting_params(
         l1=given("l1_regularization"),
         min_child_weight=given("min_child_weight"),
         min_gain=given("min_split_gain"),
-        interactions=_interactions(estimator.interaction_cst, schema),
+        interactions=interaction_groups(estimator.interaction_cst, schema),
         log_target=has_log_target(estimator),
         tolerance=given("tol"),
     )
+
+
+def check_monotone_target(estimator: Any, target: Target) -> None:
+    if target.n_classes > 2 and estimator.monotonic_cst is not None:
+        raise SettingError("monotonic_cst needs two classes; with more, no one score rises with a column.")
 
 
 def make_objective(estimator: Any, losses: dict[str, type[Objective]], n_classes: int) -> Objective:
@@ -139,7 +143,7 @@ def chosen_arguments(
     )
 
 
-def _interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
+def interaction_groups(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
     """As in scikit-learn, the columns that no group names form one more group."""
     names, used = [column.name for column in schema.columns], schema.used
     if given is None:
