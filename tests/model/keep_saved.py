@@ -164,6 +164,15 @@ def relative():
     return small("GradientBoostingRegressor", column_pairs=listed, n_estimators=8).fit(X, number), rows
 
 
+def banded():
+    """With weights, few bands, a pair and an exposure."""
+    X, number, rows = with_column("years", np.linspace(0.1, 2, 120).round(2).tolist())
+    is_raised = (number > 1) == (np.array(X["colour"]) == "red")
+    counts = np.random.default_rng(0).poisson(np.exp(2 * is_raised) * X["years"])
+    model = small("AdditiveRegressor", loss="poisson", max_bands=3, n_pairs=1)
+    return model.fit(X, counts, np.arange(120) % 3 + 1, exposure="years"), rows
+
+
 def scored():
     X, number, rows = table_example()
     return small("AutoClassifier", effort="low", scoring="roc_auc").fit(X, number > 1), rows
@@ -287,6 +296,7 @@ CASES = {
     "groups": [grouped],
     "generated": [generated],
     "relative": [relative],
+    "banded": [banded],
     "scored": [scored],
     "metric": [scored],
     "bfloat16": [encoded_in_bfloat16],

@@ -25,7 +25,7 @@ class SqlTerms(SqlScores):
     def __init__(self, model: FittedModel, dialect: Dialect, steps: Steps, features: SqlFeatures) -> None:
         super().__init__(model, dialect, steps, {})
         self._features, self._terms = features, additive_scorer(model.scorer).terms
-        self._band = functools.cache(self._define_band)
+        self._define = functools.cache(steps.define)  # terms with the same bands share them
         self._is_short = sum(own.rows.size for own in self._terms) <= _MAX_BARE_CONSTANTS
 
     def _outputs(self, index: int) -> list[str]:
@@ -42,9 +42,9 @@ class SqlTerms(SqlScores):
         tests = [self._constant(line, bands[0]) for line in range(len(results))]
         return _case_of(f" {bands[0]}", list(zip(tests, results, strict=True)), last, gap)
 
-    def _define_band(self, axis: Axis) -> str:
+    def _band(self, axis: Axis) -> str:
         noun = noun_for(self._model.schema.feature_name(axis.feature)) + "_band"
-        return self._steps.define(noun, self._case(axis, list(map(str, range(axis.n_lines)))))
+        return self._define(noun, self._case(axis, list(map(str, range(axis.n_lines)))))
 
     def _case(self, axis: Axis, results: list[str]) -> str:
         """The result for the line that a row is in."""
