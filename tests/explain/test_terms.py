@@ -140,3 +140,14 @@ def test_ordered_categories_keep_their_order():
     schema = infer_schema(as_table(pd.DataFrame({"x": grades})), Hints(underived=[0]))
     labels = [band.label for band in bands_of(schema, Axis(0, np.array([1.5])))]
     assert labels == ["low, mid", "high", "missing or unseen"]
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_the_terms_include_a_calibration_as_the_reasons_do(positive):
+    model = random_model("logistic")
+    model = replace(model, targets=(replace(model.target, positive=positive, calibration=(1.7, -0.4)),))
+    terms = Terms(model)
+    log_odds = sum((effects_by_hand(term, ROWS) for term in terms), terms.intercept)
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), model.predict_proba(ROWS)[:, positive])
+    reasons = explain(model, ROWS).to_frame()
+    np.testing.assert_allclose(reasons["owner"], effects_by_hand(terms["owner"], ROWS))
