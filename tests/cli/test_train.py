@@ -155,7 +155,9 @@ def test_no_score_saves_the_same_trees(train, sales):
     assert np.array_equal(load("m.sapwood").predict_proba(sales), scored)
 
 
-@pytest.mark.parametrize("model", ["tree", "optimal-tree", "forest", "extra-trees", "bagging", "adaboost", "additive"])
+@pytest.mark.parametrize(
+    "model", ["tree", "optimal-tree", "forest", "extra-trees", "bagging", "adaboost", "additive"]
+)
 def test_each_tree_model_trains_predicts_and_gives_intervals(sapwood, sales, model):
     more = {"tree": "", "additive": "", "optimal-tree": "--set max_depth=2 --time-limit 60"}.get(
         model, "--set n_estimators=10"

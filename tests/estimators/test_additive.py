@@ -83,6 +83,13 @@ def test_wrong_settings_are_named(estimator, message):
         estimator.fit(X, np.digitize(Y, [-1, 1]))
 
 
+def test_one_class_is_certain(tmp_path):
+    AdditiveClassifier().fit(X, ["only"] * len(X)).save(tmp_path / "model")
+    model = sapwood.load(tmp_path / "model")
+    assert model.predict_proba(X[:2]).tolist() == [[1.0], [1.0]] and len(model.terms_) == 0
+    assert "only" in model.report(X, ["only"] * len(X)).html
+
+
 def axis(term, **changes):
     return lambda terms: terms[term]["axes"][0].update(changes)
 

@@ -172,7 +172,9 @@ def _show_terms(facts: Mapping[str, Any]) -> None:
         say(f"  ...and {len(terms) - len(rows):,} smaller; --json lists them all.")
     if banding := facts["banding"]:
         banded, free = banding["loss"], banding["unbanded_loss"]
-        change = f": {abs(banded / free - 1):.1%} {'worse' if banded > free else 'better'}" if free > 0 else ""
+        change = (
+            f": {abs(banded / free - 1):.1%} {'worse' if banded > free else 'better'}" if free > 0 else ""
+        )
         say(
             f"{metric_title(banding['metric'])} on the fit's own held-out rows is {_rounded(banded)} with "
             f"max_bands={banding['max_bands']}, and {_rounded(free)} without{change}."

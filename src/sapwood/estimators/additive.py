@@ -15,8 +15,9 @@ from sapwood.estimators.classifier import Classifier, decision_function
 from sapwood.estimators.parameters.table import checked
 from sapwood.estimators.regressor import Regressor
 from sapwood.estimators.shared.boosting_params import (
-    _interactions,
+    check_monotone_target,
     has_log_target,
+    interaction_groups,
     make_objective,
 )
 from sapwood.estimators.tree_methods import TreeEstimator
@@ -33,7 +34,6 @@ from sapwood.model.facts import TrainingFacts
 from sapwood.model.file.store import Saved
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime import progress
-from sapwood.runtime.errors import SettingError
 from sapwood.runtime.seeds import RandomState, seed_from
 from sapwood.runtime.threads import thread_count
 from sapwood.table.frames import as_table
@@ -90,8 +90,11 @@ class _Additive(TreeEstimator):
         )
         params, split = self._params(dataset), split_of(dataset, seed, X, groups, time)
         warn_of_leaks(dataset, by_group=groups is not None or time is not None)
-        with progress.printing(self.verbose):
-            fitted = fit_additive(dataset, params, split, n_threads)
+        if dataset.targets[0].n_classes == 1:  # whose share is the one score
+            fitted = AdditiveFit(AdditiveScorer(np.ones(1), ()), None, None)
+        else:
+            with progress.printing(self.verbose):
+                fitted = fit_additive(dataset, params, split, n_threads)
         model = FittedModel(dataset.schema, dataset.targets, fitted.scorer, _facts(params, fitted))
         if getattr(self, "class_weight", None) is not None:
             model.facts.class_weights = _class_weights(dataset, weights_of(sample_weight, as_table(X).n_rows))
@@ -174,15 +177,12 @@ class _Additive(TreeEstimator):
         return make_objective(self, REGRESSION_LOSSES, 0)
 
     def _params(self, dataset: Dataset) -> AdditiveParams:
-        if dataset.targets[0].n_classes > 2 and self.monotonic_cst is not None:
-            raise SettingError(
-                "monotonic_cst needs two classes; with more, no one score rises with a column."
-            )
+        check_monotone_target(self, dataset.targets[0])
         return AdditiveParams(
             self._objective(dataset.targets[0].n_classes),
             n_pairs=checked(self, "n_pairs"),
             max_bands=checked(self, "max_bands"),
-            interactions=_interactions(self.interaction_cst, dataset.schema),
+            interactions=interaction_groups(self.interaction_cst, dataset.schema),
             log_target=has_log_target(self),
         )
 
@@ -312,7 +312,7 @@ class AdditiveRegressor(Regressor, _Additive):
     Parameters
     ----------
     loss : "squared_error", "poisson", "gamma" or "tweedie", default="squared_error"
-        All but the first have a log link, under which the terms multiply.
+        Under "poisson", "gamma" and "tweedie" the link is the logarithm, so the terms multiply.
     power : float, default=1.5
         For the Tweedie loss, the power of the mean that the variance follows, between 1 and 2.
     target_transform : "log" or None, default=None

@@ -46,6 +46,10 @@ RECORDS = {
     "Intervals": _keys("features spread errors is_log encodings floor power trend support"),
     "Trend": _keys("column end drift growth"),
     "Support": _keys("lowest highest is_whole"),
+    # Additive models
+    "AdditiveScorer": _keys("intercept terms link"),
+    "Term": _keys("axes effects spread rows weight"),
+    "Axis": _keys("feature edges bands"),
     # Auto
     "_Leaderboard": _keys("standings"),
     "LeaderboardEntry": _keys("name loss weight seconds score metric"),
