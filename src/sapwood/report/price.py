@@ -13,7 +13,7 @@ _VERDICTS = {"better": "better", "worse": "worse", "undecided": "within chance"}
 _HEADLINES = {
     "better": "Readability costs nothing here: this model beats default boosting",
     "worse": "Readability has a price here: default boosting does better",
-    "undecided": "Readability costs nothing that these rows can show",
+    "undecided": "On these rows, the difference from default boosting is within chance",
 }
 _NOT_MEASURED = (
     "Default boosting's score is not set beside this one, since that needs the training rows. The report of "

@@ -22,8 +22,9 @@ from sapwood.runtime.display import figure
 KEY = "Shading is the 95% band, and grey bars count the training rows."
 N_AT_A_GLANCE = 30
 _MAX_LEVELS, _MAX_LEVELS_ALONE = 30, 100
-# In the bulk of the strongest curve's effects: a curve that reaches further would flatten all the others.
-_FAR_REACH, _FULL_COLOUR = 1.6, 0.15
+# Both are multiples of the strongest curve's `bulk`.
+_FAR_REACH = 1.6  # a curve that reaches further would flatten all the others, so it gets its own scale
+_FULL_COLOUR = 0.15  # a weaker pair is drawn pale, or it would look as strong as any
 
 Drawing = Callable[[Paint], list[str]]
 
