@@ -1,7 +1,7 @@
 """Default settings beside CatBoost's on real tables, and what each of boosting's levers is worth.
 
 `python -m benchmarks.accuracy [defaults] [unseen] [levers] [arena]`; TABLES="adult ames" narrows the run, and
-EFFORTS="low normal high" widens `unseen` and `arena`. PEERS=file.json keeps CatBoost's results for later runs.
+EFFORTS="low normal high" widens `unseen` and `arena`. PEERS=file.json keeps CatBoost's results for reruns.
 """
 
 import functools
