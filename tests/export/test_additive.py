@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from sapwood import SapwoodWarning
 from sapwood.export.sql.query import DIALECTS, to_sql
 from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.additive.term import AS_UNSEEN, Axis, Term
@@ -15,7 +16,7 @@ from sapwood.table.encoding import encode
 from sapwood.table.frames import as_table
 from sapwood.table.inference import infer_schema
 from tests.export.test_agreement import mixed_table
-from tests.model.additive.tables import TARGETS
+from tests.model.additive.tables import TARGETS, random_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")
 
@@ -62,6 +63,12 @@ def test_hundreds_of_categories_and_long_queries(agrees, monkeypatch):
     model = made_up(infer_schema(as_table(rows)), rows, "identity", [(0,), (1,), (1, 0)])
     others = pl.DataFrame({"shop": ["", None, "new"], "树": [1.0, None, 5e3]})
     assert agrees(model, pl.concat([rows[::3], others])).difference == 0
+
+
+def test_a_large_query_is_measured_in_terms(monkeypatch):
+    monkeypatch.setattr(type(DIALECTS["duckdb"]), "large_query", (100, "it is slow"))
+    with pytest.warns(SapwoodWarning, match=r"query for 11 terms .* \(n_pairs and max_bands\)"):
+        to_sql(random_model(), "t", DIALECTS["duckdb"])
 
 
 def test_a_term_is_one_flat_case_in_the_users_words():

@@ -26,6 +26,7 @@ for line in [
     "train rows.csv --target amount --model tree",
     "train rows.csv --target shop --model forest --set n_estimators=3",
     "train rows.csv --target amount --model boosting --set n_estimators=3",
+    "train rows.csv --target shop --model additive --out terms.sapwood",
     "evaluate rows.sapwood rows.csv",
     "explain rows.sapwood rows.csv",
     "predict rows.sapwood rows.csv",

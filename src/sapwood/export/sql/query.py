@@ -91,7 +91,7 @@ def to_sql(
     check_names(dialect, (name for name in names if dialect.name_key(name) in read), "table's")
     check_names(dialect, (name for name, _ in outputs), "result's")
     lists = steps.lists(expression for _, expression in outputs)
-    check_shape(dialect, len(lists), max(len(outputs), *map(len, lists)), model.ensemble.n_trees)
+    check_shape(dialect, len(lists), max(len(outputs), *map(len, lists)), model)
 
     qualified = dialect.table_name([part for part in (schema, table) if part is not None])
     source = dialect.source(qualified, scores.n_splits)
@@ -106,7 +106,7 @@ def to_sql(
         source = f"{noun}{number}"
     columns = ",".join(f"\n  {expression} AS {dialect.identifier(name)}" for name, expression in outputs)
     sql = f"SELECT{columns}\nFROM (WITH {', '.join(chain)} SELECT * FROM {source}) AS scored"
-    check_size(dialect, sql, len(lists), model.ensemble.n_trees)
+    check_size(dialect, sql, len(lists), model)
     return sql
 
 
