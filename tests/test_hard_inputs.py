@@ -33,6 +33,7 @@ LEARNERS = {
     "AdaBoost": {"n_estimators": 8},
     "GradientBoosting": {},
     "Auto": {},
+    "Additive": {},
 }
 
 ROW = np.arange(200)

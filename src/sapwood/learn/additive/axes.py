@@ -26,7 +26,7 @@ def category_axis(feature: int, codes: np.ndarray, n_categories: int) -> Axis:
 def ordered_axis(schema: Schema, feature: int, sample: np.ndarray) -> Axis:
     """Bands of about equal rows. Each edge moves up to half a band to reach a round number."""
     values = np.sort(sample[~np.isnan(sample)])
-    cuts = values.searchsorted(choose_edges(values, 0, ADDITIVE.max_bands, ADDITIVE.min_band_rows), "right")
+    cuts = values.searchsorted(choose_edges(values, 0, ADDITIVE.max_bands, 1), "right")
     bounds = np.concatenate([[0], cuts, [len(values)]])
     middles = values[(bounds[:-1] + bounds[1:] - 1) // 2] if len(cuts) else values[:1]
     origin, unit = _origin_and_unit(schema, feature)
@@ -78,12 +78,13 @@ def joined(axis: Axis, groups: np.ndarray) -> Axis:
 
 
 def coarsened(axis: Axis, rows: np.ndarray, n_bands: int) -> Axis:
-    """At most so many bands: of about equal `rows`, or the commonest categories and one of the rest."""
+    """At most so many bands: of about equal `rows`, or the commonest categories, with the rest as unseen."""
+    if axis.bands is not None:
+        bands = np.where(axis.bands < min(n_bands, ADDITIVE.pair_categories), axis.bands, AS_UNSEEN)
+        return Axis(axis.feature, bands=bands.astype(np.int32))
     if axis.n_bands <= n_bands:
         return axis
     bands = np.arange(axis.n_bands, dtype=float)
-    if axis.is_category:
-        return joined(axis, np.minimum(bands, n_bands - 1).astype(int))
     rows = rows[: axis.n_bands]
     sample = bands.repeat(np.ceil(rows * min(1, ADDITIVE.screen_rows / rows.sum())).astype(int))
     return joined(axis, choose_edges(sample, 0, n_bands, 1).searchsorted(bands))

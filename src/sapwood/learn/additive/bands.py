@@ -1,11 +1,10 @@
 """Joining bands: those that differ to no purpose, or as many as `max_bands` requires."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from sapwood.learn.additive.axes import edge_digits, joined, line_map
+from sapwood.learn.additive.axes import edge_digits, joined
 from sapwood.learn.additive.policy import ADDITIVE
 from sapwood.learn.additive.terms import BaggedTerm
 from sapwood.model.additive.term import Axis
@@ -22,7 +21,7 @@ def simplified(term: BaggedTerm, schema: Schema, price: np.ndarray) -> BaggedTer
             digits = edge_digits(schema, axis)
             prices = 1 + ADDITIVE.digit_price * (digits - digits.min())
             effects = np.moveaxis(term.effects.mean(axis=-1) / np.sqrt(price), dimension, 0)
-            groups = _groups(effects[:-1], np.moveaxis(term.mass, dimension, 0)[:-1], prices)
+            groups = _groups(effects[:-1], np.moveaxis(term.padded_mass, dimension, 0)[:-1], prices)
             term = term.on(dimension, joined(axis, groups))
     return term
 
@@ -43,23 +42,8 @@ def few_bands(curve: BaggedTerm, schema: Schema, n_bands: int) -> Axis:
     ranks = np.argsort(np.argsort(along, kind="stable"))
     steps = ranks * min(len(ranks), max(ADDITIVE.max_bands, n_bands)) // len(ranks)
     stepped = curve.on(0, joined(axis, steps))
-    effects = stepped.effects.mean(axis=-1)[:-2] / (math.sqrt(stepped.variance * stepped.mass.sum()) or 1)
+    effects = stepped.effects.mean(axis=-1)[:-2] / (math.sqrt(stepped.squares()) or 1)
     return joined(axis, _at_most(n_bands, effects, stepped.mass[:-2], np.zeros(len(effects) - 1))[steps])
-
-
-def grouped_in_each_bag(curve: BaggedTerm, groups: BaggedTerm) -> BaggedTerm:
-    """For held-out rows: each bag puts a category in the group nearest to its own effect for it.
-
-    The groups themselves were chosen with all rows, and would carry a held-out row's target.
-    """
-    n_bands, n_groups = curve.axes[0].n_bands, groups.axes[0].n_bands
-    effects = groups.effects[line_map(curve.axes[0], groups.axes[0])]
-    nearest = np.full((n_bands, 1, effects.shape[-1]), np.inf)
-    for group in groups.effects[:n_groups]:
-        distance = ((curve.effects[:n_bands] - group) ** 2).sum(axis=1, keepdims=True)
-        effects[:n_bands] = np.where(distance < nearest, group, effects[:n_bands])
-        nearest = np.minimum(nearest, distance)
-    return replace(curve, effects=effects)
 
 
 def _at_most(n_bands: int, effects: np.ndarray, mass: np.ndarray, surcharges: np.ndarray) -> np.ndarray:

@@ -37,13 +37,20 @@ class Chunk:
         fine, lines = self.axes[axis.feature], self.lines[axis.feature]
         return lines if axis is fine else line_map(fine, axis).astype(np.uint16).take(lines)
 
+    def lines_on_all(self, axes: Sequence[Axis]) -> np.ndarray:
+        """Axes x rows."""
+        lines = np.empty((len(axes), len(self.rows)), np.uint16)
+        for line, axis in zip(lines, axes, strict=True):
+            line[:] = self.lines_on(axis)
+        return lines
+
     def take(self, positions: np.ndarray) -> "Chunk":
         return replace(self, rows=self.rows[positions], lines=[own[positions] for own in self.lines])
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """`labels` and `bags` are of the whole table. `labels.weight` has a mean of 1."""
+    """`labels` and `bags` are of the whole table. `labels.weight` has a median of 1."""
 
     chunks: list[Chunk]
     labels: Labels

@@ -3,26 +3,25 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sapwood.learn.additive.axes import coarsened
 from sapwood.learn.additive.bags import N_BAGS
-from sapwood.learn.additive.booster import Problem, Residuals
 from sapwood.learn.additive.curves import GAIN
 from sapwood.learn.additive.params import AdditiveParams
 from sapwood.learn.additive.policy import ADDITIVE
+from sapwood.learn.additive.problem import Problem, Residuals
 from sapwood.learn.additive.sweep import TERM_STATE, lay_out, make_scratch, sweep, vectors
 from sapwood.learn.additive.terms import BaggedTerm
+from sapwood.model.additive.term import Axis
 from sapwood.runtime.threads import thread_map
-from sapwood.table.schema import Schema
 
 Pair = tuple[int, int]
 
 
-def candidates(
-    problem: Problem, curves: Sequence[BaggedTerm], schema: Schema, params: AdditiveParams
-) -> list[Pair]:
+def candidates(problem: Problem, curves: Sequence[BaggedTerm], params: AdditiveParams) -> list[Pair]:
     """The allowed pairs of features, as many as the screen can afford, from those with the strongest curves.
 
     A monotone feature joins none, so that its curve is its whole effect.
@@ -32,12 +31,14 @@ def candidates(
         for at, curve in enumerate(curves)
         if not problem.directions[at] and np.count_nonzero(curve.mass) > 1
     ]
-    free.sort(key=lambda at: -curves[at].centred()[0].variance)
-    groups: dict[int, set[int]] = {at: set() for at in schema.feature_columns.tolist()}
+    free.sort(key=lambda at: -curves[at].squares())
+    groups: dict[int, set[int]] = {at: set() for at in problem.schema.feature_columns.tolist()}
     for number, group in enumerate(params.interactions):
         for column in group if len(group) > 1 else ():
             groups.setdefault(column, set()).add(number)
-    of_feature = [groups[at] if params.interactions else {0} for at in schema.feature_columns.tolist()]
+    of_feature = [
+        groups[at] if params.interactions else {0} for at in problem.schema.feature_columns.tolist()
+    ]
     free = [at for at in free if of_feature[at]]
     pairs = (
         (min(first, second), max(first, second))
@@ -48,7 +49,7 @@ def candidates(
     n_rows = min(len(problem.rows.chunks[0].rows), ADDITIVE.screen_rows) + 8 * ADDITIVE.screen_bands**2
     return list(
         itertools.islice(
-            pairs, max(ADDITIVE.screen_cells // (n_rows * len(problem.base)), params.n_pairs or 1)
+            pairs, max(ADDITIVE.screen_cells // (n_rows * problem.n_outputs), params.n_pairs or 1)
         )
     )
 
@@ -56,27 +57,24 @@ def candidates(
 def screen(problem: Problem, curves: Sequence[BaggedTerm], pairs: Sequence[Pair]) -> np.ndarray:
     """Pairs x bags: the gain of each one's best cuts into quadrants, as in FAST (Lou and others, 2013)."""
     chunk = problem.rows.chunks[0]
-    if (
-        len(chunk.rows) > ADDITIVE.screen_rows
-        and len(pairs) * len(chunk.rows) * len(problem.base) > ADDITIVE.screen_cells
-    ):
-        n_rows = max(ADDITIVE.screen_cells // (len(pairs) * len(problem.base)), ADDITIVE.screen_rows)
+    n_rows = max(ADDITIVE.screen_cells // (len(pairs) * problem.n_outputs), ADDITIVE.screen_rows)
+    if n_rows < len(chunk.rows):
         chunk = chunk.take(np.linspace(0, len(chunk.rows) - 1, n_rows).astype(int))
     used = sorted(set(itertools.chain(*pairs)))
     axes = {at: coarsened(curves[at].axes[0], curves[at].mass, ADDITIVE.screen_bands) for at in used}
     layout = lay_out([(axes[first], axes[second]) for first, second in pairs])
     lines, residuals = (
-        problem.lines(chunk, layout),
+        chunk.lines_on_all(layout.axes),
         Residuals(problem, chunk, problem.scores_of(chunk, curves)),
     )
 
     def gains_of(output: int) -> np.ndarray:
         scratch, states = make_scratch(len(chunk.rows), layout.terms), vectors(len(pairs), TERM_STATE)
-        noise, every = residuals.write(output, scratch.rows)[1], np.arange(len(pairs))
+        noise, every = residuals.write(output, scratch.rows).noise(1), np.arange(len(pairs))
         sweep(layout.terms, every, lines, states, vectors(1), residuals.scores[output], 0.0, noise, scratch)
         return states[:, GAIN]
 
-    return np.asarray(sum(thread_map(gains_of, range(len(problem.base)), problem.n_threads)))
+    return np.asarray(sum(thread_map(gains_of, range(problem.n_outputs), problem.n_threads)))
 
 
 def shortlist(gains: np.ndarray, n_features: int, n_pairs: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -84,22 +82,48 @@ def shortlist(gains: np.ndarray, n_features: int, n_pairs: int | None) -> tuple[
 
     A bag that boosted a pair chosen by its held-out rows would seem to gain from pure noise.
     """
-    count = n_pairs or min(math.ceil(ADDITIVE.pairs_per_feature * n_features), ADDITIVE.max_pairs)
+    count = n_pairs or min(ADDITIVE.pairs_per_feature * n_features, ADDITIVE.max_pairs)
     is_best = np.zeros(gains.shape, bool)
     is_best[np.argsort(-gains, axis=0, kind="stable")[:count], np.arange(N_BAGS)] = True
     chosen = np.flatnonzero(is_best.any(axis=1))
     return chosen, is_best[chosen]
 
 
-def worth_keeping(
-    problem: Problem, curves: Sequence[BaggedTerm], pairs: Sequence[BaggedTerm], alone: float
-) -> int:
-    """How many of the pure pairs, which stand strongest first, repay their price in held-out loss.
+def blank_pairs(problem: Problem, axes: Sequence[Axis], pairs: Sequence[Pair]) -> list[BaggedTerm]:
+    """Terms on axes that are as fine as so many pairs can afford."""
+    n_bands = int(
+        np.clip(math.sqrt(ADDITIVE.pair_cells / len(pairs) / problem.n_outputs), *ADDITIVE.pair_bands)
+    )
+    used = set(itertools.chain(*pairs))
+    coarse = {at: coarsened(axes[at], problem.rows.totals([axes[at]]), n_bands) for at in used}
+    return [problem.blank_term(coarse[first], coarse[second]) for first, second in pairs]
 
-    `alone` is the loss of curves that were fitted without pairs.
+
+def pruned(
+    problem: Problem,
+    curves: Sequence[BaggedTerm],
+    pairs: Sequence[BaggedTerm],
+    n_pairs: int | None,
+    alone: float,
+) -> tuple[list[BaggedTerm], np.ndarray]:
+    """The strongest of the pure pairs, and the held-out scores, for which each bag keeps its own strongest.
+
+    Without `n_pairs`, as many are kept as repay their price. `alone` is the held-out loss without any.
     """
-    scores, constant, costs = problem.held_out_scores(curves), problem.held_out_scores([]), [alone]
-    for count, pair in enumerate(pairs, 1):
-        scores += problem.held_out_scores([pair]) - constant
-        costs.append(problem.loss(scores) + alone * ADDITIVE.pair_cost * count)
-    return int(np.argmin(costs))
+    by_bag = np.array([np.tensordot(pair.mass, pair.effects**2, 2).sum(axis=0) for pair in pairs])
+    ranks = np.argsort(np.argsort(-by_bag, axis=0, kind="stable"), axis=0)
+    counts = np.unique(np.geomspace(1, len(pairs), ADDITIVE.n_pair_counts).round()).astype(int).tolist()
+    scores, constant = problem.held_out_scores(curves), problem.held_out_scores([])
+    best, best_scores = 0, scores
+    least = math.inf if n_pairs else alone * (1 - ADDITIVE.first_pair_rows / max(len(scores), 1))
+    for first, stop in itertools.pairwise([0, n_pairs] if n_pairs else [0, *counts]):
+        is_next = (ranks >= first) & (ranks < stop)
+        added = [
+            replace(pair, effects=pair.effects * own)
+            for pair, own in zip(pairs, is_next, strict=True)
+            if own.any()
+        ]
+        scores = scores + (problem.held_out_scores(added) - constant)
+        if (cost := problem.loss(scores) + alone * ADDITIVE.pair_cost * stop) < least:
+            best, least, best_scores = stop, cost, scores
+    return sorted(pairs, key=lambda pair: -pair.squares())[:best], best_scores

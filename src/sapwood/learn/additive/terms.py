@@ -7,6 +7,7 @@ import numpy as np
 
 from sapwood.learn.additive.axes import line_map
 from sapwood.learn.additive.bags import N_BAGS
+from sapwood.learn.additive.policy import ADDITIVE
 from sapwood.learn.additive.sweep import vectors
 from sapwood.model.additive.term import Axis
 
@@ -17,17 +18,26 @@ _RIDGE = 1e-10  # as a share of a line's weight; it settles what the cells with 
 class BaggedTerm:
     """`effects` are in the objective's step unit. They have the axes' lines, then outputs, then bags.
 
-    `mass` is the weight of the rows in each cell, where the mean row weighs 1.
+    `mass` is the weight of the rows in each cell, where a typical row weighs 1.
     """
 
     axes: tuple[Axis, ...]
     effects: np.ndarray
     mass: np.ndarray
 
+    def squares(self, variances: np.ndarray | float = 1.0) -> float:
+        """The rows' sum of the bags' mean effect, centred and squared, over each output's variance."""
+        effects, mass = self.effects.mean(axis=-1), self.padded_mass[..., None]
+        mean = (mass * effects).sum(axis=tuple(range(self.mass.ndim))) / mass.sum()
+        return float(np.sum(mass * (effects - mean) ** 2 / variances))
+
     @property
-    def variance(self) -> float:
-        """Of the bags' mean effects over the rows, once they are centred."""
-        return float(np.sum(self.mass * (self.effects.mean(axis=-1) ** 2).sum(axis=-1)) / self.mass.sum())
+    def padded_mass(self) -> np.ndarray:
+        """As if a pair's features were independent in some rows, since new rows reach empty cells too."""
+        if self.mass.ndim == 1:
+            return self.mass
+        independent = np.outer(self.mass.sum(axis=1), self.mass.sum(axis=0)) / self.mass.sum()
+        return np.asarray(self.mass + ADDITIVE.padding * (independent - self.mass))
 
     def centred(self) -> tuple["BaggedTerm", np.ndarray]:
         """The term with a mean of zero, also on each line that has no rows; and the mean that it had."""
@@ -47,13 +57,15 @@ class BaggedTerm:
         def summed(values: np.ndarray) -> np.ndarray:
             return np.add.reduceat(values.take(order, dimension), starts, dimension)
 
-        weight = (self.mass + _RIDGE * _RIDGE)[..., None, None]
+        weight = (self.padded_mass + _RIDGE * _RIDGE)[..., None, None]
         axes = (*self.axes[:dimension], coarse, *self.axes[dimension + 1 :])
         return BaggedTerm(axes, summed(weight * self.effects) / summed(weight), summed(self.mass))
 
 
-def blank_term(axes: tuple[Axis, ...], mass: np.ndarray, n_outputs: int) -> BaggedTerm:
-    return BaggedTerm(axes, np.zeros((*mass.shape, n_outputs, N_BAGS)), mass)
+def grouped(terms: Sequence[BaggedTerm], axes: Sequence[Axis]) -> list[BaggedTerm]:
+    """The terms, of which the first have their categories in the groups of these axes."""
+    curves = [term.on(0, axis) if axis.is_category else term for term, axis in zip(terms, axes, strict=False)]
+    return [*curves, *terms[len(axes) :]]
 
 
 def as_tables(terms: Sequence[BaggedTerm], n_outputs: int) -> np.ndarray:
@@ -75,7 +87,7 @@ def with_tables(terms: Sequence[BaggedTerm], tables: np.ndarray) -> list[BaggedT
     ]
 
 
-def purified(terms: Sequence[BaggedTerm]) -> list[BaggedTerm]:
+def purified(terms: Sequence[BaggedTerm], padded: bool = False) -> list[BaggedTerm]:
     """The same sum, with all that a pair's features can say alone moved to their curves.
 
     Each line of a pair then averages zero over its rows (Lengerich and others, 2020). The curves come first,
@@ -84,7 +96,7 @@ def purified(terms: Sequence[BaggedTerm]) -> list[BaggedTerm]:
     terms = list(terms)
     for at, pair in enumerate(terms):
         if len(pair.axes) == 2:
-            margins = _margins(pair)
+            margins = _margins(pair.effects, pair.padded_mass if padded else pair.mass)
             for axis, margin in zip(pair.axes, margins, strict=True):
                 curve = terms[axis.feature]
                 terms[axis.feature] = replace(
@@ -95,9 +107,9 @@ def purified(terms: Sequence[BaggedTerm]) -> list[BaggedTerm]:
     return terms
 
 
-def _margins(pair: BaggedTerm) -> list[np.ndarray]:
+def _margins(effects: np.ndarray, mass: np.ndarray) -> list[np.ndarray]:
     """The two curves whose sum is nearest to the pair's table, by weighted least squares."""
-    mass, weighted = pair.mass, pair.mass[..., None, None] * pair.effects
+    weighted = mass[..., None, None] * effects
     totals = np.concatenate([mass.sum(axis=1), mass.sum(axis=0)])
     system = np.diag(np.where(totals > 0, totals * (1 + _RIDGE), 1))
     system[: len(mass), len(mass) :], system[len(mass) :, : len(mass)] = mass, mass.T
