@@ -66,10 +66,12 @@ def fit_blend(terms: np.ndarray, rows: Labels, point: Point, n_targets: int) -> 
     disagreement = np.einsum("ij,ij->i", terms, terms)
     steadiness = 1 / (1 + disagreement / (4 * np.median(disagreement)))
     penalty = FORECAST.blend_penalty * len(labels) / min(n_targets, len(labels))
+    if point == "median":
+        labels = np.clip(labels, -FORECAST.max_label, FORECAST.max_label)
     blend = ridge(terms, labels, weights * steadiness, penalty)
     for _ in range(FORECAST.blend_passes if point == "median" else 0):
         sizes = np.abs(labels - weighted_sums(terms, blend))
-        usual = max(np.average(sizes, weights=weights), 1e-300)
+        usual = max(np.minimum(sizes, FORECAST.max_label).mean(), 1e-300)
         closeness = usual / np.maximum(sizes, _MIN_RESIDUAL * usual)
-        blend = ridge(terms, labels, weights * np.sqrt(steadiness) * closeness, penalty)
+        blend = ridge(terms, labels, np.sqrt(steadiness) * closeness, penalty)
     return blend

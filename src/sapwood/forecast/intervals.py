@@ -29,7 +29,8 @@ def spread_terms(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For these cells of `forecasts`, the spread that the window suggests, and the terms that may correct it."""
     facts, sizes, horizon = points.facts[lines], np.abs(forecasts[lines, steps]), forecasts.shape[1]
-    scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], sizes), _TINY)
+    corrections = np.abs(points.corrections[lines, steps])
+    scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], corrections), _TINY)
     count, ahead = facts[:, COUNT], steps + 1 + facts[:, GAP]
     near, far = ((facts[:, own] / scale * count + 3) / (count + 3) for own in (NEAR_ERROR, FAR_ERROR))
     growth = np.clip(np.log(far / near) / np.log(np.clip(count / 3, 2, max(horizon / 2, 2))), 0, 0.75)
@@ -41,7 +42,7 @@ def spread_terms(
         np.log(near),
         np.minimum(level, 5),
         np.log1p(sizes / scale) - level,
-        np.log1p(np.abs(points.corrections[lines, steps]) / scale),
+        np.log1p(corrections / scale),
     )
     return scale * near * ahead ** (0.1 + growth), np.column_stack(terms)
 
@@ -59,7 +60,7 @@ def interval_bounds(
         sizes[:, step] = corrected(
             spreads, *spread_terms(points, forecasts, lines, np.full(len(lines), step))
         )
-    sizes[(points.facts[:, SCALE, None] == 0) & (forecasts == 0)] = 0.0
+    sizes[(points.facts[:, SCALE, None] == 0) & (points.corrections == 0)] = 0.0
     lower, upper = (forecasts + bound * sizes for bound in error_bounds(spreads, coverage))
     return np.maximum(lower, points.floors[:, None]), upper
 

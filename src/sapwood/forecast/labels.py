@@ -1,14 +1,17 @@
 """What the blend and the trees learn: the error of the base forecast, in scales."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.forecast.naive import seasonal_naive
+from sapwood.forecast.panel import Panel
 from sapwood.forecast.policy import FORECAST
-from sapwood.forecast.rows import Origins
+from sapwood.forecast.rows import every_step
 from sapwood.forecast.windows import COUNT, HIGHEST, LOWEST, SCALE, Described
 
-_MIN_WEIGHT = 1e-6
+_WEIGHT_RANGE = (1e-6, 10.0)
 
 
 def varies(facts: np.ndarray) -> np.ndarray:
@@ -23,18 +26,22 @@ class Labelled(NamedTuple):
     weights: np.ndarray
 
 
-def labelled(rows: Described, origins: Origins, actuals: np.ndarray) -> Labelled:
-    """A row weighs its scale over its series' mean scale. So errors count in the series' own units, where
-    they must cancel for forecasts to add up, and a window that was quiet by chance decides nothing."""
-    scales, is_varied = rows.facts[:, SCALE], varies(rows.facts)
-    is_used = is_varied[:, None] & ~np.isnan(actuals)
+def usual_changes(panel: Panel, limits: np.ndarray) -> np.ndarray:
+    """Each series' mean absolute change in its first `limits` rows: over a season, if it has two."""
+    ends = every_step(np.arange(panel.n_series), limits, 1)
+    seasonal, plain = (seasonal_naive(own, ends)[1] for own in (panel, replace(panel, seasons=())))
+    return np.where((limits >= 2 * panel.season) & (seasonal > 0), seasonal, plain)
+
+
+def labelled(rows: Described, actuals: np.ndarray, usual: np.ndarray) -> Labelled:
+    """A row weighs its scale over its series' `usual` change. So errors count in the series' own units,
+    where they must cancel for forecasts to add up, and a window that was quiet by chance decides nothing."""
+    is_used = varies(rows.facts)[:, None] & ~np.isnan(actuals)
     lines = np.nonzero(is_used)[0]
-    members = origins.members[lines]
-    usual = np.bincount(origins.members, scales)[members] / np.bincount(origins.members, is_varied)[members]
-    weights = np.maximum(scales[lines] / usual, _MIN_WEIGHT)
-    limits = scales[lines] / _MIN_WEIGHT
-    labels = np.clip((actuals - rows.base)[is_used], -limits, limits) / scales[lines]
-    return Labelled(is_used, labels, weights)
+    scales = rows.facts[lines, SCALE]
+    weights = np.clip(scales / np.where(usual[lines] > 0, usual[lines], scales), *_WEIGHT_RANGE)
+    limits = scales / _WEIGHT_RANGE[0]
+    return Labelled(is_used, np.clip((actuals - rows.base)[is_used], -limits, limits) / scales, weights)
 
 
 def clipped(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

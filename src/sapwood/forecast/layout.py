@@ -31,14 +31,16 @@ def _lead(recent: np.ndarray, steps: np.ndarray, errors: np.ndarray) -> int:
     return 1 + int(np.argmax(np.divide(agreement, chance)))
 
 
-def fit_layout(panel: Panel, origins: Origins, actuals: np.ndarray, horizon: int, n_threads: int) -> Layout:
+def fit_layout(
+    panel: Panel, origins: Origins, actuals: np.ndarray, usual: np.ndarray, horizon: int, n_threads: int
+) -> Layout:
     """Both come from the errors of a base forecast that knows neither. A category stands for its mean."""
     groups, n_known = (panel.known, panel.past, panel.static), len(panel.known.values)
     blank = tuple(np.zeros(size + 1 if size else 0) for group in groups for size in group.n_categories)
     layout = Layout(horizon, window_for(panel.seasons), blank, (1,) * len(panel.past.values))
     if not layout.leads and not any(map(len, blank)):
         return layout
-    is_used, labels, weights = labelled(described(panel, layout, origins, n_threads), origins, actuals)
+    is_used, labels, weights = labelled(described(panel, layout, origins, n_threads), actuals, usual)
     errors = clipped(labels, weights) * weights
     errors -= errors.sum() / max(len(errors), 1)
     lines, last_rows = np.nonzero(is_used)[0], panel.offsets[origins.members] + origins.rows - 1

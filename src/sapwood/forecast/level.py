@@ -10,6 +10,8 @@ from sapwood.runtime.compiler.jit import kernel
 _RATES = (0.02, 0.07, 0.2, 0.4, 0.7, 1.0)
 # A slope counts by half where its t statistic is the root of this.
 _DOUBT = 4.0
+# Among many zeros, fast rates start out less likely. No error yet counts against following a last spike.
+_CALM = 20.0
 
 
 class Level(NamedTuple):
@@ -34,7 +36,9 @@ def slope_of(values: np.ndarray) -> float:
 
 
 @kernel(inner=True)
-def smoothed_level(values: np.ndarray, drift: float, ahead: int, work: np.ndarray) -> Level:
+def smoothed_level(
+    values: np.ndarray, drift: float, ahead: int, zero_share: float, work: np.ndarray
+) -> Level:
     """The last level, averaged over rates of smoothing by how well each foretold the value `ahead` later."""
     n, n_rates = len(values), len(_RATES)
     levels, errors = work[0, :n_rates], work[1, :n_rates]
@@ -59,6 +63,7 @@ def smoothed_level(values: np.ndarray, drift: float, ahead: int, work: np.ndarra
     total = level = rate = 0.0
     for index in range(n_rates):
         weight = math.pow(least / errors[index], n_errors / (2 * math.sqrt(ahead)))  # a likelihood
+        weight *= math.exp(-_CALM * zero_share**2 * _RATES[index])
         total += weight
         level += weight * (levels[index] - levels[0])
         rate += weight * _RATES[index]

@@ -8,7 +8,7 @@ import numpy as np
 from sapwood.data.labels import Labels
 from sapwood.forecast import rows as row_layout
 from sapwood.forecast.blend import fit_blend, terms_of, weighted_sums
-from sapwood.forecast.labels import clipped, labelled, varies
+from sapwood.forecast.labels import clipped, labelled, usual_changes, varies
 from sapwood.forecast.layout import fit_layout
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.policy import FORECAST
@@ -74,15 +74,22 @@ def _after_zeros(facts: np.ndarray, actuals: np.ndarray, point: Point) -> np.nda
     return typical
 
 
+def _is_signed(facts: np.ndarray, actuals: np.ndarray) -> bool:
+    """Whether series that have been positive are often negative."""
+    followed = actuals[facts[:, HIGHEST] > 0]
+    return bool(np.sum(followed < 0) > FORECAST.negative_share * np.sum(~np.isnan(followed)))
+
+
 def fit_points(
     panel: Panel, limits: np.ndarray, horizon: int, point: Point, seed: int, n_threads: int
 ) -> PointModel:
     """Learn from the first `limits` rows of each series, and from nothing else."""
     origins = training_origins(limits, horizon, row_layout.window_for(panel.seasons), seed)
     actuals = origins.actuals(panel, limits)
-    layout = fit_layout(panel, origins, actuals, horizon, n_threads)
+    usual = usual_changes(panel, limits)[origins.members]
+    layout = fit_layout(panel, origins, actuals, usual, horizon, n_threads)
     rows = described(panel, layout, origins, n_threads)
-    is_used, labels, weights = labelled(rows, origins, actuals)
+    is_used, labels, weights = labelled(rows, actuals, usual)
     if point == "median":  # which no few rows can move
         weights = np.ones(len(labels))
     features = rows.features[is_used]
@@ -92,9 +99,11 @@ def fit_points(
         _hide_unrepeated(features, panel, limits)
         blend = fit_blend(terms, Labels(clipped(labels, weights), weights), point, n_targets)
         left = Labels(clipped(labels - weighted_sums(terms, blend), weights), weights)
-        trees = fit_trees(features, left, point, n_targets, seed, n_threads)
-    is_signed = np.sum(actuals < 0) > FORECAST.negative_share * np.sum(~np.isnan(actuals))
-    return PointModel(layout, blend, trees, _after_zeros(rows.facts, actuals, point), bool(is_signed))
+        reach = FORECAST.most_reach * n_targets / (n_targets + FORECAST.half_reach_targets)
+        trees = fit_trees(features, left, point, n_targets, reach, seed, n_threads)
+    return PointModel(
+        layout, blend, trees, _after_zeros(rows.facts, actuals, point), _is_signed(rows.facts, actuals)
+    )
 
 
 def predict_points(model: PointModel, panel: Panel, origins: Origins, n_threads: int) -> Points:
@@ -109,8 +118,8 @@ def predict_points(model: PointModel, panel: Panel, origins: Origins, n_threads:
         features = features[is_varied].reshape(-1, features.shape[2])
         terms = terms_of(features, row_layout.n_rivals(panel), model.layout.horizon)
         labels = weighted_sums(terms, model.blend) + engine.scores(encoded(features))[:, 0]
-        flat = np.where(_is_all_zero(facts), model.after_zeros[_age(facts)], facts[:, HIGHEST])
-        points.base[lines] = np.where(is_varied[:, None], base, flat[:, None])
+        points.base[lines] = np.where(is_varied[:, None], base, facts[:, HIGHEST, None])
+        points.corrections[lines] = (_is_all_zero(facts) * model.after_zeros[_age(facts)])[:, None]
         points.corrections[lines][is_varied] = labels.reshape(-1, n_steps) * facts[is_varied, SCALE, None]
         points.floors[lines] = np.where(model.is_signed | (facts[:, LOWEST] < 0), -np.inf, 0.0)
         points.facts[lines] = facts

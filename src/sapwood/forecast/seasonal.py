@@ -67,14 +67,15 @@ def _try_profile(
     first = max(0, n - _MAX_CYCLES * season)
     phase, agreed, foretold, actual, count = first % season, 0.0, 1e-300, 0.0, 0.0
     for at in range(first, n):
-        departure, size = values[at] - trend[at], max(trend[at], 0.0) if is_ratio else 1.0
+        departure, size = values[at] - trend[at], max(trend[at], values[at] / season) if is_ratio else 1.0
         if departure == departure:
+            weight = (at - first) / season if at >= first + season else 0.0
+            actual += weight * departure * departure
             if sizes[phase] > 0:
-                guess, weight = size * sums[phase] / sizes[phase], (at - first) / season
+                guess = size * sums[phase] / sizes[phase]
                 agreed += weight * guess * departure
                 foretold += weight * guess * guess
-                actual += weight * departure * departure
-                count += 1
+                count += values[at] != 0  # zeros agree with each other whatever the season
             sums[phase] = decay * sums[phase] + departure
             sizes[phase] = decay * sizes[phase] + size
         phase = phase + 1 if phase + 1 < season else 0

@@ -35,14 +35,9 @@ def constant(value: float) -> TreeEnsemble:
 
 
 def fit_trees(
-    rows: np.ndarray,
-    labels: Labels,
-    point: Point,
-    n_targets: int,
-    seed: int,
-    n_threads: int,
+    rows: np.ndarray, labels: Labels, point: Point, n_targets: int, reach: float, seed: int, n_threads: int
 ) -> TreeEnsemble:
-    """Trees for the labels of these rows, which have `n_targets` distinct targets among them."""
+    """Trees for rows with `n_targets` distinct targets among them. `reach` is the rounds times the rate."""
     if n_targets < 2 * FORECAST.leaf_targets:
         return constant(0.0)
     features, n_features = encoded(rows), rows.shape[1]
@@ -54,7 +49,6 @@ def fit_trees(
     )
     objective = AbsoluteErrorObjective() if point == "median" else SquaredErrorObjective()
     params = BoostingParams(objective, stops_early=False, max_bins=FORECAST.max_bins)
-    reach = FORECAST.most_reach * n_targets / (n_targets + FORECAST.half_reach_targets)
     n_rounds = max(round(reach / FORECAST.learning_rate), n_targets // FORECAST.targets_per_round)
     n_rounds = min(n_rounds, FORECAST.max_rounds)
     leaf_rows = FORECAST.leaf_targets * len(rows) // n_targets

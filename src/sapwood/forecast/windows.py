@@ -142,9 +142,11 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
         work.shared[2 * index], work.shared[2 * index + 1] = belief, decay
     rest = work.targets[n_seasons, max(0, n - max(_LEVEL_PERIODS, _LEVEL_CYCLES * season)) : n]
     slope, size = slope_of(rest), len(rest)
-    drift = slope * belief_in_slope(slope, smoothed_level(rest, slope, 1, work.spare), min(size, count))
-    near = smoothed_level(rest, drift, 1, work.spare)
-    far = smoothed_level(rest, drift, (series.horizon + 1) // 2, work.spare)
+    zero_share = n_zeros / n_recent
+    on_slope = smoothed_level(rest, slope, 1, zero_share, work.spare)
+    drift = slope * belief_in_slope(slope, on_slope, min(size, count)) * (1 - zero_share)
+    near = smoothed_level(rest, drift, 1, zero_share, work.spare)
+    far = smoothed_level(rest, drift, (series.horizon + 1) // 2, zero_share, work.spare)
     recent_mean = mean_of(rest, size - cycle, size) + drift * (min(cycle, size) - 1) / 2
     facts[SCALE], facts[LEVEL], facts[COUNT] = scale * unit, recent_mean * unit, count
     facts[NEAR_ERROR], facts[FAR_ERROR] = near.error * unit, far.error * unit
@@ -161,7 +163,7 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
         slope_of(rest[max(0, size - max(2 * season, 6)) :]),
         recent_mean,
         mean_of(rest, 0, size) + drift * (size - 1) / 2,
-        n_zeros / n_recent,
+        zero_share,
     )
 
 
