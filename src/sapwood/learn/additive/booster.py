@@ -53,13 +53,15 @@ class Booster:
     def run(self, n_sweeps: int | None = None) -> Boosted:
         """Sweep so many times, or else keep the sweep with the least held-out loss."""
         best, least, tables = n_sweeps or 0, math.inf, self._averaged
-        patience = ADDITIVE.patience + min(len(self._chunks) - 1, ADDITIVE.patience)
+        every = min(len(self._chunks), ADDITIVE.judged_every)
+        patience = ADDITIVE.patience + 2 * (every - 1)
         while self._n_sweeps < (n_sweeps or min(ADDITIVE.max_sweeps, best + patience + 1)):
             self._share_out()
             self._sweep()
             self._move_on()
             progress.report("Pairs" if self._has_pairs else "Curves", self._n_sweeps, n_sweeps)
-            if not n_sweeps and ((loss := self._loss()) < least * (1 - ADDITIVE.tolerance) or not best):
+            is_judged = not n_sweeps and (self._n_sweeps - 1) % every == 0
+            if is_judged and ((loss := self._loss()) < least * (1 - ADDITIVE.tolerance) or not best):
                 best, least, tables = self._n_sweeps, loss, self._averaged.copy()
         return Boosted(with_tables(self._terms, tables), best)
 

@@ -47,6 +47,8 @@ class AdditivePolicy:
     least_amount: float = 0.05
     # In sweeps, each of which adds a tenth to all before it. Twice the patience changed no real table's loss.
     patience: int = 6
+    # Over several chunks, the held-out rows need a pass of their own, and the loss moves slowly.
+    judged_every: int = 4
     tolerance: float = 1e-4
     max_sweeps: int = 150
 

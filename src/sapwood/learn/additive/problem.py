@@ -22,9 +22,11 @@ from sapwood.learn.objectives.base import Objective, label_stats
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.learn.relabelling import log_labels
 from sapwood.model.additive.term import Axis
+from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.schema import Schema
 
 _NEWTON_STEPS = 50
+_BLOCK_ROWS = 2**13
 _WEIGHT_RANGE = 2.0**24  # no weight counts as typical if it is further below the largest, lest that overflow
 
 
@@ -59,8 +61,12 @@ class Problem:
         """Outputs x rows x bags, with any offset."""
         scores, offset = vectors(self.n_outputs, len(chunk.rows)), self.rows.labels.offset
         scores += self.base[:, None, None] + (0.0 if offset is None else offset[chunk.rows, None])
-        for own, table in zip(scores, tables, strict=True):
-            add_tables(layout.terms, lines, table, self.objective.step_unit, own)
+
+        def add(rows: tuple[int, int]) -> None:
+            for own, table in zip(scores, tables, strict=True):
+                add_tables(layout.terms, lines, table, self.objective.step_unit, own, *rows)
+
+        thread_map(add, row_ranges(len(chunk.rows), _BLOCK_ROWS), self.n_threads)
         return scores
 
     def scores_of(self, chunk: Chunk, terms: Sequence[BaggedTerm]) -> np.ndarray:

@@ -219,14 +219,17 @@ def sweep(
 
 @kernel
 def add_tables(
-    terms: np.ndarray, lines: np.ndarray, tables: np.ndarray, unit: float, scores: np.ndarray
+    terms: np.ndarray,
+    lines: np.ndarray,
+    tables: np.ndarray,
+    unit: float,
+    scores: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Add each term's effects, times `unit`, to the rows' scores, a block of rows at a time."""
-    for start in range(0, len(scores), 256):
-        for term in terms:
-            first, second, is_pair = lines[term.first], lines[term.second], np.int64(term.width > 1)
-            for row in range(start, min(start + 256, len(scores))):
-                at = np.uint64(row)
-                _add_scaled(
-                    scores, row, tables, term.start + first[at] * term.width + second[at] * is_pair, unit
-                )
+    """Add each term's effects, times `unit`, to the scores of a range of rows, which should fit in cache."""
+    for term in terms:
+        first, second = lines[term.first, start:stop], lines[term.second, start:stop]
+        table, width, is_pair = tables[term.start :], term.width, np.int64(term.width > 1)
+        for row in range(stop - start):
+            _add_scaled(scores, start + row, table, first[row] * width + second[row] * is_pair, unit)
