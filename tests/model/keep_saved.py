@@ -273,7 +273,23 @@ def spelled_file():
     return model, "\n".join([lines[0].removesuffix(";y"), *new]) + "\n"
 
 
+def forecaster():
+    """Two keys, business days with a holiday, a known category and a past number."""
+    random, days = np.random.default_rng(0), np.busday_offset("2024-03-01", np.arange(43))
+    rows = [
+        {"shop": shop, "item": item, "day": str(day), "offer": str(random.choice(["none", "half"]))}
+        for shop, item in (("nörd", 1), ("nörd", 2), ("south", 1))
+        for day in np.delete(days, 20)
+    ]
+    past = [row | {"visits": random.normal()} for row in rows if row["day"] < str(days[40])]
+    for row in past:
+        row["sold"] = random.poisson(5 * row["item"] + 9 * (row["offer"] == "half"))
+    model = sapwood.Forecaster(3, gaps="unknown").fit(past, "sold", "day", ["shop", "item"], "offer")
+    return model, [row for row in rows if row["day"] >= str(days[40])]
+
+
 CASES = {
+    "series": [forecaster],
     "plain": [functools.partial(plain, name) for name in ESTIMATORS],
     "exposure": [functools.partial(exposure, own) for own in ("GradientBoostingRegressor", "AutoRegressor")],
     "offset": [offset],
@@ -315,6 +331,8 @@ def answer(path, method, rows):
     """What a saved model says of some rows. The method "command" is `sapwood predict` on a file's text."""
     if method == "pos_label_":
         return np.array(sapwood.load(path).pos_label_)
+    if method == "forecast":
+        return sapwood.load(path).predict(rows, 0.8).select("prediction", "lower", "upper").to_numpy()
     if method != "command":
         return getattr(sapwood.load(path), method)(rows, *METHODS[method])
     with tempfile.TemporaryDirectory() as folder:
@@ -330,6 +348,7 @@ def keep(case, model, rows):
         return
     model.save(path)
     methods, answers = [name for name in (*METHODS, "pos_label_") if hasattr(model, name)], {}
+    methods = ["forecast"] if isinstance(model, sapwood.Forecaster) else methods
     for method in ["command"] if isinstance(rows, str) else methods:
         with contextlib.suppress(sapwood.SapwoodError):  # not every model has intervals
             answers[method] = answer(path, method, rows).tolist()

@@ -118,7 +118,7 @@ def fit_table(
     data: Any, settings: Settings, horizon: int, point: Point, seed: int, n_threads: int
 ) -> FittedForecast:
     names = [settings.target, settings.time, *settings.series, *settings.known]
-    layout, schema, history = read_series(with_columns_at_hand(data, names), settings)
+    layout, schema, history = read_series(with_columns_at_hand(data, names), settings, horizon)
     check_size(
         horizon * len(history.starts), len(history.values), f"A horizon of {horizon:,} for each series"
     )

@@ -129,3 +129,10 @@ def test_noise_and_random_walks_seldom_show_a_season():
     random = np.random.default_rng(0)
     noise = [random.normal(size=(1, length)) for length in (3, 12, 30, 100) for _ in range(25)]
     assert sum(bool(seasons_found(own)) + bool(seasons_found(own.cumsum(axis=1))) for own in noise) <= 4
+
+
+def test_the_rows_of_the_backtest_do_not_choose_the_season():
+    values = np.random.default_rng(0).normal(size=(1, 400))
+    values[:, 300:] += 50 * (np.arange(100) % 7 == 0)
+    assert seasons_found(values) == ()
+    assert seasons_found(values[:, ::-1]) == (7,)

@@ -55,7 +55,7 @@ class Settings:
     repeats: Repeats | None = None
 
 
-def read_series(data: Any, settings: Settings) -> tuple[TableLayout, Schema, History]:
+def read_series(data: Any, settings: Settings, horizon: int = 1) -> tuple[TableLayout, Schema, History]:
     """The schema has the known columns, and then those without a role."""
     table, named = as_table(data), named_frequency(settings.frequency)
     if not table.n_rows:
@@ -92,7 +92,7 @@ def read_series(data: Any, settings: Settings) -> tuple[TableLayout, Schema, His
     schema = replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
     history = _history(layout, schema, table, rows, future, targets, None)[0]
     if settings.seasons is None and _has_no_calendar(time, rows.times, named):
-        layout = replace(layout, seasons=seasons_in(history))
+        layout = replace(layout, seasons=seasons_in(history, horizon))
     return layout, schema, history
 
 

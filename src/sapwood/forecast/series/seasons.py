@@ -37,10 +37,13 @@ def _periods_in(cycle: int, frequency: Frequency) -> float:
     return cycle // WEEK * len(frequency.slots)
 
 
-def seasons_in(history: History) -> tuple[int, ...]:
+def seasons_in(history: History, horizon: int) -> tuple[int, ...]:
     """For periods without a calendar: any lag across which values change far less than across others."""
     chosen = np.argsort(-history.lengths, kind="stable")[:_SERIES_SEARCHED]
-    stops, lengths = history.offsets[1:][chosen], np.minimum(history.lengths[chosen], _ROWS_SEARCHED)
+    whole = history.lengths[chosen]
+    # The end of each series is the backtest's, and so has no say.
+    early = np.where(whole < 4 * horizon, whole // 2, 3 * whole // 4)
+    stops, lengths = history.offsets[chosen] + early, np.minimum(early, _ROWS_SEARCHED)
     n_lags = min(int(np.median(lengths)) // 2, _CYCLES_COMPARED * _LONGEST_SEARCHED)
     if n_lags < 5:
         return ()
