@@ -62,6 +62,7 @@ def test_the_small_tree_does_not_learn_a_column_of_many_categories_by_heart(colu
     model = sapwood.AutoClassifier(random_state=0).fit({name: table[name] for name in columns}, late)
     loss = {entry.name: entry.loss for entry in model.leaderboard_}
     assert loss["Small pruned tree"] <= loss["No skill"] - 0.04 * ("x" in columns)
+    assert loss["Additive model"] == pytest.approx(loss["Blend"], abs=0.015)
 
 
 def test_it_repeats_on_any_number_of_threads(model):

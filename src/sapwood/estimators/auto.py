@@ -209,7 +209,7 @@ class AutoClassifier(Classifier, _Auto):
     Attributes
     ----------
     leaderboard_ : list
-        The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
+        The blend, its members and some simpler models, down to a constant, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out-of-fold log-loss or RMSE. It is slightly optimistic,
         since the same rows chose the rounds and the weights. With `scoring`, that metric is each one's
         `score`, is named in its `metric`, and sets the order. Empty for under 20 rows.
@@ -307,7 +307,7 @@ class AutoRegressor(Regressor, _Auto):
     Attributes
     ----------
     leaderboard_ : list
-        The blend, its members, a small pruned tree and a constant baseline, best first. Each has `name`,
+        The blend, its members and some simpler models, down to a constant, best first. Each has `name`,
         `loss`, `weight` and `seconds`. The loss is out of fold, by default the RMSE. It is slightly
         optimistic, since the same rows chose the rounds and the weights. With `scoring`, that metric is each
         one's `score`, is named in its `metric`, and sets the order. Empty for under 20 rows.

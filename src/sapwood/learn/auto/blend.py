@@ -10,6 +10,7 @@ import numpy as np
 from sapwood.data.dataset import Dataset
 from sapwood.data.source import MemorySource
 from sapwood.data.split import Holdout, Split, n_crossing_folds
+from sapwood.learn.auto.additive import additive_scores
 from sapwood.learn.auto.baselines import baseline_scores, scores_under, small_tree_scores
 from sapwood.learn.auto.boosters import FittedBooster, fit_boosters
 from sapwood.learn.auto.extra_trees import fit_extra_trees
@@ -120,6 +121,12 @@ def fit_blend(
         ("Small pruned tree", tree_scores[rows], 0.0, tree_seconds),
         ("No skill", constant, 0.0, 0.0),
     ]
+    begun = clock.monotonic()
+    if (
+        math.isinf(deadline)
+        and (additive := additive_scores(dataset, params, split, rows, n_threads)) is not None
+    ):
+        lines.append(("Additive model", additive, 0.0, clock.monotonic() - begun))
     leaderboard = [
         LeaderboardEntry(name, loss_of(own), weight, seconds, judge.score(own) if judge else None, scored_by)
         for name, own, weight, seconds in sorted(lines, key=lambda line: cost_of(line[1]))

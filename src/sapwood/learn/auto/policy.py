@@ -95,6 +95,10 @@ class AutoPolicy:
     min_sample_rows: int = 2000
     pruning_folds: int = 3
 
+    # --- Its additive model is a yardstick too, beside small tables of at most so many cells times scores.
+    # There it adds under a tenth to the time. In the blend, it lowered the median loss by only 0.1%.
+    additive_cells: int = 2**19
+
 
 AUTO = AutoPolicy()
 
