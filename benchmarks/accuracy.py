@@ -264,19 +264,22 @@ def unseen() -> None:
     beside_the_bag(bags)
 
 
-def arena() -> None:
-    """On tables of TabArena, where the bag's errors are stored."""
+def arena_tables() -> Iterator[tuple[Table, float]]:
+    """Tables of TabArena, each with the stored error of bagged CatBoost."""
     if "SAPWOOD_ARENA" not in os.environ:
         print("Set SAPWOOD_ARENA to the folder of TabArena's tables; docs/benchmarks/README.md lists them.")
         return
-    folder, bags = Path(os.environ["SAPWOOD_ARENA"]), []
+    folder = Path(os.environ["SAPWOOD_ARENA"])
     for entry in json.loads((folder / "manifest.json").read_text()):
         if is_chosen(entry["name"]):
             X = pd.read_parquet(folder / entry["file"])
             y = X.pop(entry["target"])
             table = as_table(entry["name"], with_plain_dates(X), y, entry["task"] == "regression")
-            bags.append((table, entry["errors"]["catboost_bagged"]))
-    beside_the_bag(bags)
+            yield table, entry["errors"]["catboost_bagged"]
+
+
+def arena() -> None:
+    beside_the_bag(list(arena_tables()))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,16 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
 import sapwood
-from benchmarks.harness import THREADS, dense_table, race, real_table, run_chosen, show, split
+from benchmarks.harness import (
+    THREADS,
+    dense_table,
+    extra_megabytes,
+    race,
+    real_table,
+    run_chosen,
+    show,
+    split,
+)
 
 LEAVES, RATE, LEAF_ROWS, BINS = 63, 0.1, 20, 255
 REPEATS = int(os.environ.get("REPEATS", 3))
@@ -235,16 +244,9 @@ def memory() -> None:
 
 
 def print_extra_memory(name: str) -> None:
-    def megabytes(field: str) -> float:
-        lines = Path("/proc/self/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
     X, y = dense_table(1_000_000)
     contenders(2)[name].fit(X[:40_000], y[:40_000])  # so that loading code is not counted
-    Path("/proc/self/clear_refs").write_text("5")
-    before = megabytes("VmRSS")
-    contenders(20)[name].fit(X, y)
-    print(f"  {name:24}{megabytes('VmHWM') - before:10.0f} MB", flush=True)
+    print(f"  {name:24}{extra_megabytes(lambda: contenders(20)[name].fit(X, y)):10.0f} MB", flush=True)
 
 
 def compiling() -> None:

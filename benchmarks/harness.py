@@ -56,6 +56,19 @@ def race(contenders: dict[str, Callable[[], Any]], repeats: int = 3) -> dict[str
     return best
 
 
+def extra_megabytes(run: Callable[[], Any]) -> float:
+    """How far a call raises this process's resident size at its peak (Linux only)."""
+
+    def megabytes(field: str) -> float:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS")
+    run()
+    return megabytes("VmHWM") - before
+
+
 def show(title: str, seconds: dict[str, float], notes: dict[str, str] | None = None) -> None:
     """Print each time, and how many times Sapwood's it is."""
     print(f"\n{title}")

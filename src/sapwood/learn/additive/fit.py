@@ -47,8 +47,6 @@ def fit_additive(dataset: Dataset, params: AdditiveParams, split: Split, n_threa
             f"An additive model takes at most {ADDITIVE.max_features:,} columns, but the table has "
             f"{n_features:,}; choose some, or use boosting."
         )
-    if source.target.n_classes == 1:  # as in every model, the one class's share
-        return AdditiveFit(AdditiveScorer(np.ones(1), ()))
     whole, earlier = make_problem(dataset, params, split, n_threads), bags_of_earlier_rows(split)
     problem = whole if earlier is None else replace(whole, rows=replace(whole.rows, bags=earlier))
     learned = fine = learn(problem, params, whole.rows.axes, whole.rows.axes)
