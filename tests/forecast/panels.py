@@ -18,7 +18,7 @@ def _columns(columns: Sequence[np.ndarray], kept: np.ndarray) -> Columns:
 
 
 def make_panel(values, horizon, seasons=(), *, known=(), past=(), static=(), starts=0, ends=None):
-    """The last `horizon` periods, or those from each series' end, are the future. Returns their targets too."""
+    """A panel, and the targets of its future: the `horizon` periods from `ends`, by default the last."""
     values = np.atleast_2d(values).astype(float)
     n_series, n_periods = values.shape
     starts = np.broadcast_to(starts, n_series).astype(np.int64)

@@ -119,3 +119,19 @@ def test_a_model_must_suit_its_panel():
     for other in (replace(panel, seasons=()), replace(panel, known=replace(panel.known, n_categories=(9,)))):
         with pytest.raises(ValueError, match="does not match"):
             check_forecast_model(model, other)
+
+
+@POINTS
+def test_a_slip_of_the_finger_does_not_lift_its_series(point):
+    values = sales()
+    values[0, 50] *= 1000
+    found, actuals, _ = predicted(values, 6, (12,), point)
+    assert found.prediction[0].sum() == pytest.approx(actuals[0].sum(), rel=0.15)
+
+
+@POINTS
+def test_a_young_series_borrows_the_season_of_the_others(point):
+    means = np.full((30, 1), 400) * (1 + 0.4 * np.sin(np.arange(60) * np.pi / 6))
+    starts = np.where(np.arange(30) < 3, 41, 0)
+    found = predicted(np.random.default_rng(0).poisson(means), 12, (12,), point, starts=starts)[0]
+    assert np.abs(found.prediction - means[:, -12:])[:3].mean() < np.abs(400 - means).mean() / 3

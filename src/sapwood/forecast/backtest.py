@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.forecast.accuracy import Backtest, accuracies
-from sapwood.forecast.intervals import Spreads, corrected, error_bounds, fit_spreads, spread_terms
+from sapwood.forecast.intervals import (
+    Spreads,
+    bounds_around,
+    corrected,
+    error_bounds,
+    fit_spreads,
+    spread_terms,
+)
 from sapwood.forecast.labels import varies
 from sapwood.forecast.naive import seasonal_naive
 from sapwood.forecast.panel import Panel, Point
@@ -100,7 +107,8 @@ def _intervals(
     rows, errors = plan.origins.rows[lines] + steps, actuals[lines, steps] - forecasts[lines, steps]
     positions = panel.offsets[plan.origins.members[lines]] + rows
     suggested, terms = spread_terms(points, forecasts, lines, steps)
-    is_informative, is_late = varies(points.facts)[lines], rows >= plan.middles[lines]
+    facts = points.facts[lines]
+    is_informative, is_late = varies(facts), rows >= plan.middles[lines]
 
     def fitted(is_used: np.ndarray) -> Spreads:
         n_independent = len(np.unique(positions[is_used])) / math.sqrt(horizon)
@@ -110,9 +118,10 @@ def _intervals(
     for half in (is_late, ~is_late):
         spreads = fitted(is_informative & ~half)
         sizes = corrected(spreads, suggested[half], terms[half])
+        own, happened = (values[lines[half], steps[half]] for values in (forecasts, actuals))
         for index, level in enumerate(FORECAST.levels):
-            lower, upper = error_bounds(spreads, level)
-            n_covered[index] += np.sum((lower * sizes <= errors[half]) & (errors[half] <= upper * sizes))
+            lower, upper = bounds_around(own, sizes, facts[half], error_bounds(spreads, level))
+            n_covered[index] += np.sum((lower <= happened) & (happened <= upper))
     return fitted(is_informative), n_covered / (len(cells) or np.nan)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sapwood.forecast.blend import ridge, weighted_sums
 from sapwood.forecast.points import Points
 from sapwood.forecast.policy import FORECAST
-from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE
+from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE, ZERO_SHARE
 
 N_TERMS = 7
 _TINY = 1e-300  # stands for a scale of 0
@@ -27,7 +27,7 @@ class Spreads:
 def spread_terms(
     points: Points, forecasts: np.ndarray, lines: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For these cells of `forecasts`, the spread that the window suggests, and the terms that may correct it."""
+    """For these cells of `forecasts`, the spread that the window suggests, and terms to correct it."""
     facts, sizes, horizon = points.facts[lines], np.abs(forecasts[lines, steps]), forecasts.shape[1]
     corrections = np.abs(points.corrections[lines, steps])
     scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], corrections), _TINY)
@@ -61,8 +61,23 @@ def interval_bounds(
             spreads, *spread_terms(points, forecasts, lines, np.full(len(lines), step))
         )
     sizes[(points.facts[:, SCALE, None] == 0) & (points.corrections == 0)] = 0.0
-    lower, upper = (forecasts + bound * sizes for bound in error_bounds(spreads, coverage))
+    lower, upper = bounds_around(forecasts, sizes, points.facts[:, None], error_bounds(spreads, coverage))
     return np.maximum(lower, points.floors[:, None]), upper
+
+
+def bounds_around(
+    forecasts: np.ndarray, sizes: np.ndarray, facts: np.ndarray, errors: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where most values are zero, a lower bound does not stop just short of them."""
+    lower, upper = (forecasts + error * sizes for error in errors)
+    is_short = (facts[..., ZERO_SHARE] > 0.5) & (lower > 0) & (lower < sizes)
+    return np.where(is_short, 0.0, lower), upper
+
+
+def _tamed_sizes(errors: np.ndarray) -> np.ndarray:
+    """The errors' sizes, with the largest few cut down so that they decide nothing."""
+    sizes = np.abs(errors)
+    return np.asarray(np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.98, method="lower")))
 
 
 def fit_spreads(
@@ -73,8 +88,7 @@ def fit_spreads(
     errors = np.clip(errors / suggested, -1e30, 1e30)
     if not errors.any():
         return Spreads(weights, np.zeros(min(len(errors), 1)), n_independent)
-    largest = np.quantile(np.abs(errors[errors != 0]), 0.99)
-    sizes, centre = np.minimum(np.abs(errors), largest), terms.mean(axis=0)
+    sizes, centre = _tamed_sizes(errors), terms.mean(axis=0)
     centred, evenly = terms - centre, np.full(len(errors), n_independent / len(errors))
     for _ in range(_PASSES):
         logs = weighted_sums(centred, weights)
@@ -96,7 +110,7 @@ def error_bounds(spreads: Spreads, coverage: float) -> tuple[float, float]:
     from scipy.special import stdtrit  # imported late, since it is slow to load
 
     errors, n_independent, tail = spreads.errors, spreads.n_independent, (1 - coverage) / 2
-    size = math.sqrt(math.pi / 2) * np.abs(errors).mean() if len(errors) else 0.0
+    size = math.sqrt(math.pi / 2) * _tamed_sizes(errors).mean() if errors.any() else 0.0
     size = (n_independent * size + FORECAST.untested_size) / (n_independent + 1)
     smooth = float(size * stdtrit(2 + n_independent, 1 - tail))
     if not len(errors):

@@ -1,4 +1,4 @@
-"""Learning how to read the other columns: a number for each category, and a lead for each past column."""
+"""What describing a row must learn first: the pooled season, categories' numbers and past columns' leads."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from sapwood.forecast.labels import clipped, labelled
 from sapwood.forecast.panel import Panel
 from sapwood.forecast.policy import FORECAST
-from sapwood.forecast.rows import Layout, Origins, described, looked_up, slots, window_for
+from sapwood.forecast.rows import Layout, Origins, described, every_step, looked_up, slots, window_for
 
 
 def _table(codes: np.ndarray, size: int, errors: np.ndarray) -> np.ndarray:
@@ -31,13 +31,33 @@ def _lead(recent: np.ndarray, steps: np.ndarray, errors: np.ndarray) -> int:
     return 1 + int(np.argmax(np.divide(agreement, chance)))
 
 
+def _pooled_profile(panel: Panel, origins: Origins) -> np.ndarray:
+    """The mean shape of the cycles that end at these origins, if they come from enough series."""
+    season = panel.season
+    origins = origins.take(origins.rows >= season)
+    origins = origins.take(slice(None, None, 1 + len(origins.rows) * season // FORECAST.pooled_cells))
+    cycles = every_step(origins.members, origins.rows - season, season)
+    values = panel.values[cycles.positions(panel)]
+    is_usable = (values.min(axis=1) >= 0) & (np.mean(values > 0, axis=1) > 0.5)
+    if season == 1 or len(np.unique(origins.members[is_usable])) < FORECAST.pooled_series:
+        return np.empty(0)
+    shares = values[is_usable] / values[is_usable].mean(axis=1, keepdims=True)
+    return np.bincount(cycles.periods(panel)[is_usable].ravel() % season, shares.ravel()) / len(shares) - 1
+
+
 def fit_layout(
     panel: Panel, origins: Origins, actuals: np.ndarray, usual: np.ndarray, horizon: int, n_threads: int
 ) -> Layout:
-    """Both come from the errors of a base forecast that knows neither. A category stands for its mean."""
+    """Numbers and leads come from the errors of a base forecast without them. A category gets its mean."""
     groups, n_known = (panel.known, panel.past, panel.static), len(panel.known.values)
     blank = tuple(np.zeros(size + 1 if size else 0) for group in groups for size in group.n_categories)
-    layout = Layout(horizon, window_for(panel.seasons), blank, (1,) * len(panel.past.values))
+    layout = Layout(
+        horizon,
+        window_for(panel.seasons),
+        blank,
+        (1,) * len(panel.past.values),
+        _pooled_profile(panel, origins),
+    )
     if not layout.leads and not any(map(len, blank)):
         return layout
     is_used, labels, weights = labelled(described(panel, layout, origins, n_threads), actuals, usual)

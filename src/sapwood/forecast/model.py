@@ -83,6 +83,10 @@ def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
     require(0 <= model.trust <= 1, "its trust is not a share")
     leads = points.layout.leads
     require(len(leads) == len(past) and all(0 < lead < 2**31 for lead in leads), "a lead is out of range")
+    profile = points.layout.profile
+    require(
+        _is_finite(profile) and len(profile) in (0, panel.season), "its profile does not match its season"
+    )
     _check_tables(points.layout, known + past + static)
     _check_tables(newcomers.layout, known + static)
     require(_is_finite(points.blend, 2 * n_rivals(panel) + 2), "its blend does not match its seasons")

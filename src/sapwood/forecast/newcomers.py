@@ -76,7 +76,7 @@ def fit_newcomers(panel: Panel, horizon: int, point: Point, seed: int) -> Newcom
         for group, entries in ((panel.known, positions), (panel.static, members))
         for column, size in zip(group.values, group.n_categories, strict=True)
     )
-    layout, trees = Layout(horizon, 0, tables), constant(0.0)
+    layout, trees = Layout(horizon, 0, tables, (), np.empty(0)), constant(0.0)
     if (inputs := _inputs(panel, layout, origins)).shape[1] > 1:
         trees = fit_trees(inputs, Labels(labels), point, len(labels), FORECAST.most_reach, seed, 1)
     return Newcomers(layout, trees, centre, unit, np.quantile(values, np.linspace(0, 1, _N_QUANTILES)))

@@ -57,7 +57,7 @@ def _age(facts: np.ndarray) -> np.ndarray:
 
 
 def _hide_unrepeated(features: np.ndarray, panel: Panel, limits: np.ndarray) -> None:
-    """Blank each part of the calendar that has not come full circle. It would only tell the trees the date."""
+    """Blank each part of the calendar that has not come full circle. It would only tell the date."""
     starts, ends = panel.starts[limits > 0], (panel.starts + limits)[limits > 0]
     seen = panel.calendar[:, starts.min() - panel.calendar_start : ends.max() - panel.calendar_start]
     n_wraps = np.sum(seen[:, 1:] < seen[:, :-1], axis=1)
@@ -80,6 +80,13 @@ def _is_signed(facts: np.ndarray, actuals: np.ndarray) -> bool:
     return bool(np.sum(followed < 0) > FORECAST.negative_share * np.sum(~np.isnan(followed)))
 
 
+def _is_too_young(origins: Origins, limits: np.ndarray, season: int) -> np.ndarray:
+    """A window that cannot yet show its season would teach distrust of levels and drifts that later hold."""
+    lengths = limits[origins.members]
+    youngest = np.minimum(2 * season, FORECAST.skipped_share * lengths)
+    return np.asarray((lengths > season) & (origins.rows < youngest))
+
+
 def fit_points(
     panel: Panel, limits: np.ndarray, horizon: int, point: Point, seed: int, n_threads: int
 ) -> PointModel:
@@ -88,6 +95,8 @@ def fit_points(
     actuals = origins.actuals(panel, limits)
     usual = usual_changes(panel, limits)[origins.members]
     layout = fit_layout(panel, origins, actuals, usual, horizon, n_threads)
+    if panel.seasons and not len(layout.profile):
+        actuals[_is_too_young(origins, limits, panel.season)] = np.nan
     rows = described(panel, layout, origins, n_threads)
     is_used, labels, weights = labelled(rows, actuals, usual)
     if point == "median":  # which no few rows can move

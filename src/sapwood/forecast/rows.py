@@ -19,7 +19,7 @@ class Origins(NamedTuple):
     steps: np.ndarray  # origins x steps, from 1
 
     def take(self, lines: np.ndarray | slice) -> "Origins":
-        return Origins(*(field[lines] for field in self))
+        return Origins(*(own[lines] for own in self))
 
     def periods(self, panel: Panel) -> np.ndarray:
         """The period that each step forecasts."""
@@ -47,7 +47,9 @@ class Layout:
     horizon: int
     window: int
     tables: tuple[np.ndarray, ...]
-    leads: tuple[int, ...] = ()  # by how many periods each past column runs ahead of the target
+    leads: tuple[int, ...]  # by how many periods each past column runs ahead of the target
+    # The first season of all series together, as shares of the level by period; or nothing.
+    profile: np.ndarray
 
 
 def window_for(seasons: tuple[int, ...]) -> int:
@@ -90,7 +92,9 @@ def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1
     series = windows.Series(
         _plain(panel.values, np.float64),
         _plain(panel.offsets, np.int64),
+        _plain(panel.starts, np.int64),
         np.array(panel.seasons, np.int64),
+        np.tile(layout.profile, 2),
         _plain(panel.known.values, np.float32),
         _plain(panel.past.values, np.float32),
         np.concatenate([np.empty(0), *tables]),
@@ -102,8 +106,8 @@ def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1
 
     def fill(bounds: tuple[int, int]) -> None:
         lines = slice(*bounds)
-        members, rows, steps = (np.array(field, np.int64, order="C") for field in origins.take(lines))
-        out = windows.Described(*(field[lines] for field in result))
+        members, rows, steps = (np.array(own, np.int64, order="C") for own in origins.take(lines))
+        out = windows.Described(*(own[lines] for own in result))
         windows.describe(series, members, rows, steps, _room(panel, layout.window), out)
 
     thread_map(fill, row_ranges(shape[0], origins_at_once(panel, layout, shape[1])), n_threads)

@@ -112,18 +112,22 @@ def _mixed_profile(values: np.ndarray, is_ratio: bool, profile: np.ndarray, work
 
 @kernel(inner=True)
 def take_out_season(
-    values: np.ndarray, may_be_ratio: bool, profile: np.ndarray, work: np.ndarray
+    values: np.ndarray, may_be_ratio: bool, pooled: np.ndarray, profile: np.ndarray, work: np.ndarray
 ) -> tuple[bool, float, float]:
     """Fill `profile`, whose phase 0 is the first value's, and take it out of `values`.
 
-    Returns whether it is a share of the level or an amount, how far it is believed, and its decay.
+    A young series borrows from `pooled`, the profile of all series as shares of the level, if there is one.
+    Returns whether its own is a share of the level or an amount, how far it is believed, and its decay.
     """
     n, season = len(values), len(profile)
     trend, ratios = work[0, :n], work[3, :season]
-    for phase in range(season):
-        profile[phase] = 0.0
+    borrows = may_be_ratio and len(pooled) > 0
     if n < season + 3:
-        return False, np.nan, np.nan
+        for phase in range(season):
+            profile[phase] = max(pooled[phase], _MIN_INDEX - 1) if borrows else 0.0
+        for at in range(n):
+            values[at] /= 1 + profile[at % season]
+        return True, np.nan, np.nan
     moving_average(values, season, trend)
     fit = _mixed_profile(values, False, profile, work)
     as_ratios = _mixed_profile(values, True, ratios, work) if may_be_ratio else fit
@@ -132,6 +136,12 @@ def take_out_season(
         fit = as_ratios
         for phase in range(season):
             profile[phase] = ratios[phase]
+    if borrows:
+        loan = (
+            (1 - fit.belief) * min(season / (n - season), 1.0) * (1.0 if is_ratio else mean_of(values, 0, n))
+        )
+        for phase in range(season):
+            profile[phase] += loan * pooled[phase]
     centre, phase = mean_of(profile, 0, season), 0
     for at in range(season):
         profile[at] -= centre

@@ -17,10 +17,11 @@ from sapwood.runtime.compiler.jit import kernel
 RIVALS, RIVALS_PER_SEASON = 12, 4
 FEATURES, FEATURES_PER_SEASON, FEATURES_PER_KNOWN, FEATURES_PER_PAST = 13, 2, 5, 4
 # The columns of `Described.facts`, which has a line for each origin.
-SCALE, LEVEL, NEAR_ERROR, FAR_ERROR, COUNT, GAP, LOWEST, HIGHEST, N_FACTS = range(9)
+SCALE, LEVEL, NEAR_ERROR, FAR_ERROR, COUNT, GAP, LOWEST, HIGHEST, ZERO_SHARE, N_FACTS = range(10)
 
 _LEVEL_PERIODS, _LEVEL_CYCLES = 120, 5  # the level and the slope come from the longer of these
 _SCALE_PERIODS, _SCALE_CYCLES = 24, 3  # and the scale mostly from the longer of these
+_WILD, _WILD_AMONG = 100, 12  # so many times the mean size of at least so many others, which are not zero
 _YOUNG = 24  # trees see no larger count of values, which would tell them the date
 _PRIOR_CHANGE = 0.1  # until a series shows otherwise, it changes by this share of its size
 
@@ -30,7 +31,9 @@ class Series(NamedTuple):
 
     values: np.ndarray
     offsets: np.ndarray
+    starts: np.ndarray
     seasons: np.ndarray
+    profile: np.ndarray  # two cycles of the pooled one, or nothing
     known: np.ndarray
     past: np.ndarray
     tables: np.ndarray
@@ -75,11 +78,8 @@ class State(NamedTuple):
 @kernel(inner=True)
 def _cell(series: Series, columns: np.ndarray, column: int, table: int, row: int) -> float:
     """A number as it stands, or a category's entry; the last entry is for a missing or unseen one."""
-    value, start, stop = (
-        float(columns[column, row]),
-        series.table_starts[table],
-        series.table_starts[table + 1],
-    )
+    value = float(columns[column, row])
+    start, stop = series.table_starts[table], series.table_starts[table + 1]
     if start == stop:
         return value if abs(value) < np.inf else np.nan
     return float(series.tables[start + int(value) if 0 <= value < stop - start else stop - 1])
@@ -107,7 +107,23 @@ def _scale_of(values: np.ndarray, season: int) -> float:
 
 
 @kernel(inner=True)
-def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarray) -> State:
+def _tame_wildest(values: np.ndarray) -> None:
+    """Put the mean of the others in place of a value that dwarfs them all, as a slip of the finger does."""
+    total, size, count, wildest = 0.0, 0.0, 0, len(values) - 1
+    for at in range(len(values)):
+        if abs(values[at]) > abs(values[wildest]):
+            wildest = at
+    for at in range(len(values)):
+        if abs(values[at]) > 0 and at != wildest:
+            total += values[at]
+            size += abs(values[at])
+            count += 1
+    if count >= _WILD_AMONG and abs(values[wildest]) * count > _WILD * size:
+        values[wildest] = total / count
+
+
+@kernel(inner=True)
+def _read_window(series: Series, first: int, n: int, phase: int, work: Work, facts: np.ndarray) -> State:
     seasons, n_seasons = series.seasons, len(series.seasons)
     season = seasons[0] if n_seasons else 1
     raw, targets = series.values[first : first + n], work.targets[0, :n]
@@ -124,6 +140,7 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
     unit = max(highest, -lowest) if highest != 0 or lowest != 0 else 1.0
     for at in range(n):
         targets[at] = raw[at] / unit
+    _tame_wildest(targets)
     scale, cycle = _scale_of(targets, season), max(season, 4)
     for index in range(len(series.known)):
         column = work.column[:n]
@@ -138,7 +155,8 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
         for at in range(n):
             rest[at] = work.targets[index, at]
         profile = work.profiles[index, : seasons[index]]
-        work.is_ratio[index], belief, decay = take_out_season(rest, lowest >= 0, profile, work.spare)
+        pooled = series.profile[phase : phase + (season if index == 0 else 0)]
+        work.is_ratio[index], belief, decay = take_out_season(rest, lowest >= 0, pooled, profile, work.spare)
         work.shared[2 * index], work.shared[2 * index + 1] = belief, decay
     rest = work.targets[n_seasons, max(0, n - max(_LEVEL_PERIODS, _LEVEL_CYCLES * season)) : n]
     slope, size = slope_of(rest), len(rest)
@@ -148,6 +166,7 @@ def _read_window(series: Series, first: int, n: int, work: Work, facts: np.ndarr
     near = smoothed_level(rest, drift, 1, zero_share, work.spare)
     far = smoothed_level(rest, drift, (series.horizon + 1) // 2, zero_share, work.spare)
     recent_mean = mean_of(rest, size - cycle, size) + drift * (min(cycle, size) - 1) / 2
+    facts[ZERO_SHARE] = zero_share
     facts[SCALE], facts[LEVEL], facts[COUNT] = scale * unit, recent_mean * unit, count
     facts[NEAR_ERROR], facts[FAR_ERROR] = near.error * unit, far.error * unit
     facts[LOWEST], facts[HIGHEST] = lowest, highest
@@ -305,7 +324,8 @@ def describe(
         earliest = first
         while math.isnan(series.values[first]):
             first += 1
-        state = _read_window(series, first, end - first, work, out.facts[line])
+        phase = (series.starts[members[line]] + first - begin) % (series.seasons[0] if n_seasons else 1)
+        state = _read_window(series, first, end - first, phase, work, out.facts[line])
         _describe_past(series, first, end - first, work, work.shared[past_at:])
         out.facts[line, GAP] = origin - end
         for place in range(steps.shape[1]):
