@@ -34,10 +34,11 @@ def test_it_describes_every_released_model(sapwood, path):
         "Regressor": "regression",
         "Ranker": "ranking",
         "Survival": "survival",
+        "Forecaster": "forecasting",
     }
     task = next((task for ending, task in tasks.items() if name.endswith(ending)), None)
     assert (facts["estimator"], facts["task"]) == (name, task)
-    assert (facts["trees"] is None) == ("Transformer" in name or name == "Autoencoder")
+    assert (facts["trees"] is None) == ("Transformer" in name or name in ("Autoencoder", "Forecaster"))
     assert sapwood("info", str(path)).out.startswith(f"{name}, saved by Sapwood {facts['version']}")
 
 

@@ -9,7 +9,7 @@ import sapwood
 from tests.model.keep_saved import ESTIMATORS, FOLDER, answer
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", [*ESTIMATORS, "Forecaster"])
 def test_every_estimator_has_a_saved_model(name):
     assert any(FOLDER.glob(f"{name}-*.sapwood")), f"run: python -m tests.model.keep_saved {name}"
 
