@@ -104,6 +104,31 @@ def test_the_future_is_cut_to_the_horizon_and_without_known_columns_is_filled_to
     assert_frame_equal(written().select("store", "week"), expected, check_row_order=False)
 
 
+def test_a_saved_index_changes_nothing_and_timestamps_are_written_plainly(sapwood, weeks):
+    table = until(weeks, CUT).to_pandas()
+    table.to_csv("indexed.csv")
+    table.to_parquet("stamped.parquet")
+    for name in ("sales.csv", "indexed.csv", "stamped.parquet"):
+        sapwood(f"forecast {name} {FIT} --known promo --out {name}.csv")
+        assert Path(f"{name}.csv").read_text() == Path("sales.csv.csv").read_text()
+
+
+def test_days_that_stop_within_a_week_give_whole_weeks_totals(sapwood):
+    days = pl.date_range(date(2024, 1, 1), date(2024, 5, 26), eager=True)
+    pl.DataFrame({"day": days, "sales": [10] * 136 + [None] * 11}).write_csv("days.csv")
+    flags = "--target sales --time day --horizon 3 --frequency week --repeats sum"
+    sapwood(f"forecast days.csv {flags} --out next.csv")
+    assert written()["day"].to_list() == [date(2024, 5, day) for day in (13, 20, 27)]
+    np.testing.assert_allclose(written()["prediction"], 70, rtol=1e-3)
+
+
+def test_blank_rows_before_the_others_origin_are_not_lost_in_silence(sapwood, weeks):
+    is_late = (pl.col("store") == "North") & (pl.col("week") >= CUT - timedelta(weeks=2))
+    until(weeks, CUT).with_columns(pl.when(~is_late).then("sales")).write_csv("late.csv")
+    assert "Left out 2 rows" in sapwood(f"forecast late.csv {FIT} --known promo --out next.csv").err
+    assert len(written()) == 12 and written()["week"].min() == CUT
+
+
 def test_repeated_times_and_absent_periods_name_the_flag_that_settles_them(sapwood, weeks):
     table = until(weeks, CUT, 0)
     pl.concat([table[:30], table[31:], table[5]]).write_csv("odd.csv")

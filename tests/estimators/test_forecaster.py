@@ -136,6 +136,29 @@ def test_a_future_that_cannot_be_forecast_is_refused_by_cause(model, future, mes
         model.predict(future)
 
 
+def test_a_known_column_that_is_blank_throughout_the_future_is_refused(model):
+    with pytest.raises(DataError, match="'promo' is blank in every row of the future"):
+        model.predict(FUTURE.assign(promo=None))
+
+
+def test_a_respelled_series_is_named_in_the_warning(model):
+    with pytest.warns(SapwoodWarning, match=r"\(is it store 'north', item 3\?\)"):
+        model.predict(FUTURE.replace({"store": {"north": "North "}}))
+
+
+def test_a_blank_promotion_is_no_promotion_also_after_a_load():
+    flagged = TABLE.assign(promo=(TABLE["promo"] == "flyer") * 1.0)
+    blanked = flagged.replace({"promo": {0: np.nan}})
+    found = reloaded(fit(blanked.loc[PAST.index])).predict(blanked.loc[FUTURE.index])
+    same(found, fit(flagged.loc[PAST.index]).predict(flagged.loc[FUTURE.index]))
+
+
+def test_the_cautions_name_untested_steps():
+    backtest = Forecaster(9).fit({"t": range(8), "y": [1, 3, 2, 5, 4, 7, 6, 9]}, "y", "t").backtest_
+    n_tested = backtest.by_step["wape"].is_not_nan().sum()
+    assert f"The history is too short to test beyond step {n_tested}." in backtest.cautions
+
+
 def test_a_future_may_spell_its_keys_and_dates_as_text(model):
     spelled = FUTURE.astype({"item": str, "day": str})
     assert model.predict(spelled)["prediction"].equals(model.predict(FUTURE)["prediction"])

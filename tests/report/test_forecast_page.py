@@ -62,6 +62,12 @@ def test_a_chart_holds_the_series_own_history_forecast_and_band(table, model, is
     assert line.get("d").count("M") == 2  # it breaks at the unknown value
 
 
+def test_the_backtests_line_ends_with_the_history():
+    model = sapwood.Forecaster(9).fit({"t": range(8), "y": [1, 3, 2, 5, 4, 7, 6, 9]}, "y", "t")
+    _, actual, tested = SeriesCharts.of(model.model_, None, None, None).chart(0).series
+    assert tested.x.max() == actual.x.max()
+
+
 def test_the_plot_draws_the_largest_the_worst_and_the_backtest_or_the_named_series(model):
     drawn = texts(model.plot())
     titles = [text for text in drawn if text.startswith(("Largest", "Worst"))]

@@ -81,17 +81,12 @@ def forecast(
 def show_forecaster(fitted: "FittedForecast") -> None:
     """What it forecasts, and its backtest."""
     from sapwood.forecast.summary import summary_of
-    from sapwood.report.forecast_charts import cautions_of, description_of
+    from sapwood.report.forecast_charts import description_of
 
-    backtest = summary_of(fitted)
-    headline, parts = backtest._display()
+    headline, parts = summary_of(fitted)._display()
     terminal.say(description_of(fitted))
     terminal.show_parts(
-        [
-            headline,
-            *cautions_of(backtest),
-            *(_thinned(part) if isinstance(part, Table) else part for part in parts if part),
-        ]
+        [headline, *(_thinned(part) if isinstance(part, Table) else part for part in parts if part)]
     )
 
 

@@ -9,7 +9,7 @@ from sapwood.forecast.accuracy import Backtest
 from sapwood.forecast.fit import fit_forecast
 from sapwood.forecast.model import ForecastModel, forecast
 from sapwood.forecast.panel import Point
-from sapwood.forecast.series.cell_types import beside, new_frame, typed_column, with_columns_at_hand
+from sapwood.forecast.series.cell_types import beside, new_frame, with_columns_at_hand
 from sapwood.forecast.series.future import Request, every_step, read_future
 from sapwood.forecast.series.history import History, check_size
 from sapwood.forecast.series.keys import key_label
@@ -73,6 +73,13 @@ class FittedForecast:
         plotted = self.layout.time.plotted
         return Recent(plotted(times[0]), history.values[rows], plotted(times[1]), tested[steps])
 
+    def history_with(self, newer: Any) -> tuple[History, np.ndarray]:
+        """The kept history with any newer rows, and the series that those speak of."""
+        if newer is None:
+            return self.history, np.arange(self.n_series)
+        newer = with_columns_at_hand(newer, self.layout.role_names)
+        return with_newer_rows(self.layout, self.schema, self.history, newer)
+
     def predict(
         self, future: Any = None, coverage: float | None = None, history: Any = None, n_threads: int = 1
     ) -> Any:
@@ -83,9 +90,7 @@ class FittedForecast:
         if request.positions is not None:
             positions = positions_of(as_table(future), [*layout.series_names, time.name], "series")
             return beside(future, positions, request.positions, results)
-        zone = None if time.is_text else time.zone
-        cells = time.cells(layout.frequency.times(request.periods, request.anchors[request.series]))
-        times = typed_column(cells, time.dtype, zone, layout.frame_kind)
+        times = layout.time_cells(request.periods, request.anchors[request.series])
         keys = layout.key_columns(request.keys, request.series)
         return new_frame({**keys, time.name: times, **results}, layout.frame_kind)
 
@@ -93,12 +98,8 @@ class FittedForecast:
         self, future: Any, coverage: float | None, newer: Any, n_threads: int
     ) -> tuple[Request, dict[str, np.ndarray]]:
         layout, schema, horizon = self.layout, self.schema, self.model.horizon
-        history, given = self.history, np.arange(self.n_series)
-        if newer is not None:
-            history, given = with_newer_rows(
-                layout, schema, history, with_columns_at_hand(newer, layout.role_names)
-            )
-            history = history.tail(self.model.window)
+        history, given = self.history_with(newer)
+        history = history if newer is None else history.tail(self.model.window)
         if future is None:
             chosen = np.arange(len(history.starts)) if layout.gaps == "zero" else given
             request = every_step(layout, history, chosen, horizon)

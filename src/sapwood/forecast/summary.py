@@ -14,6 +14,7 @@ from sapwood.runtime.errors import counted
 
 _HEADER = ("MASE", "WAPE", "Bias", "Naive MASE", "Naive WAPE", "Naive bias")
 _SERIES_SHOWN = 5
+_USUAL_COVERAGE, _TOLERATED_SHORTFALL = 0.9, 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +45,36 @@ class BacktestSummary(Displayed):
         rival = "seasonal naive" if self._fitted.layout.seasons else "the naive forecast (the last value)"
         scores = f"MASE {figure(self.mase, 3)} against {figure(self.naive_mase, 3)}"
         if math.isnan(self.mase):
-            scores = f"WAPE {_percent(self.wape)} against {_percent(self.naive_wape)}"
+            scores = f"WAPE {percent(self.wape)} against {percent(self.naive_wape)}"
         scores = "" if math.isnan(self.mase) and math.isnan(self.wape) else f": {scores}"
         how = "better" if self.beats_naive else "no better"
         return f"The model is {how} than {rival} in the backtest{scores}."
+
+    @property
+    def cautions(self) -> list[str]:
+        """What the verdict, which goes by MASE, leaves unsaid."""
+        fitted, cautions = self._fitted, []
+        if self.beats_naive and self.wape > self.naive_wape:
+            cautions.append(
+                "By WAPE, in which large series count for more, the model is worse than the naive forecast."
+            )
+        is_intermittent = np.mean(fitted.history.values == 0) > 0.5
+        if is_intermittent and fitted.model.point == "mean" and not self.beats_naive and self.wape > 0:
+            cautions.append("Most values are 0, where MASE and WAPE favour a forecast of 0 over a true mean.")
+        if (held := self.coverage.get(_USUAL_COVERAGE, 1.0)) < _USUAL_COVERAGE - _TOLERATED_SHORTFALL:
+            cautions.append(
+                f"The {_USUAL_COVERAGE:.0%} intervals held only {held:.0%}, "
+                "so expect more misses than they say."
+            )
+        if 0 < self._n_steps_tested < fitted.model.horizon:
+            cautions.append(f"The history is too short to test beyond step {self._n_steps_tested:,}.")
+        return cautions
+
+    @property
+    def _n_steps_tested(self) -> int:
+        """0 if no step has a figure, as when every value is 0."""
+        has_figures = ~np.isnan(self._fitted.backtest.by_step).all(axis=0)
+        return int(np.flatnonzero(has_figures).max(initial=-1)) + 1
 
     @property
     def by_step(self) -> Any:
@@ -83,6 +110,7 @@ class BacktestSummary(Displayed):
             **_records(backtest.overall)[0],
             "beats_naive": self.beats_naive,
             "verdict": self.verdict,
+            "cautions": self.cautions,
             "coverage": {str(level): _plain(held) for level, held in self.coverage.items()},
             "n_origins": self.n_origins,
             "n_forecasts": self.n_forecasts,
@@ -96,11 +124,13 @@ class BacktestSummary(Displayed):
         if not self.n_forecasts:
             return Display(self.verdict)
         fitted, backtest = self._fitted, self._fitted.backtest
-        steps = {str(step + 1): step for step in range(fitted.model.horizon)}
+        steps = {str(step + 1): step for step in range(self._n_steps_tested)}
         worst = np.argsort(-backtest.by_series.mase, kind="stable")[:_SERIES_SHOWN].tolist()
         held = [f"{level:.0%} intervals held {own:.0%}" for level, own in self.coverage.items() if own >= 0]
         parts: list[str | Table] = [
-            f"{counted(self.n_forecasts, 'forecast')} from {counted(self.n_origins, 'origin')} or fewer.",
+            *self.cautions,
+            f"It made {counted(self.n_forecasts, 'forecast')}, "
+            f"from up to {counted(self.n_origins, 'origin')} a series.",
             _table("", {"All": 0}, backtest.overall, ""),
             f"{'; '.join(held)}." if held else "",
             _table("Step", steps, backtest.by_step, "By step"),
@@ -132,13 +162,13 @@ def _records(accuracy: Accuracy) -> list[dict[str, float | None]]:
     return [dict(zip(Accuracy._fields, map(_plain, row), strict=True)) for row in rows]
 
 
-def _percent(share: float, sign: str = "") -> str:
+def percent(share: float, sign: str = "") -> str:
     return "" if math.isnan(share) else f"{share:{sign}z.1%}"
 
 
 def _table(noun: str, positions: dict[str, int], accuracy: Accuracy, title: str) -> Table:
     def cells(mase: float, wape: float, bias: float) -> list[str]:
-        return [figure(mase, 3), _percent(wape), _percent(bias, "+")]
+        return [figure(mase, 3), percent(wape), percent(bias, "+")]
 
     figures = np.column_stack(accuracy)
     rows = [[name, *cells(*figures[at, :3]), *cells(*figures[at, 3:])] for name, at in positions.items()]

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from sapwood.forecast.fitted import RESULT_COLUMNS, FittedForecast, Forecasts
-from sapwood.forecast.series.cell_types import with_columns_at_hand
 from sapwood.forecast.series.layout import named_columns
-from sapwood.forecast.series.reading import with_newer_rows
 from sapwood.forecast.series.rows import sorted_rows, target_values
-from sapwood.forecast.summary import BacktestSummary, summary_of
+from sapwood.forecast.summary import summary_of
 from sapwood.plots.axes import number_axis, share_axis, time_axis, whole_axis
 from sapwood.plots.document import Plot
 from sapwood.plots.inline import Chart, Series, guide
@@ -23,9 +21,8 @@ from sapwood.table.frames import as_table
 _WIDE, _FULL_WIDTH = 410, 832  # at the first, the text is still legible on a phone
 _HORIZONS_SHOWN, _MIN_SHOWN, _MAX_SHOWN = 4, 36, 400  # periods of history; two horizons may be more
 _MAX_THICK_STEPS, _MAX_PLOTTED = 64, 100
-_USUAL_COVERAGE, _TOLERATED_SHORTFALL = 0.9, 0.05
 _ACTUAL, _FORECAST, _BACKTEST = range(3)  # colours
-_MODEL, _NAIVE = range(2)
+_NAIVE, _MODEL = _ACTUAL, _FORECAST
 
 
 def description_of(fitted: FittedForecast) -> str:
@@ -41,20 +38,6 @@ def description_of(fitted: FittedForecast) -> str:
         f"known ahead: {listed(layout.known)}" if layout.known else "",
     ]
     return "; ".join(filter(None, facts))
-
-
-def cautions_of(backtest: BacktestSummary) -> list[str]:
-    """What the verdict, which goes by MASE, leaves unsaid."""
-    cautions = []
-    if backtest.beats_naive and backtest.wape > backtest.naive_wape:
-        cautions.append(
-            "By WAPE, in which large series count for more, the model is worse than the naive forecast."
-        )
-    if (held := backtest.coverage.get(_USUAL_COVERAGE, 1.0)) < _USUAL_COVERAGE - _TOLERATED_SHORTFALL:
-        cautions.append(
-            f"The {_USUAL_COVERAGE:.0%} intervals held only {held:.0%}, so expect more misses than they say."
-        )
-    return cautions
 
 
 def naive_name(fitted: FittedForecast) -> str:
@@ -73,12 +56,8 @@ class SeriesCharts:
     def of(cls, fitted: FittedForecast, result: Any, coverage: float | None, newer: Any) -> "SeriesCharts":
         """`result` is what `predict` gave, if anything, from any `newer` rows of history."""
         layout = fitted.layout
-        if newer is not None:
-            newer = with_columns_at_hand(newer, layout.role_names)
-            with unwarned():  # predicting has warned
-                fitted = replace(
-                    fitted, history=with_newer_rows(layout, fitted.schema, fitted.history, newer)[0]
-                )
+        with unwarned():  # predicting has warned
+            fitted = replace(fitted, history=fitted.history_with(newer)[0])
         if result is None:
             return cls(fitted, None, coverage)
         table = as_table(result)
@@ -101,7 +80,7 @@ class SeriesCharts:
         recent, drawn = self.fitted.recent(series), []
         times, values = _places(recent.times[-self._n_shown :]), recent.values[-self._n_shown :]
         tested = _places(recent.backtest_times)
-        is_shown = tested >= times[0]
+        is_shown = (tested >= times[0]) & (tested <= times[-1])
         if (ahead := self.forecasts) is not None and (is_own := ahead.series == series).any():
             coming = _places(ahead.times[is_own])
             if self.coverage and ahead.lower is not None and ahead.upper is not None:
@@ -126,10 +105,9 @@ class SeriesCharts:
     @property
     def _n_shown(self) -> int:
         """A whole long season would leave no room to see a short horizon, so only the first must fit."""
-        wanted = max(
-            _HORIZONS_SHOWN * self.fitted.model.horizon, 2 * min(self.fitted.layout.seasons, default=0)
-        )
-        return int(np.clip(wanted, _MIN_SHOWN, max(_MAX_SHOWN, 2 * self.fitted.model.horizon)))
+        horizon, season = self.fitted.model.horizon, min(self.fitted.layout.seasons, default=0)
+        wanted = max(_HORIZONS_SHOWN * horizon, season + horizon)
+        return int(np.clip(wanted, _MIN_SHOWN, max(_MAX_SHOWN, 2 * horizon)))
 
     def _caption(self, series: int) -> str:
         scores = self.fitted.backtest.by_series

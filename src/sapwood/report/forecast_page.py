@@ -1,6 +1,5 @@
 """The report on a forecaster."""
 
-import math
 import shlex
 from typing import Any, NamedTuple
 
@@ -8,10 +7,9 @@ import numpy as np
 
 import sapwood
 from sapwood.forecast.fitted import FittedForecast
-from sapwood.forecast.summary import BacktestSummary, summary_of
+from sapwood.forecast.summary import BacktestSummary, percent, summary_of
 from sapwood.report.forecast_charts import (
     SeriesCharts,
-    cautions_of,
     coverage_charts,
     description_of,
     naive_name,
@@ -49,7 +47,6 @@ def render_forecast(
         n_better=int((scores.mase < scores.naive_mase).sum()),
         naive=naive_name(fitted),
         cards=_cards(backtest),
-        cautions=cautions_of(backtest),
         largest=[charts.chart(series) for series in largest],
         worst=[charts.chart(series) for series in worst],
         steps=step_charts(fitted),
@@ -67,14 +64,14 @@ def _cards(backtest: BacktestSummary) -> list[Card]:
         Card("MASE", figure(backtest.mase, 3), figure(backtest.naive_mase, 3), mase),
         Card(
             "WAPE",
-            _percent(backtest.wape),
-            _percent(backtest.naive_wape),
+            percent(backtest.wape),
+            percent(backtest.naive_wape),
             "All the errors, over the actual total.",
         ),
         Card(
             "Bias",
-            _percent(backtest.bias, "+"),
-            _percent(backtest.naive_bias, "+"),
+            percent(backtest.bias, "+"),
+            percent(backtest.naive_bias, "+"),
             "How far the forecasts' total was above the actual total.",
         ),
     ]
@@ -82,10 +79,6 @@ def _cards(backtest: BacktestSummary) -> list[Card]:
 
 
 def _coverage_table(backtest: BacktestSummary) -> Table:
-    rows = [(f"{asked:.0%}", _percent(held)) for asked, held in backtest.coverage.items() if held >= 0]
+    rows = [(f"{asked:.0%}", percent(held)) for asked, held in backtest.coverage.items() if held >= 0]
     title = "Intervals come from the backtest's errors, and were checked on errors that had no part in them."
     return Table(("Asked for", "Held"), rows, (1,), title)
-
-
-def _percent(share: float, sign: str = "") -> str:
-    return "" if math.isnan(share) else f"{share:{sign}z.1%}"

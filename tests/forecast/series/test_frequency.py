@@ -194,13 +194,16 @@ def test_a_stray_date_is_named_and_fills_no_grid(stray, gaps):
 
 
 @pytest.mark.parametrize(
-    ("frequency", "rule"), [("h", "h"), ("day", "D"), ("week", "W-MON"), ("MS", "MS"), ("Q", "QS")]
+    ("frequency", "rule", "partial"),
+    [("h", "h", []), ("day", "D", []), ("week", "W-MON", [0]), ("MS", "MS", [-1]), ("Q", "QS", [0, -1])],
 )
-@pytest.mark.filterwarnings("ignore:The rows stop at")
-def test_a_given_frequency_gathers_irregular_rows(frequency, rule):
+@pytest.mark.filterwarnings("ignore:The rows (start|stop) at")
+def test_a_given_frequency_gathers_irregular_rows(frequency, rule, partial):
     seconds = np.random.default_rng(0).integers(0, 400 * 86400, 300)
     times = pd.Timestamp("2023-02-03") + pd.to_timedelta(seconds, "s")
     expected = pd.Series(np.arange(300), times).resample(rule, closed="left", label="left").sum()
+    expected = expected.mask(expected.index.isin(expected.index[partial]))
+    expected = expected[: expected.last_valid_index()]
     layout, history = read(times, frequency=frequency, repeats="sum", gaps="zero")
     np.testing.assert_array_equal(history.values, expected)
     found = layout.frequency.times(history.cells().periods, history.anchors)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sapwood import DataError, SapwoodWarning
+from sapwood import DataError, LeakageWarning, SapwoodWarning
 from sapwood.forecast.series.reading import Settings, read_series, with_newer_rows
 
 DAYS = pd.date_range("2024-01-01", periods=40)
@@ -100,14 +100,60 @@ def test_a_mistyped_year_does_not_fill_every_series_with_zeros():
         read_series(table, Settings("y", "t", ("id",), gaps="zero"))
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_sum_over_an_unfinished_period_is_warned_of():
-    table, settings = {"t": DAYS, "y": np.ones(40)}, Settings("y", "t", frequency="week", repeats="sum")
-    with pytest.warns(SapwoodWarning, match="stop at 2024-02-09, before the end of that week"):
-        read_series(table, settings)
-    assert (
-        read_series({name: own[:35] for name, own in table.items()}, settings)[2].values.tolist() == [7] * 5
+@pytest.mark.parametrize("gaps", [None, "zero"])
+@pytest.mark.parametrize("alias", ["D", "B", "6h"])
+def test_only_whole_periods_are_summed(alias, gaps):
+    times, settings = (
+        pd.date_range(DAYS[0], DAYS[35], freq=alias)[:-1],
+        Settings("y", "t", frequency="week", repeats="sum", gaps=gaps),
     )
+    table, whole = pd.DataFrame({"t": times, "y": 1.0}), len(times) // 5
+    assert read_series(table, settings)[2].values.tolist() == [whole] * 5
+    with pytest.warns(SapwoodWarning, match="The rows (start|stop) at .*, within a week"):
+        layout, schema, kept = read_series(table[3:-1], settings)
+        np.testing.assert_array_equal(kept.values, [np.nan, whole, whole, whole])
+        np.testing.assert_array_equal(
+            with_newer_rows(layout, schema, kept, table[-whole:])[0].values[1:], whole
+        )
+    with pytest.raises(DataError, match="no whole week's sum"):
+        with_newer_rows(layout, schema, kept, table[-whole:][:1])
+
+
+def test_a_long_closure_does_not_hide_a_partial_period():
+    days = pd.date_range("2024-01-01", periods=7 * 20 + 5).delete(range(30, 45))
+    with pytest.warns(SapwoodWarning, match="stop at 2024-05-24"):
+        settings = Settings("y", "t", frequency="week", repeats="sum", gaps="zero")
+        assert read_series(pd.DataFrame({"t": days, "y": 1}), settings)[2].lengths == [20]
+
+
+def test_a_mostly_blank_known_number_is_zero_where_blank_unless_it_is_recorded_late_or_has_zeros():
+    steps = np.arange(40)
+    known = {
+        "discount": np.where(steps % 5 == 1, 10, np.nan),
+        "late": np.where(steps > 30, steps, np.nan),
+        "survey": np.where(steps % 5 == 1, steps % 2, np.nan),
+    }
+    history = read_series({"t": steps, "y": steps % 3, **known}, Settings("y", "t", known=tuple(known)))[2]
+    np.testing.assert_array_equal(
+        history.columns, [np.nan_to_num(known["discount"]), known["late"], known["survey"]]
+    )
+
+
+def test_weeks_beside_a_column_of_years_are_not_taken_for_series():
+    table = {"year": np.repeat([2023, 2024], 52), "t": [*range(1, 53)] * 2, "y": np.ones(104)}
+    with pytest.raises(DataError, match="starts again with each 'year', so join the two"):
+        read_series(table, Settings("y", "t"))
+
+
+def test_zeros_in_place_of_the_future_and_a_known_copy_of_the_target_are_warned_of():
+    random, (ids, times) = np.random.default_rng(0), np.divmod(np.arange(700), 70)
+    sales, settings = random.poisson(10.0 ** (ids % 4 + 1) + times), Settings("y", "t", ("id",), ("x",))
+    table = pd.DataFrame({"id": ids, "t": times, "y": sales, "x": 10.0 ** (ids % 4 + 1) + times})
+    read_series(table.assign(y=sales * (times % 7 < 6)), settings)  # closed on the last day of every week
+    with pytest.warns(SapwoodWarning, match="Every 'y' from 67 on is 0"):
+        read_series(table.assign(y=sales * (times < 67)), settings)
+    with pytest.warns(LeakageWarning, match="'x' all but copies the target"):
+        read_series(table.assign(x=4.99 * sales), settings)
 
 
 def seasons_found(values, first=1):

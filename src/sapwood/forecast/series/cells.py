@@ -7,14 +7,16 @@ import numpy as np
 
 from sapwood.files.source import option
 from sapwood.forecast.series.clock_changes import at_clock_change
+from sapwood.forecast.series.frequency import YEARS
 from sapwood.forecast.series.keys import series_of_rows
-from sapwood.forecast.series.layout import TableLayout
+from sapwood.forecast.series.layout import TableLayout, named_columns
 from sapwood.forecast.series.rows import Rows
-from sapwood.runtime.errors import DataError, counted, listed, warn
+from sapwood.runtime.errors import DataError, counted, listed
 from sapwood.table.columns import Numbers, RawColumn
 from sapwood.table.frames import RawTable
 
 _ROWS_SEARCHED, _COLUMNS_SEARCHED, _COLUMNS_PAIRED = 20_000, 100, 6
+_WEEKS_IN_YEAR = 53
 
 
 class Cells(NamedTuple):
@@ -60,14 +62,31 @@ def check_repeats(layout: TableLayout, rows: Rows, is_first: np.ndarray, table: 
     row = int(repeated[rows.time_codes[repeated].argmin()])
     when = layout.time.label(int(rows.time_of(row)))
     when = f"the {layout.frequency.name} of {when}" if layout.frequency.is_binned else when
+    subject = f"There is more than one row{layout.of_series(rows.keys[rows.series[row]])} for {when}"
+    subject += f", the first of {counted(len(repeated), 'repeated time')}."
+    likely = _separating_columns(layout, rows, is_first, table)
+    if year := _year_among(likely, layout, rows, table):
+        raise DataError(
+            f"{subject} The column {layout.time.name!r} starts again with each {year!r}, so join the two "
+            "into one time column, such as 2024-W05, 2024-Q1 or 2024-05."
+        )
     advice = "If the rows belong to different series, name the columns that tell them apart in"
-    if likely := _separating_columns(layout, rows, is_first, table):
+    if likely:
         advice = f"The rows differ in {listed(likely)}: if each value is a series, add that to"
     raise DataError(
-        f"There is more than one row{layout.of_series(rows.keys[rows.series[row]])} for {when}, the first of "
-        f"{counted(len(repeated), 'repeated time')}. {advice} {option('series')}. Otherwise give "
-        f"{option('repeats')} as 'sum', 'mean' or 'last'."
+        f"{subject} {advice} {option('series')}. Otherwise give {option('repeats')} as 'sum', 'mean' or "
+        "'last'."
     )
+
+
+def _year_among(names: list[str], layout: TableLayout, rows: Rows, table: RawTable) -> str | None:
+    """The column that holds years, where the times could be the weeks, months or quarters of a year."""
+    if layout.time.are_dates or rows.times[-1] > _WEEKS_IN_YEAR:
+        return None
+    for name, column in named_columns(table, names, "other").items():
+        if isinstance(column, Numbers) and np.isin(column.values, YEARS).all():
+            return name
+    return None
 
 
 def _separating_columns(layout: TableLayout, rows: Rows, is_first: np.ndarray, table: RawTable) -> list[str]:
@@ -91,24 +110,6 @@ def _separating_columns(layout: TableLayout, rows: Rows, is_first: np.ndarray, t
     )
     choices = [*itertools.combinations(names, 1), *itertools.combinations(names[:_COLUMNS_PAIRED], 2)]
     return list(next((own for own in choices if n_distinct(own, groups=Numbers(groups)) == len(groups)), ()))
-
-
-def warn_if_unfinished(layout: TableLayout, rows: Rows) -> None:
-    """A last period that the rows stop short of has too small a sum."""
-    frequency, times = (
-        layout.frequency,
-        rows.times[np.bincount(rows.time_codes, minlength=len(rows.times)) > 0],
-    )
-    if not frequency.is_binned or len(times) < 2:
-        return
-    last = times[-1:]
-    if frequency.times(frequency.periods(last) + 1, last) - last > np.diff(times).max():
-        warn(
-            f"The rows stop at {layout.time.label(int(last[0]))}, before the end of that "
-            f"{frequency.name}, so its sum is too low and lowers the forecasts. Drop its rows.",
-            kind="unfinished_period",
-            columns=[layout.time.name],
-        )
 
 
 def merged(cells: Cells, is_first: np.ndarray, how: str, is_category: np.ndarray) -> Cells:

@@ -17,6 +17,7 @@ MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 WEEK = 7 * DAY
 MONDAY = -3 * DAY  # the one before 1970, from which days and weeks are counted
 FIRST_WEEKDAY, LAST_DAY, LAST_WEEKDAY = 0, 31, 32  # as days of a month
+YEARS = range(1500, 2200)  # whole numbers that may be taken for years
 
 _NAMED_LENGTHS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 
@@ -27,7 +28,8 @@ class Frequency:
 
     `slots` lists the periods of a week that exist, counted from Monday, where some are closed; of months, it
     lists the days that each has a period on. A time may be up to `slack` from its period's own. `shift` is
-    added to a time before its day is taken. If `is_binned`, a period holds all times up to the next.
+    added to a time before its day is taken. If `is_binned`, a period holds all times up to the next, and
+    `slack` is the longest pause between them that it usually has.
     """
 
     unit: Unit

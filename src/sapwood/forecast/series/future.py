@@ -8,7 +8,7 @@ from sapwood.files.source import option
 from sapwood.forecast.series.cells import Cells, check_repeats, merged
 from sapwood.forecast.series.history import History
 from sapwood.forecast.series.keys import Key, key_label
-from sapwood.forecast.series.layout import TableLayout, encoded_columns, positions_of
+from sapwood.forecast.series.layout import TableLayout, encoded_columns, named_columns
 from sapwood.forecast.series.reading import n_known_used
 from sapwood.forecast.series.rows import Rows, first_of_runs, last_of_runs, sorted_rows
 from sapwood.runtime.errors import DataError, counted, listed, warn
@@ -47,7 +47,7 @@ def read_future(
     layout: TableLayout, schema: Schema, history: History, latest: int, table: RawTable, horizon: int
 ) -> Request:
     """`latest` is the period after the end of the history as a whole."""
-    positions_of(table, layout.known, "known")
+    _check_known(layout, schema, table)
     rows = sorted_rows(table, layout.time, layout.series_names)
     keys, renumbered = history.positions_of(rows.keys)
     series, periods = renumbered[rows.series], layout.frequency.periods(rows.times)[rows.time_codes]
@@ -68,15 +68,29 @@ def read_future(
         check_repeats(layout, rows, is_first, table)
     used = schema.used[: n_known_used(layout, schema)]
     cells = Cells(
-        series, periods, np.full(len(series), np.nan), encoded_columns(schema, table, rows.positions, used)
+        series,
+        periods,
+        np.full(len(series), np.nan),
+        encoded_columns(layout, schema, table, rows.positions, used),
     )
     is_category = np.array([schema.columns[index].kind == "category" for index in used])
     known = merged(cells, is_first, layout.repeats or "mean", is_category)
     shown = np.flatnonzero(is_first | (layout.repeats is None))
     shown = shown[np.argsort(rows.positions[shown])]
     _warn_of_ended(layout, history, asked[~is_new], latest, "Their forecasts rest on those older values.")
-    _warn_of_new(layout, keys[n_old:])
+    _warn_of_new(layout, keys[n_old:], history)
     return Request(keys, anchors, origins, series[shown], periods[shown], rows.positions[shown], known)
+
+
+def _check_known(layout: TableLayout, schema: Schema, table: RawTable) -> None:
+    for column, cells in zip(
+        schema.columns, named_columns(table, layout.known, "known").values(), strict=False
+    ):
+        if table.n_rows and not column.has_missing and cells.missing().all():
+            raise DataError(
+                f"The known column {column.name!r} is blank in every row of the future, but never was in the "
+                f"history. Fill it in or, if it is not known ahead, fit without it in {option('known')}."
+            )
 
 
 def _check_times(layout: TableLayout, request: Request, rows: Rows, horizon: int, latest: int) -> None:
@@ -133,11 +147,17 @@ def _warn_of_ended(
         )
 
 
-def _warn_of_new(layout: TableLayout, keys: list[Key]) -> None:
+def _folded(key: Key) -> list[str]:
+    return [str(level).strip().lower().lstrip("0") for level in key]
+
+
+def _warn_of_new(layout: TableLayout, keys: list[Key], history: History) -> None:
     if keys:
+        near = next((own for own in history.keys if _folded(own) == _folded(keys[0])), None)
+        hint = f" (is it {key_label(layout.series, near)}?)" if near else ""
         warn(
             f"There is no history for {len(keys):,} of the series, such as "
-            f"{key_label(layout.series, keys[0])}. Their forecasts come from the other series alone.",
+            f"{key_label(layout.series, keys[0])}{hint}. Their forecasts come from the other series alone.",
             kind="new_series",
             columns=layout.series_names,
         )

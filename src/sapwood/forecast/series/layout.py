@@ -33,6 +33,7 @@ class TableLayout:
     frame_kind: FrameKind
     gaps: Gaps | None = None
     repeats: Repeats | None = None
+    blank_for_zero: tuple[str, ...] = ()  # of the known columns
 
     @property
     def series_names(self) -> list[str]:
@@ -49,6 +50,13 @@ class TableLayout:
             column.name: typed_column(own, column.dtype, column.zone, self.frame_kind)
             for column, own in zip(self.series, cells, strict=True)
         }
+
+    def time_cells(self, periods: np.ndarray, anchors: np.ndarray) -> Any:
+        """The time column in the user's type."""
+        time, times = self.time, self.frequency.times(periods, anchors)
+        return typed_column(
+            time.cells(times), time.dtype, None if time.is_text else time.zone, self.frame_kind
+        )
 
     def of_series(self, key: Key) -> str:
         """Such as " of store 12"; nothing if there is one series."""
@@ -73,11 +81,13 @@ def positions_of(table: RawTable, names: Sequence[str], role: str) -> dict[str, 
 
 
 def sub_table(table: RawTable, names: Sequence[str], rows: np.ndarray) -> RawTable:
-    positions = list(positions_of(table, names, "other").values())
+    positions = list(positions_of(table, names, "fitted").values())
     return RawTable((len(rows), len(names)), lambda at: table.column(positions[at]).take(rows), list(names))
 
 
-def encoded_columns(schema: Schema, table: RawTable, rows: np.ndarray, used: Sequence[int]) -> np.ndarray:
+def encoded_columns(
+    layout: TableLayout, schema: Schema, table: RawTable, rows: np.ndarray, used: Sequence[int]
+) -> np.ndarray:
     """Those columns of the schema at some rows, as float32 columns x rows."""
     values = np.empty((len(used), len(rows)), np.float32)
     for line, index in enumerate(used):  # one at a time, since each is copied on the way
@@ -86,4 +96,6 @@ def encoded_columns(schema: Schema, table: RawTable, rows: np.ndarray, used: Seq
         values[line] = cells.clip(-_LARGEST, _LARGEST) if cells.dtype.kind == "f" else cells
         if column.kind == "category":
             values[line, values[line] < 0] = np.nan
+        elif column.name in layout.blank_for_zero:
+            values[line, np.isnan(values[line])] = -column.origin
     return values

@@ -7,8 +7,8 @@ import numpy as np
 
 from sapwood.files.source import option
 from sapwood.forecast.series.cell_types import cell_type, frame_kind
-from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged, warn_if_unfinished
-from sapwood.forecast.series.frequency import Frequency
+from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged
+from sapwood.forecast.series.frequency import YEARS, Frequency
 from sapwood.forecast.series.gaps import ends_of, filled
 from sapwood.forecast.series.history import History
 from sapwood.forecast.series.keys import key_column
@@ -20,6 +20,7 @@ from sapwood.forecast.series.layout import (
     positions_of,
     sub_table,
 )
+from sapwood.forecast.series.partial_periods import in_partial_periods, with_usual_pause
 from sapwood.forecast.series.rows import (
     Rows,
     first_of_runs,
@@ -30,14 +31,15 @@ from sapwood.forecast.series.rows import (
 )
 from sapwood.forecast.series.seasons import seasons_in, seasons_of
 from sapwood.forecast.series.spacing import Steps, fitted_frequency, found_frequency, named_frequency
+from sapwood.forecast.series.suspects import blank_for_zero, warn_of_copies, warn_of_final_zeros
 from sapwood.forecast.series.times import TimeColumn, time_column
 from sapwood.runtime.errors import DataError, SettingError
 from sapwood.table.frames import RawTable, as_table
+from sapwood.table.index_names import index_positions
 from sapwood.table.inference import Hints, infer_schema
 from sapwood.table.schema import Schema
 
 _FEW = 0.05  # with fewer steps of one period, timestamps mark events, and their common divisor means nothing
-_YEARS = range(1500, 2200)
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -79,18 +81,17 @@ def read_series(data: Any, settings: Settings, horizon: int = 1) -> tuple[TableL
         time,
         key_columns,
         settings.known,
-        frequency,
+        with_usual_pause(frequency, rows),
         seasons if settings.seasons is None else settings.seasons,
         frame_kind(data),
         settings.gaps,
         settings.repeats,
     )
-    _check_rows(layout, rows, table)
-    with_roles = {settings.target, settings.time, *settings.series, *settings.known}
-    names = [*settings.known, *(name for name in table.column_names if name not in with_roles)]
-    schema = infer_schema(sub_table(table, names, rows.positions), Hints())
-    schema = replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
+    layout = replace(layout, blank_for_zero=blank_for_zero(layout, table, rows))
+    rows, future, targets = _usable_rows(layout, table, rows, future, targets)
+    schema = _schema_of(layout, table, rows)
     history = _history(layout, schema, table, rows, future, targets, None)[0]
+    warn_of_copies([schema.columns[at].name for at in schema.used[: n_known_used(layout, schema)]], history)
     if settings.seasons is None and _has_no_calendar(time, rows.times, named):
         layout = replace(layout, seasons=seasons_in(history, horizon))
     return layout, schema, history
@@ -106,16 +107,25 @@ def with_newer_rows(
     table = as_table(data)
     targets = target_values(table, layout.target)
     rows, future = _split_rows(table, layout.time, layout.series_names, layout.target, targets)
-    _check_rows(layout, rows, table)
-    return _history(layout, schema, table, rows, future, targets, kept)
+    return _history(layout, schema, table, *_usable_rows(layout, table, rows, future, targets), kept)
 
 
 def n_known_used(layout: TableLayout, schema: Schema) -> int:
     return sum(index < len(layout.known) for index in schema.used)
 
 
+def _schema_of(layout: TableLayout, table: RawTable, rows: Rows) -> Schema:
+    names = table.column_names
+    unused = {*layout.role_names, *(names[at] for at in index_positions(names))}
+    columns = sub_table(
+        table, [*layout.known, *(name for name in names if name not in unused)], rows.positions
+    )
+    schema = infer_schema(columns, Hints())
+    return replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
+
+
 def _has_no_calendar(time: TimeColumn, times: np.ndarray, named: Frequency | None) -> bool:
-    are_years = times[0] in _YEARS and times[-1] in _YEARS
+    are_years = times[0] in YEARS and times[-1] in YEARS
     return not (time.are_dates or are_years) and (named is None or named.unit == "number")
 
 
@@ -171,13 +181,20 @@ def _frequency(time: TimeColumn, steps: Steps, named: Frequency | None) -> Frequ
     )
 
 
-def _check_rows(layout: TableLayout, rows: Rows, table: RawTable) -> None:
+def _usable_rows(
+    layout: TableLayout, table: RawTable, rows: Rows, future: Rows, targets: np.ndarray
+) -> tuple[Rows, Rows, np.ndarray]:
+    """The history, the future and the targets, once checked, and with those of partial periods blank."""
     check_grid(layout, rows)
     if layout.repeats is None:
         periods = layout.frequency.periods(rows.times)[rows.time_codes]
         check_repeats(layout, rows, first_of_runs(rows.series, periods), table)
-    if layout.repeats == "sum":
-        warn_if_unfinished(layout, rows)
+    warn_of_final_zeros(layout, rows, targets)
+    if not len(partial := in_partial_periods(layout, rows)):
+        return rows, future, targets
+    targets = targets.copy()
+    targets[partial] = np.nan
+    return *_split_rows(table, layout.time, layout.series_names, layout.target, targets), targets
 
 
 def _history(
@@ -197,7 +214,7 @@ def _history(
     renumbered = np.full(len(rows.keys), -1, np.int32)
     renumbered[present] = given
     periods = layout.frequency.periods(rows.times)
-    columns = encoded_columns(schema, table, rows.positions, schema.used)
+    columns = encoded_columns(layout, schema, table, rows.positions, schema.used)
     cells = Cells(renumbered[rows.series], periods[rows.time_codes], targets[rows.positions], columns)
     is_category = np.array([schema.columns[index].kind == "category" for index in schema.used])
     cells = merged(cells, first_of_runs(cells.series, cells.periods), layout.repeats or "mean", is_category)

@@ -32,6 +32,9 @@ class Rows:
     def time_of(self, rows: np.ndarray | int) -> np.ndarray:
         return np.asarray(self.times[self.time_codes[rows]])
 
+    def present_times(self) -> np.ndarray:
+        return np.asarray(self.times[np.bincount(self.time_codes, minlength=len(self.times)) > 0])
+
     def step_codes(self) -> np.ndarray:
         """For each row after the first, a number for its time and the one before; -1 if it is no step."""
         earlier, later = self.time_codes[:-1], self.time_codes[1:]

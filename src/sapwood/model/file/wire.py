@@ -82,7 +82,7 @@ RECORDS = {
     "Frequency": _keys("unit stride slots slack shift is_binned"),
     "History": _keys("levels anchors starts lengths values columns"),
     "KeyColumn": _keys("name dtype are_dates zone"),
-    "TableLayout": _keys("target time series known frequency seasons frame_kind gaps repeats"),
+    "TableLayout": _keys("target time series known frequency seasons frame_kind gaps repeats blank_for_zero"),
     "TimeColumn": _keys("name are_dates dtype zone on_clock is_text pattern order"),
     "Accuracy": _keys("mase wape bias naive_mase naive_wape naive_bias"),
     "Backtest": _keys(

@@ -95,9 +95,14 @@ def forecast(
     _check_keywords(keywords)
 
     from sapwood.files.paths import files_in
-    from sapwood.files.writing import write_table
+    from sapwood.files.writing import has_types, write_table
     from sapwood.workflow.forecasting.columns import SeriesColumns
-    from sapwood.workflow.forecasting.future import forecasts_for, has_history, no_future_error
+    from sapwood.workflow.forecasting.future import (
+        forecasts_for,
+        has_history,
+        no_future_error,
+        with_plain_times,
+    )
     from sapwood.workflow.forecasting.result import ForecastResult
 
     files = files_in(data)
@@ -131,7 +136,8 @@ def forecast(
     if out is not None:
         if forecasts is None:
             raise no_future_error(columns)
-        write_table(forecasts, out, guard_formulas=not no_guard)
+        written = forecasts if has_types(out) else with_plain_times(forecasts, columns.time)
+        write_table(written, out, guard_formulas=not no_guard)
         frontend.get().note(f"Wrote {counted(len(forecasts), 'forecast')} to {out}")
     model_file = None if (path := save or model) is None else str(path)
     if report is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from sapwood.files.cells.columns import Expected
 from sapwood.files.reading import match_column
 from sapwood.runtime.errors import SettingError
+from sapwood.table.index_names import index_positions
 from sapwood.workflow.frontend import option
 from sapwood.workflow.tables import InputFile
 
@@ -54,7 +55,9 @@ class SeriesColumns:
                         f"Column {name!r} cannot be in both {option(roles[name])} and {option(role)}."
                     )
                 roles[name] = role
-        past = [name for name in table.source.frame.columns if name not in roles]
+        names = table.source.frame.columns
+        unused = {*roles, *(names[at] for at in index_positions(names))}
+        past = [name for name in names if name not in unused]
         categorical = table.column_names(self.categorical)
         return replace(
             self, target=target, time=time, series=series, known=known, categorical=categorical, past=past
