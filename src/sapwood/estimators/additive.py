@@ -90,8 +90,11 @@ class _Additive(TreeEstimator):
         )
         params, split = self._params(dataset), split_of(dataset, seed, X, groups, time)
         warn_of_leaks(dataset, by_group=groups is not None or time is not None)
-        with progress.printing(self.verbose):
-            fitted = fit_additive(dataset, params, split, n_threads)
+        if dataset.targets[0].n_classes == 1:  # whose share is the one score
+            fitted = AdditiveFit(AdditiveScorer(np.ones(1), ()), None, None)
+        else:
+            with progress.printing(self.verbose):
+                fitted = fit_additive(dataset, params, split, n_threads)
         model = FittedModel(dataset.schema, dataset.targets, fitted.scorer, _facts(params, fitted))
         if getattr(self, "class_weight", None) is not None:
             model.facts.class_weights = _class_weights(dataset, weights_of(sample_weight, as_table(X).n_rows))
