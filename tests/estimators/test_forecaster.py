@@ -153,6 +153,15 @@ def test_a_blank_promotion_is_no_promotion_also_after_a_load():
     same(found, fit(flagged.loc[PAST.index]).predict(flagged.loc[FUTURE.index]))
 
 
+def test_prices_that_were_recorded_only_with_a_sale_do_not_inflate_the_forecasts():
+    random, (ids, times) = np.random.default_rng(0), np.divmod(np.arange(6000), 150)
+    table = pd.DataFrame(
+        {"id": ids, "t": times, "y": random.poisson(0.3, 6000), "price": random.random(6000)}
+    )
+    model = Forecaster(10, gaps="zero").fit(table.query("t < 140 and y > 0"), "y", "t", "id", "price")
+    assert model.predict(table.query("t >= 140"))["prediction"].mean() == pytest.approx(0.3, rel=0.15)
+
+
 def test_the_cautions_name_untested_steps():
     backtest = Forecaster(9).fit({"t": range(8), "y": [1, 3, 2, 5, 4, 7, 6, 9]}, "y", "t").backtest_
     n_tested = backtest.by_step["wape"].is_not_nan().sum()

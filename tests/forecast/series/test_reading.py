@@ -60,7 +60,19 @@ def test_zeros_stop_at_a_blank_row_and_do_not_show_in_the_known_columns():
     )
     history = read_series(table, Settings("y", "t", ("id",), ("price", "holiday"), gaps="zero"))[2]
     assert history.values[6:].tolist() == [5, 0, 6, 0]
-    assert history.columns[:, 6:].tolist() == [[3, 3, 4, 4], [0, 1, 0, 0]]
+    prices, holidays = history.columns[:, 6:].tolist()
+    assert prices in ([3, 3, 4, 4], [3, 4, 4, 4]) and holidays == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("n_steady", [1, 4, 20])
+def test_a_price_changes_as_often_on_the_added_days_as_on_those_with_a_sale(n_steady):
+    random, (ids, times) = np.random.default_rng(0), np.divmod(np.arange(40_000), 400)
+    prices = random.random(len(ids))[np.cumsum(random.random(len(ids)) < 1 / n_steady) - 1]
+    table = pd.DataFrame({"id": ids, "t": times, "y": 1, "price": prices})[random.random(len(ids)) < 0.25]
+    history = read_series(table, Settings("y", "t", ("id",), ("price",), gaps="zero"))[2]
+    changes, has_sale = np.diff(history.columns[0]) != 0, history.values == 1
+    np.testing.assert_array_equal(history.columns[0, has_sale], table["price"].astype("f4"))
+    assert changes[has_sale[1:]].mean() == pytest.approx(changes[~has_sale[1:]].mean(), rel=0.2)
 
 
 def test_each_series_keeps_its_own_weekday():

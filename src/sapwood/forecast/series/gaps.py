@@ -5,11 +5,11 @@ import numpy as np
 from sapwood.files.source import option
 from sapwood.forecast.series.cells import Cells
 from sapwood.forecast.series.clock_changes import at_clock_change
-from sapwood.forecast.series.history import History, check_size, on_grid, places_in
+from sapwood.forecast.series.history import History, check_size, on_grid
 from sapwood.forecast.series.keys import Key
+from sapwood.forecast.series.known_in_gaps import fill_known
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.rows import first_of_runs, last_of_runs
-from sapwood.model.trees.ensemble import spans
 from sapwood.runtime.errors import DataError, counted
 
 # The first or last few rows are strays beyond a void that is this many times the span of all the others.
@@ -34,8 +34,8 @@ def filled(
             n_cells, len(cells.values), f"Filling the gaps at this frequency ({layout.frequency.name})"
         )
     history = on_grid(cells, keys, anchors, starts, ends, 0.0 if layout.gaps == "zero" else np.nan)
-    if layout.gaps == "zero" and n_cells > len(cells.values):
-        _fill_known(history, cells, n_known)
+    if layout.gaps == "zero" and n_known and n_cells > len(cells.values):
+        fill_known(history, cells, n_known)
     return history
 
 
@@ -89,24 +89,3 @@ def _check_gaps(layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.
         f"Give {option('gaps')} as 'zero' if no row means that the target was 0, or as 'unknown' if it was "
         f"not recorded, as on a holiday.{advice}"
     )
-
-
-def _fill_known(history: History, cells: Cells, n_known: int) -> None:
-    """Were the known columns blank in just the added periods, they would give away the zeros.
-
-    A column that is the same in all series is read from another series, and otherwise the last value stays.
-    """
-    if not n_known:
-        return
-    is_added = np.ones(len(history.values), bool)
-    is_added[places_in(history, cells.series, cells.periods)] = False
-    previous = np.maximum.accumulate(np.where(is_added, 0, np.arange(len(is_added))))[is_added]
-    periods, codes = np.unique(cells.periods, return_inverse=True)
-    added_periods = spans(history.starts, history.lengths)[is_added]
-    added_codes = np.searchsorted(periods, added_periods).clip(max=len(periods) - 1)
-    for column, given in zip(history.columns[:n_known], cells.columns, strict=False):
-        by_period = np.empty(len(periods), np.float32)
-        by_period[codes] = given
-        is_shared = np.array_equal(by_period[codes], given, equal_nan=True)
-        is_elsewhere = is_shared & (periods[added_codes] == added_periods)
-        column[is_added] = np.where(is_elsewhere, by_period[added_codes], column[previous])
