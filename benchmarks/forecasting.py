@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -145,4 +146,5 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The history runs to")  # the competitions' series end at made-up dates
     run_chosen([scale, tables, cost])

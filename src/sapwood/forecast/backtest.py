@@ -1,6 +1,7 @@
 """Forecasts from earlier origins, by models that saw no series beyond a cutoff before those origins."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +126,14 @@ def _intervals(
     return fitted(is_informative), n_covered / (len(cells) or np.nan)
 
 
+def _for_all_rows(spreads: Spreads, panel: Panel, plan: Schedule) -> Spreads:
+    """The final model learns from more rows than the backtest's did, and from newer ones."""
+    members = plan.origins.members
+    shares = np.maximum(plan.cutoffs - panel.starts[members], 0) / panel.n_history[members]
+    seen = max(shares.mean(), 0.5) if len(shares) else 1.0
+    return replace(spreads, errors=spreads.errors * seen**FORECAST.learning_power)
+
+
 def _shown(
     panel: Panel, origins: Origins, forecasts: np.ndarray, actuals: np.ndarray
 ) -> tuple[np.ndarray, ...]:
@@ -153,4 +162,4 @@ def backtest(panel: Panel, horizon: int, point: Point, seed: int, n_threads: int
     n_origins = int(np.bincount(origins.members[is_tested.any(axis=1)]).max(initial=0))
     shown = _shown(panel, origins, forecasts, actuals)
     found = Backtest(*figures, np.array(FORECAST.levels), coverage, n_origins, int(is_tested.sum()), *shown)
-    return Tested(found, float(trust[-1]), spreads)
+    return Tested(found, float(trust[-1]), _for_all_rows(spreads, panel, plan))

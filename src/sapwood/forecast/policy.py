@@ -91,6 +91,9 @@ class ForecastPolicy:
     spread_penalty: float = 2.0
     # The errors' own quantiles count as much as a t distribution's once so many errors are independent.
     shape_errors: float = 50.0
+    # Errors shrink by this power of the share of rows that the backtest's models saw. Without that, 80%
+    # intervals held 82% on tables of many series.
+    learning_power: float = 0.1
     # With no backtest, errors are taken to be so many of the spreads that their windows suggest.
     untested_size: float = 1.3
 
