@@ -44,8 +44,21 @@ class Band(NamedTuple):
 
 
 def term_name(schema: Schema, term: Term) -> str:
-    """Such as "age", "start (month)" or "age & income"."""
-    return " & ".join(map(schema.feature_name, term.features))
+    """Such as "age", "start (month)" or "age & income", with quotes if another term could be so named."""
+    names = [_feature_name(schema, feature) for feature in term.features]
+    name = " & ".join(names)
+    if len(names) == 2 and (name.count("&") > 1 or _is_column(schema, name)):
+        return " & ".join(map(repr, names))
+    return name
+
+
+def _feature_name(schema: Schema, feature: int) -> str:
+    name, column = schema.feature_name(feature), schema.columns[schema.features[feature].column].name
+    return name.replace(column, repr(column), 1) if name != column and _is_column(schema, name) else name
+
+
+def _is_column(schema: Schema, name: str) -> bool:
+    return any(column.name == name for column in schema.columns)
 
 
 def bands_of(schema: Schema, axis: Axis) -> list[Band]:
