@@ -12,7 +12,7 @@ from sapwood.explain.terms import Terms
 from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.additive.term import Axis, Term
 from sapwood.model.fitted import FittedModel
-from sapwood.plots.terms.frame import clipped_apart
+from sapwood.plots.terms.frame import clipped_apart, room_for
 from sapwood.plots.terms.panels import term_panels
 from sapwood.table.schema import Column, Feature, Schema
 from tests.export.awkward import awkward_model
@@ -141,3 +141,12 @@ def test_output_chooses_one_of_many_classes():
     assert "the score of b" in terms["age"].plot(output="b").svg
     with pytest.raises(SettingError, match="output must be one of 'a', 'b'"):
         terms.plot(output="z")
+
+
+def test_the_names_of_the_open_bands_stay_inside_the_picture():
+    panel, svg = drawn(curve_model(123456789.25 + np.arange(12), np.array([500, *[50] * 11, 500])))
+    ends = [text for text in svg.iter("text") if text.text[0] in ">\N{LESS-THAN OR EQUAL TO}"]
+    assert len(ends) == 2
+    for text in ends:
+        half = room_for([text.text]) / 2
+        assert half - 0.1 <= float(text.get("x")) < panel.width - half - 2

@@ -51,10 +51,10 @@ def ticks_below(
     canvas: Canvas, ticks: Ticks, paint: Paint, fixed: Sequence[tuple[float, str]] = ()
 ) -> list[str]:
     """The `fixed` labels, nudged apart from the right, and as many of the ticks as have room among them."""
-    drawn, taken = [], [(float(WIDTH), math.inf), (-math.inf, 0.0)]
+    drawn, taken = [], [(WIDTH - 4.0, math.inf), (-math.inf, 0.0)]
     for at, text in sorted(fixed, reverse=True):
         half = room_for([text]) / 2
-        middle = min(canvas.across(at), min(left for left, _ in taken if left > 0) - half)
+        middle = min(max(canvas.across(at), half), min(left for left, _ in taken if left > 0) - half)
         drawn.append(canvas.x_tick(middle, text))
         taken.append((middle - half - 6, middle + half + 6))
     free = []
