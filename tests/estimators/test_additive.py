@@ -88,6 +88,7 @@ def test_one_class_is_certain(tmp_path):
     model = sapwood.load(tmp_path / "model")
     assert model.predict_proba(X[:2]).tolist() == [[1.0], [1.0]] and len(model.terms_) == 0
     assert "only" in model.report(X, ["only"] * len(X)).html
+    assert model.to_table().select("effect_only", "categories").rows() == [(1.0, '["only"]')]
 
 
 def axis(term, **changes):

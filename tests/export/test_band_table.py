@@ -199,6 +199,7 @@ def test_the_command_checks_and_replaces_only_an_earlier_table(export, name, tmp
     assert export(f"--out {name}")[0] == 0
     status, printed = export(f"--out {name} --points 600 --odds 50 --pdo 20 --check loans.csv")
     assert status == 0 and "agrees with the model: of 500 rows, none got another label" in printed
+    assert "a higher total makes 'bad' less likely" in printed
     assert 0 < float(re.search(r"up to (\S+) points", printed)[1]) <= 2
     table = pl.DataFrame(read_lines(tmp_path / name), infer_schema_length=None).with_columns(mine=1)
     table.write_csv(name) if name.endswith("csv") else table.write_excel(name)
@@ -219,3 +220,15 @@ def test_the_command_names_what_it_refuses(export, tmp_path):
         status, printed = export(flags, model)
         assert status and cause in printed
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_terms_that_would_share_a_name_are_told_apart(tmp_path):
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({name: random.uniform(-1, 1, 600) for name in ("a", "b", "a & b", "day (month)")})
+    X = X.with_columns(day=np.datetime64("2020-01-01") + random.integers(0, 900, 600))
+    y = 5 * X["a"] * X["b"] + X["a & b"] + X["day (month)"] + X["day"].dt.month() / 6
+    model = sapwood.AdditiveRegressor(n_pairs=1, random_state=0, n_jobs=1).fit(X, y)
+    columns = {term.name: term.columns for term in model.terms_}
+    assert (columns["a & b"], columns["'a' & 'b'"]) == (("a & b",), ("a", "b"))
+    assert (columns["day (month)"], columns["'day' (month)"]) == (("day (month)",), ("day",))
+    assert model.to_table()["term"].n_unique() == 1 + len(model.terms_)

@@ -70,3 +70,28 @@ def test_each_term_is_drawn_or_counted_in_place_of_the_surrogate_tree(monkeypatc
     monkeypatch.setattr(terms_section, "_MAX_PANELS", 35)
     terms = section(model.report(X, y), "terms")
     assert len(terms("figure")) == 35 and "Not drawn: 5 terms" in terms.text
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_class_weights_that_distort_the_probabilities_leave_the_price_to_the_ranking(calibrate):
+    X, random = table(600)
+    rows = X.with_columns(y=X["a"] + random.normal(0, 0.5, 600) > 0.8)
+    settings = {"class_weight": "balanced", "n_pairs": 0}
+    report = sapwood.train(rows, "y", model="additive", set=settings, calibrate=calibrate).report()
+    assert set(price_lines(report)) == ({"AUC", "Log-loss", "Accuracy"} if calibrate else {"AUC"})
+    assert ("not the real ones" in section(report, "terms").text) != calibrate
+
+
+@pytest.mark.parametrize(
+    "settings, title",
+    [
+        ({"loss": "poisson"}, "Half the Poisson deviance"),
+        ({"target_transform": "log"}, "RMSE of the logarithms"),
+    ],
+)
+def test_the_cost_of_few_bands_names_its_measure(settings, title):
+    X, random = table(300)
+    y = 1 + random.poisson(np.exp(X["a"].to_numpy()))
+    model = sapwood.AdditiveRegressor(max_bands=3, n_pairs=0, random_state=0, n_jobs=1, **settings).fit(X, y)
+    said = f"{title} on the fit's own held-out rows is {model.banding_['loss']:.4g} with max_bands=3"
+    assert said in section(model.report(X, y), "terms").text

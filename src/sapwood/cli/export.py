@@ -24,9 +24,9 @@ def export(
     """
     if out is None and keywords["to"] == "onnx":
         out = Path(f"{model.stem}.onnx")
-    content, verdict = library.export(model, out=out, **keywords, **asdict(reading or FileFlags()))
-    if verdict is not None:
-        (terminal.note if out is None else terminal.say)(verdict)
+    content, *remarks = library.export(model, out=out, **keywords, **asdict(reading or FileFlags()))
+    for remark in filter(None, remarks):
+        (terminal.note if out is None else terminal.say)(remark)
     if out is None:
         terminal.exact_output().write(content)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sapwood.cli.terminal import say, show_parts, show_table
+from sapwood.explain.banding import banding_sentence
 from sapwood.metrics.titles import metric_title
 from sapwood.runtime.errors import counted, listed
 from sapwood.workflow.commands.recipe import IN_MODEL
@@ -171,14 +172,7 @@ def _show_terms(facts: Mapping[str, Any]) -> None:
     if len(terms) > len(rows):
         say(f"  ...and {len(terms) - len(rows):,} smaller; --json lists them all.")
     if banding := facts["banding"]:
-        banded, free = banding["loss"], banding["unbanded_loss"]
-        change = (
-            f": {abs(banded / free - 1):.1%} {'worse' if banded > free else 'better'}" if free > 0 else ""
-        )
-        say(
-            f"{metric_title(banding['metric'])} on the fit's own held-out rows is {_rounded(banded)} with "
-            f"max_bands={banding['max_bands']}, and {_rounded(free)} without{change}."
-        )
+        say(banding_sentence(banding))
 
 
 def _show_scores(scoring: "Scoring", label: str) -> None:

@@ -211,9 +211,8 @@ def _facts(params: AdditiveParams, fitted: AdditiveFit) -> TrainingFacts:
     if fitted.loss is None or fitted.unbanded_loss is None:
         return facts
     losses = {"loss": float(fitted.loss), "unbanded_loss": float(fitted.unbanded_loss)}
-    return replace(
-        facts, banding={"max_bands": params.max_bands, "metric": params.objective.metric.name, **losses}
-    )
+    metric = "rmse_of_logs" if params.log_target else params.objective.metric.name
+    return replace(facts, banding={"max_bands": params.max_bands, "metric": metric, **losses})
 
 
 class AdditiveClassifier(Classifier, _Additive):

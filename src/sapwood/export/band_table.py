@@ -16,7 +16,7 @@ from sapwood.export.decision import least_log_odds
 from sapwood.export.scorecard import Scale, weighting_shift
 from sapwood.files.writing import has_types, kept_as_text, write_delimited, write_table
 from sapwood.model.additive.bands import term_name
-from sapwood.model.additive.calibrated import with_calibrated_terms
+from sapwood.model.additive.calibrated import has_weighted_odds, with_calibrated_terms
 from sapwood.model.additive.scorer import AdditiveScorer, additive_scorer
 from sapwood.model.fitted import FittedModel
 from sapwood.runtime.errors import ExportError
@@ -117,17 +117,20 @@ def _base_line(model: FittedModel, scale: Scale | None) -> Line:
         note = (
             "Add the effects of one line of each term. The softmax of the sums is each class's probability."
         )
+    elif target.n_classes == 1:
+        note = "Training had only this class, so its probability is 1."
     elif classes is not None:
         classes, event = [target.pos_label], f"{subject} being {target.pos_label!r}"
         note = f"Add the effect of one line of each term. The sum is the log-odds of {event}."
         if scale is not None:
             note = (
                 f"Add the points of one line of each term. At {scale.points:.10g} the odds are "
-                f"{scale.odds:.10g} to 1 against {event}, and each {scale.pdo:.10g} more double them."
+                f"{scale.odds:.10g} to 1 against {event}, and each {scale.pdo:.10g} more double them. "
+                f"So a higher total makes {target.pos_label!r} less likely."
             )
         if target.calibration:
             note += " Calibration is included."
-        elif len(set(model.facts.class_weights or ())) > 1:
+        elif has_weighted_odds(model):
             note += " The effects hold the class weights, so their odds are not the real ones"
             note += "." if scale is None else "; the points are corrected for that."
     line = {"term": "(base)", "band": "all rows", "kind": "base", "part": _LINKS[model.link], "note": note}

@@ -84,7 +84,7 @@ def render(found: Findings) -> Report:
         tree_width=found.small_tree and ElementTree.fromstring(found.small_tree.svg).get("width"),
         rules=found.small_tree and model_section.rule_lines(found, found.small_tree),
         terms=terms_section(found) if found.is_additive else None,
-        price=price_of(found.provenance.against_boosting),
+        price=price_of(found.provenance.against_boosting, found.model),
         importance=model_section.importance_lines(found),
         effects=model_section.effect_charts(found),
         confusion=quality.confusion_of(found) if found.classes else None,

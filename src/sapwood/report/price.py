@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from sapwood.metrics.comparison import PairedScore, deciding_metrics, verdict_by
 from sapwood.metrics.titles import metric_title
+from sapwood.model.additive.calibrated import has_weighted_odds
+from sapwood.model.fitted import FittedModel
 from sapwood.runtime.display import Table, figure, with_error
 
 # The others depend on a threshold, or repeat these.
@@ -26,11 +28,19 @@ class Price(NamedTuple):
     table: Table | None = None
 
 
-def price_of(scores: Mapping[str, PairedScore] | None) -> Price:
+def price_of(scores: Mapping[str, PairedScore] | None, model: FittedModel) -> Price:
     """In `scores`, default boosting is the champion."""
     if not scores:
         return Price(_NOT_MEASURED)
-    verdict, name = verdict_by(dict(scores), deciding_metrics(list(scores)))
+    note = (
+        "Boosting learned from the same rows with the same loss, and was scored on the same held-out rows. "
+        "± is the standard error of the paired difference."
+    )
+    if "auc" in scores and has_weighted_odds(model):  # or the model that heeds the weights less would win
+        scores = {name: score for name, score in scores.items() if name in ("auc", "profit")}
+        note += " Log-loss and accuracy are left out, since the class weights distort them."
+    deciding = deciding_metrics(list(scores))
+    verdict, name = verdict_by(dict(scores), deciding)
     main = scores[name]
     figures = (
         f"{metric_title(name)} {figure(main.challenger)}, against default boosting's {figure(main.champion)}"
@@ -41,14 +51,10 @@ def price_of(scores: Mapping[str, PairedScore] | None) -> Price:
             figure(own.challenger),
             figure(own.champion),
             with_error(own.difference.value, own.difference.standard_error, "+"),
-            _VERDICTS[own.verdict()],
+            _VERDICTS[verdict if verdict == "undecided" and name in deciding else own.verdict()],
         )
         for name, own in scores.items()
         if name in _SHOWN or name.endswith("_deviance")
     ]
-    note = (
-        "Boosting learned from the same rows with the same loss, and was scored on the same held-out rows. "
-        "± is the standard error of the paired difference."
-    )
     header = ("", "This model", "Default boosting", "Difference", "")
     return Price(f"{_HEADLINES[verdict]} ({figures}).", Table(header, rows, (1, 2, 3), note=note))

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.metrics.titles import metric_title
+from sapwood.explain.banding import banding_sentence
 from sapwood.model.additive.bands import term_name
-from sapwood.model.additive.calibrated import with_calibrated_terms
+from sapwood.model.additive.calibrated import has_weighted_odds, with_calibrated_terms
 from sapwood.model.additive.scorer import additive_scorer
 from sapwood.model.fitted import FittedModel
 from sapwood.plots.inline import Panel
@@ -43,13 +43,11 @@ def terms_section(found: Findings) -> TermsSection:
     if saved.scorer is not found.model.scorer:
         sentences.append("Unlike the rest of this page, these show the saved model, fitted on all rows.")
     if banding := model.facts.banding:
-        banded, unbanded = figure(banding["loss"]), figure(banding["unbanded_loss"])
-        sentences.append(
-            f"Keeping to {banding['max_bands']} bands a column took the loss on its own validation rows "
-            f"({metric_title(banding['metric'])}) from {unbanded} to {banded}."
-        )
+        sentences.append(banding_sentence(banding))
     if saved.target.calibration:
         sentences.append("Calibration is included.")
+    if has_weighted_odds(saved):
+        sentences.append("The class weights are included, so these odds are not the real ones.")
     key = (
         f"{KEY} Importance is the mean size of a term's effect. The curves share a scale, unless one says "
         "otherwise. They show what the model does, not what causes what."

@@ -17,3 +17,8 @@ def with_calibrated_terms(model: FittedModel) -> FittedModel:
     )
     scorer = replace(scorer, intercept=slope * scorer.intercept + shift, terms=terms)
     return replace(model, targets=(replace(model.target, calibration=()),), scorer=scorer)
+
+
+def has_weighted_odds(model: FittedModel) -> bool:
+    """Whether class weights moved the probabilities from the real ones, and no calibration moved them back."""
+    return len(set(model.facts.class_weights or ())) > 1 and not model.target.calibration

@@ -37,6 +37,7 @@ _FORMS_TAKING = {
 class Exported(NamedTuple):
     content: bytes
     verdict: str | None  # what the check found, if there was one
+    how_to_read: str | None  # which way a scorecard's points run
 
 
 def export(
@@ -180,7 +181,7 @@ def export(
         write_band_table(bands, out)
     elif out is not None:
         write_file(out, content)
-    return Exported(content, verdict)
+    return Exported(content, verdict, None if scale is None else bands["note"][0])
 
 
 def _check_suit_form(to: str, keywords: Mapping[str, Any]) -> None:
