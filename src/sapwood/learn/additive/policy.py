@@ -29,9 +29,9 @@ class AdditivePolicy:
 
     # --- Steps
     # Under a log or logistic link. A whole sweep trusts one quadratic, so no row may pull further.
-    max_residual: float = 4.0
+    max_residual: float = 2.5
     # In typical rows, added to each side of a cut. This keeps the thin ends of a curve calm.
-    l2_rows: float = 32.0
+    l2_rows: float = 16.0
     pair_l2_rows: float = 12.0
     # The amount of a sweep grows, so that noisy tables stop precisely and clean ones still get far.
     first_amount: float = 0.2
@@ -39,10 +39,10 @@ class AdditivePolicy:
     max_amount: float = 64.0
     max_pair_amount: float = 8.0
     # The share of the amount that every term gets as smooth steps. Most pairs are noise, and get less.
-    smoothing: float = 0.4
-    pair_smoothing: float = 0.05
+    smoothing: float = 0.6
+    pair_smoothing: float = 0.25
     # Greedy steps follow this power of a term's gain. At 1, noise terms get enough to cost 0.5% of the loss.
-    greed: float = 3.0
+    greed: float = 5.0
     # A term waits until it is owed this much, which spares most passes over the rows.
     least_amount: float = 0.05
     # In sweeps, each of which adds a tenth to all before it. Twice the patience changed no real table's loss.
@@ -72,9 +72,9 @@ class AdditivePolicy:
     # The share of a pair's rows that is spread over its empty cells while it is pruned and shortened.
     padding: float = 0.1
 
-    # --- Short tables. Together these leave a quarter of the cells, for 0.2% of the loss.
+    # --- Short tables. Together these leave about a fifth of the cells, for about 0.2% of the loss.
     # The price of an edge of a curve and of a pair, but on a long table so much for each row.
-    edge_prices: tuple[float, float] = (0.1, 0.3)
+    edge_prices: tuple[float, float] = (0.1, 0.15)
     edge_price_per_row: float = 2e-5
     # It is at most this share of the term's own sum of squares, or many weak terms would lose their shape.
     edge_shares: tuple[float, float] = (5e-4, 1e-3)
