@@ -122,6 +122,23 @@ def test_days_that_stop_within_a_week_give_whole_weeks_totals(sapwood):
     np.testing.assert_allclose(written()["prediction"], 70, rtol=1e-3)
 
 
+def test_orders_stamped_with_offsets_count_to_their_local_days(sapwood):
+    hours = pl.datetime_range(
+        date(2024, 2, 5), date(2024, 4, 8), "1h", closed="left", time_zone="America/New_York", eager=True
+    )
+    orders = pl.DataFrame(
+        {"at": hours.dt.to_string("%FT%T%:z"), "sales": (hours.dt.hour() == 22) * hours.dt.weekday()}
+    )
+    orders.write_csv("orders.csv")
+    flags = "--target sales --time at --horizon 7 --frequency day --repeats sum"
+    sapwood(f"forecast orders.csv {flags} --out next.csv --save orders.sapwood")
+    sapwood("forecast orders.csv --model orders.sapwood --out again.csv")
+    model = library.Forecaster(7, frequency="day", repeats="sum").fit(orders, "sales", "at")
+    for found in (written(), written("again.csv"), model.predict()):
+        assert str(found["at"][0]) == "2024-04-08"
+        np.testing.assert_allclose(found["prediction"], range(1, 8), atol=0.05)
+
+
 def test_blank_rows_before_the_others_origin_are_not_lost_in_silence(sapwood, weeks):
     is_late = (pl.col("store") == "North") & (pl.col("week") >= CUT - timedelta(weeks=2))
     until(weeks, CUT).with_columns(pl.when(~is_late).then("sales")).write_csv("late.csv")

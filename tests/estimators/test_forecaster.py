@@ -141,6 +141,11 @@ def test_a_known_column_that_is_blank_throughout_the_future_is_refused(model):
         model.predict(FUTURE.assign(promo=None))
 
 
+def test_planned_prices_in_another_unit_are_warned_of(model):
+    with pytest.warns(SapwoodWarning, match="Most future values of 'price' lie far outside"):
+        model.predict(FUTURE.assign(price=100 * FUTURE["price"]))
+
+
 def test_a_respelled_series_is_named_in_the_warning(model):
     with pytest.warns(SapwoodWarning, match=r"\(is it store 'north', item 3\?\)"):
         model.predict(FUTURE.replace({"store": {"north": "North "}}))

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapwood.runtime.errors import shortened
 
-_MAX_TIME_TICKS = 6
+_MAX_TIME_TICKS = 5
 # Each unit of NumPy's dates, with its round multiples and how a tick is written.
 _TIME_TICKS = (
     ("s", (1, 5, 15, 30), "%H:%M:%S"),

@@ -38,8 +38,13 @@ _SAMPLE = 20
 _MAX_EVEN_RATIO = 4  # of the longest step to the shortest; read the wrong way, month starts give 354
 
 
-def read_times(source: FileTable, options: ReadOptions, formats: ColumnFormats) -> pl.Series:
-    """A table's only column as dates or whole numbers. `formats` keeps how dates are spelled."""
+def read_times(
+    source: FileTable, options: ReadOptions, formats: ColumnFormats, *, by_day: bool = False
+) -> pl.Series:
+    """A table's only column as dates or whole numbers. `formats` keeps how dates are spelled.
+
+    `by_day` says that times will be counted to their days, which are then the local ones.
+    """
     written = source.frame.to_series()
     name, cells = written.name, written.alias(CELLS)
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
@@ -49,7 +54,7 @@ def read_times(source: FileTable, options: ReadOptions, formats: ColumnFormats) 
         raise DataError(f"Row {row:,} of {source.name} has no {name!r}; every row needs its time.")
     times = None if options.date_format else period_starts(cells)
     if times is None:
-        times = _as_usual(source, _on_the_clock(cells).alias(name), options, formats)
+        times = _as_usual(source, _on_the_clock(cells, by_day).alias(name), options, formats)
     is_time = isinstance(times.dtype, pl.Date | pl.Datetime) or times.dtype.is_numeric()
     if times.has_nulls() or not is_time:
         at = _first_unreadable(cells, times)
@@ -133,11 +138,13 @@ def _mondays(parts: pl.DataFrame) -> pl.Series:
     return spelled.str.to_date("%G-%V-%u", strict=False)
 
 
-def _on_the_clock(cells: pl.Series) -> pl.Series:
+def _on_the_clock(cells: pl.Series, by_day: bool) -> pl.Series:
     """Days stamped with one local time lose their offsets, which a clock change would make uneven."""
     if cells.dtype != pl.String or not cells.head(1).str.contains(_OFFSET).all():
         return cells
-    return cells.str.replace(_OFFSET, "${1}") if cells.str.extract(_CLOCK).n_unique() == 1 else cells
+    return (
+        cells.str.replace(_OFFSET, "${1}") if by_day or cells.str.extract(_CLOCK).n_unique() == 1 else cells
+    )
 
 
 def _as_usual(source: FileTable, cells: pl.Series, options: ReadOptions, formats: ColumnFormats) -> pl.Series:

@@ -45,6 +45,10 @@ class Frequency:
         return self.stride * (DAY if self.unit == "day" else 1)
 
     @property
+    def is_days_or_longer(self) -> bool:
+        return self.unit in ("day", "month")
+
+    @property
     def name(self) -> str:
         """Such as "week", "15 minutes" or "day, 5 a week"."""
         if self.unit == "number":

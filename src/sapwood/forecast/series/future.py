@@ -11,6 +11,7 @@ from sapwood.forecast.series.keys import Key, key_label
 from sapwood.forecast.series.layout import TableLayout, encoded_columns, named_columns
 from sapwood.forecast.series.reading import n_known_used
 from sapwood.forecast.series.rows import Rows, first_of_runs, last_of_runs, sorted_rows
+from sapwood.forecast.series.suspects import warn_of_far_plans
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.frames import RawTable
 from sapwood.table.schema import Schema
@@ -75,6 +76,7 @@ def read_future(
     )
     is_category = np.array([schema.columns[index].kind == "category" for index in used])
     known = merged(cells, is_first, layout.repeats or "mean", is_category)
+    warn_of_far_plans([schema.columns[index] for index in used], history, known.columns)
     shown = np.flatnonzero(is_first | (layout.repeats is None))
     shown = shown[np.argsort(rows.positions[shown])]
     _warn_of_ended(layout, history, asked[~is_new], latest, "Their forecasts rest on those older values.")

@@ -1,4 +1,4 @@
-"""Cells that may not mean what they say: blanks for nothing, zeros for the future, a copy of the target."""
+"""Cells that may not mean what they say: blanks for 0, zeros for blanks, a copy of the target."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from sapwood.forecast.series.rows import Rows
 from sapwood.runtime.errors import LeakageWarning, warn
 from sapwood.table.columns import Numbers
 from sapwood.table.frames import RawTable
+from sapwood.table.schema import Column
 
 _BY_CHANCE = 1e-6
 _COPY_CORRELATION, _MIN_DISTINCT_CHANGES, _ROWS_COMPARED = 0.999, 10, 100_000
@@ -41,6 +42,20 @@ def warn_of_final_zeros(layout: TableLayout, rows: Rows, targets: np.ndarray) ->
             kind="final_zeros",
             columns=[layout.target],
         )
+
+
+def warn_of_far_plans(known: list[Column], history: History, planned: np.ndarray) -> None:
+    """Of a known column whose future lies mostly beyond its past range, by more than that range's width."""
+    for column, past, future in zip(known, history.columns, planned, strict=False):
+        low, high = (float(end.reduce(past)) for end in (np.fmin, np.fmax))
+        is_far = np.abs(future - (low + high) / 2) > 1.5 * (high - low)
+        if column.kind == "number" and high > low and 2 * is_far.sum() > len(future):
+            warn(
+                f"Most future values of {column.name!r} lie far outside those of the history, so their "
+                "effect is a guess. Check their unit, and that no 0 stands for a blank.",
+                kind="far_known_values",
+                columns=[column.name],
+            )
 
 
 def warn_of_copies(names: list[str], history: History) -> None:

@@ -139,7 +139,8 @@ def time_column(column: RawColumn, name: str, dtype: CellType, given: Frequency 
         pattern = coded_pattern(cells.values, name, given)
         return TimeColumn(name, pattern is not None, dtype, is_text=bool(texts), pattern=pattern)
     clocks = _on_own_clocks(cells)
-    if texts and not np.ptp(_microseconds(clocks, name) % DAY):  # days, which offsets would only make uneven
+    # Offsets would only make days uneven, and move an evening's rows to the next day.
+    if texts and ((given and given.is_days_or_longer) or not np.ptp(_microseconds(clocks, name) % DAY)):
         cells = clocks
     found = TimeColumn(name, True, dtype, cells.zone, is_text=bool(texts), order=order)
     sample = list(zip(texts, _microseconds(cells, name).tolist(), strict=False))[:: len(texts) // 50 + 1]

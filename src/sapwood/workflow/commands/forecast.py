@@ -115,7 +115,7 @@ def forecast(
         forecaster = _opened(model)
         columns = SeriesColumns.of(forecaster.model_)
     _check_outputs(keywords, columns, files)
-    table = _read(files, columns, reading, forecaster if model else None)
+    table = _read(files, columns, reading, forecaster)
     frame, columns = table.frame, table.columns
     n_rows = frame[columns.target].count() if has_history(frame, columns.target) else 0
     if out is not None and columns.known and n_rows == len(frame):
@@ -200,16 +200,24 @@ def _opened(path: Path) -> Any:
     return forecaster
 
 
-def _read(files: list[Path], columns: "SeriesColumns", reading: dict[str, Any], saved: Any) -> "SeriesFile":
+def _read(
+    files: list[Path], columns: "SeriesColumns", reading: dict[str, Any], forecaster: Any
+) -> "SeriesFile":
     from sapwood.files.cells.spellings import ColumnFormats
+    from sapwood.forecast.series.spacing import named_frequency
     from sapwood.model.file.records import from_note
     from sapwood.workflow.forecasting.reading import read_series_files
     from sapwood.workflow.tables import read_options
 
-    spellings = saved.model_.facts.spellings if saved else None
+    if columns.is_saved:
+        layout, spellings = forecaster.model_.layout, forecaster.model_.facts.spellings
+        frequency = None if layout.time.zone else layout.frequency
+    else:
+        frequency, spellings = named_frequency(forecaster.frequency), None
+    by_day = frequency is not None and frequency.is_days_or_longer
     formats = from_note(ColumnFormats, spellings) if spellings else ColumnFormats()
     with frontend.get().step("Reading", in_logs=False):
-        return read_series_files(files, columns, read_options(**reading), formats)
+        return read_series_files(files, columns, read_options(**reading), formats, by_day=by_day)
 
 
 def _fit(forecaster: Any, table: "SeriesFile", n_rows: int) -> None:

@@ -40,7 +40,12 @@ class SeriesFile:
 
 
 def read_series_files(
-    paths: list[Path], columns: SeriesColumns, options: ReadOptions, remembered: ColumnFormats
+    paths: list[Path],
+    columns: SeriesColumns,
+    options: ReadOptions,
+    remembered: ColumnFormats,
+    *,
+    by_day: bool,
 ) -> SeriesFile:
     formats = deepcopy(remembered)
     labels: dict[str, list[_Labels]] = {}
@@ -57,7 +62,7 @@ def read_series_files(
     if not len(times.codes):
         raise no_rows_error(paths[0].name)
     typed = [_read_names(_Labels.joined(name, labels.pop(name)), columns) for name in columns.series]
-    typed.append(times.for_each_row(read_times(times.distinct, options, formats)))
+    typed.append(times.for_each_row(read_times(times.distinct, options, formats, by_day=by_day)))
     typed += (_joined(name, values.pop(name)) for name in list(values))
     frame = pl.DataFrame(typed)
     if columns.target in frame.columns:
