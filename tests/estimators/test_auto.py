@@ -65,6 +65,14 @@ def test_the_small_tree_does_not_learn_a_column_of_many_categories_by_heart(colu
     assert loss["Additive model"] == pytest.approx(loss["Blend"], abs=0.015)
 
 
+def test_a_log_target_takes_an_exposure_on_a_table_of_a_few_hundred_rows():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=(500, 1)), rng.uniform(0.1, 1, 500)
+    cost = years * np.exp(x[:, 0] + rng.normal(0, 0.3, 500))
+    model = sapwood.AutoRegressor(target_transform="log", random_state=0).fit(x, cost, exposure=years)
+    assert model.predict([[0.0]], exposure=2.0) == pytest.approx([2.1], rel=0.2)
+
+
 def test_it_repeats_on_any_number_of_threads(model):
     again = sapwood.AutoClassifier(random_state=0, n_jobs=1).fit(X, y > 0)
     assert np.array_equal(again.predict_proba(X_new), model.predict_proba(X_new))

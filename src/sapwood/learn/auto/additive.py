@@ -30,6 +30,7 @@ def additive_scores(
         or type(params.objective) not in _LOSSES
         or split.ordering == "time"
         or dataset.schema.text_columns
+        or (params.log_target and "exposure" in dict(dataset.schema.offsets))  # its y is already logged
     ):
         return None
     settings = AdditiveParams(params.objective, interactions=params.interactions)
