@@ -8,13 +8,9 @@ from sapwood.learn.additive.fit import fit_additive
 from sapwood.learn.additive.params import AdditiveParams
 from sapwood.learn.auto.policy import AUTO
 from sapwood.learn.boosting.params import BoostingParams
-from sapwood.learn.objectives import (
-    GammaObjective,
-    LogLossObjective,
-    PoissonObjective,
-    SquaredErrorObjective,
-    TweedieObjective,
-)
+from sapwood.learn.objectives.classification import LogLossObjective
+from sapwood.learn.objectives.regression import PoissonObjective, SquaredErrorObjective
+from sapwood.learn.objectives.tweedie import GammaObjective, TweedieObjective
 
 _LOSSES = (LogLossObjective, SquaredErrorObjective, PoissonObjective, GammaObjective, TweedieObjective)
 
