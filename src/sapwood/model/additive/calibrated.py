@@ -20,5 +20,5 @@ def with_calibrated_terms(model: FittedModel) -> FittedModel:
 
 
 def has_weighted_odds(model: FittedModel) -> bool:
-    """Whether class weights moved the probabilities from the real ones, and no calibration moved them back."""
+    """Whether class weights moved the odds from the real ones, and no calibration moved them back."""
     return len(set(model.facts.class_weights or ())) > 1 and not model.target.calibration
