@@ -4,22 +4,30 @@ Blanks there would give the zeros away. So would the last value, carried on: a p
 on a day with a sale, and the model would expect a sale from every planned change.
 """
 
+import itertools
+
 import numpy as np
 
 from sapwood.forecast.series.cells import Cells
 from sapwood.forecast.series.history import History, places_in
+from sapwood.forecast.series.keys import factorized
 from sapwood.forecast.series.rows import last_of_runs
 from sapwood.model.trees.ensemble import spans
 
 _NEIGHBOURS = 8  # on each side, from which a value is drawn; more would not follow a drifting price
+_ROWS_AT_ONCE = 2**19  # in whole series; drawing takes a hundred bytes a row
 
 
 def fill_known(history: History, cells: Cells, n_known: int) -> None:
     """A column that is the same in all series is read from another series, and otherwise it is drawn."""
     places = places_in(history, cells.series, cells.periods)
-    periods, codes = np.unique(cells.periods, return_inverse=True)
+    periods, codes = factorized(cells.periods)
+    cuts = np.append(np.unique(np.searchsorted(cells.series, cells.series[::_ROWS_AT_ONCE])), len(places))
+    bounds = np.append(places, len(history.values))[cuts]
     for column, given in zip(history.columns[:n_known], cells.columns, strict=False):
-        column[:] = _drawn(given, cells.series, places, len(column))
+        for (first, start), (last, stop) in itertools.pairwise(zip(cuts, bounds, strict=True)):
+            rows = slice(first, last)
+            column[start:stop] = _drawn(given[rows], cells.series[rows], places[rows] - start, stop - start)
         by_period = np.empty(len(periods), np.float32)
         by_period[codes] = given
         if np.array_equal(by_period[codes], given, equal_nan=True):
