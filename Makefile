@@ -5,7 +5,7 @@ NEWEST_PYTHON ?= 3.14
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo kernels test test-bounds test-extras test-oldest test-newest test-gpu test-spark test-windows test-arm lint docs docstrings bench bench-accuracy bench-additive bench-exports bench-losses bench-neural bench-tasks bench-text bench-scale
+.PHONY: demo kernels test test-bounds test-extras test-oldest test-newest test-gpu test-spark test-windows test-arm lint docs docstrings bench bench-accuracy bench-additive bench-exports bench-forecasting bench-losses bench-neural bench-tasks bench-text bench-scale
 
 demo: $(VENV)/.demo
 	mkdir -p build
@@ -23,7 +23,7 @@ test: kernels
 # The tests that drive kernels hardest, compiled so that an index out of bounds raises.
 test-bounds: $(VENV)/.development
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider tests/grow tests/model tests/explain/test_shapley.py \
-		tests/test_hard_inputs.py -k 'not Auto'
+		tests/forecast/test_windows.py tests/test_hard_inputs.py -k 'not Auto'
 
 test-extras: kernels
 	platforms/extras.sh $(BIN)/python build
@@ -70,7 +70,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.explaining
 	$(BIN)/python -m benchmarks.reading
 
-bench-accuracy bench-additive bench-exports bench-losses bench-neural bench-scale bench-tasks bench-text: bench-%: $(VENV)/.bench
+bench-accuracy bench-additive bench-exports bench-forecasting bench-losses bench-neural bench-scale bench-tasks bench-text: bench-%: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.$*
 
 $(BIN)/python:
