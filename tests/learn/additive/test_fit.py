@@ -118,3 +118,20 @@ def test_threads_change_no_bit():
 def test_too_many_columns_are_refused():
     with pytest.raises(sapwood.DataError, match="at most 10,000 columns"):
         fit(sparse.eye(10_001, format="csr"), np.arange(10_001.0))
+
+
+def test_few_bands_end_with_months_and_spare_noise():
+    random = np.random.default_rng(0)
+    days = random.integers(1400, size=3000)
+    X = {"start": np.datetime64("2020-01-09") + days, "noise": random.random(3000)}
+    model = sapwood.AdditiveRegressor(max_bands=4, n_pairs=0, random_state=0).fit(X, noisy(days / 700))
+    start, *_, noise = (term.axes[0] for term in model.model_.scorer.terms)
+    seconds = (start.edges + model.schema_.columns[0].origin).astype(int).astype("M8[s]")
+    assert [(day.item().day) for day in seconds.astype("M8[D]") + 1] == [1, 1, 1]
+    assert noise.n_bands <= 2
+
+
+def test_additive_data_seldom_gets_pairs():
+    tables = (table(500, seed=seed)[0] for seed in range(10))
+    counts = [len(fit(X.T, noisy(X[0] + X[1] ** 2)).scorer.terms) - len(X) for X in tables]
+    assert np.count_nonzero(counts) <= 2

@@ -35,6 +35,9 @@ def ordered_axis(schema: Schema, feature: int, sample: np.ndarray) -> Axis:
         edges = (
             _roundest((middles[:-1] + origin) / unit, (middles[1:] + origin) / unit, shown) * unit - origin
         )
+    if unit == DAY:
+        ends = _month_ends((middles[1:] + origin) / DAY) * DAY - origin
+        edges = np.where(ends >= middles[:-1], ends, edges)
     is_between = (middles[:-1] <= edges) & (edges < middles[1:])
     edges = np.where(is_between, edges, midpoints(middles[:-1], middles[1:]))
     return Axis(feature, np.unique(edges.clip(np.finfo(float).min) + 0.0))
@@ -62,10 +65,24 @@ def _roundest(lows: np.ndarray, highs: np.ndarray, values: np.ndarray) -> np.nda
     return np.where(fits.any(axis=0), found[fits.argmax(axis=0), np.arange(len(lows))], np.nan)
 
 
+def _month_ends(days: np.ndarray) -> np.ndarray:
+    """The last day of the month before each day's."""
+    return np.asarray(
+        np.floor(days).astype(np.int64).astype("M8[D]").astype("M8[M]").astype("M8[D]").astype(float) - 1
+    )
+
+
 def edge_digits(schema: Schema, axis: Axis) -> np.ndarray:
-    """How many significant digits each edge has, of which a last 5 counts half."""
+    """How many significant digits each edge has, of which a last 5 counts half.
+
+    The end of a year counts as one digit, of a quarter as two, of a month as three, and other days as six.
+    """
     origin, unit = _origin_and_unit(schema, axis.feature)
-    shown = ((np.abs(np.asarray(axis.edges) + origin)) / unit).tolist()
+    if unit == DAY:
+        days = (np.asarray(axis.edges) + origin) / DAY
+        months = (days + 1).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(int)
+        return np.where(_month_ends(days + 1) == days, 1.0 + (months % 12 > 0) + (months % 3 > 0), 6)
+    shown = (np.abs(np.asarray(axis.edges) + origin)).tolist()
     texts = (f"{edge:.14e}"[:16].replace(".", "").rstrip("0") for edge in shown)
     return np.array([max(len(text) - text.endswith("5") / 2, 1) for text in texts], float)
 

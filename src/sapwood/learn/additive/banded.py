@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.learn.additive.axes import coarsened
-from sapwood.learn.additive.bags import as_lanes
+from sapwood.learn.additive.bags import N_BAGS, as_lanes
 from sapwood.learn.additive.bands import few_bands
 from sapwood.learn.additive.params import AdditiveParams
 from sapwood.learn.additive.policy import ADDITIVE
@@ -29,7 +29,13 @@ def learn_banded(problem: Problem, params: AdditiveParams, terms: Sequence[Bagge
     would lose the shrinkage that keeps rare categories from learning their noise."""
     assert params.max_bands is not None
     curves = terms[: problem.n_features]
-    few = [few_bands(curve.centred()[0], problem.schema, params.max_bands) for curve in curves]
+    # A flat curve may still need bands for its pairs.
+    paired = {axis.feature for pair in terms[problem.n_features :] for axis in pair.axes}
+    price = ADDITIVE.banded_edge_price * float(problem.variances(terms).min())
+    few = [
+        few_bands(curve.centred()[0], problem.schema, params.max_bands, 0.0 if at in paired else price)
+        for at, curve in enumerate(curves)
+    ]
     axes = [fine if fine.is_category else own for fine, own in zip(problem.rows.axes, few, strict=True)]
     pair_axes = [
         coarsened(axis, curve.mass, params.max_bands)
@@ -52,7 +58,7 @@ def scores_by_own_bands(problem: Problem, params: AdditiveParams, terms: Sequenc
     scores, n_scored = np.full((held_by.shape[1], problem.n_outputs), np.nan), 0
     for bag, is_held in enumerate(held_by[: problem.rows.bags.n_folds]):
         if n_scored < ADDITIVE.enough_held_out and is_held.any():
-            own = [replace(term, effects=term.effects[..., bag, None]) for term in terms]
+            own = [replace(term, effects=term.effects[..., [bag] * N_BAGS]) for term in terms]
             scores[is_held] = learn_banded(problem, params, own).learned.scores[is_held]
             n_scored += is_held.sum()
     return scores

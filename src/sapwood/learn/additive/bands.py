@@ -26,16 +26,22 @@ def simplified(term: BaggedTerm, schema: Schema, price: np.ndarray) -> BaggedTer
     return term
 
 
-def few_bands(curve: BaggedTerm, schema: Schema, n_bands: int) -> Axis:
-    """The axis of at most so many bands that is nearest to a centred curve, with a liking for round edges."""
+def few_bands(curve: BaggedTerm, schema: Schema, n_bands: int, price: float) -> Axis:
+    """The axis of at most so many bands that is nearest to a centred curve, with a liking for round edges.
+
+    Each edge saves at least `price`, a squared error.
+    """
     axis = curve.axes[0]
     if axis.n_bands <= (n_bands if axis.is_category else 1):
         return axis
+    least = price / (curve.squares() or 1)
     effects, mass = curve.effects.mean(axis=-1)[: axis.n_bands], curve.mass[: axis.n_bands]
     effects = effects / (math.sqrt(np.sum(mass[:, None] * effects**2)) or 1)
     if not axis.is_category:
         digits = edge_digits(schema, axis)
-        return joined(axis, _at_most(n_bands, effects, mass, ADDITIVE.digit_share * (digits - digits.min())))
+        return joined(
+            axis, _at_most(n_bands, effects, mass, least, ADDITIVE.digit_share * (digits - digits.min()))
+        )
     # Categories stand in the order of their effects; of several outputs, along the principal component.
     direction = np.linalg.eigh(np.einsum("b,bi,bj->ij", mass, effects, effects))[1][:, -1]
     along = effects @ (direction * np.sign(direction[np.abs(direction).argmax()]))
@@ -43,14 +49,18 @@ def few_bands(curve: BaggedTerm, schema: Schema, n_bands: int) -> Axis:
     steps = ranks * min(len(ranks), max(ADDITIVE.max_bands, n_bands)) // len(ranks)
     stepped = curve.on(0, joined(axis, steps))
     effects = stepped.effects.mean(axis=-1)[:-2] / (math.sqrt(stepped.squares()) or 1)
-    return joined(axis, _at_most(n_bands, effects, stepped.mass[:-2], np.zeros(len(effects) - 1))[steps])
+    return joined(
+        axis, _at_most(n_bands, effects, stepped.mass[:-2], least, np.zeros(len(effects) - 1))[steps]
+    )
 
 
-def _at_most(n_bands: int, effects: np.ndarray, mass: np.ndarray, surcharges: np.ndarray) -> np.ndarray:
-    """The groups at about the lowest price that leaves so few. The effects' squares sum to 1."""
+def _at_most(
+    n_bands: int, effects: np.ndarray, mass: np.ndarray, least: float, surcharges: np.ndarray
+) -> np.ndarray:
+    """The groups at about the lowest price from `least` that leaves so few. The effects' squares sum to 1."""
     low, high, groups = -20.0, 1.0, np.zeros(len(mass), np.int64)
     for _ in range(_BISECTIONS):
-        found = _groups(effects, mass, math.exp(middle := (low + high) / 2) + surcharges)
+        found = _groups(effects, mass, max(math.exp(middle := (low + high) / 2), least) + surcharges)
         if found[-1] < n_bands:
             high, groups = middle, found
         else:

@@ -16,7 +16,7 @@ def finished_terms(
     problem: Problem, terms: Sequence[BaggedTerm], few: Sequence[Axis], weight: np.ndarray | None
 ) -> tuple[np.ndarray, list[Term]]:
     """The intercept and the terms. `few` has any max_bands' axes, and `weight` is the user's."""
-    variances = np.array([own.dispersion / own.hessian for own in problem.moments(terms)]) + 1e-18
+    variances = problem.variances(terms)
     curves, pairs = terms[: problem.n_features], terms[problem.n_features :]
     pairs = [
         _short(problem, pair, variances) for pair in pairs if pair.squares(variances) > ADDITIVE.least_pair
@@ -27,7 +27,9 @@ def finished_terms(
         short = _short(problem, joined, variances)
         centred, mean = short.centred()
         intercept += mean.mean(axis=-1) * problem.objective.step_unit
-        finished.append(_term(problem, centred, joined_errors(curve, squares, short), weight))
+        finished.append(
+            _term(problem, centred, joined_errors(curve, squares, short) * (short.mass > 0)[:, None], weight)
+        )
     tables = [
         _term(problem, pair, jackknife_variance(problem, pair), weight) for pair in terms[len(curves) :]
     ]

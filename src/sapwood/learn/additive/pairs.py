@@ -114,8 +114,7 @@ def pruned(
     ranks = np.argsort(np.argsort(-by_bag, axis=0, kind="stable"), axis=0)
     counts = np.unique(np.geomspace(1, len(pairs), ADDITIVE.n_pair_counts).round()).astype(int).tolist()
     scores, constant = problem.held_out_scores(curves), problem.held_out_scores([])
-    best, best_scores = 0, scores
-    least = math.inf if n_pairs else alone * (1 - ADDITIVE.first_pair_rows / max(len(scores), 1))
+    best, least, best_scores = 0, math.inf, scores
     for first, stop in itertools.pairwise([0, n_pairs] if n_pairs else [0, *counts]):
         is_next = (ranks >= first) & (ranks < stop)
         added = [

@@ -65,9 +65,9 @@ class AdditivePolicy:
     pair_bands: tuple[int, int] = (16, 64)
     # Rarer categories share a pair's line for unseen ones.
     pair_categories: int = 32
-    # The share of the held-out loss that each pair must save; and the rows' worth, for there to be any.
+    # The share of the held-out loss that each pair must save; and the standard errors, for there to be any.
     pair_cost: float = 1e-4
-    first_pair_rows: float = 2.0
+    pair_evidence: float = 1.0
     n_pair_counts: int = 12
     # The share of a pair's rows that is spread over its empty cells while it is pruned and shortened.
     padding: float = 0.1
@@ -81,6 +81,8 @@ class AdditivePolicy:
     least_prices: tuple[float, float] = (0.01, 0.001)
     # A pair whose sum of squares is under this price is rounding error.
     least_pair: float = 1e-3
+    # Under max_bands each line is read and signed, so an edge must save what chance would.
+    banded_edge_price: float = 1.0
     # Each further digit adds this share to an edge's price; under max_bands, this share of the squares.
     digit_price: float = 0.3
     digit_share: float = 0.004

@@ -84,6 +84,23 @@ class Problem:
         """Of the held-out rows' scores; 0 if there are none."""
         return self.objective.metric(self._held_out, scores, self.objective.link) if len(scores) else 0.0
 
+    def is_clearly_lower(self, scores: np.ndarray, other: np.ndarray) -> bool:
+        """Whether the loss of the held-out rows' scores is under the other's by more than chance."""
+        if len(scores) < 2:
+            return False
+        own, rival = (
+            self.objective.metric.estimate(self._held_out, each, self.objective.link)
+            for each in (scores, other)
+        )
+        assert own.influences is not None and rival.influences is not None
+        return rival.value - own.value > ADDITIVE.pair_evidence * math.hypot(
+            *(own.influences - rival.influences)
+        )
+
+    def variances(self, terms: Sequence[BaggedTerm]) -> np.ndarray:
+        """For each output, of a typical row's residual under these terms."""
+        return np.asarray(np.array([own.dispersion / own.hessian for own in self.moments(terms)]) + 1e-18)
+
     def moments(self, terms: Sequence[BaggedTerm]) -> list["Moments"]:
         """For each output, of the residuals that these terms leave in the first chunk."""
         chunk = self.rows.chunks[0]

@@ -39,7 +39,9 @@ def learn(
     terms = purified(terms, padded=True)
     curves = terms[: len(axes)]
     pairs, scores = pruned(problem, curves, terms[len(axes) :], params.n_pairs, problem.loss(alone.scores))
-    return Learned([*curves, *pairs], scores, n_sweeps, n_pair_sweeps) if pairs else alone
+    if params.n_pairs is None and not problem.is_clearly_lower(scores, alone.scores):
+        return alone
+    return Learned([*curves, *pairs], scores, n_sweeps, n_pair_sweeps)
 
 
 def repeat(problem: Problem, learned: Learned) -> list[BaggedTerm]:
