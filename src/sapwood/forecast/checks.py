@@ -4,7 +4,7 @@ import numpy as np
 
 from sapwood.forecast.fitted import FittedForecast
 from sapwood.forecast.model import check_forecast_model
-from sapwood.forecast.series.frequency import DAY, LAST_WEEKDAY, WEEK, Frequency
+from sapwood.forecast.series.frequency import DAY, N_MONTH_SLOTS, WEEK, Frequency
 from sapwood.forecast.series.history import History
 from sapwood.forecast.series.keys import identity
 from sapwood.forecast.series.layout import TableLayout
@@ -61,7 +61,7 @@ def _check_frequency(frequency: Frequency) -> None:
     require(0 < frequency.length < _LARGEST, "its periods have no length")
     require(0 <= frequency.shift < DAY and 0 <= frequency.slack < _LARGEST, "its times have no place")
     slots = list(frequency.slots)
-    n_places = LAST_WEEKDAY + 1 if frequency.unit == "month" else WEEK // frequency.length
+    n_places = N_MONTH_SLOTS if frequency.unit == "month" else WEEK // frequency.length
     is_rising = slots == sorted(set(slots)) and all(0 <= slot < n_places for slot in slots)
     require(is_rising and (frequency.unit != "month" or len(slots) <= 2), "its open periods are out of range")
 

@@ -44,6 +44,8 @@ RANGES = [
     ("4W", "4 weeks", (13,)),
     *((alias, "half month", (24,)) for alias in ("SMS", "SME")),
     *((alias, "month", (12,)) for alias in ("MS", "ME", "BMS", "BME", pd.DateOffset(months=1))),
+    *((alias, "month", (12,)) for alias in ("WOM-1MON", "WOM-3FRI", "WOM-4SUN")),
+    (pd.offsets.LastWeekOfMonth(weekday=3), "month", (12,)),
     ("2MS", "2 months", (6,)),
     *((alias, "quarter", (4,)) for alias in ("QS", "QE", "QS-FEB", "QE-NOV", "BQE")),
     ("6ME", "2 quarters", (2,)),
@@ -222,3 +224,13 @@ def test_timestamps_of_events_need_a_frequency_whatever_else_is_given():
     seconds = np.random.default_rng(0).integers(0, 30 * 86400, 3000)
     with pytest.raises(DataError, match=r"not evenly spaced\. Give --frequency"):
         read(pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"), gaps="zero", repeats="sum")
+
+
+def test_years_with_their_days_go_on_into_the_next_year():
+    numbers = pd.date_range("2019-11-01", periods=70).strftime("%Y%j").astype(int)
+    assert following(numbers[:55], 15)[1].tolist() == numbers[55:].tolist()
+
+
+def test_years_of_thirteen_periods_are_not_taken_for_weeks():
+    with pytest.raises(DataError, match="13 periods"):
+        read([100 * year + period for year in (2022, 2023) for period in range(1, 14)], gaps="zero")

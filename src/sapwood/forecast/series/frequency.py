@@ -17,6 +17,8 @@ MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 WEEK = 7 * DAY
 MONDAY = -3 * DAY  # the one before 1970, from which days and weeks are counted
 FIRST_WEEKDAY, LAST_DAY, LAST_WEEKDAY = 0, 31, 32  # as days of a month
+# From here on, the first Monday to the first Sunday, then the second of each, third, fourth and last.
+FIRST_MONDAY, N_MONTH_SLOTS = 33, 33 + 5 * 7
 YEARS = range(1500, 2200)  # whole numbers that may be taken for years
 
 _NAMED_LENGTHS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
@@ -109,6 +111,10 @@ class Frequency:
         dates = np.minimum(first + (days - 1), last)
         dates = np.where(days == FIRST_WEEKDAY, np.busday_offset(first, 0, "forward"), dates)
         dates = np.where(days == LAST_WEEKDAY, np.busday_offset(last, 0, "backward"), dates)
+        if self.slots and self.slots[0] >= FIRST_MONDAY:
+            week, weekday = divmod(self.slots[0] - FIRST_MONDAY, 7)
+            earliest = np.minimum(first + 7 * week, last - 6)
+            dates = np.busday_offset(earliest, 0, "forward", weekmask=np.arange(7) == weekday)
         return np.asarray(dates.astype(np.int64) * DAY + anchors % DAY)
 
 

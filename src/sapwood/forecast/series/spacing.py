@@ -9,11 +9,14 @@ import numpy as np
 
 from sapwood.forecast.series.frequency import (
     DAY,
+    FIRST_MONDAY,
     FIRST_WEEKDAY,
     HOUR,
     LAST_DAY,
     LAST_WEEKDAY,
     MINUTE,
+    MONDAY,
+    N_MONTH_SLOTS,
     SECOND,
     WEEK,
     Frequency,
@@ -139,11 +142,18 @@ def _forms(frequency: Frequency, steps: Steps) -> Iterator[Frequency]:
     if frequency.unit == "month":
         usual = steps.commonest(day_of_month(steps.later + frequency.shift)) if len(steps.later) else 1
         days = (1, LAST_DAY, usual, FIRST_WEEKDAY, LAST_WEEKDAY) if len(steps.later) else ()
-        choices = [(day,) for day in days]
+        choices = [(day,) for day in (*days, *_weekdays_of_months(steps, frequency.shift))]
     for slack in (0, _ANY_HOUR):
         yield from (replace(frequency, slots=slots, slack=slack) for slots in choices)
     if frequency.unit == "month":
         yield replace(frequency, slack=_ANY_DAY)
+
+
+def _weekdays_of_months(steps: Steps, shift: int) -> range:
+    """Such as each first Monday. None where the steps are equal, as those of four weeks are."""
+    if len(np.unique((steps.later - steps.earlier + DAY // 2) // DAY)) < 2:
+        return range(0)
+    return range(FIRST_MONDAY + steps.commonest((steps.later + shift - MONDAY) // DAY % 7), N_MONTH_SLOTS, 7)
 
 
 def _half_months(steps: Steps, shift: int) -> Iterator[Frequency]:

@@ -25,6 +25,7 @@ CODES: dict[str, tuple[int, Callable[[int, int], datetime.date]]] = {
     "%Y%q": (1, lambda year, quarter: datetime.date(year, 3 * quarter - 2, 1)),
     "%Y%m": (2, lambda year, month: datetime.date(year, month, 1)),
     "%G%V": (2, lambda year, week: datetime.date.fromisocalendar(year, week, 1)),
+    "%Y%j": (3, lambda year, day: _day_of_year(year, day)),
     "%Y%m%d": (4, lambda year, day: datetime.date(year, *divmod(day, 100))),
     "%Y%m%d%H": (6, lambda year, hour: datetime.datetime(year, *divmod(hour // 100, 100), hour % 100)),
 }
@@ -79,6 +80,12 @@ def _from_other_spellings(texts: list[str], name: str, order: str | None) -> tup
     return as_column(readings[whole[0]], name), whole[0]
 
 
+def _day_of_year(year: int, day: int) -> datetime.date:
+    if (date := datetime.date(year, 1, 1) + datetime.timedelta(day - 1)).year != year:
+        raise ValueError(f"{year} has no day {day}")
+    return date
+
+
 def from_coded(numbers: np.ndarray, pattern: str) -> Times | None:
     n_digits, date_of = CODES[pattern]
     if not all(int(end) // 10**n_digits in _CODED_YEARS for end in (*numbers[:1], *numbers[-1:])):
@@ -103,6 +110,11 @@ def coded_pattern(numbers: np.ndarray, name: str, given: Frequency | None) -> st
                 f"give {option('frequency')} as 'month' or 'week'."
             )
         return "%Y%m" if given.unit == "month" else "%G%V"
+    if patterns == ["%G%V"] and given is None and places.max() == 13 and np.ptp(years) > 0:
+        raise DataError(
+            f"The time column {name!r} looks like years of 13 periods; number the periods 1, 2, 3, ... and "
+            f"give {option('season')} as 13. If they are weeks, give {option('frequency')} as 'week'."
+        )
     is_in_years = years.min() in _CODED_YEARS and years.max() in _CODED_YEARS
     if not patterns and is_in_years and places.max() <= 54 and np.ptp(years) > 0 and np.ptp(places) > 0:
         odd = next(own for own in numbers.tolist() if not from_coded(np.array([own]), "%G%V"))
