@@ -30,11 +30,15 @@ def _change(values: np.ndarray, at: int, season: int) -> float:
 
 
 @kernel(inner=True)
-def take_out_effect(values: np.ndarray, column: np.ndarray, centre: float, season: int) -> float:
+def take_out_effect(
+    values: np.ndarray, column: np.ndarray, centre: float, deviation: float, season: int
+) -> float:
     """Return the target's change for a unit of the column, and leave `values` as if it were at `centre`.
 
     Changes are compared, so that a shared trend or season is not taken for an effect.
     """
+    if not deviation > 0:
+        return 0.0
     n = len(values)
     season = season if 1 < season <= n // 2 else 0
     count = sum_xx = sum_xy = sum_yy = 0.0
@@ -45,7 +49,7 @@ def take_out_effect(values: np.ndarray, column: np.ndarray, centre: float, seaso
             sum_xx += moved * moved
             sum_xy += moved * followed
             sum_yy += followed * followed
-    if count < 4 or sum_xy == 0 or sum_xx < _MIN_MOVEMENT * count * deviation_of(column, centre) ** 2:
+    if count < 4 or sum_xy == 0 or sum_xx < _MIN_MOVEMENT * count * deviation**2:
         return 0.0
     explained = sum_xy * sum_xy / sum_xx
     effect = sum_xy / sum_xx * max(1 - _DOUBT * (sum_yy - explained) / (explained * (count - 3)), 0.0)

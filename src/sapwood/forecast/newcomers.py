@@ -78,7 +78,7 @@ def fit_newcomers(panel: Panel, horizon: int, point: Point, seed: int) -> Newcom
     )
     layout, trees = Layout(horizon, 0, tables, (), np.empty(0)), constant(0.0)
     if (inputs := _inputs(panel, layout, origins)).shape[1] > 1:
-        trees = fit_trees(inputs, Labels(labels), point, len(labels), FORECAST.most_reach, seed, 1)
+        trees = fit_trees(inputs, Labels(labels), point, len(labels), FORECAST.newcomer_reach, seed, 1)
     return Newcomers(layout, trees, centre, unit, np.quantile(values, np.linspace(0, 1, _N_QUANTILES)))
 
 

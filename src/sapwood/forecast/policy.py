@@ -99,6 +99,7 @@ class ForecastPolicy:
 
     # --- A new series is forecast from so many recent rows of the others, by categories that so many share.
     newcomer_rows: int = 4000
+    newcomer_reach: float = 4.0
     min_sharing: int = 3
 
 

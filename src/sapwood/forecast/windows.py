@@ -149,7 +149,7 @@ def _read_window(series: Series, first: int, n: int, phase: int, work: Work, fac
         mean = mean_of(column, 0, n)
         work.columns[index, 0], work.columns[index, 1] = mean, mean_of(column, n - cycle, n)
         work.columns[index, 2] = deviation_of(column, mean)
-        work.columns[index, 3] = take_out_effect(targets, column, mean, season)
+        work.columns[index, 3] = take_out_effect(targets, column, mean, work.columns[index, 2], season)
     for index in range(n_seasons):
         rest = work.targets[index + 1, :n]
         for at in range(n):
