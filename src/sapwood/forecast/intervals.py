@@ -70,7 +70,7 @@ def bounds_around(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where most values are zero, a lower bound does not stop just short of them."""
     lower, upper = (forecasts + error * sizes for error in errors)
-    is_short = (facts[..., ZERO_SHARE] > 0.5) & (lower > 0) & (lower < sizes)
+    is_short = (facts[..., ZERO_SHARE] > 0.5) & (lower > 0) & (lower < np.maximum(sizes, facts[..., SCALE]))
     return np.where(is_short, 0.0, lower), upper
 
 
