@@ -96,7 +96,7 @@ class AutoPolicy:
     pruning_folds: int = 3
 
     # --- Its additive model is a yardstick too, beside small tables of at most so many cells times scores.
-    # There it adds under a tenth to the time. In the blend, it lowered the median loss by only 0.1%.
+    # It mostly adds under a tenth to the time. Blended, it lowered the median loss by only 0.1%.
     additive_cells: int = 2**19
 
 
