@@ -120,3 +120,13 @@ def test_intervals_hold_for_one_short_series(wanders):
         found, actuals, _ = predicted(50 + (noise.cumsum() if wanders else noise), 6, (12,), coverage=0.8)
         covered.append((found.lower <= actuals) & (actuals <= found.upper))
     assert np.mean(covered) == pytest.approx(0.8, abs=0.08)
+
+
+@POINTS
+@pytest.mark.parametrize("rate", [0.05, 0.2, 0.35])
+def test_intervals_hold_for_one_series_of_rare_counts_just_over_a_year_long(rate, point):
+    for seed in range(6):
+        counts = np.random.default_rng(seed).poisson(rate, 372 + 14).astype(float)
+        found, *_ = predicted(counts, 14, (7, 364), point=point, coverage=0.9)
+        held = stats.poisson.cdf(found.upper, rate) - stats.poisson.cdf(np.ceil(found.lower) - 1, rate)
+        assert held.mean() > 0.88

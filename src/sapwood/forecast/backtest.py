@@ -11,7 +11,6 @@ from sapwood.forecast.intervals import (
     Spreads,
     bounds_around,
     corrected,
-    error_bounds,
     fit_spreads,
     spread_terms,
 )
@@ -121,7 +120,7 @@ def _intervals(
         sizes = corrected(spreads, suggested[half], terms[half])
         own, happened = (values[lines[half], steps[half]] for values in (forecasts, actuals))
         for index, level in enumerate(FORECAST.levels):
-            lower, upper = bounds_around(own, sizes, facts[half], error_bounds(spreads, level))
+            lower, upper = bounds_around(own, sizes, facts[half], spreads, level)
             n_covered[index] += np.sum((lower <= happened) & (happened <= upper))
     return fitted(is_informative), n_covered / (len(cells) or np.nan)
 

@@ -8,7 +8,7 @@ import numpy as np
 from sapwood.forecast.blend import ridge, weighted_sums
 from sapwood.forecast.points import Points
 from sapwood.forecast.policy import FORECAST
-from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, LEVEL, NEAR_ERROR, SCALE, ZERO_SHARE
+from sapwood.forecast.windows import COUNT, FAR_ERROR, GAP, HIGHEST, LEVEL, NEAR_ERROR, SCALE, ZERO_SHARE
 
 N_TERMS = 7
 _TINY = 1e-300  # stands for a scale of 0
@@ -61,17 +61,22 @@ def interval_bounds(
             spreads, *spread_terms(points, forecasts, lines, np.full(len(lines), step))
         )
     sizes[(points.facts[:, SCALE, None] == 0) & (points.corrections == 0)] = 0.0
-    lower, upper = bounds_around(forecasts, sizes, points.facts[:, None], error_bounds(spreads, coverage))
+    lower, upper = bounds_around(forecasts, sizes, points.facts[:, None], spreads, coverage)
     return np.maximum(lower, points.floors[:, None]), upper
 
 
 def bounds_around(
-    forecasts: np.ndarray, sizes: np.ndarray, facts: np.ndarray, errors: tuple[float, float]
+    forecasts: np.ndarray, sizes: np.ndarray, facts: np.ndarray, spreads: Spreads, coverage: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where most values are zero, a lower bound does not stop just short of them."""
-    lower, upper = (forecasts + error * sizes for error in errors)
-    is_short = (facts[..., ZERO_SHARE] > 0.5) & (lower > 0) & (lower < np.maximum(sizes, facts[..., SCALE]))
-    return np.where(is_short, 0.0, lower), upper
+    """Where most values are zero, a lower bound does not stop just short of them.
+
+    Nor does the upper bound of counts stop short of 1, unless the zeros alone are enough.
+    """
+    lower, upper = (forecasts + error * sizes for error in error_bounds(spreads, coverage))
+    zero_share, highest = facts[..., ZERO_SHARE], facts[..., HIGHEST]
+    needs_zero = (zero_share > 0.5) & (lower > 0) & (lower < np.maximum(sizes, facts[..., SCALE]))
+    needs_one = (zero_share > 0.5) & (zero_share < coverage) & (highest > 0) & (highest % 1 == 0)
+    return np.where(needs_zero, 0.0, lower), np.where(needs_one, np.maximum(upper, 1.0), upper)
 
 
 def _tamed_sizes(errors: np.ndarray) -> np.ndarray:

@@ -57,7 +57,13 @@ def moving_average(values: np.ndarray, season: int, trend: np.ndarray) -> None:
 
 @kernel(inner=True)
 def _try_profile(
-    values: np.ndarray, trend: np.ndarray, decay: float, is_ratio: bool, sums: np.ndarray, sizes: np.ndarray
+    values: np.ndarray,
+    raw: np.ndarray,
+    trend: np.ndarray,
+    decay: float,
+    is_ratio: bool,
+    sums: np.ndarray,
+    sizes: np.ndarray,
 ) -> tuple[float, float]:
     """Foretell each departure from the trend by the cycles before it, and leave the last profile in
     `sums / sizes`. Returns the share of that profile to believe, and of the squared error that it leaves."""
@@ -75,13 +81,13 @@ def _try_profile(
                 guess = size * sums[phase] / sizes[phase]
                 agreed += weight * guess * departure
                 foretold += weight * guess * guess
-                count += values[at] != 0  # zeros agree with each other whatever the season
+                count += raw[at] != 0  # zeros agree with each other whatever the season
             sums[phase] = decay * sums[phase] + departure
             sizes[phase] = decay * sizes[phase] + size
         phase = phase + 1 if phase + 1 < season else 0
     share = min(max(agreed / foretold, 0.0), 1.0)
     saved = share * (2 * agreed - share * foretold)
-    if saved <= 0:
+    if saved <= 0 or count == 0:
         return 0.0, 1.0
     left = max(1 - saved / actual, 1e-12)
     chance = left / ((1 - left + 1e-12) * max(count - 2, 0.01))  # one over the square of a t statistic
@@ -90,7 +96,9 @@ def _try_profile(
 
 
 @kernel(inner=True)
-def _mixed_profile(values: np.ndarray, is_ratio: bool, profile: np.ndarray, work: np.ndarray) -> Fit:
+def _mixed_profile(
+    values: np.ndarray, raw: np.ndarray, is_ratio: bool, profile: np.ndarray, work: np.ndarray
+) -> Fit:
     """The profiles of all decays, averaged by how well each did. The trend is the first line of `work`."""
     n, season = len(values), len(profile)
     trend, sums, sizes = work[0, :n], work[1, :season], work[2, :season]
@@ -99,7 +107,7 @@ def _mixed_profile(values: np.ndarray, is_ratio: bool, profile: np.ndarray, work
     for phase in range(season):
         profile[phase] = 0.0
     for decay in _DECAYS:
-        share, left = _try_profile(values, trend, decay, is_ratio, sums, sizes)
+        share, left = _try_profile(values, raw, trend, decay, is_ratio, sums, sizes)
         earlier, weight = math.pow(min(left / least, 1.0), power), math.pow(min(least / left, 1.0), power)
         least, total = min(least, left), total * earlier + weight
         belief += (share - belief) * weight / total
@@ -112,25 +120,31 @@ def _mixed_profile(values: np.ndarray, is_ratio: bool, profile: np.ndarray, work
 
 @kernel(inner=True)
 def take_out_season(
-    values: np.ndarray, may_be_ratio: bool, pooled: np.ndarray, profile: np.ndarray, work: np.ndarray
+    values: np.ndarray,
+    raw: np.ndarray,
+    may_be_ratio: bool,
+    pooled: np.ndarray,
+    profile: np.ndarray,
+    work: np.ndarray,
 ) -> tuple[bool, float, float]:
     """Fill `profile`, whose phase 0 is the first value's, and take it out of `values`.
 
+    `raw` is the values before anything was taken out.
     A young series borrows from `pooled`, the profile of all series as shares of the level, if there is one.
     Returns whether its own is a share of the level or an amount, how far it is believed, and its decay.
     """
     n, season = len(values), len(profile)
     trend, ratios = work[0, :n], work[3, :season]
     borrows = may_be_ratio and len(pooled) > 0
-    if n < season + 3:
+    if n < season + max(3, season // 8):  # a few days that recur say nothing of a whole year
         for phase in range(season):
             profile[phase] = max(pooled[phase], _MIN_INDEX - 1) if borrows else 0.0
         for at in range(n):
             values[at] /= 1 + profile[at % season]
         return True, np.nan, np.nan
     moving_average(values, season, trend)
-    fit = _mixed_profile(values, False, profile, work)
-    as_ratios = _mixed_profile(values, True, ratios, work) if may_be_ratio else fit
+    fit = _mixed_profile(values, raw, False, profile, work)
+    as_ratios = _mixed_profile(values, raw, True, ratios, work) if may_be_ratio else fit
     is_ratio = as_ratios.error_left < fit.error_left
     if is_ratio:
         fit = as_ratios

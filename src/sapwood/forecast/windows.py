@@ -156,7 +156,9 @@ def _read_window(series: Series, first: int, n: int, phase: int, work: Work, fac
             rest[at] = work.targets[index, at]
         profile = work.profiles[index, : seasons[index]]
         pooled = series.profile[phase : phase + (season if index == 0 else 0)]
-        work.is_ratio[index], belief, decay = take_out_season(rest, lowest >= 0, pooled, profile, work.spare)
+        work.is_ratio[index], belief, decay = take_out_season(
+            rest, raw, lowest >= 0, pooled, profile, work.spare
+        )
         work.shared[2 * index], work.shared[2 * index + 1] = belief, decay
     rest = work.targets[n_seasons, max(0, n - max(_LEVEL_PERIODS, _LEVEL_CYCLES * season)) : n]
     slope, size = slope_of(rest), len(rest)
