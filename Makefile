@@ -23,7 +23,7 @@ test: kernels
 # The tests that drive kernels hardest, compiled so that an index out of bounds raises.
 test-bounds: $(VENV)/.development
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider tests/grow tests/model tests/explain/test_shapley.py \
-		tests/forecast/test_windows.py tests/test_hard_inputs.py -k 'not Auto'
+		tests/forecast/features tests/test_hard_inputs.py -k 'not Auto'
 
 test-extras: kernels
 	platforms/extras.sh $(BIN)/python build

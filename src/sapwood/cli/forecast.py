@@ -81,7 +81,7 @@ def forecast(
 def show_forecaster(fitted: "FittedForecast") -> None:
     """What it forecasts, and its backtest."""
     from sapwood.forecast.summary import summary_of
-    from sapwood.report.forecast_charts import description_of
+    from sapwood.report.forecast.charts import description_of
 
     headline, parts = summary_of(fitted)._display()
     terminal.say(description_of(fitted))

@@ -166,7 +166,7 @@ class Forecaster(BaseEstimator):
         Plot
             Has `svg` and `save(path)`. Notebooks display it.
         """
-        from sapwood.report.forecast_charts import SeriesCharts, forecast_plot
+        from sapwood.report.forecast.charts import SeriesCharts, forecast_plot
 
         can_forecast = future is not None or not self.model_.layout.known
         result = self.predict(future, coverage, history) if can_forecast else None

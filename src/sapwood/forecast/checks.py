@@ -4,12 +4,12 @@ import numpy as np
 
 from sapwood.forecast.fitted import FittedForecast
 from sapwood.forecast.model import check_forecast_model
-from sapwood.forecast.series.frequency import DAY, N_MONTH_SLOTS, WEEK, Frequency
-from sapwood.forecast.series.history import History
+from sapwood.forecast.series.history.grid import History
 from sapwood.forecast.series.keys import identity
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.panels import training_panel
-from sapwood.forecast.series.spellings import PATTERNS
+from sapwood.forecast.series.times.frequency import DAY, N_MONTH_SLOTS, WEEK, Frequency
+from sapwood.forecast.series.times.spellings import PATTERNS
 from sapwood.model.checks import check_schema, is_vector, require
 from sapwood.table.schema import Column, Schema
 

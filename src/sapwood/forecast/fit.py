@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sapwood.forecast.accuracy import Backtest
-from sapwood.forecast.backtest import backtest
+from sapwood.forecast.backtest.accuracy import Backtest
+from sapwood.forecast.backtest.run import backtest
 from sapwood.forecast.model import ForecastModel
-from sapwood.forecast.newcomers import fit_newcomers
 from sapwood.forecast.panel import Panel, Point
-from sapwood.forecast.points import fit_points
+from sapwood.forecast.points.model import fit_points
+from sapwood.forecast.points.newcomers import fit_newcomers
 from sapwood.runtime import progress
 from sapwood.runtime.errors import DataError
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.forecast.accuracy import Backtest
+from sapwood.forecast.backtest.accuracy import Backtest
 from sapwood.forecast.fit import fit_forecast
 from sapwood.forecast.model import ForecastModel, forecast
 from sapwood.forecast.panel import Point
-from sapwood.forecast.series.cell_types import beside, new_frame, with_columns_at_hand
+from sapwood.forecast.series.frames import beside, new_frame, with_columns_at_hand
 from sapwood.forecast.series.future import Request, every_step, read_future
-from sapwood.forecast.series.history import History, check_size
+from sapwood.forecast.series.history.grid import History, check_size
 from sapwood.forecast.series.keys import key_label
 from sapwood.forecast.series.layout import TableLayout, positions_of
 from sapwood.forecast.series.panels import forecast_panel, training_panel
@@ -25,18 +25,11 @@ RESULT_COLUMNS = ("prediction", "lower", "upper")
 _HORIZONS_KEPT = 4  # so that a chart has some history before the backtest's forecast
 
 
-class Forecasts(NamedTuple):
-    """One entry for each forecast. Times are dates on the local clock, or whole numbers."""
-
-    series: np.ndarray  # from `n_series` up, one that the fit did not see
-    times: np.ndarray
-    prediction: np.ndarray
-    lower: np.ndarray | None
-    upper: np.ndarray | None
-
-
 class Recent(NamedTuple):
-    """A series' kept history, and one forecast of its backtest if it has any. Times are as in `Forecasts`."""
+    """A series' kept history, and any one forecast of its backtest.
+
+    Times are dates on the local clock, or whole numbers.
+    """
 
     times: np.ndarray
     values: np.ndarray

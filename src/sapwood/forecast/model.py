@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.forecast.intervals import N_TERMS, Spreads, interval_bounds
-from sapwood.forecast.newcomers import Newcomers, predict_newcomers
+from sapwood.forecast.backtest.intervals import N_TERMS, Spreads, interval_bounds
+from sapwood.forecast.features.rows import Layout, every_step, n_features, n_rivals, window_for
+from sapwood.forecast.features.windows import COUNT
 from sapwood.forecast.panel import Panel, Point
-from sapwood.forecast.points import AGES, PointModel, predict_points
-from sapwood.forecast.rows import Layout, every_step, n_features, n_rivals, window_for
-from sapwood.forecast.trees import schema_of
-from sapwood.forecast.windows import COUNT
+from sapwood.forecast.points.model import AGES, PointModel, predict_points
+from sapwood.forecast.points.newcomers import Newcomers, predict_newcomers
+from sapwood.forecast.points.trees import schema_of
 from sapwood.model.checks import check_ensemble, is_vector, require
 from sapwood.runtime.errors import SettingError
 

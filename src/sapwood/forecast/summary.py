@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.forecast.accuracy import Accuracy
+from sapwood.forecast.backtest.accuracy import Accuracy
 from sapwood.forecast.fitted import FittedForecast
-from sapwood.forecast.series.cell_types import new_frame
+from sapwood.forecast.series.frames import new_frame
 from sapwood.runtime.display import Display, Displayed, Table, figure
 from sapwood.runtime.errors import counted
 

@@ -66,7 +66,7 @@ def test_zeros_stop_at_a_blank_row_and_do_not_show_in_the_known_columns():
 
 @pytest.mark.parametrize("n_steady", [1, 4, 20])
 def test_a_price_changes_as_often_on_the_added_days_as_on_those_with_a_sale(n_steady, monkeypatch):
-    monkeypatch.setattr("sapwood.forecast.series.known_in_gaps._ROWS_AT_ONCE", 3000)
+    monkeypatch.setattr("sapwood.forecast.series.history.known_in_gaps._ROWS_AT_ONCE", 3000)
     random, (ids, times) = np.random.default_rng(0), np.divmod(np.arange(40_000), 400)
     prices = random.random(len(ids))[np.cumsum(random.random(len(ids)) < 1 / n_steady) - 1]
     table = pd.DataFrame({"id": ids, "t": times, "y": 1, "price": prices})[random.random(len(ids)) < 0.25]

@@ -116,7 +116,7 @@ def cost_or_cv(name: str, value: Any) -> float | str:
 
 
 def frequency(name: str, value: Any) -> str | int:
-    from sapwood.forecast.series.spacing import named_frequency
+    from sapwood.forecast.series.times.spacing import named_frequency
 
     given = getattr(value, "freqstr", value)  # one of pandas' offsets
     given = int(given) if isinstance(given, np.integer) else given

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sapwood.files.source import option
-from sapwood.forecast.series.cells import Cells, check_repeats, merged
-from sapwood.forecast.series.history import History
+from sapwood.forecast.series.history.cells import Cells, check_repeats, merged
+from sapwood.forecast.series.history.grid import History
+from sapwood.forecast.series.history.suspects import warn_of_far_plans
 from sapwood.forecast.series.keys import Key, key_label
 from sapwood.forecast.series.layout import TableLayout, encoded_columns, named_columns
 from sapwood.forecast.series.reading import n_known_used
-from sapwood.forecast.series.rows import Rows, first_of_runs, last_of_runs, sorted_rows
-from sapwood.forecast.series.suspects import warn_of_far_plans
+from sapwood.forecast.series.rows import Rows, sorted_rows
+from sapwood.forecast.series.runs import first_of_runs, last_of_runs
 from sapwood.runtime.errors import DataError, counted, listed, warn
 from sapwood.table.frames import RawTable
 from sapwood.table.schema import Schema

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.forecast.series.cell_types import CellType
+from sapwood.forecast.series.frames import CellType
+from sapwood.forecast.series.runs import factorized
 from sapwood.runtime.errors import DataError, shortened
 from sapwood.table.columns import Categorical, Level, RawColumn, Times, check_present, spelled
 
@@ -47,15 +48,6 @@ def series_of_rows(columns: dict[str, RawColumn], n_rows: int) -> tuple[list[Key
         pairs, series = factorized(series.astype(np.int64) * len(levels) + codes)
         keys = [(*keys[pair // len(levels)], levels[pair % len(levels)]) for pair in pairs.tolist()]
     return keys, series
-
-
-def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values and each one's position among them, in less memory than `np.unique` takes."""
-    if values.dtype == np.int64 and len(values) and values.min() >= 0 and values.max() < len(values):
-        occurs = np.bincount(values) > 0
-        return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1)[values]
-    distinct = np.unique(values)
-    return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
 def _sorted_levels(column: RawColumn) -> tuple[list[Level], np.ndarray]:

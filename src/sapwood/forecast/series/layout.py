@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sapwood.forecast.series.cell_types import FrameKind, typed_column
-from sapwood.forecast.series.frequency import Frequency
+from sapwood.forecast.series.frames import FrameKind, typed_column
 from sapwood.forecast.series.keys import Key, KeyColumn, key_label
-from sapwood.forecast.series.times import TimeColumn
+from sapwood.forecast.series.times.column import TimeColumn
+from sapwood.forecast.series.times.frequency import Frequency
 from sapwood.runtime.errors import DataError, listed, suggestion
 from sapwood.table.columns import RawColumn
 from sapwood.table.encoding import encode

@@ -4,10 +4,10 @@ import numpy as np
 
 from sapwood.forecast.panel import Columns, Panel
 from sapwood.forecast.series.future import Request
-from sapwood.forecast.series.history import History, check_size, on_grid, places_in
+from sapwood.forecast.series.history.grid import History, check_size, on_grid, places_in
 from sapwood.forecast.series.layout import TableLayout
 from sapwood.forecast.series.reading import n_known_used
-from sapwood.forecast.series.seasons import calendar_of
+from sapwood.forecast.series.times.seasons import calendar_of
 from sapwood.table.columns import spelled
 from sapwood.table.schema import Schema
 

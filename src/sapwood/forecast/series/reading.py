@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.files.source import option
-from sapwood.forecast.series.cell_types import cell_type, frame_kind
-from sapwood.forecast.series.cells import Cells, check_grid, check_repeats, merged
-from sapwood.forecast.series.frequency import YEARS, Frequency
-from sapwood.forecast.series.gaps import ends_of, filled
-from sapwood.forecast.series.history import History
+from sapwood.forecast.series.frames import cell_type, frame_kind
+from sapwood.forecast.series.history.cells import Cells, check_grid, check_repeats, merged
+from sapwood.forecast.series.history.gaps import ends_of, filled
+from sapwood.forecast.series.history.grid import History
+from sapwood.forecast.series.history.partial_periods import in_partial_periods, with_usual_pause
+from sapwood.forecast.series.history.season_search import seasons_in
+from sapwood.forecast.series.history.suspects import blank_for_zero, warn_of_copies, warn_of_final_zeros
 from sapwood.forecast.series.keys import key_column
 from sapwood.forecast.series.layout import (
     Gaps,
@@ -20,26 +21,19 @@ from sapwood.forecast.series.layout import (
     positions_of,
     sub_table,
 )
-from sapwood.forecast.series.partial_periods import in_partial_periods, with_usual_pause
-from sapwood.forecast.series.rows import (
-    Rows,
-    first_of_runs,
-    history_and_future,
-    last_of_runs,
-    sorted_rows,
-    target_values,
-)
-from sapwood.forecast.series.seasons import seasons_in, seasons_of
-from sapwood.forecast.series.spacing import Steps, fitted_frequency, found_frequency, named_frequency
-from sapwood.forecast.series.suspects import blank_for_zero, warn_of_copies, warn_of_final_zeros
-from sapwood.forecast.series.times import TimeColumn, time_column
-from sapwood.runtime.errors import DataError, SettingError
+from sapwood.forecast.series.rows import Rows, history_and_future, sorted_rows, target_values
+from sapwood.forecast.series.runs import first_of_runs, last_of_runs
+from sapwood.forecast.series.times.choice import clock_and_frequency
+from sapwood.forecast.series.times.column import TimeColumn, time_column
+from sapwood.forecast.series.times.frequency import YEARS, Frequency
+from sapwood.forecast.series.times.seasons import seasons_of
+from sapwood.forecast.series.times.spacing import named_frequency
+from sapwood.runtime.errors import DataError
 from sapwood.table.frames import RawTable, as_table
 from sapwood.table.index_names import index_positions
 from sapwood.table.inference import Hints, infer_schema
 from sapwood.table.schema import Schema
 
-_FEW = 0.05  # with fewer steps of one period, timestamps mark events, and their common divisor means nothing
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -71,7 +65,7 @@ def read_series(data: Any, settings: Settings, horizon: int = 1) -> tuple[TableL
     )
     positions_of(table, settings.known, "known")
     rows, future = _split_rows(table, time, settings.series, settings.target, targets)
-    time, frequency = _clock_and_frequency(time, rows.steps(), named)
+    time, frequency = clock_and_frequency(time, rows.steps(), named)
     if time.on_clock:
         rows, future = _split_rows(table, time, settings.series, settings.target, targets)
     # Beside whole-number periods, a frequency of the calendar only says what the seasons are.
@@ -136,49 +130,6 @@ def _split_rows(
     if not len(rows.positions):
         raise DataError(f"The target {target!r} has no value in any row, so there is no history.")
     return rows, future
-
-
-def _clock_and_frequency(
-    time: TimeColumn, steps: Steps, named: Frequency | None
-) -> tuple[TimeColumn, Frequency]:
-    """Dates with a zone follow its clock, unless they are evenly spaced in UTC and are hours, or only so."""
-    frequency = _frequency(time, steps, named)
-    if time.zone in (None, "UTC"):
-        return time, frequency
-    earlier, later = time.local(steps.earlier), time.local(steps.later)
-    clock_steps = Steps(*(own[later > earlier] for own in (earlier, later, steps.counts)))
-    on_clock = _frequency(time, clock_steps, named) if len(clock_steps.counts) else frequency
-
-    def is_even(own: Frequency, own_steps: Steps) -> bool:
-        return not (own.slack or own.is_binned) and bool(own_steps.keep_to(own).all())
-
-    is_hourly = frequency.unit == "microsecond" and not frequency.slots and not on_clock.slots
-    is_hourly = is_hourly and frequency.stride <= on_clock.stride < 2 * frequency.stride
-    if is_even(frequency, steps) and (is_hourly or not is_even(on_clock, clock_steps)):
-        return time, frequency
-    return replace(time, on_clock=True), on_clock
-
-
-def _frequency(time: TimeColumn, steps: Steps, named: Frequency | None) -> Frequency:
-    if named is not None and (named.unit != "number") == time.are_dates:
-        return fitted_frequency(named, steps)
-    if named is not None and time.are_dates:
-        raise SettingError(
-            f"The time column {time.name!r} holds dates, so {option('frequency')} needs a unit, "
-            f"such as '{named.stride}D'."
-        )
-    if len(steps.counts):
-        found = found_frequency(steps, are_numbers=not time.are_dates)
-        if found.unit == "microsecond" and steps.share(steps.later - steps.earlier == found.stride) < _FEW:
-            raise DataError(
-                f"The times in {time.name!r} are not evenly spaced. Give {option('frequency')}, such as "
-                "'hour' or 'day', to put each row in the period that holds it."
-            )
-        return found
-    raise DataError(
-        f"No series has a target at two different times in {time.name!r}, so there is nothing to learn from. "
-        f"Check the time column, and that {option('series')} names no column that changes with each row."
-    )
 
 
 def _usable_rows(

@@ -7,8 +7,8 @@ import numpy as np
 
 from sapwood.forecast.series.keys import Key, series_of_rows
 from sapwood.forecast.series.layout import named_columns
-from sapwood.forecast.series.spacing import Steps
-from sapwood.forecast.series.times import TimeColumn
+from sapwood.forecast.series.times.column import TimeColumn
+from sapwood.forecast.series.times.spacing import Steps
 from sapwood.runtime.errors import DataError
 from sapwood.table.columns import Categorical, Numbers, RawColumn, as_numbers
 from sapwood.table.frames import RawTable
@@ -46,17 +46,6 @@ class Rows:
         codes, counts = np.unique(self.step_codes(), return_counts=True)
         earlier, later = np.divmod(codes[codes >= 0], len(self.times))
         return Steps(self.times[earlier], self.times[later], counts[codes >= 0])
-
-
-def first_of_runs(*columns: np.ndarray) -> np.ndarray:
-    """Whether each row starts a run of rows that are equal in all the columns."""
-    is_first = np.ones(len(columns[0]), bool)
-    is_first[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return is_first
-
-
-def last_of_runs(column: np.ndarray) -> np.ndarray:
-    return np.roll(first_of_runs(column), -1)
 
 
 def sorted_rows(table: RawTable, time: TimeColumn, series_names: Sequence[str]) -> Rows:

@@ -141,7 +141,7 @@ def forecast(
         frontend.get().note(f"Wrote {counted(len(forecasts), 'forecast')} to {out}")
     model_file = None if (path := save or model) is None else str(path)
     if report is not None:
-        from sapwood.report.forecast_page import render_forecast
+        from sapwood.report.forecast.page import render_forecast
 
         history = frame if model and n_rows else None
         render_forecast(fitted, forecasts, interval, history, table_name(data, files), model_file).save(
@@ -204,7 +204,7 @@ def _read(
     files: list[Path], columns: "SeriesColumns", reading: dict[str, Any], forecaster: Any
 ) -> "SeriesFile":
     from sapwood.files.cells.spellings import ColumnFormats
-    from sapwood.forecast.series.spacing import named_frequency
+    from sapwood.forecast.series.times.spacing import named_frequency
     from sapwood.model.file.records import from_note
     from sapwood.workflow.forecasting.reading import read_series_files
     from sapwood.workflow.tables import read_options

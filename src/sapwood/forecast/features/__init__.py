@@ -1,0 +1,1 @@
+"""From the window before an origin to a base forecast, rival forecasts and features."""

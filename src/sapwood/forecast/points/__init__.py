@@ -1,0 +1,1 @@
+"""Learning point forecasts: a blend and trees that correct the base forecast."""

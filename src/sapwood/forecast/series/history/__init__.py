@@ -1,0 +1,1 @@
+"""From a table's rows to an entry for every period of each series."""

@@ -1,0 +1,1 @@
+"""The time column: how it is written, its frequency and its seasons."""

@@ -1,0 +1,1 @@
+"""The report on a forecaster, and the charts that `Forecaster.plot` shares with it."""
