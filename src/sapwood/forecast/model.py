@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.forecast.backtest.intervals import N_TERMS, Spreads, interval_bounds
+from sapwood.forecast.features.order import COUNT
 from sapwood.forecast.features.rows import Layout, every_step, n_features, n_rivals, window_for
-from sapwood.forecast.features.windows import COUNT
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points.model import AGES, PointModel, predict_points
 from sapwood.forecast.points.newcomers import Newcomers, predict_newcomers

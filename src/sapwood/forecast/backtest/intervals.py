@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.forecast.features.windows import (
+from sapwood.forecast.features.order import (
     COUNT,
     FAR_ERROR,
     GAP,

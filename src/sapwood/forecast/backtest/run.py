@@ -16,8 +16,8 @@ from sapwood.forecast.backtest.intervals import (
 )
 from sapwood.forecast.backtest.schedule import Schedule, schedule
 from sapwood.forecast.backtest.trust import trust_before
+from sapwood.forecast.features.order import COUNT
 from sapwood.forecast.features.rows import Origins, every_step
-from sapwood.forecast.features.windows import COUNT
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points.labels import varies
 from sapwood.forecast.points.model import Points, fit_points, predict_points

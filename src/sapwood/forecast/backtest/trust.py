@@ -6,7 +6,7 @@ backtest's errors decide, and each of its own origins goes by those that were kn
 
 import numpy as np
 
-from sapwood.forecast.features.windows import SCALE
+from sapwood.forecast.features.order import SCALE
 from sapwood.forecast.panel import Point
 from sapwood.forecast.points.labels import varies
 from sapwood.forecast.points.model import Points

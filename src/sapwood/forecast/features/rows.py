@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.forecast.features import windows
+from sapwood.forecast.features import order
+from sapwood.forecast.features.arrays import Described, Series, Work
+from sapwood.forecast.features.steps import describe
 from sapwood.forecast.panel import Panel
 from sapwood.forecast.policy import FORECAST
 from sapwood.runtime.threads import row_ranges, thread_map
@@ -59,14 +61,17 @@ def window_for(seasons: tuple[int, ...]) -> int:
 
 
 def n_rivals(panel: Panel) -> int:
-    return windows.RIVALS + windows.RIVALS_PER_SEASON * len(panel.seasons)
+    return order.N_RIVALS + order.RIVALS_PER_SEASON * len(panel.seasons)
+
+
+def _n_shared(panel: Panel) -> int:
+    of_seasons = order.FEATURES_PER_SEASON * len(panel.seasons)
+    return of_seasons + order.N_WINDOW_FEATURES + order.FEATURES_PER_PAST * len(panel.past.values)
 
 
 def n_features(panel: Panel) -> int:
-    n_known, n_past, n_static = (len(own.values) for own in (panel.known, panel.past, panel.static))
-    of_target = n_rivals(panel) + windows.FEATURES + windows.FEATURES_PER_SEASON * len(panel.seasons)
-    of_columns = windows.FEATURES_PER_KNOWN * n_known + windows.FEATURES_PER_PAST * n_past + n_static
-    return of_target + of_columns + len(panel.calendar)
+    of_step = n_rivals(panel) + order.N_STEP_FEATURES + order.FEATURES_PER_KNOWN * len(panel.known.values)
+    return of_step + _n_shared(panel) + len(panel.static.values) + len(panel.calendar)
 
 
 def origins_at_once(panel: Panel, layout: Layout, n_steps: int) -> int:
@@ -83,32 +88,18 @@ def slots(codes: np.ndarray, n_categories: int) -> np.ndarray:
     return np.where((codes >= 0) & (codes < n_categories), codes, n_categories).astype(np.int64)
 
 
-def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1) -> windows.Described:
+def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1) -> Described:
     """The features, base forecasts and facts of these origins. The count is 0 where nothing is known."""
-    shape, n_moving = origins.steps.shape, len(panel.known.values) + len(panel.past.values)
+    shape = origins.steps.shape
     features = np.full((*shape, n_features(panel)), np.nan, np.float32)
-    result = windows.Described(features, np.zeros(shape), np.zeros((shape[0], windows.N_FACTS)))
-    tables = layout.tables[:n_moving]
-    series = windows.Series(
-        _plain(panel.values, np.float64),
-        _plain(panel.offsets, np.int64),
-        _plain(panel.starts, np.int64),
-        np.array(panel.seasons, np.int64),
-        np.tile(layout.profile, 2),
-        _plain(panel.known.values, np.float32),
-        _plain(panel.past.values, np.float32),
-        np.concatenate([np.empty(0), *tables]),
-        np.cumsum([0, *map(len, tables)]),
-        np.array(layout.leads, np.int64),
-        layout.window,
-        layout.horizon,
-    )
+    result = Described(features, np.zeros(shape), np.zeros((shape[0], order.N_FACTS)))
+    series = _series_of(panel, layout)
 
     def fill(bounds: tuple[int, int]) -> None:
         lines = slice(*bounds)
         members, rows, steps = (np.array(own, np.int64, order="C") for own in origins.take(lines))
-        out = windows.Described(*(own[lines] for own in result))
-        windows.describe(series, members, rows, steps, _room(panel, layout.window), out)
+        out = Described(*(own[lines] for own in result))
+        describe(series, members, rows, steps, _work_for(panel, layout.window), out)
 
     thread_map(fill, row_ranges(shape[0], origins_at_once(panel, layout, shape[1])), n_threads)
     context = context_of(panel, layout, origins)
@@ -134,17 +125,36 @@ def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
     return np.require(array, dtype, ["C", "W", "A"])
 
 
-def _room(panel: Panel, window: int) -> windows.Work:
-    n_seasons, size = len(panel.seasons), max(window, *panel.seasons, 16)
-    n_shared = (
-        2 + windows.FEATURES_PER_SEASON * n_seasons + windows.FEATURES_PER_PAST * len(panel.past.values)
+def _series_of(panel: Panel, layout: Layout) -> Series:
+    tables = layout.tables[: len(panel.known.values) + len(panel.past.values)]
+    return Series(
+        _plain(panel.values, np.float64),
+        _plain(panel.offsets, np.int64),
+        _plain(panel.starts, np.int64),
+        np.array(panel.seasons, np.int64),
+        np.tile(layout.profile, 2),
+        _plain(panel.known.values, np.float32),
+        _plain(panel.past.values, np.float32),
+        np.concatenate([np.empty(0), *tables]),
+        np.cumsum([0, *map(len, tables)]),
+        np.array(layout.leads, np.int64),
+        layout.window,
+        layout.horizon,
     )
-    return windows.Work(
-        np.empty((n_seasons + 1, size)),
-        np.empty((n_seasons, size)),
-        np.empty(n_seasons, bool),
-        np.empty(size),
-        np.empty((len(panel.known.values) + len(panel.past.values), 4)),
-        np.empty(n_shared),
-        np.empty((4, size)),
+
+
+def _work_for(panel: Panel, window: int) -> Work:
+    n_seasons, size = len(panel.seasons), max(window, *panel.seasons, 16)
+    n_known, n_past = len(panel.known.values), len(panel.past.values)
+    return Work(
+        targets=np.empty((n_seasons + 1, size)),
+        profiles=np.empty((n_seasons, size)),
+        is_ratio=np.empty(n_seasons, bool),
+        column=np.empty(size),
+        means=np.empty(n_known + n_past),
+        deviations=np.empty(n_known + n_past),
+        recent_means=np.empty(n_known),
+        effects=np.empty(n_known),
+        shared=np.empty(_n_shared(panel)),
+        spare=np.empty((4, size)),
     )

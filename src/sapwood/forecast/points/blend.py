@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from sapwood.data.labels import Labels
+from sapwood.forecast.features.order import STEP
 from sapwood.forecast.panel import Point
 from sapwood.forecast.policy import FORECAST
 from sapwood.runtime.compiler.jit import kernel
@@ -17,9 +18,8 @@ _MIN_RESIDUAL = 0.2  # of the mean residual: below it, the absolute error is rou
 
 @kernel(inner=True)
 def _terms(row: np.ndarray, horizon: int, terms: np.ndarray) -> None:
-    """The step is the feature that follows the rivals."""
     n_rivals = len(terms) // 2 - 1
-    farness = min(math.log(row[n_rivals]) / math.log(max(horizon, 2)), 1.0) - 0.5
+    farness = min(math.log(row[n_rivals + STEP]) / math.log(max(horizon, 2)), 1.0) - 0.5
     for index in range(n_rivals + 1):
         value = 1.0 if index == n_rivals else row[index] if row[index] == row[index] else 0.0
         terms[2 * index], terms[2 * index + 1] = value, value * farness

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.forecast.features.arrays import Described
+from sapwood.forecast.features.order import COUNT, HIGHEST, LOWEST, SCALE
 from sapwood.forecast.features.rows import every_step
-from sapwood.forecast.features.windows import COUNT, HIGHEST, LOWEST, SCALE, Described
 from sapwood.forecast.panel import Panel
 from sapwood.forecast.points.naive import seasonal_naive
 from sapwood.forecast.policy import FORECAST

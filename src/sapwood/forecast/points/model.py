@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.data.labels import Labels
+from sapwood.forecast.features.order import COUNT, HIGHEST, LOWEST, N_FACTS, SCALE
 from sapwood.forecast.features.rows import Layout, Origins, described, n_rivals, origins_at_once, window_for
-from sapwood.forecast.features.windows import COUNT, HIGHEST, LOWEST, N_FACTS, SCALE
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points.blend import fit_blend, terms_of, weighted_sums
 from sapwood.forecast.points.labels import clipped, labelled, usual_changes, varies

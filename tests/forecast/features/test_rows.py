@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sapwood.forecast.features.order import COUNT
 from sapwood.forecast.features.rows import Layout, described, every_step, window_for
-from sapwood.forecast.features.windows import COUNT
 from sapwood.forecast.points.naive import seasonal_naive
 from sapwood.forecast.points.sampling import even_shares, training_origins
 from tests.forecast.panels import make_panel
