@@ -27,7 +27,7 @@ def check_fitted_forecast(fitted: FittedForecast) -> None:
         (backtest.by_step, horizon),
         (backtest.by_series, fitted.n_series),
     ):
-        require(all(is_vector(own, "f8", length) for own in figures), "its backtest lacks a figure")
+        require(all(is_vector(values, "f8", length) for values in figures), "its backtest lacks a figure")
     require(
         is_vector(backtest.levels, "f8") and is_vector(backtest.coverage, "f8", len(backtest.levels)),
         "its backtest lacks a coverage",
@@ -52,7 +52,7 @@ def _check_layout(layout: TableLayout, schema: Schema) -> None:
     )
     require(time.are_dates == (layout.frequency.unit != "number"), "its frequency does not match its times")
     require(list(layout.seasons) == sorted(set(layout.seasons)), "its seasons are not in order")
-    for name, zone in [(time.name, time.zone), *((own.name, own.zone) for own in layout.series)]:
+    for name, zone in [(time.name, time.zone), *((key.name, key.zone) for key in layout.series)]:
         check_schema(Schema((Column(name, "date", "datetime", zone=zone),), (), named=True))
     _check_frequency(layout.frequency)
 

@@ -10,7 +10,7 @@ from sapwood.forecast.fit import fit_forecast
 from sapwood.forecast.model import ForecastModel, forecast
 from sapwood.forecast.panel import Point
 from sapwood.forecast.series.frames import beside, new_frame, with_columns_at_hand
-from sapwood.forecast.series.future import Request, every_step, read_future
+from sapwood.forecast.series.future import Request, read_future, whole_horizon
 from sapwood.forecast.series.history.grid import History, check_size
 from sapwood.forecast.series.keys import key_label
 from sapwood.forecast.series.layout import TableLayout, positions_of
@@ -55,14 +55,14 @@ class FittedForecast:
         return key_label(self.layout.series, self.history.keys[series]) or self.layout.target
 
     def recent(self, series: int) -> Recent:
-        history, own = self.history, slice(series, series + 1)  # a series of newer rows has no backtest
-        tested = self.backtest.shown_forecasts[own].ravel()
+        history, chosen = self.history, slice(series, series + 1)  # a series of newer rows has no backtest
+        tested = self.backtest.shown_forecasts[chosen].ravel()
         rows, steps = slice(*history.offsets[series : series + 2]), np.flatnonzero(~np.isnan(tested))
         periods = (
             np.arange(history.starts[series], history.ends[series]),
-            self.backtest.shown_origins[own] + steps,
+            self.backtest.shown_origins[chosen] + steps,
         )
-        times = [self.layout.frequency.times(part, history.anchors[own]) for part in periods]
+        times = [self.layout.frequency.times(part, history.anchors[chosen]) for part in periods]
         plotted = self.layout.time.plotted
         return Recent(plotted(times[0]), history.values[rows], plotted(times[1]), tested[steps])
 
@@ -95,7 +95,7 @@ class FittedForecast:
         history = history if newer is None else history.tail(self.model.window)
         if future is None:
             chosen = np.arange(len(history.starts)) if layout.gaps == "zero" else given
-            request = every_step(layout, history, chosen, horizon)
+            request = whole_horizon(layout, history, chosen, horizon)
         else:
             request = read_future(
                 layout, schema, history, int(history.ends[given].max()), as_table(future), horizon
@@ -104,7 +104,9 @@ class FittedForecast:
         found = forecast(self.model, panel, coverage, n_threads)
         cells = (request.series, request.periods - request.origins[request.series])
         return request, {
-            name: own[cells] for name, own in zip(RESULT_COLUMNS, found, strict=True) if own is not None
+            name: values[cells]
+            for name, values in zip(RESULT_COLUMNS, found, strict=True)
+            if values is not None
         }
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from sapwood.forecast.backtest.intervals import N_TERMS, Spreads, interval_bounds
 from sapwood.forecast.features.order import COUNT
-from sapwood.forecast.features.rows import Layout, every_step, n_features, n_rivals, window_for
+from sapwood.forecast.features.rows import RowLayout, every_step, n_features, n_rivals, window_for
 from sapwood.forecast.panel import Panel, Point
-from sapwood.forecast.points.model import AGES, PointModel, predict_points
+from sapwood.forecast.points.model import N_AGES, PointModel, predict_points
 from sapwood.forecast.points.newcomers import Newcomers, predict_newcomers
 from sapwood.forecast.points.trees import schema_of
 from sapwood.model.checks import check_ensemble, is_vector, require
@@ -57,10 +57,8 @@ def forecast(
         values[is_new] = predict_newcomers(model.newcomers, panel, origins.take(is_new))
     if coverage is not None:
         least, most = np.quantile(model.newcomers.quantiles, [(1 - coverage) / 2, (1 + coverage) / 2])
-        bounds[0][is_new], bounds[1][is_new] = (
-            np.minimum(least, values[is_new]),
-            np.maximum(most, values[is_new]),
-        )
+        bounds[0][is_new] = np.minimum(least, values[is_new])
+        bounds[1][is_new] = np.maximum(most, values[is_new])
     return Forecast(values, *bounds)
 
 
@@ -68,7 +66,7 @@ def _is_finite(array: np.ndarray, length: int | None = None) -> bool:
     return is_vector(array, "f8", length) and bool(np.isfinite(array).all())
 
 
-def _check_tables(layout: Layout, sizes: tuple[int, ...]) -> None:
+def _check_tables(layout: RowLayout, sizes: tuple[int, ...]) -> None:
     require(len(layout.tables) == len(sizes), "a column has no table")
     for table, size in zip(layout.tables, sizes, strict=True):
         require(_is_finite(table, size + 1 if size else 0), "a column's table does not match its categories")
@@ -77,7 +75,7 @@ def _check_tables(layout: Layout, sizes: tuple[int, ...]) -> None:
 def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
     """Prove that a model from a file suits the panel's seasons and columns, since kernels check no bounds."""
     points, spreads, newcomers = model.points, model.spreads, model.newcomers
-    known, past, static = (own.n_categories for own in (panel.known, panel.past, panel.static))
+    known, past, static = (columns.n_categories for columns in (panel.known, panel.past, panel.static))
     require(model.horizon > 0 and all(season > 1 for season in panel.seasons), "a period is too short")
     require(model.window == window_for(panel.seasons), "its window does not match its seasons")
     require(0 <= model.trust <= 1, "its trust is not a share")
@@ -91,7 +89,7 @@ def check_forecast_model(model: ForecastModel, panel: Panel) -> None:
     _check_tables(newcomers.layout, known + static)
     require(_is_finite(points.blend, 2 * n_rivals(panel) + 2), "its blend does not match its seasons")
     require(
-        _is_finite(points.after_zeros, AGES) and _is_finite(spreads.weights, N_TERMS), "a weight is absent"
+        _is_finite(points.after_zeros, N_AGES) and _is_finite(spreads.weights, N_TERMS), "a weight is absent"
     )
     require(_is_finite(spreads.errors) and 0 <= spreads.n_independent < np.inf, "its errors are not numbers")
     require(_is_finite(newcomers.quantiles) and len(newcomers.quantiles), "a new series has no forecast")

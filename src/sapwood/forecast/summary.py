@@ -9,6 +9,7 @@ import numpy as np
 from sapwood.forecast.backtest.accuracy import Accuracy
 from sapwood.forecast.fitted import FittedForecast
 from sapwood.forecast.series.frames import new_frame
+from sapwood.metrics.base import finite
 from sapwood.runtime.display import Display, Displayed, Table, figure
 from sapwood.runtime.errors import counted
 
@@ -89,7 +90,7 @@ class BacktestSummary(Displayed):
         """A frame with a row for each series."""
         fitted = self._fitted
         keys = fitted.layout.key_columns(fitted.history.keys, np.arange(fitted.n_series))
-        keys = {f"series_{name}" if name in Accuracy._fields else name: own for name, own in keys.items()}
+        keys = {f"series_{name}" if name in Accuracy._fields else name: cells for name, cells in keys.items()}
         return new_frame({**keys, **fitted.backtest.by_series._asdict()}, fitted.layout.frame_kind)
 
     def to_frame(self) -> Any:
@@ -111,12 +112,15 @@ class BacktestSummary(Displayed):
             "beats_naive": self.beats_naive,
             "verdict": self.verdict,
             "cautions": self.cautions,
-            "coverage": {str(level): _plain(held) for level, held in self.coverage.items()},
+            "coverage": {str(level): finite(held) for level, held in self.coverage.items()},
             "n_origins": self.n_origins,
             "n_forecasts": self.n_forecasts,
-            "by_step": [{"step": step, **own} for step, own in enumerate(_records(backtest.by_step), 1)],
+            "by_step": [
+                {"step": step, **figures} for step, figures in enumerate(_records(backtest.by_step), 1)
+            ],
             "by_series": [
-                {"series": key, **own} for key, own in zip(keys, _records(backtest.by_series), strict=True)
+                {"series": key, **figures}
+                for key, figures in zip(keys, _records(backtest.by_series), strict=True)
             ],
         }
 
@@ -126,7 +130,9 @@ class BacktestSummary(Displayed):
         fitted, backtest = self._fitted, self._fitted.backtest
         steps = {str(step + 1): step for step in range(self._n_steps_tested)}
         worst = np.argsort(-backtest.by_series.mase, kind="stable")[:_SERIES_SHOWN].tolist()
-        held = [f"{level:.0%} intervals held {own:.0%}" for level, own in self.coverage.items() if own >= 0]
+        held = [
+            f"{level:.0%} intervals held {share:.0%}" for level, share in self.coverage.items() if share >= 0
+        ]
         parts: list[str | Table] = [
             *self.cautions,
             f"It made {counted(self.n_forecasts, 'forecast')}, "
@@ -144,7 +150,7 @@ class BacktestSummary(Displayed):
 def summary_of(fitted: FittedForecast) -> BacktestSummary:
     backtest = fitted.backtest
     return BacktestSummary(
-        **{name: float(own[0]) for name, own in backtest.overall._asdict().items()},
+        **{name: float(values[0]) for name, values in backtest.overall._asdict().items()},
         beats_naive=backtest.beats_naive,
         coverage=dict(zip(backtest.levels.tolist(), backtest.coverage.tolist(), strict=True)),
         n_origins=backtest.n_origins,
@@ -153,13 +159,9 @@ def summary_of(fitted: FittedForecast) -> BacktestSummary:
     )
 
 
-def _plain(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
 def _records(accuracy: Accuracy) -> list[dict[str, float | None]]:
     rows = np.column_stack(accuracy).tolist()
-    return [dict(zip(Accuracy._fields, map(_plain, row), strict=True)) for row in rows]
+    return [dict(zip(Accuracy._fields, map(finite, row), strict=True)) for row in rows]
 
 
 def percent(share: float, sign: str = "") -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sapwood.forecast.features.order import COUNT
-from sapwood.forecast.features.rows import Layout, described, every_step, window_for
+from sapwood.forecast.features.rows import RowLayout, described, every_step, window_for
 from sapwood.forecast.points.naive import seasonal_naive
 from sapwood.forecast.points.sampling import even_shares, training_origins
 from tests.forecast.panels import make_panel
@@ -25,7 +25,7 @@ def random_panel(seed):
     panel = make_panel(values, HORIZON, seasons, known=columns, past=columns, ends=ends)[0]
     tables = [random.normal(size=size + 1 if size else 0) for size in panel.known.n_categories * 2]
     profile = random.uniform(-1, 1, seasons[0] if seasons and seed % 2 else 0)
-    return panel, Layout(HORIZON, window_for(seasons), tuple(tables), (1, 7), profile)
+    return panel, RowLayout(HORIZON, window_for(seasons), tuple(tables), (1, 7), profile)
 
 
 def all_origins(panel):
@@ -72,7 +72,9 @@ def test_the_base_forecast_continues_a_line_with_a_season():
     periods = np.arange(65)
     panel, actuals = make_panel(5 + 2 * periods + np.array([3, -1, 0, 8, -4])[periods % 5], HORIZON, (5,))
     rows = described(
-        panel, Layout(HORIZON, 120, (), (), np.empty(0)), every_step(np.arange(1), panel.n_history, HORIZON)
+        panel,
+        RowLayout(HORIZON, 120, (), (), np.empty(0)),
+        every_step(np.arange(1), panel.n_history, HORIZON),
     )
     np.testing.assert_allclose(rows.base, actuals, rtol=1e-6)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_WIN = 0.99
+_WIN = 0.99  # of the naive error; a hair's difference is no win
 
 
 class Accuracy(NamedTuple):
@@ -39,7 +39,7 @@ class Backtest:
 
     @property
     def beats_naive(self) -> bool:
-        """By MASE, or by WAPE where there is none. A hair's difference is no win."""
+        """By MASE, or by WAPE where there is none."""
         overall = self.overall
         if np.isnan(overall.mase[0]):
             return bool(overall.wape[0] < _WIN * overall.naive_wape[0])
@@ -65,13 +65,14 @@ def accuracies(
         np.add.at(counts, members, ~np.isnan(amounts))
         return _ratio(totals, counts)
 
-    sizes, figures = means(np.abs(actuals)), []
-    for own in forecasts:
-        excess = own - actuals
+    sizes, fractions = means(np.abs(actuals)), []
+    for forecast in forecasts:
+        excess = forecast - actuals
         scaled = means(_ratio(np.abs(excess), changes[:, None]))
-        figures += [(scaled, ~np.isnan(scaled)), (means(np.abs(excess)), sizes), (means(excess), sizes)]
-    overall, by_step, by_series = (
-        Accuracy(*(_ratio(*(np.atleast_1d(np.nansum(own, axis)) for own in pair)) for pair in figures))
-        for axis in (None, 0, 1)
-    )
-    return overall, by_step, by_series
+        fractions += [(scaled, ~np.isnan(scaled)), (means(np.abs(excess)), sizes), (means(excess), sizes)]
+
+    def summed(axis: int | None) -> Accuracy:
+        totals = ([np.atleast_1d(np.nansum(part, axis)) for part in fraction] for fraction in fractions)
+        return Accuracy(*(_ratio(above, below) for above, below in totals))
+
+    return summed(None), summed(0), summed(1)

@@ -41,7 +41,7 @@ def spread_terms(
     corrections = np.abs(points.corrections[lines, steps])
     scale = np.maximum(np.where(facts[:, SCALE] > 0, facts[:, SCALE], corrections), _TINY)
     count, ahead = facts[:, COUNT], steps + 1 + facts[:, GAP]
-    near, far = ((facts[:, own] / scale * count + 3) / (count + 3) for own in (NEAR_ERROR, FAR_ERROR))
+    near, far = ((facts[:, fact] / scale * count + 3) / (count + 3) for fact in (NEAR_ERROR, FAR_ERROR))
     growth = np.clip(np.log(far / near) / np.log(np.clip(count / 3, 2, max(horizon / 2, 2))), 0, 0.75)
     level = np.log1p(np.abs(facts[:, LEVEL]) / scale)
     terms = (

@@ -41,8 +41,8 @@ def tested_points(panel: Panel, plan: Schedule, point: Point, seed: int, n_threa
         limits = np.clip(cutoff - panel.starts, 0, panel.n_history)
         lines = np.flatnonzero(plan.cutoffs == cutoff)
         model = fit_points(panel, limits, horizon, point, seed, n_threads)
-        own = every_step(plan.origins.members[lines], plan.origins.rows[lines], horizon)
-        for whole, part in zip(points, predict_points(model, panel, own, n_threads), strict=True):
+        origins = every_step(plan.origins.members[lines], plan.origins.rows[lines], horizon)
+        for whole, part in zip(points, predict_points(model, panel, origins, n_threads), strict=True):
             whole[lines] = part
     return points
 
@@ -68,9 +68,9 @@ def _intervals(
     for half in (is_late, ~is_late):
         spreads = fitted(is_informative & ~half)
         sizes = corrected(spreads, suggested[half], terms[half])
-        own, happened = (values[lines[half], steps[half]] for values in (forecasts, actuals))
+        predicted, happened = (values[lines[half], steps[half]] for values in (forecasts, actuals))
         for index, level in enumerate(FORECAST.levels):
-            lower, upper = bounds_around(own, sizes, facts[half], spreads, level)
+            lower, upper = bounds_around(predicted, sizes, facts[half], spreads, level)
             n_covered[index] += np.sum((lower <= happened) & (happened <= upper))
     return fitted(is_informative), n_covered / (len(cells) or np.nan)
 

@@ -42,19 +42,20 @@ def schedule(panel: Panel, horizon: int) -> Schedule:
     lengths = _known_lengths(panel)
     members = np.flatnonzero(lengths > 1)
     lengths, starts = lengths[members], panel.starts[members]
-    n_origins = int(np.clip(FORECAST.wanted_windows // max(len(members), 1), *FORECAST.origin_range))
-    n_origins = int(np.clip(FORECAST.max_forecasts // (max(len(members), 1) * horizon), 1, n_origins))
-    few = FORECAST.wanted_periods // max(len(members), 1)
+    n_series = max(len(members), 1)
+    n_origins = int(np.clip(FORECAST.wanted_windows // n_series, *FORECAST.origin_range))
+    n_origins = int(np.clip(FORECAST.max_forecasts // (n_series * horizon), 1, n_origins))
+    wanted_rows = FORECAST.wanted_periods // n_series
     usual, most = (lengths * share for share in FORECAST.held_out_shares)
-    held_out = np.clip(few, np.minimum(usual, horizon * n_origins // 2), most).astype(np.int64)
+    held_out = np.clip(wanted_rows, np.minimum(usual, horizon * n_origins // 2), most).astype(np.int64)
     held_out = np.maximum(held_out, np.minimum(horizon, lengths // 2))
     cutoffs = _cutoffs(starts + lengths - held_out, held_out)
     cutoffs = cutoffs[np.maximum(np.searchsorted(cutoffs, starts + lengths - held_out, side="right") - 1, 0)]
     held_out = np.clip(starts + lengths - cutoffs, 0, held_out)
-    counts = np.minimum(held_out, max(n_origins, few // horizon))
+    counts = np.minimum(held_out, max(n_origins, wanted_rows // horizon))
     ranks = spans(np.zeros_like(counts), counts)
     members, lengths, held_out, cutoffs, counts = (
-        np.repeat(own, counts) for own in (members, lengths, held_out, cutoffs, counts)
+        np.repeat(array, counts) for array in (members, lengths, held_out, cutoffs, counts)
     )
     origins = every_step(members, lengths - held_out + ranks * held_out // counts, horizon)
     return Schedule(origins, cutoffs, lengths - held_out // 2)

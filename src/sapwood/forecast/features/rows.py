@@ -21,7 +21,7 @@ class Origins(NamedTuple):
     steps: np.ndarray  # origins x steps, from 1
 
     def take(self, lines: np.ndarray | slice) -> "Origins":
-        return Origins(*(own[lines] for own in self))
+        return Origins(*(array[lines] for array in self))
 
     def periods(self, panel: Panel) -> np.ndarray:
         """The period that each step forecasts."""
@@ -42,7 +42,7 @@ def every_step(members: np.ndarray, rows: np.ndarray, horizon: int) -> Origins:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class RowLayout:
     """How rows are described. `tables` has an array for each known, past and static column, in that order:
     empty for a number, and otherwise a number for each category and a last for any other."""
 
@@ -74,21 +74,21 @@ def n_features(panel: Panel) -> int:
     return of_step + _n_shared(panel) + len(panel.static.values) + len(panel.calendar)
 
 
-def origins_at_once(panel: Panel, layout: Layout, n_steps: int) -> int:
+def origins_at_once(panel: Panel, layout: RowLayout, n_steps: int) -> int:
     return max(1, _CELLS_AT_ONCE // (layout.window + n_steps * n_features(panel)))
 
 
 def looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A number as it stands, or each category's entry."""
-    return np.asarray(table[slots(values, len(table) - 1)]) if len(table) else values
+    return np.asarray(table[table_places(values, len(table) - 1)]) if len(table) else values
 
 
-def slots(codes: np.ndarray, n_categories: int) -> np.ndarray:
+def table_places(codes: np.ndarray, n_categories: int) -> np.ndarray:
     """Each code's place in its table."""
     return np.where((codes >= 0) & (codes < n_categories), codes, n_categories).astype(np.int64)
 
 
-def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1) -> Described:
+def described(panel: Panel, layout: RowLayout, origins: Origins, n_threads: int = 1) -> Described:
     """The features, base forecasts and facts of these origins. The count is 0 where nothing is known."""
     shape = origins.steps.shape
     features = np.full((*shape, n_features(panel)), np.nan, np.float32)
@@ -97,8 +97,8 @@ def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1
 
     def fill(bounds: tuple[int, int]) -> None:
         lines = slice(*bounds)
-        members, rows, steps = (np.array(own, np.int64, order="C") for own in origins.take(lines))
-        out = Described(*(own[lines] for own in result))
+        members, rows, steps = (np.array(array, np.int64, order="C") for array in origins.take(lines))
+        out = Described(*(array[lines] for array in result))
         describe(series, members, rows, steps, _work_for(panel, layout.window), out)
 
     thread_map(fill, row_ranges(shape[0], origins_at_once(panel, layout, shape[1])), n_threads)
@@ -108,7 +108,7 @@ def described(panel: Panel, layout: Layout, origins: Origins, n_threads: int = 1
     return result
 
 
-def context_of(panel: Panel, layout: Layout, origins: Origins) -> np.ndarray:
+def context_of(panel: Panel, layout: RowLayout, origins: Origins) -> np.ndarray:
     """Origins x steps x (the static columns, and then the calendar)."""
     n_static = len(panel.static.values)
     context = np.empty((*origins.steps.shape, n_static + len(panel.calendar)), np.float32)
@@ -125,7 +125,7 @@ def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
     return np.require(array, dtype, ["C", "W", "A"])
 
 
-def _series_of(panel: Panel, layout: Layout) -> Series:
+def _series_of(panel: Panel, layout: RowLayout) -> Series:
     tables = layout.tables[: len(panel.known.values) + len(panel.past.values)]
     return Series(
         _plain(panel.values, np.float64),

@@ -14,7 +14,7 @@ _TEMPER = 0.1  # a likelihood would have 0.5, but errors are neither independent
 _MIN_INDEX = 0.5  # a quiet phase tells little about the level, so it is scaled up by no more than 1 / this
 
 
-class Fit(NamedTuple):
+class ProfileFit(NamedTuple):
     error_left: float
     belief: float
     decay: float
@@ -98,7 +98,7 @@ def _try_profile(
 @kernel(inner=True)
 def _mixed_profile(
     values: np.ndarray, raw: np.ndarray, is_ratio: bool, profile: np.ndarray, work: np.ndarray
-) -> Fit:
+) -> ProfileFit:
     """The profiles of all decays, averaged by how well each did. The trend is the first line of `work`."""
     n, season = len(values), len(profile)
     trend, sums, sizes = work[0, :n], work[1, :season], work[2, :season]
@@ -115,7 +115,23 @@ def _mixed_profile(
         for phase in range(season):
             part = share * sums[phase] / sizes[phase] if sizes[phase] > 0 else 0.0
             profile[phase] += (part - profile[phase]) * weight / total
-    return Fit(least, belief, mean_decay)
+    return ProfileFit(least, belief, mean_decay)
+
+
+@kernel(inner=True)
+def _take_out_profile(values: np.ndarray, trend: np.ndarray, is_ratio: bool, profile: np.ndarray) -> None:
+    """Once it is centred on 0."""
+    n, season = len(values), len(profile)
+    centre, phase = mean_of(profile, 0, season), 0
+    for at in range(season):
+        profile[at] -= centre
+    for at in range(n):
+        if is_ratio:
+            level, index = max(trend[at], 0.0), 1 + profile[phase]
+            values[at] = level + (values[at] - level * index) / max(index, _MIN_INDEX)
+        else:
+            values[at] -= profile[phase]
+        phase = phase + 1 if phase + 1 < season else 0
 
 
 @kernel(inner=True)
@@ -151,19 +167,9 @@ def take_out_season(
         for phase in range(season):
             profile[phase] = ratios[phase]
     if borrows:
-        loan = (
-            (1 - fit.belief) * min(season / (n - season), 1.0) * (1.0 if is_ratio else mean_of(values, 0, n))
-        )
+        unit = 1.0 if is_ratio else mean_of(values, 0, n)
+        loan = (1 - fit.belief) * min(season / (n - season), 1.0) * unit
         for phase in range(season):
             profile[phase] += loan * pooled[phase]
-    centre, phase = mean_of(profile, 0, season), 0
-    for at in range(season):
-        profile[at] -= centre
-    for at in range(n):
-        if is_ratio:
-            level, index = max(trend[at], 0.0), 1 + profile[phase]
-            values[at] = level + (values[at] - level * index) / max(index, _MIN_INDEX)
-        else:
-            values[at] -= profile[phase]
-        phase = phase + 1 if phase + 1 < season else 0
+    _take_out_profile(values, trend, is_ratio, profile)
     return is_ratio, fit.belief, fit.decay

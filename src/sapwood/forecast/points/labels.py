@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
 def usual_changes(panel: Panel, limits: np.ndarray) -> np.ndarray:
     """Each series' mean absolute change in its first `limits` rows: over a season, if it has two."""
     ends = every_step(np.arange(panel.n_series), limits, 1)
-    seasonal, plain = (seasonal_naive(own, ends)[1] for own in (panel, replace(panel, seasons=())))
+    seasonal, plain = (seasonal_naive(form, ends)[1] for form in (panel, replace(panel, seasons=())))
     return np.where((limits >= 2 * panel.season) & (seasonal > 0), seasonal, plain)
 
 

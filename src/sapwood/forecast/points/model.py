@@ -7,7 +7,14 @@ import numpy as np
 
 from sapwood.data.labels import Labels
 from sapwood.forecast.features.order import COUNT, HIGHEST, LOWEST, N_FACTS, SCALE
-from sapwood.forecast.features.rows import Layout, Origins, described, n_rivals, origins_at_once, window_for
+from sapwood.forecast.features.rows import (
+    Origins,
+    RowLayout,
+    described,
+    n_rivals,
+    origins_at_once,
+    window_for,
+)
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points.blend import fit_blend, terms_of, weighted_sums
 from sapwood.forecast.points.labels import clipped, labelled, usual_changes, varies
@@ -19,12 +26,12 @@ from sapwood.model.predictors.engine import Engine
 from sapwood.model.trees.ensemble import TreeEnsemble
 from sapwood.runtime.threads import row_ranges, thread_map
 
-AGES = 12  # classes of a run of zeros, by the logarithm of its length
+N_AGES = 12  # classes of a run of zeros, by the logarithm of its length
 
 
 @dataclass(frozen=True, eq=False)
 class PointModel:
-    layout: Layout
+    layout: RowLayout
     blend: np.ndarray
     trees: TreeEnsemble
     after_zeros: np.ndarray  # what follows a window of nothing but zeros, by the class of its length
@@ -52,7 +59,7 @@ def _is_all_zero(facts: np.ndarray) -> np.ndarray:
 
 
 def _age(facts: np.ndarray) -> np.ndarray:
-    return np.asarray(np.minimum(np.frexp(facts[:, COUNT])[1], AGES - 1))
+    return np.asarray(np.minimum(np.frexp(facts[:, COUNT])[1], N_AGES - 1))
 
 
 def _hide_unrepeated(features: np.ndarray, panel: Panel, limits: np.ndarray) -> None:
@@ -65,7 +72,7 @@ def _hide_unrepeated(features: np.ndarray, panel: Panel, limits: np.ndarray) -> 
 
 
 def _after_zeros(facts: np.ndarray, actuals: np.ndarray, point: Point) -> np.ndarray:
-    is_zero, ages, typical = _is_all_zero(facts), _age(facts), np.zeros(AGES)
+    is_zero, ages, typical = _is_all_zero(facts), _age(facts), np.zeros(N_AGES)
     for age in np.unique(ages[is_zero]):
         followed = actuals[is_zero & (ages == age)]
         if len(followed := followed[~np.isnan(followed)]):

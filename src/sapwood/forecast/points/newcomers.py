@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sapwood.data.labels import Labels
-from sapwood.forecast.features.rows import Layout, Origins, context_of, looked_up, slots
+from sapwood.forecast.features.rows import Origins, RowLayout, context_of, looked_up, table_places
 from sapwood.forecast.panel import Panel, Point
 from sapwood.forecast.points.sampling import even_shares
 from sapwood.forecast.points.trees import constant, encoded, fit_trees
@@ -21,14 +21,14 @@ _N_QUANTILES = 201
 class Newcomers:
     """The trees read the known columns, the static ones and the calendar, and give a share of `unit`."""
 
-    layout: Layout
+    layout: RowLayout
     trees: TreeEnsemble
     centre: float
     unit: float
     quantiles: np.ndarray  # of the recent values of all series
 
 
-def _inputs(panel: Panel, layout: Layout, origins: Origins) -> np.ndarray:
+def _inputs(panel: Panel, layout: RowLayout, origins: Origins) -> np.ndarray:
     positions = origins.positions(panel)
     has_row = positions < panel.offsets[origins.members + 1][:, None]
     known = np.full((*positions.shape, len(panel.known.values) + 1), np.nan, np.float32)  # never no column
@@ -52,11 +52,11 @@ def _recent_rows(panel: Panel, horizon: int, seed: int) -> Origins:
     return Origins(members, positions - panel.offsets[members], np.ones((len(members), 1), np.int64))
 
 
-def _table(codes: np.ndarray, size: int, members: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _mean_labels(codes: np.ndarray, size: int, members: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each category's mean label; 0 for one of so few series that it would only name them."""
     if not size:
         return np.empty(0)
-    codes = slots(codes, size)
+    codes = table_places(codes, size)
     n_sharing = np.bincount(np.unique(members * (size + 1) + codes) % (size + 1), None, size + 1)
     means = np.bincount(codes, labels, size + 1) / np.maximum(np.bincount(codes, None, size + 1), 1)
     return np.where(n_sharing >= FORECAST.min_sharing, means, 0.0)
@@ -66,17 +66,15 @@ def fit_newcomers(panel: Panel, horizon: int, point: Point, seed: int) -> Newcom
     origins = _recent_rows(panel, horizon, seed)
     positions = origins.positions(panel)[:, 0]
     values, members = panel.values[positions], origins.members
-    centre, unit = (
-        float(np.mean(values) if point == "mean" else np.median(values)),
-        float(np.ptp(values)) or 1.0,
-    )
+    centre = float(np.mean(values) if point == "mean" else np.median(values))
+    unit = float(np.ptp(values)) or 1.0
     labels = (values - centre) / unit
     tables = tuple(
-        _table(column[entries], size, members, labels)
+        _mean_labels(column[entries], size, members, labels)
         for group, entries in ((panel.known, positions), (panel.static, members))
         for column, size in zip(group.values, group.n_categories, strict=True)
     )
-    layout, trees = Layout(horizon, 0, tables, (), np.empty(0)), constant(0.0)
+    layout, trees = RowLayout(horizon, 0, tables, (), np.empty(0)), constant(0.0)
     if (inputs := _inputs(panel, layout, origins)).shape[1] > 1:
         trees = fit_trees(inputs, Labels(labels), point, len(labels), FORECAST.newcomer_reach, seed, 1)
     return Newcomers(layout, trees, centre, unit, np.quantile(values, np.linspace(0, 1, _N_QUANTILES)))

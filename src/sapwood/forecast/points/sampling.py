@@ -30,7 +30,7 @@ def training_origins(limits: np.ndarray, horizon: int, window: int, seed: int) -
     n_steps = min(horizon, max(fewest, n_rows // max(available.sum(), 1)))
     counts = even_shares(available, n_rows // n_steps, mix(seed, 0))
     ranks = spans(np.zeros_like(counts), counts)
-    members, available, counts = (np.repeat(own, counts) for own in (members, available, counts))
+    members, available, counts = (np.repeat(array, counts) for array in (members, available, counts))
     places = (ranks + uniforms(mix(seed, 1), 0, len(ranks))) / counts
     ages = ranks + ((available - counts + 1) * places**FORECAST.recency).astype(np.int64)
     draws = np.arange(n_steps) + uniforms(mix(seed, 2), 0, len(ranks))[:, None]

@@ -116,13 +116,9 @@ def _polars_column(cells: np.ndarray, dtype: CellType, zone: str | None) -> Any:
     if name == "Datetime" and unit in ("ms", "ns"):
         return column.dt.cast_time_unit(unit)  # type: ignore[arg-type]
     is_plain = name in ("Date", "Categorical", "Boolean") or name.startswith(("Int", "UInt", "Float"))
-    wanted = (
-        pl.Enum(map(str, dtype.categories))
-        if name == "Enum"
-        else getattr(pl, name, None)
-        if is_plain
-        else None
-    )
+    wanted = getattr(pl, name, None) if is_plain else None
+    if name == "Enum":
+        wanted = pl.Enum(map(str, dtype.categories))
     cast = column if wanted is None else column.cast(wanted, strict=False)
     return column if cast.has_nulls() else cast
 

@@ -1,6 +1,6 @@
 """What is asked of a forecaster: which series, for which periods, and from which origins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Request:
     known: Cells | None = None
 
 
-def every_step(layout: TableLayout, history: History, chosen: np.ndarray, horizon: int) -> Request:
+def whole_horizon(layout: TableLayout, history: History, chosen: np.ndarray, horizon: int) -> Request:
     """The periods that follow each chosen series' own last."""
     if layout.known:
         raise DataError(
@@ -51,38 +51,51 @@ def read_future(
     """`latest` is the period after the end of the history as a whole."""
     _check_known(layout, schema, table)
     rows = sorted_rows(table, layout.time, layout.series_names)
-    keys, renumbered = history.positions_of(rows.keys)
-    series, periods = renumbered[rows.series], layout.frequency.periods(rows.times)[rows.time_codes]
-    is_first, is_last = first_of_runs(series), last_of_runs(series)
-    asked, n_old = series[is_first], len(history.keys)
-    is_new = asked >= n_old
-    anchors = np.append(history.anchors, rows.time_of(is_first)[is_new])
-    origins = np.append(history.ends, np.full(np.count_nonzero(is_new), latest))
-    firsts, is_beyond = periods[is_first], periods[is_last] >= origins[asked] + horizon
-    origins[asked] = np.where(
-        is_beyond & (firsts >= latest), np.maximum(latest, origins[asked]), origins[asked]
-    )
-    origins[asked] = np.where(is_new, np.minimum(firsts, latest), origins[asked])
-    request = Request(keys, anchors, origins, series, periods)
+    request = _request_for(layout, history, latest, rows, horizon)
+    series, periods, n_old = request.series, request.periods, len(history.keys)
     _check_times(layout, request, rows, horizon, latest)
     is_first = first_of_runs(series, periods)
     if layout.repeats is None:
         check_repeats(layout, rows, is_first, table)
-    used = schema.used[: n_known_used(layout, schema)]
-    cells = Cells(
-        series,
-        periods,
-        np.full(len(series), np.nan),
-        encoded_columns(layout, schema, table, rows.positions, used),
-    )
-    is_category = np.array([schema.columns[index].kind == "category" for index in used])
-    known = merged(cells, is_first, layout.repeats or "mean", is_category)
-    warn_of_far_plans([schema.columns[index] for index in used], history, known.columns)
+    known = _known_cells(layout, schema, history, table, rows, request)
     shown = np.flatnonzero(is_first | (layout.repeats is None))
     shown = shown[np.argsort(rows.positions[shown])]
-    _warn_of_ended(layout, history, asked[~is_new], latest, "Their forecasts rest on those older values.")
-    _warn_of_new(layout, keys[n_old:], history)
-    return Request(keys, anchors, origins, series[shown], periods[shown], rows.positions[shown], known)
+    asked = series[first_of_runs(series)]
+    _warn_of_ended(
+        layout, history, asked[asked < n_old], latest, "Their forecasts rest on those older values."
+    )
+    _warn_of_new(layout, request.keys[n_old:], history)
+    return replace(
+        request, series=series[shown], periods=periods[shown], positions=rows.positions[shown], known=known
+    )
+
+
+def _request_for(layout: TableLayout, history: History, latest: int, rows: Rows, horizon: int) -> Request:
+    """A forecast for each row. A series that ended early is forecast across the gap if its rows need that."""
+    keys, renumbered = history.positions_of(rows.keys)
+    series, periods = renumbered[rows.series], layout.frequency.periods(rows.times)[rows.time_codes]
+    is_first, is_last = first_of_runs(series), last_of_runs(series)
+    asked, firsts = series[is_first], periods[is_first]
+    is_new = asked >= len(history.keys)
+    anchors = np.append(history.anchors, rows.time_of(is_first)[is_new])
+    origins = np.append(history.ends, np.minimum(firsts[is_new], latest))
+    across_gap = asked[(periods[is_last] >= origins[asked] + horizon) & (firsts >= latest)]
+    origins[across_gap] = np.maximum(origins[across_gap], latest)
+    return Request(keys, anchors, origins, series, periods)
+
+
+def _known_cells(
+    layout: TableLayout, schema: Schema, history: History, table: RawTable, rows: Rows, request: Request
+) -> Cells:
+    series, periods, used = request.series, request.periods, schema.used[: n_known_used(layout, schema)]
+    values = encoded_columns(layout, schema, table, rows.positions, used)
+    cells, columns = (
+        Cells(series, periods, np.full(len(series), np.nan), values),
+        [schema.columns[index] for index in used],
+    )
+    known = merged(cells, layout.repeats or "mean", columns)
+    warn_of_far_plans(columns, history, known.columns)
+    return known
 
 
 def _check_known(layout: TableLayout, schema: Schema, table: RawTable) -> None:
@@ -139,12 +152,12 @@ def _warn_of_ended(
 ) -> None:
     if len(ended := asked[history.ends[asked] < latest]):
         first = ended[history.ends[ended].argmin()]
-        own, last = (
+        stop, last = (
             layout.period_label(end - 1, history.anchors[first]) for end in (history.ends[first], latest)
         )
         warn(
             f"The history runs to {last}, but {len(ended):,} of the series stopped earlier, such as "
-            f"{key_label(layout.series, history.keys[first])} at {own}. {outcome}".rstrip(),
+            f"{key_label(layout.series, history.keys[first])} at {stop}. {outcome}".rstrip(),
             kind="ended_series",
             columns=layout.series_names,
         )
@@ -156,7 +169,7 @@ def _folded(key: Key) -> list[str]:
 
 def _warn_of_new(layout: TableLayout, keys: list[Key], history: History) -> None:
     if keys:
-        near = next((own for own in history.keys if _folded(own) == _folded(keys[0])), None)
+        near = next((key for key in history.keys if _folded(key) == _folded(keys[0])), None)
         hint = f" (is it {key_label(layout.series, near)}?)" if near else ""
         warn(
             f"There is no history for {len(keys):,} of the series, such as "

@@ -62,9 +62,8 @@ def _sorted_levels(column: RawColumn) -> tuple[list[Level], np.ndarray]:
     in_order = sorted(labels.levels, key=lambda level: (isinstance(level, str), level))
     levels = {spelled(level): level for level in in_order}
     ranks = {text: rank for rank, text in enumerate(levels)}
-    return list(levels.values()), np.array([ranks[spelled(own)] for own in labels.levels], np.int32)[
-        labels.codes
-    ]
+    rank_of_code = np.array([ranks[spelled(level)] for level in labels.levels], np.int32)
+    return list(levels.values()), rank_of_code[labels.codes]
 
 
 def key_label(columns: Sequence[KeyColumn], key: Key) -> str:

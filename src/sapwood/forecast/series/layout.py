@@ -47,8 +47,8 @@ class TableLayout:
         """The series columns in the user's types, for the series at these positions in `keys`."""
         cells = (column.cells([key[at] for key in keys])[rows] for at, column in enumerate(self.series))
         return {
-            column.name: typed_column(own, column.dtype, column.zone, self.frame_kind)
-            for column, own in zip(self.series, cells, strict=True)
+            column.name: typed_column(values, column.dtype, column.zone, self.frame_kind)
+            for column, values in zip(self.series, cells, strict=True)
         }
 
     def time_cells(self, periods: np.ndarray, anchors: np.ndarray) -> Any:

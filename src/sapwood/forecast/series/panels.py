@@ -55,9 +55,9 @@ def _static(rows: History, fitted: History) -> Columns:
     if len(rows.levels) < 2:
         return Columns.none(len(rows.starts))
     values, counts = [], []
-    for own, seen in zip(rows.levels, fitted.levels, strict=True):
+    for levels, seen in zip(rows.levels, fitted.levels, strict=True):
         codes = {text: code for code, text in enumerate(dict.fromkeys(map(spelled, seen.tolist())))}
-        values.append([codes.get(spelled(level), np.nan) for level in own.tolist()])
+        values.append([codes.get(spelled(level), np.nan) for level in levels.tolist()])
         counts.append(len(codes))
     return Columns(np.array(values, np.float32), tuple(counts))
 

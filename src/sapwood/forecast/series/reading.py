@@ -115,7 +115,9 @@ def _schema_of(layout: TableLayout, table: RawTable, rows: Rows) -> Schema:
         table, [*layout.known, *(name for name in names if name not in unused)], rows.positions
     )
     schema = infer_schema(columns, Hints())
-    return replace(schema, features=tuple(own for own in schema.features if own.operation == "value"))
+    return replace(
+        schema, features=tuple(feature for feature in schema.features if feature.operation == "value")
+    )
 
 
 def _has_no_calendar(time: TimeColumn, times: np.ndarray, named: Frequency | None) -> bool:
@@ -167,8 +169,7 @@ def _history(
     periods = layout.frequency.periods(rows.times)
     columns = encoded_columns(layout, schema, table, rows.positions, schema.used)
     cells = Cells(renumbered[rows.series], periods[rows.time_codes], targets[rows.positions], columns)
-    is_category = np.array([schema.columns[index].kind == "category" for index in schema.used])
-    cells = merged(cells, first_of_runs(cells.series, cells.periods), layout.repeats or "mean", is_category)
+    cells = merged(cells, layout.repeats or "mean", [schema.columns[index] for index in schema.used])
     latest, anchors = int(cells.periods.max()), np.zeros(len(keys), np.int64)
     anchors[given] = last_times
     if kept is not None:

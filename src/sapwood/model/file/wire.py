@@ -92,7 +92,7 @@ RECORDS = {
     "ForecastModel": _keys("point points trust spreads newcomers"),
     "Newcomers": _keys("layout trees centre unit quantiles"),
     "PointModel": _keys("layout blend trees after_zeros is_signed"),
-    "Layout": _keys("horizon window tables leads profile"),
+    "RowLayout": _keys("horizon window tables leads profile"),
 }
 
 # The records in which an unknown key is ignored, as no prediction needs it. Elsewhere it refuses the file.

@@ -104,10 +104,10 @@ class SeriesCharts:
                 0, _line(tested[is_shown], recent.backtest_forecasts[is_shown], _BACKTEST, "Backtest")
             )
         drawn.insert(0, _line(times, values, _ACTUAL, "Actual"))
-        places = [own.x for own in drawn]
+        places = [line.x for line in drawn]
         x = time_axis(*places) if recent.times.dtype.kind == "M" else whole_axis("", *places)
         title = f"{rank}: {self.fitted.label(series)}" if rank else self.fitted.label(series)
-        y = number_axis("", *(own.y for own in drawn))
+        y = number_axis("", *(line.y for line in drawn))
         origin = guide([times[-1]] * 2, [y.low, y.high])
         width = _WIDE if self.fitted.n_series > 1 else _FULL_WIDTH
         return Chart(shortened(title, 90), self._caption(series), x, y, [origin, *drawn], width=width)
@@ -172,8 +172,8 @@ def forecast_plot(charts: SeriesCharts, named: Any) -> Plot:
         largest, worst = charts.largest_and_worst(2)
         drawn = [charts.chart(series, "Largest" if worst else "") for series in largest]
         drawn += (charts.chart(series, "Worst") for series in worst)
-        drawn += (own._replace(width=drawn[0].width) for own in step_charts(fitted)[:1])
-        drawn += (own._replace(width=_WIDE) for own in coverage_charts(fitted))
+        drawn += (chart._replace(width=drawn[0].width) for chart in step_charts(fitted)[:1])
+        drawn += (chart._replace(width=_WIDE) for chart in coverage_charts(fitted))
     note = summary_of(fitted).verdict
     if charts.forecasts is None:
         note += f" To draw forecasts, give the future of {listed(fitted.layout.known)}."
@@ -189,9 +189,9 @@ def _positions_of(fitted: FittedForecast, named: Any) -> list[int]:
     given = [named] if is_one else list(named)
     if not 0 < len(given) <= _MAX_PLOTTED:
         raise SettingError(f"A plot draws 1 to {_MAX_PLOTTED} series, not {len(given):,}.")
-    keys = [tuple(own) if isinstance(own, tuple | list) else (own,) for own in given]
+    keys = [tuple(key) if isinstance(key, tuple | list) else (key,) for key in given]
     positions: list[int] = fitted.history.positions_of(keys)[1].tolist()
-    if absent := [own for own, at in zip(given, positions, strict=True) if at >= fitted.n_series]:
+    if absent := [key for key, at in zip(given, positions, strict=True) if at >= fitted.n_series]:
         example = fitted.history.keys[0]
         raise SettingError(
             f"There is no history of the series {listed(absent)}; "

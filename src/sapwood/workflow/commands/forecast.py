@@ -12,6 +12,8 @@ from sapwood.workflow.destinations import check_destinations, check_model_name
 from sapwood.workflow.frontend import frontend, option
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from sapwood.workflow.forecasting.columns import SeriesColumns
     from sapwood.workflow.forecasting.reading import SeriesFile
     from sapwood.workflow.forecasting.result import ForecastResult
@@ -95,14 +97,8 @@ def forecast(
     _check_keywords(keywords)
 
     from sapwood.files.paths import files_in
-    from sapwood.files.writing import has_types, write_table
     from sapwood.workflow.forecasting.columns import SeriesColumns
-    from sapwood.workflow.forecasting.future import (
-        forecasts_for,
-        has_history,
-        no_future_error,
-        with_plain_times,
-    )
+    from sapwood.workflow.forecasting.future import forecasts_for, has_history, no_future_error
     from sapwood.workflow.forecasting.result import ForecastResult
 
     files = files_in(data)
@@ -136,17 +132,14 @@ def forecast(
     if out is not None:
         if forecasts is None:
             raise no_future_error(columns)
-        written = forecasts if has_types(out) else with_plain_times(forecasts, columns.time)
-        write_table(written, out, guard_formulas=not no_guard)
-        frontend.get().note(f"Wrote {counted(len(forecasts), 'forecast')} to {out}")
+        _write_forecasts(forecasts, columns.time, out, guard_formulas=not no_guard)
     model_file = None if (path := save or model) is None else str(path)
     if report is not None:
         from sapwood.report.forecast.page import render_forecast
 
         history = frame if model and n_rows else None
-        render_forecast(fitted, forecasts, interval, history, table_name(data, files), model_file).save(
-            report
-        )
+        page = render_forecast(fitted, forecasts, interval, history, table_name(data, files), model_file)
+        page.save(report)
         frontend.get().note(f"Wrote the report to {report}")
     return ForecastResult(fitted, forecasts, n_rows, interval, model_file)
 
@@ -229,3 +222,12 @@ def _fit(forecaster: Any, table: "SeriesFile", n_rows: int) -> None:
     with frontend.get().step(f"Fitting and backtesting on {counted(n_rows, 'row')}"):
         forecaster.fit(table.frame, columns.target, columns.time, columns.series, columns.known)
     record_file(forecaster.model_.facts, table.formats, table.frame.columns)
+
+
+def _write_forecasts(forecasts: "pl.DataFrame", time: str, out: Path, *, guard_formulas: bool) -> None:
+    from sapwood.files.writing import has_types, write_table
+    from sapwood.workflow.forecasting.future import with_plain_times
+
+    written = forecasts if has_types(out) else with_plain_times(forecasts, time)
+    write_table(written, out, guard_formulas=guard_formulas)
+    frontend.get().note(f"Wrote {counted(len(forecasts), 'forecast')} to {out}")

@@ -32,7 +32,10 @@ class SeriesColumns:
     @classmethod
     def of(cls, fitted: "FittedForecast") -> "SeriesColumns":
         layout, used = fitted.layout, [fitted.schema.columns[index] for index in fitted.schema.used]
-        expected = {own.name: Expected(own.dtype, own.categories, own.name, own.zone) for own in used}
+        expected = {
+            column.name: Expected(column.dtype, column.categories, column.name, column.zone)
+            for column in used
+        }
         past = [name for name in expected if name not in layout.known]
         for column, levels in zip(layout.series, fitted.history.levels, strict=True):
             if not column.are_dates:

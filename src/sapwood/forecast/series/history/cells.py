@@ -1,6 +1,7 @@
 """From rows to one entry for each series and period: times off the grid, and repeated ones."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from sapwood.files.source import option
 from sapwood.forecast.series.keys import series_of_rows
 from sapwood.forecast.series.layout import TableLayout, named_columns
 from sapwood.forecast.series.rows import Rows
+from sapwood.forecast.series.runs import first_of_runs
 from sapwood.forecast.series.times.clock_changes import at_clock_change
 from sapwood.forecast.series.times.frequency import YEARS
 from sapwood.runtime.errors import DataError, counted, listed
 from sapwood.table.columns import Numbers, RawColumn
 from sapwood.table.frames import RawTable
+from sapwood.table.schema import Column
 
 _ROWS_SEARCHED, _COLUMNS_SEARCHED, _COLUMNS_PAIRED = 20_000, 100, 6
 _WEEKS_IN_YEAR = 53
@@ -99,7 +102,9 @@ def _separating_columns(layout: TableLayout, rows: Rows, is_first: np.ndarray, t
             candidates[name] = column
 
     def n_distinct(names: tuple[str, ...], **more: RawColumn) -> int:
-        return len(series_of_rows({**more, **{f"_{own}": candidates[own] for own in names}}, len(groups))[0])
+        return len(
+            series_of_rows({**more, **{f"_{name}": candidates[name] for name in names}}, len(groups))[0]
+        )
 
     # A measurement tells rows apart too, but has far more values than a period has rows.
     most = 2 * np.bincount(groups).max()
@@ -109,18 +114,20 @@ def _separating_columns(layout: TableLayout, rows: Rows, is_first: np.ndarray, t
         key=counts.__getitem__,
     )
     choices = [*itertools.combinations(names, 1), *itertools.combinations(names[:_COLUMNS_PAIRED], 2)]
-    return list(next((own for own in choices if n_distinct(own, groups=Numbers(groups)) == len(groups)), ()))
+    return list(
+        next((choice for choice in choices if n_distinct(choice, groups=Numbers(groups)) == len(groups)), ())
+    )
 
 
-def merged(cells: Cells, is_first: np.ndarray, how: str, is_category: np.ndarray) -> Cells:
-    """One cell for each run. Of other columns: the last value, or else the mean or the rarest category."""
-    if is_first.all():
+def merged(cells: Cells, how: str, schema_columns: Sequence[Column]) -> Cells:
+    """One cell for each series and period. Of other columns: the last value, or else the mean or the rarest
+    category."""
+    if (is_first := first_of_runs(cells.series, cells.periods)).all():
         return cells
     starts, runs = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     columns = np.empty((len(cells.columns), len(starts)), np.float32)
     for line, column in enumerate(cells.columns):
-        is_averaged = how != "last" and not is_category[line]
-        rule = "mean" if is_averaged else "last" if how == "last" else "max"
+        rule = how if how == "last" else "max" if schema_columns[line].kind == "category" else "mean"
         columns[line] = _reduced(column, starts, runs, rule)
     return Cells(
         cells.series[starts], cells.periods[starts], _reduced(cells.values, starts, runs, how), columns

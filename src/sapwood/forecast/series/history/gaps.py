@@ -71,8 +71,8 @@ def _check_gaps(layout: TableLayout, cells: Cells, keys: list[Key], anchors: np.
     before = np.flatnonzero((np.diff(cells.periods) > 1) & (cells.series[1:] == cells.series[:-1]))
     firsts, stops = cells.periods[before] + 1, cells.periods[before + 1]
     if layout.frequency.unit == "microsecond":  # an hour that the clock skipped is no gap
-        own = anchors[cells.series[before]]
-        ends = [layout.frequency.times(periods, own) for periods in (firsts, stops - 1)]
+        gap_anchors = anchors[cells.series[before]]
+        ends = [layout.frequency.times(periods, gap_anchors) for periods in (firsts, stops - 1)]
         is_skipped = np.all([at_clock_change(layout.time, times, forward=True) for times in ends], axis=0)
         is_real = ~is_skipped | (stops - firsts > _LONGEST_CLOCK_CHANGE * 10**6 // layout.frequency.length)
         before, firsts, stops = before[is_real], firsts[is_real], stops[is_real]

@@ -27,7 +27,7 @@ class History:
 
     @functools.cached_property
     def keys(self) -> list[Key]:
-        return list(zip(*(own.tolist() for own in self.levels), strict=True)) if self.levels else [()]
+        return list(zip(*(column.tolist() for column in self.levels), strict=True)) if self.levels else [()]
 
     @property
     def offsets(self) -> np.ndarray:
@@ -72,7 +72,7 @@ def on_grid(
     cells: Cells, keys: list[Key], anchors: np.ndarray, starts: np.ndarray, ends: np.ndarray, absent: float
 ) -> History:
     """Each series from its start up to its end. A period without a cell has the value `absent`."""
-    levels = tuple(np.array(own, object) for own in zip(*keys, strict=True))
+    levels = tuple(np.array(column, object) for column in zip(*keys, strict=True))
     lengths = ends - starts
     if (n_cells := int(lengths.sum())) == len(cells.values):
         return History(levels, anchors, starts, lengths, cells.values, np.ascontiguousarray(cells.columns))

@@ -49,9 +49,8 @@ def _drawn(given: np.ndarray, series: np.ndarray, places: np.ndarray, n_periods:
     # By Bayes' rule, a gap between equal values is less likely to hide a reset.
     calm = (1 - rate) ** lengths
     may_reset = differs | is_last | (random.random(len(given)) * (calm + (1 - calm) * unnoticed) < unnoticed)
-    resets = (random.random(n_periods, np.float32) < rate) & np.repeat(
-        may_reset, lengths
-    )  # after each period
+    # Whether a reset follows each period.
+    resets = (random.random(n_periods, np.float32) < rate) & np.repeat(may_reset, lengths)
     lacks_one = differs & ~is_last & ~np.logical_or.reduceat(resets, places)
     resets[places[lacks_one] + random.integers(lengths[lacks_one])] = True
     resets[(places + lengths - 1)[is_last]] = True

@@ -23,7 +23,7 @@ def seasons_in(history: History, horizon: int) -> tuple[int, ...]:
         return ()
     tails = (history.values[stop - length : stop] for stop, length in zip(stops, lengths, strict=True))
     changes = [_changes_by_lag(values, n_lags) for values in tails if len(values) >= 2 * n_lags]
-    if not (changes := [own for own in changes if np.isfinite(own).all()]):
+    if not (changes := [spreads for spreads in changes if np.isfinite(spreads).all()]):
         return ()
     by_lag = np.mean(changes, axis=0)
     dips = {season: _dip(by_lag, season) for season in range(2, n_lags * 2 // 5 + 1)}

@@ -65,7 +65,7 @@ def warn_of_copies(names: list[str], history: History) -> None:
         starts = history.offsets[1:]
         changes[:, starts[starts <= changes.shape[1]] - 1] = np.nan
         changes = changes[:, ~np.isnan(changes).any(axis=0)]
-        if min(len(np.unique(own)) for own in changes) < _MIN_DISTINCT_CHANGES:
+        if min(len(np.unique(line)) for line in changes) < _MIN_DISTINCT_CHANGES:
             continue
         if abs(np.corrcoef(changes / np.abs(changes).max(axis=1, keepdims=True))[0, 1]) > _COPY_CORRELATION:
             warn(

@@ -19,11 +19,11 @@ def clock_and_frequency(
     if time.zone in (None, "UTC"):
         return time, frequency
     earlier, later = time.local(steps.earlier), time.local(steps.later)
-    clock_steps = Steps(*(own[later > earlier] for own in (earlier, later, steps.counts)))
+    clock_steps = Steps(*(array[later > earlier] for array in (earlier, later, steps.counts)))
     on_clock = _frequency(time, clock_steps, named) if len(clock_steps.counts) else frequency
 
-    def is_even(own: Frequency, own_steps: Steps) -> bool:
-        return not (own.slack or own.is_binned) and bool(own_steps.keep_to(own).all())
+    def is_even(candidate: Frequency, counted: Steps) -> bool:
+        return not (candidate.slack or candidate.is_binned) and bool(counted.keep_to(candidate).all())
 
     is_hourly = frequency.unit == "microsecond" and not frequency.slots and not on_clock.slots
     is_hourly = is_hourly and frequency.stride <= on_clock.stride < 2 * frequency.stride

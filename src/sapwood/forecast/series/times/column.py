@@ -145,7 +145,9 @@ def time_column(column: RawColumn, name: str, dtype: CellType, given: Frequency 
     found = TimeColumn(name, True, dtype, cells.zone, is_text=bool(texts), order=order)
     sample = list(zip(texts, _microseconds(cells, name).tolist(), strict=False))[:: len(texts) // 50 + 1]
     spellings = (replace(found, pattern=pattern) for pattern in (TEXT_PATTERNS if texts else ()))
-    return next((own for own in spellings if all(own._written(time) == text for text, time in sample)), found)
+    return next(
+        (column for column in spellings if all(column._written(time) == text for text, time in sample)), found
+    )
 
 
 def _distinct_cells(column: RawColumn, name: str) -> tuple[Numbers | Times | list[str], np.ndarray]:

@@ -65,13 +65,13 @@ def _from_other_spellings(texts: list[str], name: str, order: str | None) -> tup
         return as_column(starts, name), None
     readings = parse_dates(polars.Series(texts)).readings
     allowed = [order] if order else ["dmy", "mdy"]
-    whole = [own for own in allowed if not readings[own].has_nulls()]
+    whole = [choice for choice in allowed if not readings[choice].has_nulls()]
     if not whole:
-        closest = min((readings[own] for own in allowed), key=lambda dates: dates.null_count())
+        closest = min((readings[choice] for choice in allowed), key=lambda dates: dates.null_count())
         text = texts[closest.is_null().arg_true()[0]]
         raise DataError(f"The time column {name!r} must hold dates or whole numbers, but holds {text!r}.")
     if len(whole) > 1 and not readings["dmy"].equals(readings["mdy"]):
-        whole = [own for own in whole if (readings[own].dt.day() == 1).all()]  # the starts of months
+        whole = [choice for choice in whole if (readings[choice].dt.day() == 1).all()]  # the starts of months
         if not whole:
             raise DataError(
                 f"In the time column {name!r}, {texts[0]!r} may have the day or the month first; "
@@ -117,7 +117,7 @@ def coded_pattern(numbers: np.ndarray, name: str, given: Frequency | None) -> st
         )
     is_in_years = years.min() in _CODED_YEARS and years.max() in _CODED_YEARS
     if not patterns and is_in_years and places.max() <= 54 and np.ptp(years) > 0 and np.ptp(places) > 0:
-        odd = next(own for own in numbers.tolist() if not from_coded(np.array([own]), "%G%V"))
+        odd = next(number for number in numbers.tolist() if not from_coded(np.array([number]), "%G%V"))
         raise DataError(
             f"The time column {name!r} looks like years with weeks or months, but {odd} is no month and no "
             "ISO week; convert the column to dates, or number the periods 1, 2, 3, ..."

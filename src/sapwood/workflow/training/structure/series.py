@@ -49,7 +49,7 @@ class SeriesLayout:
         flags = [("target", target), ("time", self.time), *(("series", name) for name in self.series)]
         flags.append(("horizon", str(self.horizon)))
         for name, value in reading.items():
-            flags += ((name, own) for own in (value if isinstance(value, list) else [value]))
+            flags += ((name, item) for item in (value if isinstance(value, list) else [value]))
         words = " ".join(option(*flag) for flag in flags)
         each = " in each series" if self.series else ""
         return (
