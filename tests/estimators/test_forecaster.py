@@ -333,3 +333,28 @@ def test_a_file_with_any_array_cut_or_number_changed_is_refused_or_still_forecas
                 n_refused += 1
         holder[key] = own
     assert n_refused > 40
+
+
+@pytest.mark.parametrize("seasons", [[7, 10**9], list(range(7, 5000))], ids=["long", "many"])
+def test_a_file_whose_seasons_are_past_the_limits_is_refused(model, seasons):
+    model.save(file := io.BytesIO())
+    document = read_document(io.BytesIO(file.getvalue()))
+    document["state"]["forecast"]["layout"]["seasons"] = seasons
+    write_document(file := io.BytesIO(), document)
+    with pytest.raises(DamagedModelError, match="seasons are too"):
+        sapwood.load(io.BytesIO(file.getvalue()))
+
+
+def test_too_many_seasons_are_refused():
+    with pytest.raises(SettingError, match="at most 10 lengths"):
+        Forecaster(season=list(range(2, 5000))).fit(PAST, **ROLES)
+
+
+@pytest.mark.filterwarnings("ignore:There is no history")
+@pytest.mark.parametrize("role", ["future", "history"])
+def test_a_long_horizon_for_very_many_new_series_is_refused(role):
+    table = {"shop": [0] * 20, "t": range(20), "y": np.arange(20.0)}
+    model = fit(table, 2000, {"target": "y", "time": "t", "series": "shop"})
+    rows = {"shop": np.arange(30_000), "t": np.full(30_000, 20), "y": np.ones(30_000)}
+    with pytest.raises(DataError, match="horizon of 2,000 for 30,000 series"):
+        model.predict(**{role: rows})

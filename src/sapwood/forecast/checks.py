@@ -11,6 +11,7 @@ from sapwood.forecast.series.panels import training_panel
 from sapwood.forecast.series.times.frequency import DAY, N_MONTH_SLOTS, WEEK, Frequency
 from sapwood.forecast.series.times.spellings import PATTERNS
 from sapwood.model.checks import check_schema, is_vector, require
+from sapwood.runtime.limits import MAX_SEASON, MAX_SEASONS
 from sapwood.table.schema import Column, Schema
 
 _LARGEST = 2**60  # of a time or a period, so that sums of them cannot overflow
@@ -52,6 +53,8 @@ def _check_layout(layout: TableLayout, schema: Schema) -> None:
     )
     require(time.are_dates == (layout.frequency.unit != "number"), "its frequency does not match its times")
     require(list(layout.seasons) == sorted(set(layout.seasons)), "its seasons are not in order")
+    is_bounded = len(layout.seasons) <= MAX_SEASONS and max(layout.seasons, default=0) <= MAX_SEASON
+    require(is_bounded, "its seasons are too many or too long")
     for name, zone in [(time.name, time.zone), *((key.name, key.zone) for key in layout.series)]:
         check_schema(Schema((Column(name, "date", "datetime", zone=zone),), (), named=True))
     _check_frequency(layout.frequency)

@@ -11,7 +11,7 @@ from sapwood.forecast.model import ForecastModel, forecast
 from sapwood.forecast.panel import Point
 from sapwood.forecast.series.frames import beside, new_frame, with_columns_at_hand
 from sapwood.forecast.series.future import Request, read_future, whole_horizon
-from sapwood.forecast.series.history.grid import History, check_size
+from sapwood.forecast.series.history.grid import History, check_horizon
 from sapwood.forecast.series.keys import key_label
 from sapwood.forecast.series.layout import TableLayout, positions_of
 from sapwood.forecast.series.panels import forecast_panel, training_panel
@@ -93,6 +93,8 @@ class FittedForecast:
         layout, schema, horizon = self.layout, self.schema, self.model.horizon
         history, given = self.history_with(newer)
         history = history if newer is None else history.tail(self.model.window)
+        n_fitted = horizon * self.n_series  # which the fit allowed
+        check_horizon(horizon, len(history.starts), n_fitted)
         if future is None:
             chosen = np.arange(len(history.starts)) if layout.gaps == "zero" else given
             request = whole_horizon(layout, history, chosen, horizon)
@@ -100,6 +102,7 @@ class FittedForecast:
             request = read_future(
                 layout, schema, history, int(history.ends[given].max()), as_table(future), horizon
             )
+            check_horizon(horizon, len(request.keys), max(n_fitted, len(request.series)))
         panel = forecast_panel(layout, schema, history, request, self.history, horizon)
         found = forecast(self.model, panel, coverage, n_threads)
         cells = (request.series, request.periods - request.origins[request.series])
@@ -115,9 +118,7 @@ def fit_table(
 ) -> FittedForecast:
     names = [settings.target, settings.time, *settings.series, *settings.known]
     layout, schema, history = read_series(with_columns_at_hand(data, names), settings, horizon)
-    check_size(
-        horizon * len(history.starts), len(history.values), f"A horizon of {horizon:,} for each series"
-    )
+    check_horizon(horizon, len(history.starts), len(history.values))
     model, backtest = fit_forecast(
         training_panel(layout, schema, history, horizon), horizon, point, seed, n_threads
     )

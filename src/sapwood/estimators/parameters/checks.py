@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sapwood.runtime.errors import SettingError, listed
+from sapwood.runtime.limits import MAX_SEASON, MAX_SEASONS
 
 Option = TypeVar("Option")
 
@@ -128,10 +129,12 @@ def frequency(name: str, value: Any) -> str | int:
     return given
 
 
-def seasons(name: str, value: Any, longest: int) -> tuple[int, ...]:
+def seasons(name: str, value: Any) -> tuple[int, ...]:
     """Rising lengths. A length of 1 is no season."""
     lengths = value if isinstance(value, list | tuple) else [value]
-    return tuple(sorted({whole(name, length, 1, longest) for length in lengths} - {1}))
+    if len(lengths) > MAX_SEASONS:
+        raise SettingError(f"{name} lists at most {MAX_SEASONS} lengths, not {len(lengths):,}.")
+    return tuple(sorted({whole(name, length, 1, MAX_SEASON) for length in lengths} - {1}))
 
 
 def layers(name: str, value: Any, max_layers: int, max_width: int) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ from sapwood.estimators.parameters.kinds import (
 from sapwood.grow.exact.grower import Criterion
 from sapwood.learn.boosting.params import SHAPES
 from sapwood.learn.objectives import CLASSIFICATION_LOSSES, RANKING_LOSSES, REGRESSION_LOSSES, SURVIVAL_LOSSES
-from sapwood.runtime.limits import MAX_HORIZON, MAX_SEASON
+from sapwood.runtime.limits import MAX_HORIZON
 from sapwood.table.bins import MAX_BINS
 
 CLASS_CRITERIA: dict[str, Criterion] = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
@@ -695,7 +695,7 @@ PARAMETERS = {
     ),
     "season": Parameter(
         Meaning(
-            Kind(("int", "list of int"), functools.partial(checks.seasons, longest=MAX_SEASON)) | None,
+            Kind(("int", "list of int"), checks.seasons) | None,
             "The length of each season in periods, of which seasonal naive repeats the shortest; 1 is no "
             "season. None takes those of the frequency or, for periods numbered 1, 2, 3, ..., finds one in "
             "the values.",

@@ -68,6 +68,11 @@ def check_size(n_cells: float, n_rows: int, cause: str) -> None:
         raise DataError(f"{cause} would take {n_cells:,.0f} periods, and the limit is {limit:,}.")
 
 
+def check_horizon(horizon: int, n_series: int, n_rows: int) -> None:
+    """Every step of every series is forecast, however few are asked for."""
+    check_size(horizon * n_series, n_rows, f"A horizon of {horizon:,} for {n_series:,} series")
+
+
 def on_grid(
     cells: Cells, keys: list[Key], anchors: np.ndarray, starts: np.ndarray, ends: np.ndarray, absent: float
 ) -> History:

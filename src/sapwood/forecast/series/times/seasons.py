@@ -6,7 +6,7 @@ from sapwood.forecast.series.times.frequency import DAY, HOUR, MINUTE, MONDAY, W
 from sapwood.runtime.limits import MAX_SEASON
 
 _YEAR = 52 * WEEK  # so that a year back is the same day of the week
-_MAX_SEASONS = 2
+_N_SHORTEST = 2
 
 
 def seasons_of(frequency: Frequency) -> tuple[int, ...]:
@@ -20,7 +20,7 @@ def seasons_of(frequency: Frequency) -> tuple[int, ...]:
         cycles = [MINUTE, HOUR] if length < MINUTE else [DAY, WEEK, _YEAR]
         counts = [_periods_in(cycle, frequency) for cycle in cycles]
     whole = sorted({int(count) for count in counts if 2 <= count <= MAX_SEASON and count % 1 == 0})
-    return tuple(whole[:_MAX_SEASONS])
+    return tuple(whole[:_N_SHORTEST])
 
 
 def _periods_in(cycle: int, frequency: Frequency) -> float:
