@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sapwood import SettingError
-from sapwood.explain.terms import Terms
+from sapwood.explain.additive.terms import Terms
 from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.additive.term import Axis, Term
 from sapwood.model.fitted import FittedModel

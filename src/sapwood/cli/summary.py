@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sapwood.cli.terminal import say, show_parts, show_table
-from sapwood.explain.banding import banding_sentence
+from sapwood.explain.additive.banding import banding_sentence
 from sapwood.metrics.titles import metric_title
 from sapwood.runtime.errors import counted, listed
 from sapwood.workflow.commands.recipe import IN_MODEL

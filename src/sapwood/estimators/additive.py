@@ -21,7 +21,7 @@ from sapwood.estimators.shared.boosting_params import (
     make_objective,
 )
 from sapwood.estimators.tree_methods import TreeEstimator
-from sapwood.explain.terms import Terms
+from sapwood.explain.additive.terms import Terms
 from sapwood.learn.additive.fit import AdditiveFit, fit_additive
 from sapwood.learn.additive.params import AdditiveParams
 from sapwood.learn.objectives import REGRESSION_LOSSES
@@ -163,8 +163,8 @@ class _Additive(TreeEstimator):
         ExportError
             The model needs something that the table cannot represent exactly.
         """
-        from sapwood.export.band_table import band_table, write_band_table
-        from sapwood.export.scorecard import checked_scale
+        from sapwood.export.additive.scorecard import checked_scale
+        from sapwood.export.additive.table import band_table, write_band_table
 
         table = band_table(self.model_, checked_scale(points, odds, pdo))
         if path is not None:
@@ -202,7 +202,7 @@ def _class_weights(dataset: Dataset, given: np.ndarray | None) -> list[float]:
     """By how much `class_weight` multiplied each class's total weight."""
     given = given if given is None or dataset.kept is None else given[dataset.kept]
     codes, n_classes = dataset.y[:, 0], dataset.targets[0].n_classes
-    before, after = (np.bincount(codes, own, n_classes) for own in (given, dataset.weight))
+    before, after = (np.bincount(codes, weights, n_classes) for weights in (given, dataset.weight))
     return list((after / np.where(before > 0, before, 1)).tolist())
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.explain import plots
+from sapwood.explain.additive.effects import column_effects, pair_effects
 from sapwood.explain.cells import cell_text, decoded, python_values
 from sapwood.explain.contrast import Contrast, contrast_of, unit_of
 from sapwood.explain.shapley import interaction_values, shapley_values
-from sapwood.explain.term_effects import column_effects, pair_effects
 from sapwood.model.additive.scorer import AdditiveScorer
 from sapwood.model.fitted import FittedModel
 from sapwood.model.trees.ensemble import Link

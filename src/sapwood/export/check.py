@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sapwood.export.band_table import effect_columns
+from sapwood.export.additive.scorecard import Scale, weighting_shift
+from sapwood.export.additive.scoring import table_totals
+from sapwood.export.additive.table import effect_columns
 from sapwood.export.parts import input_columns
 from sapwood.export.runners import TABLE, run_duckdb, run_onnx, run_postgresql, run_spark, run_sqlite
-from sapwood.export.scorecard import Scale, weighting_shift
 from sapwood.export.sql.dialect import Dialect
 from sapwood.export.sql.query import to_sql
-from sapwood.export.table_scoring import table_totals
 from sapwood.model.fitted import FittedModel, apply_link
 from sapwood.runtime.errors import DataError, unwarned
 from sapwood.table.schema import Column
@@ -84,7 +84,7 @@ def check_table(
     totals = table_totals(
         table, frame if marked is None else _as_inputs(model, marked), effect_columns(model)
     )
-    outputs = apply_link(model.link, totals if target.positive else -totals)
+    outputs = apply_link(model.link, target.sign * totals)
     if target.classes is None:
         return _compare(model, frame, outputs, np.empty((frame.height, 0)), None)
     return _compare(model, frame, target.classes[target.predicted_codes(outputs)], outputs, None)

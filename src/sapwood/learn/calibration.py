@@ -49,7 +49,7 @@ def carried_threshold(
     """
     if not target.threshold:  # 0 flags every row under any line
         return target.threshold
-    side, threshold = 1 if target.positive else -1, min(target.threshold, np.nextafter(1, 0))
+    side, threshold = target.sign, min(target.threshold, np.nextafter(1, 0))
     boundary = side * logit(threshold)
     if target.calibration:
         boundary = (boundary - target.calibration[1]) / target.calibration[0]

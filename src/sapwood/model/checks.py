@@ -219,7 +219,7 @@ def _check_terms(scorer: AdditiveScorer, schema: Schema) -> None:
         for table, dtype, shape in (*tables, (term.mass, "f8", lines)):
             fits = isinstance(table, np.ndarray) and table.dtype == dtype and table.shape == shape
             require(fits and np.isfinite(table).all(), "a term's numbers do not match its bands")
-        require(min(own.min() for own in (term.spread, term.rows, term.mass)) >= 0, "a size is negative")
+        require(min(sizes.min() for sizes in (term.spread, term.rows, term.mass)) >= 0, "a size is negative")
         # A pair's tree lists the second column's categories for each line of the first.
         n_codes = math.prod(lines[:-1]) * schema.category_counts[term.features[-1]]
         require(n_codes <= _MAX_PAIR_CODES, "a pair has too many categories")

@@ -49,7 +49,7 @@ def box(x: float, y: float, width: float, height: float, **style: Style) -> str:
 
 def boxes(sides: Iterable[Iterable[float]], **style: Style) -> str:
     """Many boxes of one look in few bytes. Each is given as its left, right, top and bottom."""
-    rounded = ([number(round(side, 1)) for side in own] for own in sides)
+    rounded = ([number(round(side, 1)) for side in box] for box in sides)
     steps = "".join(f"M{left} {top}H{right}V{bottom}H{left}z" for left, right, top, bottom in rounded)
     return element("path", d=steps, **style) if steps else ""
 

@@ -18,11 +18,11 @@ import sapwood
 from sapwood.explain.drift import NO_SUMMARY, drift_lines
 from sapwood.plots.document import Plot
 from sapwood.report import error_analysis, model_section, quality
+from sapwood.report.additive.price import price_of
+from sapwood.report.additive.terms import terms_section
 from sapwood.report.decision_section import decision_section
 from sapwood.report.findings import Findings
 from sapwood.report.ordering import order_charts
-from sapwood.report.price import price_of
-from sapwood.report.terms_section import terms_section
 from sapwood.report.verdict import verdict_of
 from sapwood.runtime.atomic import write_file
 from sapwood.runtime.display import Display, escape_unprintable
@@ -68,9 +68,8 @@ def render(found: Findings) -> Report:
     verdict, steps = verdict_of(found), found.reasons.steps
     decision = decision_section(found)
     script = files("sapwood.report").joinpath("templates", "slider.js").read_text("utf-8")
-    page = template_named(
-        "report.html"
-    ).render(
+    template = template_named("report.html")
+    page = template.render(
         decision=decision,
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -59,6 +59,11 @@ class Target:
     order_task: OrderTaskName | None = None
 
     @property
+    def sign(self) -> int:
+        """The one score of two classes is for the second. Times this, it is for the positive one."""
+        return 1 if self.positive else -1
+
+    @property
     def task(self) -> Literal["classification", "regression"] | OrderTaskName:
         return self.order_task or ("regression" if self.classes is None else "classification")
 

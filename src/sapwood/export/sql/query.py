@@ -200,7 +200,7 @@ def _calibrated(model: FittedModel, dialect: Dialect, scores: list[str]) -> str:
 def _label_at_threshold(model: FittedModel, dialect: Dialect, scores: list[str], are_shares: bool) -> str:
     target = model.target
     assert target.classes is not None and target.threshold is not None
-    order = slice(None, None, 1 if target.positive else -1)
+    order = slice(None, None, target.sign)
     (against, toward), (no, yes) = scores[order], map(dialect.literal, target.classes.tolist()[order])
     value = f"{toward} / ({against} + {toward})" if are_shares else f"{toward} - {against}"
     cutoff = dialect.number(target.threshold if are_shares else least_log_odds(target.threshold))

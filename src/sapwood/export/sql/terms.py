@@ -26,7 +26,7 @@ class SqlTerms(SqlScores):
         super().__init__(model, dialect, steps, {})
         self._features, self._terms = features, additive_scorer(model.scorer).terms
         self._define = functools.cache(steps.define)  # terms with the same bands share them
-        self._is_short = sum(own.rows.size for own in self._terms) <= _MAX_BARE_CONSTANTS
+        self._is_short = sum(term.rows.size for term in self._terms) <= _MAX_BARE_CONSTANTS
 
     def _outputs(self, index: int) -> list[str]:
         term = self._terms[index]
@@ -38,7 +38,7 @@ class SqlTerms(SqlScores):
     def _by_bands(self, bands: Sequence[str], effects: np.ndarray, gap: str = _NEW_LINE) -> str:
         if not bands:
             return self._dialect.number(float(effects))
-        *results, last = (self._by_bands(bands[1:], own, " ") for own in effects)
+        *results, last = (self._by_bands(bands[1:], line, " ") for line in effects)
         tests = [self._constant(line, bands[0]) for line in range(len(results))]
         return _case_of(f" {bands[0]}", list(zip(tests, results, strict=True)), last, gap)
 

@@ -47,7 +47,7 @@ def _numbers(feature: Feature, folds: EncodingFolds, batch: Batch) -> tuple[np.n
 
 
 def _largest(features: Sequence[Feature], folds: EncodingFolds, batch: Batch) -> list[list[float]]:
-    return [[np.abs(_numbers(own, folds, batch)[0]).max(initial=0) for own in features]]
+    return [[np.abs(_numbers(feature, folds, batch)[0]).max(initial=0) for feature in features]]
 
 
 def _tally(

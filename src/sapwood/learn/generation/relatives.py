@@ -28,7 +28,7 @@ def telling_means(
             share = _explained_share(sample.values[number], means)
         if share > policy.min_explained_share:
             found.append((share, (number, category), means))
-            found = sorted(found, key=lambda own: -own[0])[: policy.max_means]
+            found = sorted(found, key=lambda entry: -entry[0])[: policy.max_means]
     return {pair: means for _, pair, means in found}
 
 
@@ -36,8 +36,8 @@ def _means_outside_part(values: np.ndarray, codes: np.ndarray, parts: np.ndarray
     """As in a fit, so a category that lies within one group has none."""
     is_known, cells = np.isfinite(values), parts * (codes.max() + 1) + codes
     sums, counts = (
-        np.bincount(codes, own)[codes] - np.bincount(cells, own)[cells]
-        for own in (np.where(is_known, values, 0), is_known)
+        np.bincount(codes, amounts)[codes] - np.bincount(cells, amounts)[cells]
+        for amounts in (np.where(is_known, values, 0), is_known)
     )
     return np.where(counts >= MIN_MEAN_ROWS, sums / counts, np.nan)
 

@@ -67,7 +67,7 @@ def bands_of(schema: Schema, axis: Axis) -> list[Band]:
     column, missing = schema.columns[feature.column], Band("missing", "missing")
     if axis.is_category:
         codes = np.arange(len(column.categories), dtype=np.float64)
-        groups = [sorted(own, key=by_value) for own in _grouped(column.categories, axis, codes)]
+        groups = [sorted(levels, key=by_value) for levels in _grouped(column.categories, axis, codes)]
         return [*map(_category_band, groups), missing, Band("unseen", "unseen")]
     if feature.table is not None:  # ordered categories, among which an unseen one has no place
         order = np.argsort(feature.table[:-2])
@@ -78,11 +78,11 @@ def bands_of(schema: Schema, axis: Axis) -> list[Band]:
     edges = np.asarray(axis.edges).tolist()
     bounds = [None, *(_bound(column, edge) if feature.operation == "value" else edge for edge in edges), None]
     if names := _PART_NAMES.get(feature.operation):
-        labels = [_run_label(own) for own in _grouped(names, axis, np.arange(1.0, len(names) + 1))]
+        labels = [_run_label(run) for run in _grouped(names, axis, np.arange(1.0, len(names) + 1))]
     else:
         texts = [None, *edge_texts(schema, axis), None]
         labels = list(map(_range_label, texts, texts[1:]))
-    return [*(Band("range", *own) for own in zip(labels, bounds, bounds[1:], strict=False)), missing]
+    return [*(Band("range", *fields) for fields in zip(labels, bounds, bounds[1:], strict=False)), missing]
 
 
 def edge_texts(schema: Schema, axis: Axis) -> list[str]:
@@ -102,7 +102,9 @@ def _category_band(levels: list[Level]) -> Band:
     texts = [spelled(level) for level in levels]
     is_clear = len(texts) == 1 and texts[0].strip() and texts[0] not in ("missing", "unseen")
     label = (
-        texts[0] if is_clear else ", ".join(repr(own) if own == "unseen" else quoted(own) for own in texts)
+        texts[0]
+        if is_clear
+        else ", ".join(repr(text) if text == "unseen" else quoted(text) for text in texts)
     )
     return Band("categories", label, categories=tuple(levels))
 

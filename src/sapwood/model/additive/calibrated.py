@@ -13,7 +13,7 @@ def with_calibrated_terms(model: FittedModel) -> FittedModel:
         return model
     slope, shift = model.target.calibration
     terms = tuple(
-        replace(own, effects=slope * own.effects, spread=slope * own.spread) for own in scorer.terms
+        replace(term, effects=slope * term.effects, spread=slope * term.spread) for term in scorer.terms
     )
     scorer = replace(scorer, intercept=slope * scorer.intercept + shift, terms=terms)
     return replace(model, targets=(replace(model.target, calibration=()),), scorer=scorer)

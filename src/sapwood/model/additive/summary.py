@@ -12,14 +12,13 @@ def additive_facts(model: FittedModel | None) -> dict[str, Any]:
     """The `terms`, largest first, and what `banding` cost, as plain data; nothing for any other model."""
     if model is None or not isinstance(model.scorer, AdditiveScorer):
         return {}
-    terms = [
+    terms = additive_scorer(with_calibrated_terms(model).scorer).terms
+    listed = [
         {
             "name": term_name(model.schema, term),
             "bands": [axis.n_bands for axis in term.axes],
             "importance": term.importance,
         }
-        for term in sorted(
-            additive_scorer(with_calibrated_terms(model).scorer).terms, key=lambda term: -term.importance
-        )
+        for term in sorted(terms, key=lambda term: -term.importance)
     ]
-    return {"terms": terms, "banding": model.facts.banding}
+    return {"terms": listed, "banding": model.facts.banding}

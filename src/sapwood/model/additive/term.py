@@ -60,7 +60,7 @@ class Term:
 
     axes: tuple[Axis, ...]
     effects: np.ndarray  # float64
-    spread: np.ndarray  # float64: the effects' standard deviation over the bags
+    spread: np.ndarray  # float64: the effects' standard errors, from the bags
     rows: np.ndarray  # int64: the training rows in each cell
     weight: np.ndarray | None = None  # float64: their total weight, if they had weights
 

@@ -37,8 +37,10 @@ def term_tree(term: Term, unit: float) -> TreeEnsemble:
     )
     categories = np.empty(0, np.int32)
     for at, axis in enumerate(term.axes):
-        own = np.flatnonzero(tested == at)
-        codes = _write_tests(nodes, own, axis, starts[own, at], stops[left[own], at], len(categories))
+        testing = np.flatnonzero(tested == at)
+        codes = _write_tests(
+            nodes, testing, axis, starts[testing, at], stops[left[testing], at], len(categories)
+        )
         categories = np.concatenate([categories, codes])
     trees = make_trees(np.zeros(1), 1.0, 0, n_outputs)
     return TreeEnsemble(nodes, trees, categories, values.ravel(), np.zeros(n_outputs))
@@ -71,17 +73,20 @@ def _levels_upwards(left: np.ndarray) -> list[np.ndarray]:
 
 
 def _write_tests(
-    nodes: Nodes, own: np.ndarray, axis: Axis, starts: np.ndarray, stops: np.ndarray, first_code: int
+    nodes: Nodes, testing: np.ndarray, axis: Axis, starts: np.ndarray, stops: np.ndarray, first_code: int
 ) -> np.ndarray:
-    """Make each of these nodes send its lines from `starts` up to `stops` left. Returns their sets' codes."""
+    """Make each `testing` node send its lines from `starts` up to `stops` left. Returns the sets' codes."""
     if axis.bands is None:
-        nodes.threshold[own] = np.append(np.asarray(axis.edges), np.inf)[stops - 1]
+        nodes.threshold[testing] = np.append(np.asarray(axis.edges), np.inf)[stops - 1]
         return np.empty(0, np.int32)
     banded = np.flatnonzero(axis.bands != AS_UNSEEN)
     by_band = banded[np.argsort(axis.bands[banded], kind="stable")]
     firsts, lasts = axis.bands[by_band].searchsorted([starts, stops])
     sizes = lasts - firsts
     codes = by_band[spans(firsts, sizes)]
-    nodes.threshold[own], nodes.missing_left[own] = np.nan, stops > axis.missing_line
-    nodes.set_start[own], nodes.set_size[own] = (first_code + np.cumsum(sizes) - sizes) * (sizes > 0), sizes
-    return np.asarray(codes[np.lexsort((codes, own.repeat(sizes)))], np.int32)
+    nodes.threshold[testing], nodes.missing_left[testing] = np.nan, stops > axis.missing_line
+    nodes.set_start[testing], nodes.set_size[testing] = (
+        (first_code + np.cumsum(sizes) - sizes) * (sizes > 0),
+        sizes,
+    )
+    return np.asarray(codes[np.lexsort((codes, testing.repeat(sizes)))], np.int32)

@@ -28,8 +28,8 @@ def curve(view: TermView, place: Placement, level: Axis, paint: Paint) -> list[s
     ]
     steps = place.bounds.repeat(2)[1:-1]
     for output, colour in enumerate(view.colours):
-        ends = [own[:, output] for own in view.within(level)]
-        effects, low, high = (own[:-1].repeat(2) for own in ends)
+        ends = [values[:, output] for values in view.within(level)]
+        effects, low, high = (end[:-1].repeat(2) for end in ends)
         drawn += [
             canvas.band(steps, low, high, **paint(f"band c{colour}")),
             canvas.trace(steps, effects, **paint(f"line c{colour}")),

@@ -71,10 +71,10 @@ def ticks_below(
 def clipped_apart(labels: Sequence[str], n_letters: int) -> list[str]:
     """Labels that would look the same once clipped lose the start that they share."""
     short = [clipped(label, n_letters) for label in labels]
-    twins = ([label for label, other in zip(labels, short, strict=True) if other == own] for own in short)
+    twins = ([label for label, other in zip(labels, short, strict=True) if other == cut] for cut in short)
     return [
-        own if len(alike) == 1 else clipped(_GAP + label[_n_shared(alike) :], n_letters)
-        for label, own, alike in zip(labels, short, twins, strict=True)
+        cut if len(alike) == 1 else clipped(_GAP + label[_n_shared(alike) :], n_letters)
+        for label, cut, alike in zip(labels, short, twins, strict=True)
     ]
 
 
@@ -85,8 +85,7 @@ def _n_shared(labels: list[str]) -> int:
 
 def clipped(label: str, n_letters: int) -> str:
     """Cut in the middle, since the labels of one column often start alike."""
-    n_letters = (
-        round(n_letters * room_for(["x" * len(label)]) / (room_for([label]) or 1)) or 1
-    )  # wide letters
+    # Fewer of wide letters.
+    n_letters = round(n_letters * room_for(["x" * len(label)]) / (room_for([label]) or 1)) or 1
     tail = max(n_letters // 3, 1)
     return label if len(label) <= n_letters else f"{label[: n_letters - tail - 1]}{_GAP}{label[-tail:]}"

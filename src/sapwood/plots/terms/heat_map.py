@@ -54,7 +54,7 @@ def heat_map(view: TermView, x: Side, y: Side, least: float, paint: Paint) -> li
     left = 24 + room_for([*y.axis.texts, "" if y.missing is None else "missing"])
     bottom = HEIGHT - 56 - (0.6 * room_for(x.axis.texts) if is_slanted else 0)
     canvas = Canvas(x.axis, y.axis, left, WIDTH - 10, 6, bottom)
-    effects, rows = (own[np.ix_(x.lines, y.lines)] for own in (view.effects[..., 0], view.rows))
+    effects, rows = (table[np.ix_(x.lines, y.lines)] for table in (view.effects[..., 0], view.rows))
     largest = float(np.abs(effects[rows > 0]).max(initial=least)) or 1.0
     shades = np.rint(effects / largest * _N_SHADES).clip(-_N_SHADES, _N_SHADES).astype(int)
     across, up = np.indices(shades.shape)
@@ -73,10 +73,8 @@ def _in_cells(
     view: TermView, cells: np.ndarray, effects: np.ndarray, rows: np.ndarray, paint: Paint
 ) -> list[str]:
     """Each effect where there is room, and a dot in place of it where there were no rows."""
-    middles, (width, height) = (
-        (cells[..., ::2] + cells[..., 1::2]) / 2,
-        np.diff(cells)[..., ::2].min(axis=(0, 1)),
-    )
+    middles = (cells[..., ::2] + cells[..., 1::2]) / 2
+    width, height = np.diff(cells)[..., ::2].min(axis=(0, 1))
     drawn = [marks.boxes(middles[rows == 0].repeat(2, axis=1) + np.array([-1.5, 1.5] * 2), **paint("rows"))]
     scale = float(np.abs(effects[rows > 0]).max(initial=0))
     texts = [view.amount(effect, scale) for effect in effects[rows > 0].tolist()]

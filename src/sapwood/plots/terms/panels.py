@@ -51,9 +51,9 @@ def term_panels(model: FittedModel, terms: Sequence[Term], output: int | None = 
     views = [view_of(model, term, output) for term in terms]
     reaches = {at: view.reach() for at, view in enumerate(views) if len(view.axes) == 1}
     bulk = max((views[at].bulk() for at in reaches), default=0.0)
-    far = {at for at, own in reaches.items() if np.abs(own).max(initial=0) > _FAR_REACH * bulk}
+    far = {at for at, reach in reaches.items() if np.abs(reach).max(initial=0) > _FAR_REACH * bulk}
     shared = np.concatenate(
-        [[0], *(own.clip(-bulk, bulk) if at in far else own for at, own in reaches.items())]
+        [[0], *(reach.clip(-bulk, bulk) if at in far else reach for at, reach in reaches.items())]
     )
     label, panels = {"exp": "Multiplier", "logistic": "Log-odds"}.get(model.link, "Effect"), []
     for at, (term, view) in enumerate(zip(terms, views, strict=True)):

@@ -64,7 +64,9 @@ def _to_scale(bands: Bands, rows: np.ndarray, ticks: Ticks, warp: Callable[[Any]
         return _OPEN_WIDTH + (warp(values) / 2 - first) / (last - first) * (1 - 2 * _OPEN_WIDTH)
 
     names = [(_OPEN_WIDTH / 2, bands.upper_ends[0]), (1 - _OPEN_WIDTH / 2, bands.upper_ends[-1])]
-    ends = [name for name, own in zip(names, rows[[0, -1]], strict=True) if own > _NAMED_SHARE * rows.sum()]
+    ends = [
+        name for name, n_rows in zip(names, rows[[0, -1]], strict=True) if n_rows > _NAMED_SHARE * rows.sum()
+    ]
     shown = [(float(place(at)), text) for at, text in ticks]
     bounds = np.array([0, *place(bands.edges), 1])
     return Placement(bounds, [tick for tick in shown if 0 <= tick[0] <= 1], ends=ends)

@@ -83,7 +83,7 @@ class TermView(NamedTuple):
         order = np.argsort(-self.margins.max(axis=-1), kind="stable")
         sure = order[np.cumsum(self.rows[order]) > _SPARSE * self.rows.sum()]
         ends = (self.effects + sign * self.margins for sign in (-1, 1))
-        return np.concatenate([self.effects[self.rows > 0], *(own[sure] for own in ends)]).ravel()
+        return np.concatenate([self.effects[self.rows > 0], *(end[sure] for end in ends)]).ravel()
 
     def within(self, level: Axis) -> tuple[np.ndarray, ...]:
         """The effects, and the low and the high ends of their band, as far as the axis goes."""
@@ -110,7 +110,7 @@ def view_of(model: FittedModel, term: Term, output: int | None) -> TermView:
     return TermView(
         term_name(model.schema, term),
         tuple(_bands(model.schema, axis) for axis in term.axes),
-        term.effects[..., outputs] * (1 if model.target.positive else -1),
+        term.effects[..., outputs] * model.target.sign,
         _Z * term.spread[..., outputs],
         term.rows,
         classes,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from sapwood.export.check import Agreement
+    from sapwood.model.fitted import FittedModel
 
 _FORMS_TAKING = {
     "dialect": ("sql",),
@@ -101,12 +102,11 @@ def export(
     """
     _check_suit_form(to, dict(locals()))
 
-    from sapwood.export.band_table import band_table, band_table_csv, write_band_table
-    from sapwood.export.scorecard import checked_scale
+    from sapwood.export.additive.scorecard import checked_scale
+    from sapwood.export.additive.table import band_table, band_table_csv, write_band_table
     from sapwood.export.sql.query import dialect_named, to_sql
     from sapwood.export.svg import check_svg_path
     from sapwood.files.writing import check_writable
-    from sapwood.model.additive.scorer import AdditiveScorer
     from sapwood.model.file.store import load_model
 
     database = dialect_named("duckdb" if dialect is None else dialect)
@@ -120,11 +120,7 @@ def export(
 
     fitted = load_model(model)
     if to == "table":
-        if not isinstance(fitted.scorer, AdditiveScorer):
-            raise SettingError(
-                f"{option('to', to)} lists an additive model's bands, but "
-                f"{_holding(model, sapwood.load(model))}; train with {option('model', 'additive')}."
-            )
+        _check_is_additive(fitted, model)
         content = band_table_csv(bands := band_table(fitted, scale))
     elif to == "onnx":
         from sapwood.export.onnx.model import to_onnx
@@ -203,6 +199,16 @@ def _check_reachable(database: str, check: Path | None, server: str | None) -> N
             f"Checking PostgreSQL needs a server: pass {option('server', 'postgresql://user@host/database')}."
             if server is None
             else f"{option('server')} goes with {option('dialect', 'postgresql')} and {option('check')}."
+        )
+
+
+def _check_is_additive(fitted: "FittedModel", path: Path) -> None:
+    from sapwood.model.additive.scorer import AdditiveScorer
+
+    if not isinstance(fitted.scorer, AdditiveScorer):
+        raise SettingError(
+            f"{option('to', 'table')} lists an additive model's bands, but "
+            f"{_holding(path, sapwood.load(path))}; train with {option('model', 'additive')}."
         )
 
 

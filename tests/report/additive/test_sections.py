@@ -8,7 +8,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import sapwood
-from sapwood.report import terms_section
+from sapwood.report.additive import terms as terms_section
 
 
 def table(n_rows, seed=0):

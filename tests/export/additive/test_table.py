@@ -12,12 +12,12 @@ from scipy.special import expit, logit, softmax
 
 import sapwood
 from sapwood.cli import main
-from sapwood.export import band_lines
-from sapwood.export.band_table import band_table, write_band_table
+from sapwood.export.additive import lines as band_lines
+from sapwood.export.additive.table import band_table, write_band_table
 from sapwood.export.check import check_table
 from sapwood.files.writing import kept_as_text
+from tests.export.additive.table_reader import product, read_lines, total
 from tests.export.awkward import AWKWARD, awkward_model, awkward_rows
-from tests.export.table_reader import product, read_lines, total
 from tests.model.additive.tables import TARGETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sapwood.SapwoodWarning")

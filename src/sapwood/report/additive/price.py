@@ -48,12 +48,12 @@ def price_of(scores: Mapping[str, PairedScore] | None, model: FittedModel) -> Pr
     rows = [
         (
             metric_title(name),
-            figure(own.challenger),
-            figure(own.champion),
-            with_error(own.difference.value, own.difference.standard_error, "+"),
-            _VERDICTS[verdict if verdict == "undecided" and name in deciding else own.verdict()],
+            figure(score.challenger),
+            figure(score.champion),
+            with_error(score.difference.value, score.difference.standard_error, "+"),
+            _VERDICTS[verdict if verdict == "undecided" and name in deciding else score.verdict()],
         )
-        for name, own in scores.items()
+        for name, score in scores.items()
         if name in _SHOWN or name.endswith("_deviance")
     ]
     header = ("", "This model", "Default boosting", "Difference", "")

@@ -97,8 +97,10 @@ class TermTable(Displayed):
         term = self._term
         *lines, outputs = np.indices(term.effects.shape).reshape(len(term.axes) + 1, -1)
         columns = [pl.Series("term", [self.name]).gather(outputs * 0)]
-        for bands, own, suffix in zip(self._axes, lines, ("", "_2"), strict=False):
-            columns += [one.gather(own).alias(one.name + suffix) for one in _band_columns(bands, as_numbers)]
+        for bands, places, suffix in zip(self._axes, lines, ("", "_2"), strict=False):
+            columns += [
+                one.gather(places).alias(one.name + suffix) for one in _band_columns(bands, as_numbers)
+            ]
         if term.effects.shape[-1] > 1:
             columns.append(pl.Series("class", _classes(self._model), strict=False).gather(outputs))
         numbers = {"effect": self.effects.ravel(), "spread": self.spread.ravel(), "rows": term.rows[*lines]}
@@ -175,7 +177,7 @@ class Terms(Displayed):
         frames = [table._frame(as_numbers=True) for table in self._tables]
         if not frames:
             return pl.DataFrame(schema={"term": str, "band": str, "effect": float})
-        return pl.concat(frames, how="diagonal").select(max(frames, key=lambda own: own.width).columns)
+        return pl.concat(frames, how="diagonal").select(max(frames, key=lambda frame: frame.width).columns)
 
     def plot(self, *, output: Any = None) -> Plot:
         """Draw the curves and then the pairs, or the 30 most important of them.
@@ -209,8 +211,12 @@ class Terms(Displayed):
     def _display(self) -> Display:
         n_pairs = sum(len(table.columns) == 2 for table in self._tables)
         lines = [
-            (own.name, " by ".join(str(axis.n_bands) for axis in own._term.axes), figure(own.importance, 3))
-            for own in sorted(self._tables, key=lambda table: -table.importance)
+            (
+                term.name,
+                " by ".join(str(axis.n_bands) for axis in term._term.axes),
+                figure(term.importance, 3),
+            )
+            for term in sorted(self._tables, key=lambda table: -table.importance)
         ]
         intercept = ", ".join(map(figure, np.atleast_1d(self.intercept).tolist()))
         title = f"In {self.unit}, added to an intercept of {intercept}. The largest first:"
@@ -222,8 +228,7 @@ class Terms(Displayed):
 
 def _shown(model: FittedModel, scores: np.ndarray) -> np.ndarray:
     """A copy that points to the positive class, without a dimension for a single output."""
-    sign = 1.0 if model.target.positive else -1.0
-    return np.asarray(sign * (scores[..., 0] if scores.shape[-1] == 1 else scores) + 0.0)
+    return np.asarray(model.target.sign * (scores[..., 0] if scores.shape[-1] == 1 else scores) + 0.0)
 
 
 def _classes(model: FittedModel) -> list[Any]:
@@ -250,7 +255,7 @@ def _unit(model: FittedModel) -> str:
 def _transposed(term: Term) -> Term:
     arrays = {name: getattr(term, name) for name in ("effects", "spread", "rows", "weight")}
     turned: dict[str, Any] = {
-        name: own if own is None else own.swapaxes(0, 1) for name, own in arrays.items()
+        name: array if array is None else array.swapaxes(0, 1) for name, array in arrays.items()
     }
     return replace(term, axes=term.axes[::-1], **turned)
 
@@ -261,10 +266,10 @@ def _band_columns(bands: list[Band], as_numbers: bool) -> "list[pl.Series]":
     def bounds(name: str) -> pl.Series:
         values = [getattr(band, name) for band in bands]
         if not as_numbers and all(
-            isinstance(own, datetime.date | datetime.timedelta | None) for own in values
+            isinstance(bound, datetime.date | datetime.timedelta | None) for bound in values
         ):
-            return pl.Series(name, values, None if any(own is not None for own in values) else pl.Float64)
-        return pl.Series(name, [None if own is None else _as_number(own) for own in values], pl.Float64)
+            return pl.Series(name, values, None if any(bound is not None for bound in values) else pl.Float64)
+        return pl.Series(name, [None if bound is None else _as_number(bound) for bound in values], pl.Float64)
 
     levels = [list(map(spelled, band.categories)) if band.categories else None for band in bands]
     return [

@@ -17,7 +17,7 @@ class _Band(NamedTuple):
 
 def table_totals(table: pl.DataFrame, rows: pl.DataFrame, amounts: list[str]) -> np.ndarray:
     """Rows x `amounts`: the base line, plus the one line of each term that a row meets, plus any offset."""
-    cells = {own.name: own.alias("cells") for own in rows}  # polars takes ^a$ for a pattern
+    cells = {column.name: column.alias("cells") for column in rows}  # polars takes ^a$ for a pattern
     numbers = np.column_stack([table.get_column(name).cast(pl.Float64).to_numpy() for name in amounts])
     totals, terms = np.zeros((rows.height, len(amounts))), dict[tuple[Any, ...], list[int]]()
     lines = table.to_dicts()
@@ -29,9 +29,8 @@ def table_totals(table: pl.DataFrame, rows: pl.DataFrame, amounts: list[str]) ->
             with np.errstate(divide="ignore"):
                 totals += numbers[at] * (np.log(values) if line["kind"] == "exposure" else values)
         elif line["kind"] != "cutoff":
-            terms.setdefault(tuple(line[key] for key in ("column", "part", "column_2", "part_2")), []).append(
-                at
-            )
+            term = tuple(line[key] for key in ("column", "part", "column_2", "part_2"))
+            terms.setdefault(term, []).append(at)
     for positions in terms.values():
         totals += numbers[positions][_lines_met([lines[at] for at in positions], cells)]
     return totals
@@ -41,11 +40,11 @@ def _lines_met(lines: list[dict[str, Any]], cells: Mapping[str, pl.Series]) -> n
     """Each row's position among one term's lines."""
     of_lines, of_rows = [], []
     for end in ("",) if lines[0]["column_2"] is None else ("", "_2"):
-        own = [_Band(*(line[field + end] for field in _Band._fields)) for line in lines]
-        bands = {band: at for at, band in enumerate(dict.fromkeys(own))}
-        of_lines.append([bands[band] for band in own])
+        of_axis = [_Band(*(line[field + end] for field in _Band._fields)) for line in lines]
+        bands = {band: at for at, band in enumerate(dict.fromkeys(of_axis))}
+        of_lines.append([bands[band] for band in of_axis])
         of_rows.append(_bands_met(list(bands), cells[lines[0]["column" + end]], lines[0]["part" + end]))
-    grid = np.zeros([max(own) + 1 for own in of_lines], np.intp)
+    grid = np.zeros([max(places) + 1 for places in of_lines], np.intp)
     grid[tuple(of_lines)] = np.arange(len(lines))
     return np.asarray(grid[tuple(of_rows)])
 
@@ -59,7 +58,10 @@ def _bands_met(bands: list[_Band], cells: pl.Series, part: str | None) -> np.nda
         return np.array([listed.get(cell, kinds.get("unseen", kinds["missing"])) for cell in cells.to_list()])
     numbers = _numbers(cells, part)
     marked = _numbers(cells, "seconds" if part else None)
-    markers = [np.datetime64(own, "s").astype(np.int64) if isinstance(own, str) else own for own in listed]
+    markers = [
+        np.datetime64(marker, "s").astype(np.int64) if isinstance(marker, str) else marker
+        for marker in listed
+    ]
     ranges = [at for at, band in enumerate(bands) if band.kind == "range"]
     edges = np.array([bands[at].upper for at in ranges[:-1]], np.float64)
     is_missing = np.isnan(numbers) | np.isin(marked, markers)

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from sapwood.explain.additive.terms import Terms
 from sapwood.explain.explanation import explain
-from sapwood.explain.terms import Terms
 from sapwood.model.additive.bands import bands_of
 from sapwood.model.additive.term import Axis
 from sapwood.table.encoding import encode

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sapwood.export.band_lines import BAND_FIELDS, Line, axis_lines, json_list
+from sapwood.export.additive.lines import BAND_FIELDS, Line, axis_lines, json_list
+from sapwood.export.additive.scorecard import Scale, weighting_shift
 from sapwood.export.decision import least_log_odds
-from sapwood.export.scorecard import Scale, weighting_shift
 from sapwood.files.writing import has_types, kept_as_text, write_delimited, write_table
 from sapwood.model.additive.bands import term_name
 from sapwood.model.additive.calibrated import has_weighted_odds, with_calibrated_terms
@@ -29,7 +29,7 @@ def band_table(model: FittedModel, scale: Scale | None = None) -> pl.DataFrame:
     model, scorer = model.with_value_columns(), additive_scorer(with_calibrated_terms(model).scorer)
     if scale is not None:
         _check_has_points(model)
-    sign, (slope, *_) = 1 if model.target.positive else -1, model.target.calibration or (1.0,)
+    sign, (slope, *_) = model.target.sign, model.target.calibration or (1.0,)
     lines, effects = [_base_line(model, scale)], [sign * scorer.intercept]
     for at, kind in model.schema.offset_columns.items():
         lines.append(_offset_line(model.schema.columns[at].name, kind, model.link == "exp"))
@@ -45,13 +45,15 @@ def band_table(model: FittedModel, scale: Scale | None = None) -> pl.DataFrame:
     labels = dict.fromkeys(("term", "band", "band_2"), pl.String)
     fields = {name + end: dtype for end in ("", "_2") for name, dtype in BAND_FIELDS.items()}
     table = pl.DataFrame(lines, labels | {"rows": pl.Int64} | fields | {"note": pl.String})
-    padded = [own.extend_constant(None, len(lines) - len(own)) for own in amounts]
+    padded = [column.extend_constant(None, len(lines) - len(column)) for column in amounts]
     return pl.DataFrame([*table[:, :3], *padded, *table[:, 3:]])
 
 
 def effect_columns(model: FittedModel, stem: str = "effect") -> list[str]:
     classes = model.target.classes
-    return [stem] if classes is None or len(classes) == 2 else [f"{stem}_{own}" for own in classes.tolist()]
+    return (
+        [stem] if classes is None or len(classes) == 2 else [f"{stem}_{label}" for label in classes.tolist()]
+    )
 
 
 def write_band_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -64,13 +66,13 @@ def band_table_csv(table: pl.DataFrame) -> bytes:
 
 
 def _guarded(table: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([kept_as_text(own) if own.dtype == pl.String else own for own in table])
+    return pl.DataFrame([kept_as_text(column) if column.dtype == pl.String else column for column in table])
 
 
 def _check_has_points(model: FittedModel) -> None:
     model.target.require_two_classes("A scorecard")
-    for at in model.schema.offset_columns:
-        name = model.schema.columns[at].name
+    if offsets := model.schema.offset_columns:
+        name = model.schema.columns[next(iter(offsets))].name
         raise ExportError(
             f"A scorecard cannot hold the offset {name!r}, which has no bands to give points to."
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.explain.banding import banding_sentence
+from sapwood.explain.additive.banding import banding_sentence
 from sapwood.model.additive.bands import term_name
 from sapwood.model.additive.calibrated import has_weighted_odds, with_calibrated_terms
 from sapwood.model.additive.scorer import additive_scorer
@@ -72,6 +72,6 @@ def _how_it_adds(model: FittedModel, terms: str) -> str:
     if model.link == "exp":
         start = f"starts from {figure(float(np.exp(intercept[0])))}"
         return f"For {subject}, the model {start}, and takes one multiplier from each of {terms}.{also}"
-    value = float(intercept[0]) * (1 if model.target.positive else -1)
+    value = float(intercept[0]) * model.target.sign
     start = "an intercept" if len(intercept) > 1 else figure(value)
     return f"For {subject}, the model starts from {start}, and adds one effect from each of {terms}.{also}"

@@ -49,7 +49,7 @@ def axis_lines(schema: Schema, axis: Axis, suffix: str) -> list[AxisLine]:
                 **dict(zip(BAND_FIELDS, cells, strict=True)),
             }
             is_first = not lines or lines[-1].position != position
-            lines.append(AxisLine(position, is_first, {name + suffix: own for name, own in named.items()}))
+            lines.append(AxisLine(position, is_first, {name + suffix: cell for name, cell in named.items()}))
     return lines
 
 
@@ -79,11 +79,9 @@ def _markers(column: Column) -> Iterable[Level]:
         return [str(np.datetime64(seconds, "s")) for seconds in markers.seconds]
     if column.dtype == "string":
         return markers.texts
-    return (
-        []
-        if column.dtype == "boolean"
-        else [int(own) if own.is_integer() else own for own in markers.numbers]
-    )
+    if column.dtype == "boolean":
+        return []
+    return [int(number) if number.is_integer() else number for number in markers.numbers]
 
 
 def json_list(levels: Iterable[Any]) -> str | None:

@@ -1,0 +1,1 @@
+"""An additive model as a table of bands, a rating table or a scorecard."""
