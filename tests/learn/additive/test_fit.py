@@ -135,3 +135,17 @@ def test_additive_data_seldom_gets_pairs():
     tables = (table(500, seed=seed)[0] for seed in range(10))
     counts = [len(fit(X.T, noisy(X[0] + X[1] ** 2)).scorer.terms) - len(X) for X in tables]
     assert np.count_nonzero(counts) <= 2
+
+
+@pytest.mark.parametrize(("n_rows", "strength"), [(2000, 2.0), (30_000, 0.3)])
+def test_only_the_true_pair_is_kept_even_if_it_is_weak(n_rows, strength):
+    X = np.random.default_rng(0).uniform(-1, 1, (6, n_rows))
+    terms = fit(X.T, noisy(X.sum(axis=0) + strength * X[1] * X[4], 1.0)).scorer.terms
+    assert [[axis.feature for axis in pair.axes] for pair in terms[len(X) :]] == [[1, 4]]
+
+
+def test_one_pair_makes_up_for_its_dropped_copies():
+    X, rows = np.random.default_rng(0).uniform(-1, 1, (2, 2, 3000))
+    X, rows = X[[0, 0, 1, 1]] + 0.02 * np.random.default_rng(1).normal(size=(4, 3000)), rows[[0, 0, 1, 1]]
+    scorer = fit(X.T, noisy(3 * X[0] * X[2]), n_pairs=1).scorer
+    assert np.std(scorer.looked_up(rows)[:, 0] - 3 * rows[0] * rows[2]) < 0.2

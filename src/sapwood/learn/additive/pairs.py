@@ -15,6 +15,7 @@ from sapwood.learn.additive.policy import ADDITIVE
 from sapwood.learn.additive.problem import Problem, Residuals
 from sapwood.learn.additive.sweep import TERM_STATE, lay_out, make_scratch, sweep, vectors
 from sapwood.learn.additive.terms import BaggedTerm
+from sapwood.metrics.base import Estimate
 from sapwood.model.additive.term import Axis
 from sapwood.runtime.threads import thread_map
 
@@ -80,9 +81,10 @@ def screen(problem: Problem, curves: Sequence[BaggedTerm], pairs: Sequence[Pair]
 def shortlist(gains: np.ndarray, n_features: int, n_pairs: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that are among some bag's best, and for each of them the bags of which that is true.
 
-    A bag that boosted a pair chosen by its held-out rows would seem to gain from pure noise.
+    A bag that boosted a pair chosen by its held-out rows would seem to gain from pure noise. Many are tried
+    even for a small `n_pairs`, since boosting ranks them better than the screen does.
     """
-    count = n_pairs or min(ADDITIVE.pairs_per_feature * n_features, ADDITIVE.max_pairs)
+    count = max(min(ADDITIVE.pairs_per_feature * n_features, ADDITIVE.max_pairs), n_pairs or 0)
     is_best = np.zeros(gains.shape, bool)
     is_best[np.argsort(-gains, axis=0, kind="stable")[:count], np.arange(N_BAGS)] = True
     chosen = np.flatnonzero(is_best.any(axis=1))
@@ -99,30 +101,55 @@ def blank_pairs(problem: Problem, axes: Sequence[Axis], pairs: Sequence[Pair]) -
     return [problem.blank_term(coarse[first], coarse[second]) for first, second in pairs]
 
 
-def pruned(
-    problem: Problem,
-    curves: Sequence[BaggedTerm],
-    pairs: Sequence[BaggedTerm],
-    n_pairs: int | None,
-    alone: float,
-) -> tuple[list[BaggedTerm], np.ndarray]:
-    """The strongest of the pure pairs, and the held-out scores, for which each bag keeps its own strongest.
+def ranks_by_bag(pairs: Sequence[BaggedTerm]) -> np.ndarray:
+    """Pairs x bags: each pure pair's place among that bag's own, from 0 for the strongest."""
+    squares = np.array([np.tensordot(pair.mass, pair.effects**2, 2).sum(axis=0) for pair in pairs])
+    return np.argsort(np.argsort(-squares, axis=0, kind="stable"), axis=0)
 
-    Without `n_pairs`, as many are kept as repay their price. `alone` is the held-out loss without any.
+
+def in_bags(pairs: Sequence[BaggedTerm], is_kept: np.ndarray) -> list[BaggedTerm]:
+    """Those pairs that some bag keeps, with no effect in the other bags. `is_kept` is pairs x bags."""
+    return [
+        replace(pair, effects=pair.effects * bags)
+        for pair, bags in zip(pairs, is_kept, strict=True)
+        if bags.any()
+    ]
+
+
+def count_that_pays(
+    problem: Problem, curves: Sequence[BaggedTerm], pairs: Sequence[BaggedTerm], alone: np.ndarray
+) -> int:
+    """How many of the pure pairs to keep. `alone` has the held-out scores of the curves before any pair.
+
+    Each pair has a price. A count is also charged the standard error of what it loses beside the best count,
+    or chance would often drop pairs that matter.
     """
-    by_bag = np.array([np.tensordot(pair.mass, pair.effects**2, 2).sum(axis=0) for pair in pairs])
-    ranks = np.argsort(np.argsort(-by_bag, axis=0, kind="stable"), axis=0)
+    if len(alone) < 2:
+        return 0
     counts = np.unique(np.geomspace(1, len(pairs), ADDITIVE.n_pair_counts).round()).astype(int).tolist()
     scores, constant = problem.held_out_scores(curves), problem.held_out_scores([])
-    best, least, best_scores = 0, math.inf, scores
-    for first, stop in itertools.pairwise([0, n_pairs] if n_pairs else [0, *counts]):
-        is_next = (ranks >= first) & (ranks < stop)
-        added = [
-            replace(pair, effects=pair.effects * own)
-            for pair, own in zip(pairs, is_next, strict=True)
-            if own.any()
-        ]
-        scores = scores + (problem.held_out_scores(added) - constant)
-        if (cost := problem.loss(scores) + alone * ADDITIVE.pair_cost * stop) < least:
-            best, least, best_scores = stop, cost, scores
-    return sorted(pairs, key=lambda pair: -pair.squares())[:best], best_scores
+    ranks, estimates = ranks_by_bag(pairs), {0: problem.estimate(alone)}
+    for first, stop in itertools.pairwise([0, *counts]):
+        scores += problem.held_out_scores(in_bags(pairs, (ranks >= first) & (ranks < stop))) - constant
+        estimates[stop] = problem.estimate(scores)
+    best = min(estimates.values(), key=lambda estimate: estimate.value)
+    if not _is_clear_gain(estimates[0], best):
+        return 0
+    costs = {
+        count: estimate.value + _error_between(estimate, best) + count * ADDITIVE.pair_cost * best.value
+        for count, estimate in estimates.items()
+    }
+    return min(costs, key=costs.__getitem__)
+
+
+def _is_clear_gain(before: Estimate, after: Estimate) -> bool:
+    """A small gain needs more evidence."""
+    gain = before.value - after.value
+    is_small = gain < ADDITIVE.small_pair_gain * before.value
+    n_errors = ADDITIVE.small_pair_evidence if is_small else ADDITIVE.pair_evidence
+    return gain > n_errors * _error_between(before, after)
+
+
+def _error_between(first: Estimate, second: Estimate) -> float:
+    assert first.influences is not None and second.influences is not None
+    return float(np.linalg.norm(first.influences - second.influences))

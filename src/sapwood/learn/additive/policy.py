@@ -65,9 +65,12 @@ class AdditivePolicy:
     pair_bands: tuple[int, int] = (16, 64)
     # Rarer categories share a pair's line for unseen ones.
     pair_categories: int = 32
-    # The share of the held-out loss that each pair must save; and the standard errors, for there to be any.
-    pair_cost: float = 1e-4
+    # The share of the held-out loss that each pair must save. Twice this costs some tables 5% of their error.
+    pair_cost: float = 5e-4
+    # For there to be any, the standard errors that they must save; more if that is a small share of the loss.
     pair_evidence: float = 1.0
+    small_pair_gain: float = 0.0075
+    small_pair_evidence: float = 3.0
     n_pair_counts: int = 12
     # The share of a pair's rows that is spread over its empty cells while it is pruned and shortened.
     padding: float = 0.1

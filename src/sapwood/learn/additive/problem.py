@@ -21,6 +21,7 @@ from sapwood.learn.additive.terms import BaggedTerm, as_tables
 from sapwood.learn.objectives.base import Objective, label_stats
 from sapwood.learn.objectives.kernels import unpack_gradients
 from sapwood.learn.relabelling import log_labels
+from sapwood.metrics.base import Estimate
 from sapwood.model.additive.term import Axis
 from sapwood.runtime.threads import row_ranges, thread_map
 from sapwood.table.schema import Schema
@@ -84,18 +85,9 @@ class Problem:
         """Of the held-out rows' scores; 0 if there are none."""
         return self.objective.metric(self._held_out, scores, self.objective.link) if len(scores) else 0.0
 
-    def is_clearly_lower(self, scores: np.ndarray, other: np.ndarray) -> bool:
-        """Whether the loss of the held-out rows' scores is under the other's by more than chance."""
-        if len(scores) < 2:
-            return False
-        own, rival = (
-            self.objective.metric.estimate(self._held_out, each, self.objective.link)
-            for each in (scores, other)
-        )
-        assert own.influences is not None and rival.influences is not None
-        return rival.value - own.value > ADDITIVE.pair_evidence * math.hypot(
-            *(own.influences - rival.influences)
-        )
+    def estimate(self, scores: np.ndarray) -> Estimate:
+        """The loss with each held-out row's influence on it."""
+        return self.objective.metric.estimate(self._held_out, scores, self.objective.link)
 
     def variances(self, terms: Sequence[BaggedTerm]) -> np.ndarray:
         """For each output, of a typical row's residual under these terms."""

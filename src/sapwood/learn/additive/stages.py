@@ -1,4 +1,4 @@
-"""The stages of learning: a curve for each feature, and then pairs on what the curves leave."""
+"""The stages of learning: a curve for each feature, then many pairs, and then only those that pay."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.learn.additive.booster import Booster
-from sapwood.learn.additive.pairs import blank_pairs, candidates, pruned, screen, shortlist
+from sapwood.learn.additive.pairs import (
+    blank_pairs,
+    candidates,
+    count_that_pays,
+    in_bags,
+    ranks_by_bag,
+    screen,
+    shortlist,
+)
 from sapwood.learn.additive.params import AdditiveParams
 from sapwood.learn.additive.problem import Problem
 from sapwood.learn.additive.terms import BaggedTerm, purified
@@ -37,11 +45,24 @@ def learn(
     terms = [*curves, *blank_pairs(problem, pair_axes, [allowed[at] for at in chosen])]
     terms, n_pair_sweeps = Booster(problem, terms, takes_part).run()
     terms = purified(terms, padded=True)
-    curves = terms[: len(axes)]
-    pairs, scores = pruned(problem, curves, terms[len(axes) :], params.n_pairs, problem.loss(alone.scores))
-    if params.n_pairs is None and not problem.is_clearly_lower(scores, alone.scores):
-        return alone
-    return Learned([*curves, *pairs], scores, n_sweeps, n_pair_sweeps)
+    curves, pairs = terms[: len(axes)], terms[len(axes) :]
+    count = params.n_pairs or count_that_pays(problem, curves, pairs, alone.scores)
+    return Learned(*_refitted(problem, curves, pairs, count), n_sweeps, n_pair_sweeps) if count else alone
+
+
+def _refitted(
+    problem: Problem, curves: Sequence[BaggedTerm], pairs: Sequence[BaggedTerm], count: int
+) -> tuple[list[BaggedTerm], np.ndarray]:
+    """The terms with only so many pairs, boosted on to make up for the rest; and the held-out scores.
+
+    Pairs that all rows chose would flatter the held-out ones. So the scores and the number of sweeps come
+    from a trial in which each bag keeps its own strongest.
+    """
+    is_kept = ranks_by_bag(pairs) < count
+    trial = Booster(problem, [*curves, *in_bags(pairs, is_kept)], is_kept[is_kept.any(axis=1)]).run()
+    strongest = sorted(pairs, key=lambda pair: -pair.squares())[:count]
+    terms = Booster(problem, [*curves, *strongest]).run(trial.n_sweeps).terms
+    return purified(terms, padded=True), problem.held_out_scores(trial.terms)
 
 
 def repeat(problem: Problem, learned: Learned) -> list[BaggedTerm]:
