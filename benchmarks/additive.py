@@ -31,8 +31,11 @@ CURVES = {
 }
 
 
-def fit_additive(table: Table) -> list[Any]:
-    return [getattr(sapwood, f"Additive{table.kind}")(n_jobs=1, random_state=0).fit(table.X, table.y)]
+def of_additive(table: Table) -> tuple[float, float, int]:
+    """Its error, seconds and number of pairs."""
+    model = getattr(sapwood, f"Additive{table.kind}")(n_jobs=1, random_state=0)
+    error, seconds = arena_error(lambda train: [model.fit(train.X, train.y)], table)
+    return error, seconds, sum(len(term.axes) == 2 for term in model.model_.scorer.terms)
 
 
 def fit_ebm(table: Table) -> list[Any]:
@@ -64,16 +67,14 @@ def ebm() -> None:
         (rows[:, 0], "Regressor"),
     ):
         getattr(sapwood, f"Additive{kind}")().fit(rows, y)  # loads the kernels
-    print(f"{'':26}{'error':>11}{'of EBM':>8}{'seconds':>9}{'EBM':>7}{'times':>7}")
+    print(f"{'':26}{'error':>11}{'of EBM':>8}{'seconds':>9}{'EBM':>7}{'times':>7}{'pairs':>7}")
     ratios = []
     for table in (*(own for own, _ in arena_tables()), *tables()):
         peer_error, peer_seconds = kept(f"{table.name}, EBM", functools.partial(of_ebm, table))
-        error, seconds = arena_error(fit_additive, table)
+        error, seconds, n_pairs = of_additive(table)
         ratio, speed = error / peer_error, peer_seconds / seconds
-        print(
-            f"{table.name:26}{error:11.5g}{ratio:8.3f}{seconds:9.2f}{peer_seconds:7.0f}{speed:7.0f}",
-            flush=True,
-        )
+        times = f"{seconds:9.2f}{peer_seconds:7.0f}{speed:7.0f}"
+        print(f"{table.name:26}{error:11.5g}{ratio:8.3f}{times}{n_pairs:7}", flush=True)
         ratios.append((ratio, speed))
     errors, speeds = np.array([own for own in ratios if not math.isnan(own[0])]).T
     print(f"Error: median {np.median(errors):.3f}, worst {errors.max():.3f}")

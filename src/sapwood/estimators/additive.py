@@ -224,8 +224,8 @@ class AdditiveClassifier(Classifier, _Additive):
     Parameters
     ----------
     n_pairs : int or "auto", default="auto"
-        The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that lower the held-out
-        loss.
+        The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that clearly lower the
+        held-out loss.
     max_bands : int or None, default=None
         The most bands for a column, beside those for missing and unseen values. Their edges are round, and
         the model is fitted again on them. `banding_` says what that cost.
@@ -317,8 +317,8 @@ class AdditiveRegressor(Regressor, _Additive):
     target_transform : "log" or None, default=None
         Fit the logarithm of a positive target. Predictions are then geometric means, near the median.
     n_pairs : int or "auto", default="auto"
-        The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that lower the held-out
-        loss.
+        The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that clearly lower the
+        held-out loss.
     max_bands : int or None, default=None
         The most bands for a column, beside those for missing and unseen values. Their edges are round, and
         the model is fitted again on them. `banding_` says what that cost.

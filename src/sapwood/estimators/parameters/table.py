@@ -213,8 +213,8 @@ PARAMETERS = {
     "n_pairs": Parameter(
         Meaning(
             whole(0) | "auto",
-            'The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that lower the '
-            "held-out loss.",
+            'The most terms for pairs of columns; 0 gives curves alone. "auto" keeps those that clearly '
+            "lower the held-out loss.",
         ),
         peers="interactions",
     ),
