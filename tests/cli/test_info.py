@@ -38,7 +38,8 @@ def test_it_describes_every_released_model(sapwood, path):
     }
     task = next((task for ending, task in tasks.items() if name.endswith(ending)), None)
     assert (facts["estimator"], facts["task"]) == (name, task)
-    assert (facts["trees"] is None) == ("Transformer" in name or name in ("Autoencoder", "Forecaster"))
+    has_no_trees = any(kind in name for kind in ("Transformer", "Autoencoder", "Forecaster", "Additive"))
+    assert (facts["trees"] is None) == has_no_trees
     assert sapwood("info", str(path)).out.startswith(f"{name}, saved by Sapwood {facts['version']}")
 
 

@@ -189,6 +189,7 @@ def test_bad_options_are_refused(read, options):
         read(CLEAN, **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*differ only in spelling")  # as two drawn cells may, by their spaces
 @settings(max_examples=25)
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n', max_size=5).map("x{}x".format)] * 3), min_size=1, max_size=5))
 def test_what_the_csv_module_writes_comes_back(read, rows):
