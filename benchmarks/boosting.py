@@ -114,7 +114,7 @@ def plain_table(name: str, target: str, classify: bool = True) -> tuple[Any, np.
     X, y = real_table(name, target)
     for column in X.select_dtypes("datetimetz"):
         X[column] = X[column].astype("int64") // 10**6
-    X = X.astype(dict.fromkeys(X.select_dtypes(["str", "object"]), "category"))
+    X = X.astype(dict.fromkeys(X.select_dtypes(["string", "object"]), "category"))
     return X, np.unique(y, return_inverse=True)[1] if classify else y.to_numpy(float)
 
 

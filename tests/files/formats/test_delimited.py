@@ -1,5 +1,6 @@
 import csv
 import io
+import warnings
 from datetime import date
 
 import pytest
@@ -189,10 +190,10 @@ def test_bad_options_are_refused(read, options):
         read(CLEAN, **options)
 
 
-@pytest.mark.filterwarnings("ignore:.*differ only in spelling")  # as two drawn cells may, by their spaces
 @settings(max_examples=25)
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n', max_size=5).map("x{}x".format)] * 3), min_size=1, max_size=5))
 def test_what_the_csv_module_writes_comes_back(read, rows):
     text = io.StringIO()
     csv.writer(text).writerows([("p", "q", "r"), *rows])
+    warnings.filterwarnings("ignore", ".*differ only in spelling")  # as two drawn cells may, by their spaces
     assert read(text.getvalue()).rows() == rows
