@@ -9,7 +9,7 @@ unset PYTHONPATH
 "$python" -m uv venv --quiet --clear --python "$newest" "$venv"
 "$python" -m uv pip install --quiet --python "$venv" --upgrade --only-binary :all: --editable '.[onnx]' \
     catboost lightgbm "xgboost-cpu; sys_platform != 'darwin'" "xgboost; sys_platform == 'darwin'" \
-    duckdb hypothesis pandas 'psycopg[binary]' pyarrow pytest sqlglot
+    duckdb hypothesis openpyxl pandas 'psycopg[binary]' pyarrow pytest sqlglot
 # Large models, servers and translated dialects are left to `make test`: they take longest, and add no version.
 # These versions need kernels of their own, which compile sooner when less optimised.
 NUMBA_OPT=1 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 "$venv/bin/pytest" -q -p no:cacheprovider \
