@@ -186,11 +186,6 @@ class _Additive(TreeEstimator):
             log_target=has_log_target(self),
         )
 
-    def _argument_to_save(self, name: str) -> Any:
-        value = getattr(self, name)
-        is_groups = name == "interaction_cst" and isinstance(value, list | tuple)
-        return list(map(list, value)) if is_groups else value
-
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
         estimator = super()._from_saved(saved)

@@ -434,7 +434,10 @@ class Estimator(BaseEstimator):
         return predictions, columns, weights
 
     def _argument_to_save(self, name: str) -> Any:
-        return getattr(self, name)
+        value = getattr(self, name)
+        if name == "interaction_cst" and isinstance(value, list | tuple):
+            return [list(group) for group in value]
+        return value
 
     def _saved_arguments(self) -> dict[str, Any]:
         names = inspect.signature(own_class(type(self))).parameters

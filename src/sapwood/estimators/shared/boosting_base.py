@@ -416,11 +416,9 @@ class BaseGradientBoosting(TreeEstimator):
 
     def _argument_to_save(self, name: str) -> Any:
         """A file holds no code. The trees need none, and a refit says what it lacks."""
-        value = getattr(self, name)
         if name == "callbacks":
             return None
-        if name == "interaction_cst" and isinstance(value, list | tuple):
-            return [list(group) for group in value]
+        value = super()._argument_to_save(name)
         return "custom" if name in ("loss", "scoring") and callable(value) else value
 
 
